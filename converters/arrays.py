@@ -1,0 +1,114 @@
+"""Arrays that are read or computed only when somebody needs their numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Tensors: TypeAlias = Mapping[str, Array]
+
+BLOCK_BYTES = 4 << 20
+_EAGER_ELEMENTS = 4096
+_MAX_DEPTH = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LazyArray:
+    """An immutable array of known shape and type. Nothing is cached, so memory holds one weight at a time."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    elements: Callable[[], Array]
+    """Gives the elements in row-major order, but in any shape: so a reshape never forces a copy."""
+    depth: int = 0
+
+    @staticmethod
+    def of(values: ArrayLike, dtype: DTypeLike | None = None) -> LazyArray:
+        array = np.asarray(values, dtype)
+        return LazyArray(array.shape, array.dtype, lambda: array)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def numpy(self) -> Array:
+        return self.elements().reshape(self.shape)
+
+    def reshape(self, shape: Sequence[int]) -> LazyArray:
+        if math.prod(shape) != self.size or any(size < 0 for size in shape):
+            raise ValueError(f"{self.size} values do not fill the shape {list(shape)}")
+        return LazyArray(tuple(shape), self.dtype, self.elements, self.depth)
+
+    def transpose(self, perm: Sequence[int]) -> LazyArray:
+        shape = tuple(self.shape[axis] for axis in perm)
+        moved = [axis for axis in perm if self.shape[axis] != 1]
+        if moved == sorted(moved):
+            return self.reshape(shape)
+        return _deferred(shape, self.dtype, lambda: _transposed_view(self.elements(), self.shape, perm), self.depth + 1)
+
+    def astype(self, dtype: DTypeLike) -> LazyArray:
+        return self if self.dtype == dtype else derive(lambda array: array, self, dtype=dtype)
+
+    def blocks(self) -> Iterator[Array]:
+        """The elements in order, as flat contiguous pieces. A strided view is copied a few megabytes at a time."""
+        return _blocks(self.elements())
+
+
+def derive(
+    function: Callable[..., Array],
+    *arrays: LazyArray,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+) -> LazyArray:
+    """`function(*arrays)`, later. Shape and type are those of the first array unless given."""
+    result_type = np.dtype(arrays[0].dtype if dtype is None else dtype)
+
+    def compute() -> Array:
+        with np.errstate(all="ignore"):  # infinities and NaN are results like any other
+            return np.asarray(function(*(array.numpy() for array in arrays)), result_type)
+
+    depth = 1 + max((array.depth for array in arrays), default=0)
+    return _deferred(tuple(arrays[0].shape if shape is None else shape), result_type, compute, depth)
+
+
+def _deferred(shape: tuple[int, ...], dtype: np.dtype[Any], compute: Callable[[], Array], depth: int) -> LazyArray:
+    """Small results, and the ends of long chains, are computed at once: that bounds recursion and repeated work."""
+    if depth > _MAX_DEPTH or math.prod(shape) <= _EAGER_ELEMENTS:
+        return LazyArray.of(compute().reshape(shape))
+    return LazyArray(shape, dtype, compute, depth)
+
+
+def _transposed_view(elements: Array, shape: tuple[int, ...], perm: Sequence[int]) -> Array:
+    """Where each axis of `shape` is a run of the elements' own axes, moves those runs and copies nothing."""
+    runs: list[range] = []
+    start = 0
+    for size in shape:
+        stop = start
+        while stop < elements.ndim and math.prod(elements.shape[start:stop]) < size:
+            stop += 1
+        if math.prod(elements.shape[start:stop]) != size:
+            return elements.reshape(shape).transpose(perm)
+        runs.append(range(start, stop))
+        start = stop
+    return elements.transpose([axis for run in perm for axis in runs[run]] + list(range(start, elements.ndim)))
+
+
+def _blocks(array: Array) -> Iterator[Array]:
+    if array.flags.c_contiguous or array.nbytes <= BLOCK_BYTES:
+        yield array.ravel()
+    elif rows := BLOCK_BYTES * len(array) // array.nbytes:
+        for start in range(0, len(array), rows):
+            yield array[start : start + rows].ravel()
+    else:
+        for row in array:
+            yield from _blocks(row)

@@ -1,0 +1,143 @@
+"""The command line: each command is a thin shell over the function of the same name."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any, NoReturn
+
+from . import progress
+from .errors import InputError, MismatchError, ModelportError
+from .options import options_of
+from .render.data import as_json
+from .render.terminal import as_text, printable
+from .report import Report
+
+_INTERRUPTED = 130
+_EPILOG = "exit codes: 0 done, 1 the results differ, 2 bad or unsupported input, 3 parity could not be checked"
+
+
+def run() -> NoReturn:
+    """The program. It is short-lived, so it spends no time on collecting garbage or on tearing itself down."""
+    gc.set_threshold(200_000, 20, 100)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(build_parser().parse_args(argv))
+    command, wants_json = arguments.pop("command"), arguments.pop("json", False)
+    report, error = None, None
+    try:
+        with progress.shown_on_stderr() if sys.stderr.isatty() else nullcontext():
+            report = _call(command, arguments)
+    except KeyboardInterrupt:
+        print("modelport: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except ModelportError as raised:
+        report, error = raised.report if isinstance(raised, MismatchError) else None, raised
+    if wants_json or report is not None:
+        _print(as_json(report, error) if wants_json or report is None else as_text(report))
+    if error is not None:
+        print(f"modelport: {printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    assert report is not None
+    return report.exit_code
+
+
+def _call(command: str, arguments: dict[str, Any]) -> Report:
+    try:
+        report: Report = getattr(import_module(__package__), command)(**arguments)
+    except Exception as error:
+        if os.environ.get("MODELPORT_TRACEBACK") or isinstance(error, ModelportError):
+            raise
+        named = " + ".join(arguments.get("source", [command]))
+        raise InputError(f"{named}: {type(error).__name__}: {error} (MODELPORT_TRACEBACK=1 shows where)") from error
+    return report
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # as in `modelport inspect .. | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "modelport",
+        description="Converts models between frameworks, and proves that the numbers match.",
+        epilog=_EPILOG,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, files: str | None = "SOURCE") -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=_EPILOG,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if files:
+            added.add_argument("source", nargs="+", metavar=files, help="the model's files, in any order")
+        added.add_argument("--json", action="store_true", help="print the result as JSON")
+        _add_options(added, name)
+        return added
+
+    targets = ".onnx, .caffemodel (with a .prototxt beside it)"
+    convert = command("convert", "convert a model, and check the result against the source")
+    convert.add_argument("-o", "--output", required=True, metavar="OUT", help=f"{targets}, .npz or .safetensors")
+
+    transplant = command("transplant", "put weights into an architecture", "WEIGHTS")
+    transplant.add_argument("--into", required=True, metavar="ARCHITECTURE", help="a .prototxt or an ONNX file")
+    transplant.add_argument("-o", "--output", metavar="OUT", help=targets)
+    transplant.add_argument("--map", metavar="FILE.toml", help="renames, patterns, skips and layouts")
+    transplant.add_argument("--expect", metavar="RECORD.npz", help="the results that the model must give")
+    transplant.add_argument("--dry-run", action="store_true", help="print the matches and a map to start from")
+
+    verify = command("verify", "compare a model with another, or with a record")
+    reference = verify.add_mutually_exclusive_group(required=True)
+    reference.add_argument("--against", nargs="+", metavar="TARGET", help="the files of the converted model")
+    reference.add_argument("--expect", metavar="RECORD.npz", help="recorded inputs and results")
+
+    record = command("record", "store inputs and a model's results, to verify against later")
+    record.add_argument("-o", "--output", required=True, metavar="RECORD.npz")
+
+    command("inspect", "list a model's inputs, outputs, ops and weights, and what is not supported")
+
+    run = command("run", "run a model on your data", "MODEL")
+    run.add_argument("-o", "--output", required=True, metavar="RESULT", help=".npz, or .npy for a single output")
+
+    check = command("check", "run the conversions and comparisons of a modelport.toml", None)
+    check.add_argument("config", nargs="?", metavar="modelport.toml")
+    check.add_argument("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
+    check.add_argument("--shard", metavar="I/N", help="run only the I-th of N parts, counted from 1")
+    check.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    check.add_argument("--junit", metavar="FILE.xml", help="write JUnit XML")
+    check.add_argument("--summary", metavar="FILE.md", help="write a Markdown summary")
+    return parser
+
+
+def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
+    groups: dict[str, Any] = {}
+    for name, about in options_of(command).items():
+        title = {"labels": "data", "report": "parity"}.get(about["group"], about["group"])
+        group = groups[title] = groups.get(title) or parser.add_argument_group(title)
+        flag, metavar = "--" + name.replace("_", "-"), about["metavar"]
+        if name == "verify":
+            group.add_argument("--no-verify", dest=name, action="store_false", help=about["help"])
+        elif not metavar:
+            group.add_argument(flag, action="store_true", help=about["help"])
+        else:
+            action = "append" if metavar.endswith("...") else "store"
+            group.add_argument(flag, action=action, metavar=metavar.removesuffix("..."), help=about["help"])

@@ -1,0 +1,114 @@
+"""Which reader takes a set of files, and which writer an output's name asks for.
+
+A reader is a module with `read(source, options) -> Model`, `read_weights(source, options) -> Weights`, or both.
+A writer is a module with `write(model, path, options) -> Written`. Each is imported only when it is needed.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .errors import InputError, ModelportError, UnsupportedError
+from .interface import File, Source, Written
+from .options import Options, Paths, as_paths
+from .progress import step
+from .sniff import sniff
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from .graph import Model
+
+
+class Format(NamedTuple):
+    title: str
+    main: tuple[str, ...]
+    """It is this format if a file is of one of these kinds."""
+    companions: tuple[str, ...] = ()
+    graph_reader: str | None = None
+    weights_reader: str | None = None
+    most_files: int = 1
+
+
+_NETS, _BARE = ("netdef", "netdef_text"), ("hdf5", "npy", "npz", "pickle", "pytorch", "safetensors")
+_TF_GRAPH, _TF_WEIGHTS = ".tensorflow.reader", ".tensorflow.weights"
+FORMATS = {
+    "caffe": Format("Caffe", ("prototxt", "caffemodel"), ("hdf5",), ".caffe.reader", ".caffe.weights", 2),
+    "caffe2": Format("Caffe2", (*_NETS, "minidb"), ("pickle",), ".caffe2.reader", ".caffe2.weights", 3),
+    "graphdef": Format("TensorFlow frozen graph", ("graphdef", "graphdef_text"), (), _TF_GRAPH, _TF_WEIGHTS),
+    "saved_model": Format("TensorFlow SavedModel", ("saved_model",), (), _TF_GRAPH, _TF_WEIGHTS),
+    "meta": Format("TensorFlow meta graph", ("meta", "meta_text"), ("tf_checkpoint",), _TF_GRAPH, _TF_WEIGHTS, 9),
+    "tf_checkpoint": Format("TensorFlow checkpoint", ("tf_checkpoint",), (), _TF_GRAPH, _TF_WEIGHTS, 9),
+    "keras": Format("Keras", ("keras",), (), ".tensorflow.keras.reader", ".weights.checkpoints"),
+    "tflite": Format("TensorFlow Lite", ("tflite",), (), _TF_GRAPH, _TF_WEIGHTS),
+    "onnx": Format("ONNX", ("onnx",), (), ".onnx.reader", ".onnx.weights"),
+    "checkpoint": Format("checkpoint", _BARE, (), None, ".weights.checkpoints"),
+}
+
+TARGETS = {".onnx": "onnx", ".caffemodel": "caffe", ".npz": "weights", ".safetensors": "weights"}
+
+
+def identify(paths: Paths) -> Source:
+    """A model's files, in any order."""
+    files = tuple(File(path, sniff(path)) for path in dict.fromkeys(as_paths(paths)))
+    if not files:
+        raise InputError("No model file is named.")
+    kinds = Counter(file.kind for file in files)
+    repeated = [kind for kind, count in kinds.items() if count > 1 and kind not in (*_NETS, "tf_checkpoint")]
+    for name, known in FORMATS.items():
+        fits = kinds.keys() & known.main and kinds.keys() <= {*known.main, *known.companions}
+        if fits and len(files) <= known.most_files and not repeated:
+            return Source(name, files)
+    found = ", ".join(f"{file.path} ({file.kind})" for file in files)
+    raise InputError(f"These files do not make one model: {found}. Name one model at a time.")
+
+
+def target_of(output: Path) -> str:
+    if output.suffix not in TARGETS:
+        raise InputError(f"{output}: the suffix picks the target, and must be one of {', '.join(TARGETS)}.")
+    return TARGETS[output.suffix]
+
+
+def read_graph(source: Source, options: Options) -> "Model":
+    reader = FORMATS[source.format].graph_reader
+    if reader is None:
+        raise InputError(
+            f"{source}: this file holds weights but no graph. Export them to .npz or .safetensors, "
+            "or give them an architecture with `modelport transplant`."
+        )
+    with step(f"Reading {source}"), blaming(source):
+        model: Model = _module(reader).read(source, options)
+    return model
+
+
+def read_weights(source: Source, options: Options) -> Weights:
+    with step(f"Reading {source}"), blaming(source):
+        weights: Weights = _module(FORMATS[source.format].weights_reader).read_weights(source, options)
+    return weights
+
+
+def write_graph(model: "Model", path: Path, options: Options) -> Written:
+    with step(f"Writing {path.name}"):
+        written: Written = _module(f".{target_of(path)}.writer").write(model, path, options)
+    return written
+
+
+@contextmanager
+def blaming(source: Source) -> Iterator[None]:
+    """Names the source in an error that names no file yet, and turns a reader's stumble over bad input into one."""
+    try:
+        yield
+    except (InputError, UnsupportedError) as error:
+        if not any(path.name in str(error).partition(": ")[0] for path in source.paths):
+            error.args = (f"{source}: {error}",)
+        raise
+    except (ModelportError, OSError):
+        raise
+    except Exception as error:
+        raise InputError(f"{source}: the model is malformed ({type(error).__name__}: {error}).") from error
+
+
+def _module(name: Any) -> Any:
+    return import_module(name, __package__)

@@ -1,0 +1,64 @@
+"""Caffe and Caffe2 write a blob many times over; a graph needs a name for each of its values.
+
+A blob's last value has the blob's name. An earlier one is `blob@layer`, after the layer that wrote it, or `blob@input`
+if it came from outside the net.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import InputError, suggestion
+from .source import SourceNode
+
+
+@dataclass
+class Blobs:
+    nodes: list[SourceNode]
+    """The layers, reading and writing versions."""
+    versions: dict[str, list[str]]
+    """The names of each blob's values, oldest first."""
+
+    @staticmethod
+    def of(layers: Sequence[SourceNode]) -> "Blobs":
+        writers: dict[str, list[str]] = {}
+        for layer in layers:
+            for blob in layer.inputs:
+                writers.setdefault(blob, ["input"])
+            for blob in layer.outputs:
+                writers.setdefault(blob, []).append(layer.name)
+        versions = {blob: _version_names(blob, names) for blob, names in writers.items()}
+
+        nodes, current = [], dict[str, int]()
+        for layer in layers:
+            inputs = [versions[blob][current.setdefault(blob, 0)] for blob in layer.inputs]
+            outputs = []
+            for blob in layer.outputs:
+                current[blob] = current.get(blob, -1) + 1
+                outputs.append(versions[blob][current[blob]])
+            nodes.append(replace(layer, inputs=inputs, outputs=outputs))
+        return Blobs(nodes, versions)
+
+    def first(self, name: str) -> str:
+        """What `name` means in --inputs."""
+        return self._values(name)[0]
+
+    def last(self, name: str) -> str:
+        """What `name` means in --outputs."""
+        return self._values(name)[-1]
+
+    def _values(self, name: str) -> list[str]:
+        for spelling in (name, name.removesuffix(":0")):
+            if spelling in self.versions:
+                return self.versions[spelling]
+        if any(name in values for values in self.versions.values()):
+            return [name]
+        raise InputError(f"no blob is named {name!r}.{suggestion(name, self.versions)}")
+
+
+def _version_names(blob: str, writers: list[str]) -> list[str]:
+    """Where layers share a name, the position of the write tells their values apart."""
+    names: dict[str, None] = {}
+    for position, writer in enumerate(writers[:-1]):
+        name = f"{blob}@{writer}"
+        names[f"{name}#{position}" if name in names else name] = None
+    return [*names, blob]

@@ -1,0 +1,55 @@
+"""Mistakes that ONNX's shape inference lets through, or crashes on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..interface import Dim
+from ..limits import MAX_RANK
+
+Sizes = Sequence[Dim | None]
+
+_POSITIVE = ("strides", "dilations", "kernel_shape", "group", "blocksize", "num_outputs", "size", "hidden_size")
+_WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+
+
+def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
+    for name in _POSITIVE:
+        value = attributes.get(name, 1)
+        if min(value if isinstance(value, tuple) else (value,), default=1) < 1:
+            raise ValueError(f"{op_type} needs a positive {name}, not {value}")
+
+
+def check_shapes(
+    op_type: str, inputs: Sequence[Sizes | None], attributes: Mapping[str, Any], result: Sizes | None
+) -> None:
+    if result is None:
+        return
+    if len(result) > MAX_RANK:
+        raise ValueError(f"its result has {len(result)} axes; the limit is {MAX_RANK}")
+    smallest = [0, 0] + [int(op_type in _WINDOWED)] * len(result)
+    if any(isinstance(size, int) and size < least for size, least in zip(result, smallest, strict=False)):
+        raise ValueError(f"the input is too small: the result would be {list(result)}")
+    x, second, third = [*inputs, None, None, None][:3]
+    if x is None:
+        return
+    if op_type in ("Conv", "ConvTranspose") and (kernel := second):
+        groups = attributes.get("group", 1)
+        _agree("input channels", x[1], _count([kernel[1], groups]) if op_type == "Conv" else kernel[0])
+        _agree("biases", third and third[0], result[1])
+        if isinstance(kernel[0], int) and kernel[0] % groups:
+            raise ValueError(f"{kernel[0]} channels do not divide into {groups} groups")
+    elif op_type == "Gemm" and (matrix := second):
+        _agree("input columns", x[1 - attributes.get("transA", 0)], matrix[attributes.get("transB", 0)])
+    elif op_type == "Reshape":
+        _agree("elements", _count(x), _count(result))
+
+
+def _count(sizes: Sizes) -> int | None:
+    fixed = [size for size in sizes if isinstance(size, int)]
+    return math.prod(fixed) if len(fixed) == len(sizes) else None
+
+
+def _agree(what: str, found: object, wanted: object) -> None:
+    if isinstance(found, int) and isinstance(wanted, int) and found != wanted:
+        raise ValueError(f"there are {found} {what} where {wanted} are needed")

@@ -1,0 +1,107 @@
+"""Computes an operator whose inputs are all constant."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from ..arrays import Array, LazyArray, derive
+from .inference import OPSET, Inferred
+from .values import is_static, numpy_type
+
+RESHAPES = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
+
+# Quantized weights stay quantized; a random result is no constant.
+_NEVER = {"DequantizeLinear", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial"}
+_MOST_GROWTH = 1 << 20
+
+
+def _divide(a: Array, b: Array) -> Any:
+    """ONNX rounds an integer quotient towards zero."""
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+def _slice(x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None) -> Array:
+    index = [slice(None)] * x.ndim
+    for position, axis in enumerate(range(len(starts)) if axes is None else axes):
+        # Going backwards, ONNX clamps a start that lies before the axis to 0; Python would give nothing.
+        start = max(int(starts[position]), -x.shape[axis])
+        index[axis] = slice(start, int(ends[position]), 1 if steps is None else int(steps[position]))
+    return x[tuple(index)]
+
+
+# The operators that weights and shapes commonly pass through. ONNX's reference runtime, slow to load, does the rest.
+EVALUATORS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Cast": lambda x, to: x,
+    "Ceil": np.ceil,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Div": _divide,
+    "Equal": np.equal,
+    "Exp": np.exp,
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
+    "Floor": np.floor,
+    "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),
+    "Greater": np.greater,
+    "Less": np.less,
+    "Max": lambda *parts: reduce(np.maximum, parts),
+    "Min": lambda *parts: reduce(np.minimum, parts),
+    "Mod": lambda a, b, fmod=0: np.fmod(a, b) if fmod else np.mod(a, b),
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Reciprocal": np.reciprocal,
+    "Slice": _slice,
+    "Sqrt": np.sqrt,
+    "Sub": np.subtract,
+    "Tile": np.tile,
+    "Where": np.where,
+}
+
+
+def fold(
+    op_type: str, inputs: Sequence[LazyArray | None], attributes: dict[str, Any], inferred: Inferred
+) -> list[LazyArray] | None:
+    """None where the operator is better left in the graph."""
+    given = [array for array in inputs if array is not None]
+    if op_type in _NEVER or not given or not all(is_static(result.dims) for result in inferred.results):
+        return None
+    shapes: list[Any] = [result.dims for result in inferred.results]
+    if op_type in RESHAPES:
+        return [given[0].reshape(shapes[0])]
+    if op_type == "Transpose":
+        return [given[0].transpose(attributes["perm"])]
+    if sum(map(math.prod, shapes)) > sum(array.size for array in given) + _MOST_GROWTH:
+        return None
+
+    def evaluate(index: int, *arrays: Array) -> Any:
+        remaining = iter(arrays)
+        operands = [None if array is None else next(remaining) for array in inputs]
+        if op_type in EVALUATORS:
+            return EVALUATORS[op_type](*operands, **attributes)
+        return _by_reference(op_type, operands, inferred)[index]
+
+    return [
+        derive(partial(evaluate, index), *given, shape=shape, dtype=numpy_type(result.kind))
+        for index, (result, shape) in enumerate(zip(inferred.results, shapes, strict=True))
+    ]
+
+
+def _by_reference(op_type: str, operands: list[Array | None], inferred: Inferred) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    names = ["" if array is None else f"input{index}" for index, array in enumerate(operands)]
+    results = [f"output{index}" for index in range(len(inferred.results))]
+    node = onnx.NodeProto(op_type=op_type, input=names, output=results)
+    for attribute in inferred.attributes:
+        ir.serde.serialize_attribute_into(node.attribute.add(), attribute)
+    feeds = {name: array for name, array in zip(names, operands, strict=True) if name}
+    inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in group] for group in (feeds, results))
+    return ReferenceEvaluator(onnx.helper.make_graph([node], op_type, inputs, outputs), {"": OPSET}).run(None, feeds)

@@ -1,0 +1,148 @@
+"""The driver that turns source nodes into a neutral graph, or says everything that stands in the way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+from ..arrays import LazyArray
+from ..errors import InputError, ModelportError, Problem, UnsupportedError, describe_problems
+from ..interface import Interface, Origin, Port
+from .builder import Builder
+from .model import Model
+from .registry import Registry
+from .source import SourceNode, upstream
+from .values import dtype, known_dims
+
+
+class Absent(Enum):
+    DEAD = "on a branch that is not taken"
+    BLOCKED = "behind a node that could not be lowered"
+
+
+DEAD = Absent.DEAD
+"""What a lowering returns for a result that is never computed. Whatever reads it is dropped, supported or not."""
+
+NOT_SUPPORTED = "not supported"
+
+
+def lower(
+    nodes: Sequence[SourceNode],
+    interface: Interface,
+    lowerings: Registry,
+    constants: Mapping[str, LazyArray] | None = None,
+) -> Model:
+    """Lowers what lies between the interface's inputs and outputs. Inputs and pins that nothing reads are dropped."""
+    given = {**(constants or {}), **{name: LazyArray.of(value) for name, value in interface.pins.items()}}
+    results = [port.tensor for port in interface.outputs]
+    nodes = upstream(nodes, results, {*given, *(port.tensor for port in interface.inputs)})
+    driver = _Driver(lowerings, given)
+    for port in interface.inputs:
+        driver.add_input(port)
+    for node in nodes:
+        driver.add_node(node)
+
+    live_nodes, live = driver.live(nodes, results)
+    model = driver.op.model
+    model.interface = Interface(
+        [port for port in interface.inputs if port.tensor in live],
+        interface.outputs,
+        {name: value for name, value in interface.pins.items() if name in live},
+        Counter(node.op for node in live_nodes),
+    )
+    if problems := list(dict.fromkeys(problem for name, problem in driver.problems.items() if name in live)):
+        raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, model.interface)
+    model.interface.outputs = [driver.add_output(port) for port in interface.outputs]
+    model.remove_unread()
+    kept = {port.name for port in model.interface.inputs}
+    model.graph.inputs[:] = [value for value in model.graph.inputs if value.name in kept]
+    return model
+
+
+class _Driver:
+    def __init__(self, lowerings: Registry, constants: Mapping[str, LazyArray]) -> None:
+        self.lowerings, self.constants = lowerings, constants
+        self.op = Builder(Model())
+        self.values: dict[str, Any] = {"": None}
+        self.problems: dict[str, Problem] = {}
+        """By the tensor that each one blocks. It counts only if an output turns out to need that tensor."""
+
+    def add_input(self, port: Port) -> None:
+        if port.dtype is None or port.dims is None:
+            what = (
+                "type is not supported" if port.dtype is None else f"shape is unknown: pass --inputs '{port.name}[..]'"
+            )
+            self._block(port.tensor, Problem(port.name, "Input", f"its {what}"))
+        else:
+            self.values[port.tensor] = value = self.op.input(port.name, port.dtype, port.dims)
+            self.op.model.origins[value] = Origin(port.tensor, port.name, "Input")
+
+    def add_node(self, node: SourceNode) -> None:
+        results = self._lowered(node)
+        origins = self.op.model.origins
+        for index, name in enumerate(node.outputs):
+            if not name or name in self.values or name in self.constants:  # the user cut here
+                continue
+            result = results if isinstance(results, Absent | str) else results[index] if index < len(results) else None
+            if result is None or isinstance(result, str):
+                self._block(name, Problem(node.name, node.op, result or f"its output {index} is {NOT_SUPPORTED}"))
+            else:
+                self.values[name] = result
+                if not isinstance(result, Absent) and result not in origins:
+                    origins[result] = Origin(name, node.name, node.op)
+
+    def add_output(self, port: Port) -> Port:
+        value = self._value(port.tensor, port.name)
+        if isinstance(value, Absent):
+            raise InputError(f"the output {port.name!r} is {value.value}")
+        self.op.layer = port.name
+        self.op.output(port.name, value)
+        return replace(port, dtype=dtype(value), dims=known_dims(value))
+
+    def live(self, nodes: Sequence[SourceNode], results: Sequence[str]) -> tuple[list[SourceNode], set[str]]:
+        """The nodes and tensors that the results are computed from, now that dead branches are known."""
+        tensors, kept = set(results), []
+        for node in reversed(nodes):
+            if not tensors.isdisjoint(node.outputs):
+                kept.append(node)
+                tensors.update(name for name in node.inputs if self.values.get(name) is not DEAD)
+        return kept[::-1], tensors
+
+    def _lowered(self, node: SourceNode) -> Sequence[Any] | Absent | str:
+        """The node's results, their absence, or the reason why it cannot be lowered."""
+        inputs = [self._value(name, node.name) for name in node.inputs]
+        lowering = self.lowerings.find(node)
+        if lowering is not None and lowering.merges:
+            inputs = [value for value in inputs if value is not DEAD] or [DEAD]
+        elif any(self.values.get(name) is DEAD for name in node.guards):
+            return DEAD
+        absent = [value for value in inputs if type(value) is Absent]
+        if DEAD in absent:
+            return DEAD
+        if lowering is None:
+            return NOT_SUPPORTED
+        if (objection := lowering.objection(node)) or absent:
+            return objection or Absent.BLOCKED
+        self.op.layer = node.name
+        try:
+            results = lowering(self.op, node, inputs)
+        except UnsupportedError as error:
+            return str(error)
+        except ModelportError as error:
+            raise InputError(f"{node.op} {node.name!r}: {error}") from error
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{node.op} {node.name!r} is malformed: {error}") from error
+        return results if isinstance(results, list | tuple) else [results]
+
+    def _value(self, name: str, reader: str) -> Any:
+        if name not in self.values:
+            if name not in self.constants:
+                raise InputError(f"{reader!r} reads {name!r}, which nothing produces")
+            self.values[name] = self.op.constant(self.constants[name], name=name)
+        return self.values[name]
+
+    def _block(self, tensor: str, problem: Problem) -> None:
+        self.values[tensor], self.problems[tensor] = Absent.BLOCKED, problem

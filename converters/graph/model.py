@@ -1,0 +1,88 @@
+"""A neutral graph, with what is known of where it came from."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+
+import onnx_ir as ir
+
+from ..arrays import Array
+from ..interface import Interface, Origin
+from .inference import OPSET
+from .values import Node, Value
+
+
+@dataclass(eq=False)
+class Model:
+    """Constants are values with no producer; they become initializers only when written.
+
+    Each output is the result of an Identity, and no other Identity exists. So a pass can replace any value, and sees an
+    output as one more reader. A node is named after its source layer; writers make names unique.
+    """
+
+    graph: ir.Graph = field(default_factory=lambda: ir.Graph((), (), nodes=(), opset_imports={"": OPSET}, name="main"))
+    interface: Interface = field(default_factory=lambda: Interface([], []))
+    origins: dict[Value, Origin] = field(default_factory=dict)
+    sizes: dict[Value, Array] = field(default_factory=dict)
+    """What `graph.sizes` knows of the results of shape arithmetic."""
+    usual_layout: str | None = None
+    """What a rank-4 input or output is unless the ops beside it say otherwise. None if the format has no NHWC."""
+    channels_first: frozenset[str] = frozenset()
+    """Inputs and outputs that are NHWC in the source, and were made NCHW."""
+    missing_weights: list[str] = field(default_factory=list)
+    """Layers whose weights are stand-ins because no weights file was given. Such a model can only be inspected."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of how the source was read."""
+    facts: dict[str, object] = field(default_factory=dict)
+    """Named values for the report, such as the engine that read the source."""
+    rewrites: Counter[str] = field(default_factory=Counter)
+    _dim_numbers: count[int] = field(default_factory=count)
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        return {str(value.name): value for value in self.graph.inputs}
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        return {str(value.name): value for value in self.graph.outputs}
+
+    def op_counts(self) -> Counter[str]:
+        return Counter(node.op_type for node in self.graph if node.op_type != "Identity")
+
+    def new_dim(self) -> str:
+        return f"?{next(self._dim_numbers)}"
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Every reader of `old` reads `new` instead. Nodes that this leaves unread go."""
+        old.replace_all_uses_with(new)
+        if old in self.origins:
+            self.origins.setdefault(new, self.origins[old])
+        if (node := old.producer()) is not None:
+            self.remove_unread([node])
+
+    def remove_unread(self, candidates: Iterable[Node] | None = None) -> None:
+        pending = list(self.graph if candidates is None else candidates)
+        while pending:
+            node = pending.pop()
+            if node.graph is not self.graph or any(value.uses() or value.is_graph_output() for value in node.outputs):
+                continue
+            self.graph.remove(node)
+            for reader in (node, *nested_nodes(node)):
+                for index, value in enumerate(reader.inputs):
+                    if value is not None:
+                        reader.replace_input_with(index, None)
+                        pending += filter(None, [value.producer()])
+
+
+def subgraphs(node: Node) -> list[ir.Graph]:
+    """The bodies of a loop or the branches of an If."""
+    if node.op_type not in ("If", "Loop", "Scan"):
+        return []
+    return [attribute.as_graph() for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH]
+
+
+def nested_nodes(node: Node) -> list[Node]:
+    return [inner for graph in subgraphs(node) for inner in graph.all_nodes()]

@@ -1,0 +1,109 @@
+"""Lowerings: plain functions from one source operator to neutral ones, whose signature is their schema."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from .builder import Builder
+from .source import SourceNode
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+RESULT_COUNT = "result_count"
+"""A keyword that the driver fills in, for an operator whose number of results only its node tells."""
+
+
+@dataclass(frozen=True)
+class Lowering:
+    function: Callable[..., Any]
+    ignores: frozenset[str] = frozenset()
+    merges: bool = False
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
+    def keywords(self) -> dict[str, bool]:
+        """The attributes that it takes, and whether each is required."""
+        parameters = self.signature.parameters.values()
+        return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    @cached_property
+    def takes_any_attribute(self) -> bool:
+        return any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
+
+    @cached_property
+    def input_counts(self) -> range:
+        parameters = list(self.signature.parameters.values())[1:]
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        most = 1 << 31 if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(named)
+        return range(sum(p.default is p.empty for p in named), most + 1)
+
+    def objection(self, node: SourceNode) -> str | None:
+        """Why the node does not fit the signature."""
+        given = node.attributes.keys()
+        if not self.takes_any_attribute and (unknown := given - self.keywords.keys() - self.ignores):
+            return f"unknown attribute {', '.join(sorted(unknown))}"
+        missing = [
+            name for name, needed in self.keywords.items() if needed and name not in given and name != RESULT_COUNT
+        ]
+        if missing:
+            return f"attribute {', '.join(missing)} is missing"
+        if len(node.inputs) not in self.input_counts:
+            return f"it cannot take {len(node.inputs)} inputs"
+        return None
+
+    def __call__(self, op: Builder, node: SourceNode, inputs: list[Any]) -> Any:
+        taken = {
+            name: value for name, value in node.attributes.items() if name in self.keywords or name not in self.ignores
+        }
+        if RESULT_COUNT in self.keywords:
+            taken[RESULT_COUNT] = len(node.outputs)
+        return self.function(op, *inputs, **taken)
+
+
+class Registry(dict[str, Lowering]):
+    """One format's lowerings by operator type. Use it as a decorator:
+
+        @lowers("LeakyRelu")
+        def leaky_relu(op: Builder, x: Value, *, alpha: float = 0.2) -> Value:
+            return op.LeakyRelu(x, alpha=alpha)
+
+    Inputs are positional and attributes are keywords, with the framework's defaults. `ignores` lists attributes that
+    cannot change the result; any other attribute is refused. The result is a value or a sequence of them, in which None
+    stands for a result that is not computed, and is refused if anything needs it.
+    """
+
+    def __init__(self, ignores: Collection[str] = ()) -> None:
+        super().__init__()
+        self._ignores = frozenset(ignores)
+
+    def __call__(
+        self, *op_types: str, ignores: Collection[str] = (), merges: bool = False
+    ) -> Callable[[Function], Function]:
+        """A lowering that `merges` joins branches: it receives only those of its inputs that are not dead."""
+
+        def register(function: Function) -> Function:
+            if taken := self.keys() & op_types:
+                raise ValueError(f"{sorted(taken)} already have a lowering")
+            self.update(dict.fromkeys(op_types, Lowering(function, self._ignores | frozenset(ignores), merges)))
+            return function
+
+        return register
+
+    def one_to_one(self, rows: Mapping[str, str]) -> None:
+        """Operators that are an ONNX operator under another name, with no attributes."""
+        for op_type, onnx_type in rows.items():
+            self(op_type)(partial(_renamed, onnx_type))
+
+    def find(self, node: SourceNode) -> Lowering | None:
+        return self.get(node.op)
+
+
+def _renamed(onnx_type: str, op: Builder, *inputs: Any) -> Any:
+    return op.apply(onnx_type, *inputs)

@@ -1,0 +1,67 @@
+"""Local rewrites, and the walk that applies them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from .builder import Builder
+from .model import Model
+from .values import Node, attributes
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    op_types: tuple[str, ...]
+    function: Callable[..., Any]
+    commutative: bool
+    whole_node: bool
+
+
+class Rules(list[Rule]):
+    """Rewrites, in the order in which they are tried. Use it as a decorator:
+
+        @rewrites("Transpose")
+        def merge_transposes(op: Builder, y: Value, *, perm: Ints) -> Value | None:
+
+    A rewrite gets the node's inputs and attributes, or with `whole_node` the node itself. It returns what replaces the
+    results, or declines with None before it has added anything. What it adds is rewritten in turn, so it must make
+    progress. Its docstring is its algebra, and its name is what the user is shown.
+    """
+
+    def __call__(
+        self, *op_types: str, commutative: bool = False, whole_node: bool = False
+    ) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.append(Rule(op_types, function, commutative, whole_node))
+            return function
+
+        return register
+
+
+def rewrite(model: Model, rules: Iterable[Rule]) -> None:
+    by_type: dict[str, list[Rule]] = {}
+    for rule in rules:
+        for op_type in rule.op_types:
+            by_type.setdefault(op_type, []).append(rule)
+    op = Builder(model)
+    for node in model.graph:
+        for rule in by_type.get(node.op_type, ()):
+            if (results := _try(rule, op, node)) is not None:
+                model.rewrites[rule.function.__name__] += 1
+                for old, new in zip(
+                    node.outputs, results if isinstance(results, list | tuple) else [results], strict=True
+                ):
+                    if old.uses():
+                        model.replace(old, new)
+                break
+    model.remove_unread()
+
+
+def _try(rule: Rule, op: Builder, node: Node) -> Any:
+    op.continue_after(node)
+    if rule.whole_node:
+        return rule.function(op, node)
+    results = rule.function(op, *node.inputs, **attributes(node))
+    if results is None and rule.commutative:
+        return rule.function(op, *reversed(node.inputs), **attributes(node))
+    return results

@@ -1,0 +1,84 @@
+"""Follows shape arithmetic as far as it is known, so that `[batch, 7 * 7 * 512]` keeps its 25088.
+
+The contents of a small integer tensor are an object array: an int, the name of a dimension, or None for anything else.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..interface import Dim, Dims
+from .folding import EVALUATORS, RESHAPES
+from .inference import Result
+from .values import Value, constant, dtype, is_constant, is_static, known_dims, numpy_type
+
+Sizes = Sequence[Dim | None]
+
+_MOST_ELEMENTS = 64
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Max", "Min")
+
+
+def contents(value: Value, known: Mapping[Value, Array]) -> Array | None:
+    if value in known:
+        return known[value]
+    shape: Any = known_dims(value)
+    if dtype(value).kind != "i" or not is_static(shape) or math.prod(shape) > _MOST_ELEMENTS:
+        return None
+    return constant(value).astype(object) if is_constant(value) else np.full(shape, None)
+
+
+def propagate(
+    op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], result: Result, known: Mapping[Value, Array]
+) -> Array | None:
+    """The contents of an operator's result, if anything is known of them."""
+    if op_type == "Shape":
+        sizes = known_dims(inputs[0])
+        return None if sizes is None else np.array(sizes[attributes.get("start") : attributes.get("end")], object)
+    if not any(value in known for value in inputs) and op_type != "Concat":
+        return None
+    if not is_static(result.dims) or numpy_type(result.kind) not in (np.int32, np.int64):
+        return None
+    data = inputs if op_type in ("Concat", *_ARITHMETIC) else inputs[:1]
+    parts: list[Any] = [contents(value, known) for value in data]
+    selectors = inputs[len(data) :]
+    if any(part is None for part in parts) or not all(value is None or is_constant(value) for value in selectors):
+        return None
+    if op_type in RESHAPES or op_type == "Cast":
+        return np.reshape(parts[0], result.dims)  # type: ignore[arg-type]
+    if op_type in ("Concat", "Gather", "Slice"):
+        return np.array(EVALUATORS[op_type](*parts, *(v and constant(v) for v in selectors), **attributes), object)
+    if op_type in _ARITHMETIC:
+
+        def element(*sizes: Any) -> int | None:
+            return int(EVALUATORS[op_type](*map(np.int64, sizes), **attributes)) if is_static(sizes) else None
+
+        return np.array(np.frompyfunc(element, len(parts), 1)(*parts), object)
+    return None
+
+
+def reshaped(source: Dims | None, target: Sizes) -> tuple[Dim | None, ...]:
+    """The result of a Reshape, with each 0 and, where the other sizes tell it, the one unknown size filled in."""
+    if source is None:
+        return tuple(None if size in (0, -1) else size for size in target)
+    sizes = [source[axis] if size == 0 else None if size == -1 else size for axis, size in enumerate(target)]
+    if sizes.count(None) == 1:
+        before, after = (math.prod(size for size in side if isinstance(size, int)) for side in (source, sizes))
+        named, used = (Counter(size for size in side if isinstance(size, str)) for side in (source, sizes))
+        left = list((named - used).elements())
+        if after and not used - named and before % after == 0 and (not left or (len(left), before) == (1, after)):
+            sizes[sizes.index(None)] = left[0] if left else before // after
+    return tuple(sizes)
+
+
+def reshape_operand(source: Dims | None, target: Sizes) -> list[int] | None:
+    """A constant that makes Reshape give `target`, if there is one."""
+    copied = dict(enumerate(source or ()))
+    operand = [
+        size if isinstance(size, int) else 0 if size is not None and copied.get(axis) == size else -1
+        for axis, size in enumerate(target)
+    ]
+    return operand if operand.count(-1) <= 1 else None

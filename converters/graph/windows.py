@@ -1,0 +1,73 @@
+"""The arithmetic of sliding windows: convolution and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..interface import Dim
+from .values import Node, attributes, dims, operands, static_shape
+
+
+@dataclass(frozen=True)
+class Window:
+    """One entry for each spatial axis."""
+
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+    auto_pad: str | None = None
+    """SAME_UPPER or SAME_LOWER where the padding depends on a size that is known only at run time."""
+
+    @staticmethod
+    def make(
+        kernel: Sequence[int],
+        strides: Sequence[int] | None = None,
+        dilations: Sequence[int] | None = None,
+        pads: Sequence[int] | None = None,
+    ) -> Window:
+        """`pads` is in ONNX's order: all the starts, then all the ends."""
+        count = len(kernel)
+        ones, sides = (1,) * count, tuple(pads or (0,) * 2 * count)
+        return Window(tuple(kernel), tuple(strides or ones), tuple(dilations or ones), sides[:count], sides[count:])
+
+    @staticmethod
+    def of(node: Node) -> Window:
+        """The window of a Conv or a pooling node. `ceil_mode` is not part of it."""
+        given, (x, *weights) = attributes(node), operands(node)
+        kernel = given.get("kernel_shape") or static_shape(weights[0])[2:]
+        window = Window.make(kernel, given.get("strides"), given.get("dilations"), given.get("pads"))
+        mode = given.get("auto_pad", "NOTSET")
+        return window.same(dims(x)[2:], mode) if mode.startswith("SAME") else window
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """How far the kernel reaches, its holes included."""
+        return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations, strict=True))
+
+    def same(self, sizes: Sequence[Dim], mode: str = "SAME_UPPER") -> Window:
+        """Padded to give `ceil(size / stride)` results. SAME_UPPER puts an odd cell at the end, as TensorFlow does."""
+        totals = []
+        for size, stride, extent in zip(sizes, self.strides, self.extents, strict=True):
+            if isinstance(size, int):
+                totals.append(max(extent - (size % stride or stride), 0))
+            elif stride == 1 or extent == 1:
+                totals.append(extent - 1)
+            else:
+                return replace(self, auto_pad=mode)
+        less, more = tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
+        return (
+            replace(self, before=less, after=more) if mode == "SAME_UPPER" else replace(self, before=more, after=less)
+        )
+
+    def output_sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        axes = zip(sizes, self.before, self.after, self.extents, self.strides, strict=True)
+        return tuple((size + before + after - extent) // stride + 1 for size, before, after, extent, stride in axes)
+
+    def attributes(self) -> dict[str, Any]:
+        padding = {"auto_pad": self.auto_pad} if self.auto_pad else {"pads": self.before + self.after}
+        dilations = {"dilations": self.dilations} if max(self.dilations) > 1 else {}
+        return {"kernel_shape": self.kernel, "strides": self.strides, **padding, **dilations}

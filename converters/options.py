@@ -1,0 +1,202 @@
+"""Every setting, declared once: the command line, Python keywords and modelport.toml all come from here."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from .errors import InputError, suggestion
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+Shapes: TypeAlias = Mapping[str, tuple[int, ...] | None]
+
+
+def as_paths(given: Paths) -> tuple[Path, ...]:
+    return (Path(given),) if isinstance(given, str | os.PathLike) else tuple(map(Path, given))
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def _shapes(given: str | Sequence[str] | Mapping[str, Sequence[int | None] | None]) -> Shapes:
+    """`data[1,3,224,224],other`, a list of such items, or a mapping of name to shape."""
+    if isinstance(given, Mapping):
+        return {name: shape and tuple(map(_size, shape)) for name, shape in given.items()}  # type: ignore[misc]
+    shapes: dict[str, tuple[int, ...] | None] = {}
+    for item in _names(re.split(r",(?![^\[]*\])", given) if isinstance(given, str) else given):
+        if not (match := re.fullmatch(r"([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?", item)):
+            raise ValueError(f"{item!r} is not spelled like data[1,3,224,224]")
+        name, sizes = match.groups()
+        shapes[name] = None if sizes is None else tuple(map(_size, sizes.split(",") if sizes.strip() else ()))
+    return shapes
+
+
+def _size(given: str | int | None) -> int:
+    if given is None:
+        return -1
+    if not re.fullmatch(r"-1|[1-9]\d{0,11}", str(given).strip()):
+        raise ValueError(f"{given!r} is no size: write a positive whole number, or -1 for a dynamic one")
+    return int(given)
+
+
+def _assignments(given: str | Sequence[str] | Mapping[str, Any]) -> Mapping[str, Any]:
+    import json
+
+    if isinstance(given, Mapping):
+        return dict(given)
+    values = {}
+    for item in [given] if isinstance(given, str) else given:
+        name, _, value = item.rpartition("=")
+        try:
+            values[name.strip()] = float(value) if "." in value and "[" not in value else json.loads(value.lower())
+        except ValueError:
+            name = ""
+        if not name:
+            raise ValueError(f"{item!r} is not spelled like NAME=VALUE, with a number, true, false or a [list]")
+    return values
+
+
+def _switch(given: object) -> bool:
+    if not isinstance(given, bool):
+        raise ValueError("it must be true or false")
+    return given
+
+
+def _amount(given: str | float) -> float:
+    if isinstance(given, bool) or not 0 <= float(given) < math.inf:
+        raise ValueError("it must be a finite number, zero or more")
+    return float(given)
+
+
+def _count(given: str | int) -> int:
+    if not re.fullmatch(r"[1-9]\d*", str(given)):
+        raise ValueError("it must be a positive whole number")
+    return int(given)
+
+
+def _numbers_or_file(given: Any) -> Any:
+    if isinstance(given, int | float):
+        return (float(given),)
+    if isinstance(given, str):
+        try:
+            return tuple(map(float, given.split(",")))
+        except ValueError:
+            return Path(given)
+    return given
+
+
+def _file_or_arrays(given: Any) -> Any:
+    return Path(given) if isinstance(given, str | os.PathLike) else given
+
+
+def _one_of(*choices: Any) -> Callable[[Any], Any]:
+    def choose(given: Any) -> Any:
+        for choice in choices:
+            if str(given) == str(choice):
+                return choice
+        raise ValueError(f"choose one of {', '.join(map(str, choices))}")
+
+    return choose
+
+
+def _option(group: str, default: Any, parse: Callable[[Any], Any], metavar: str, help: str) -> Any:
+    """An option without a metavar is a switch; one whose metavar ends in `...` may be repeated."""
+    about = {"group": group, "parse": parse, "metavar": metavar, "help": help}
+    return field(default_factory=lambda: default, metadata=about)
+
+
+@dataclass(frozen=True)
+class Options:
+    # fmt: off
+    inputs: Shapes = _option("source", {}, _shapes, "NAME[SHAPE],..", "tensors to start from; -1 is a dynamic size")
+    outputs: tuple[str, ...] = _option("source", (), _names, "NAME,..", "tensors to end at")
+    set: Mapping[str, Any] = _option("source", {}, _assignments, "NAME=VALUE...", "pin an input to a constant")
+    signature: str = _option("source", "serving_default", str, "KEY", "the SavedModel signature to take")
+    plugin: tuple[Path, ...] = _option("source", (), as_paths, "FILE.py...", "run this, to add custom Caffe layers")
+    trust_source: bool = _option("source", False, _switch, "", "let a Keras file run the Python code that it holds")
+    engine: str = _option("source", "auto", _one_of("auto", "native", "tf2onnx"), "auto|native|tf2onnx",
+                          "what reads a TensorFlow model")
+
+    mean: Any = _option("preprocessing", None, _numbers_or_file, "M,..|FILE",
+                        "subtract this from the input: values, .npy or .binaryproto")
+    scale: Any = _option("preprocessing", None, _numbers_or_file, "S,..", "multiply the input by this, after the mean")
+    swap_rb: bool = _option("preprocessing", False, _switch, "", "swap the first and third channels, before the mean")
+
+    opset: int = _option("target", 18, _one_of(*range(13, 22)), "13..21", "the ONNX opset to write (default 18)")
+    channels_first: bool = _option("target", False, _switch, "", "give an ONNX file NCHW inputs and outputs")
+    keep_batchnorm: bool = _option("target", False, _switch, "", "do not fold batch norm into the layer before it")
+    caffe_layers: tuple[str, ...] = _option("target", (), _names, "TYPE,..", "fork layers that your Caffe has")
+    layout: str | None = _option("target", None, _one_of("caffe", "onnx", "tensorflow", "pytorch"),
+                                 "caffe|onnx|tensorflow|pytorch", "transpose exported weights for this framework")
+    force: bool = _option("target", False, _switch, "", "replace a .prototxt that modelport did not write")
+    verify: bool = _option("target", True, _switch, "", "write the file without checking parity")
+
+    precision: str = _option("lossy", "fp32", _one_of("fp32", "fp16", "int8"), "fp32|fp16|int8",
+                             "how numbers are stored")
+    calibration: Any = _option("lossy", None, _file_or_arrays, "DATA", "inputs on which to measure activation ranges")
+    runtime: str = _option("lossy", "cpu", _one_of("cpu", "tensorrt"), "cpu|tensorrt", "what the int8 recipe is for")
+    prune: float | None = _option("lossy", None, _amount, "THRESHOLD", "zero dense weights smaller than this")
+    sparse: bool = _option("lossy", False, _switch, "", "store mostly-zero weights as sparse constants")
+    budget: float | None = _option("lossy", None, _amount, "SHARE",
+                                   "largest RMS error over an output's RMS (default 0.01 in fp16, else 0.1)")
+
+    data: Any = _option("data", None, _file_or_arrays, "DATA", "your own inputs: .npy, .npz or a folder of images")
+    labels: Any = _option("labels", None, _file_or_arrays, "FILE", "the right class of each example, for accuracy")
+
+    tolerance: float = _option("parity", 1e-4, _amount, "SHARE",
+                               "largest error as a share of an output's largest value (default 1e-4)")
+    reference_python: Path | None = _option("parity", None, Path, "PATH",
+                                            "an interpreter that has the real Caffe, Caffe2 or TensorFlow")
+    timeout: float | None = _option("parity", None, _amount, "SECONDS", "give up on parity after this long")
+    report: Path | None = _option("report", None, Path, "FILE.html", "also write the result as one offline page")
+
+    providers: tuple[str, ...] = _option("running", (), _names, "NAME,..", "ONNX Runtime execution providers")
+    batch_size: int | None = _option("running", None, _count, "N", "examples in one run of the model")
+    # fmt: on
+
+    @staticmethod
+    def parse(settings: Mapping[str, Any], command: str) -> Options:
+        """Checks settings as users give them. None stands for the default."""
+        known = options_of(command)
+        parsed = {}
+        for name, given in settings.items():
+            if name not in known:
+                raise InputError(f"{command} has no option {name!r}.{suggestion(name, known)}")
+            if given is not None:
+                try:
+                    parsed[name] = known[name]["parse"](given)
+                except (ValueError, TypeError, AttributeError) as error:
+                    raise InputError(f"Bad value for --{name.replace('_', '-')}: {error}.") from error
+        return Options(**parsed)
+
+    @property
+    def preprocesses(self) -> bool:
+        return self.mean is not None or self.scale is not None or self.swap_rb
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.precision != "fp32" or self.prune is not None
+
+
+_GROUPS = {
+    "convert": ("source", "preprocessing", "target", "lossy", "data", "labels", "parity", "report"),
+    "transplant": ("source", "target", "data", "parity", "report"),
+    "verify": ("source", "preprocessing", "data", "parity", "report"),
+    "record": ("source", "preprocessing", "data", "parity"),
+    "inspect": ("source",),
+    "load": ("source", "preprocessing"),
+    "run": ("source", "preprocessing", "data", "labels", "running"),
+    "check": (),
+}
+
+
+def options_of(command: str) -> dict[str, Mapping[str, Any]]:
+    return {option.name: option.metadata for option in fields(Options) if option.metadata["group"] in _GROUPS[command]}

@@ -1,0 +1,157 @@
+"""Tells what kind of file a path is from its content, never from its name."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from .errors import InputError, reading
+from .files import MappedFile
+from .protobuf.wire import DELIMITED, VARINT, Buffer, read_fields
+
+_HEAD = 1 << 16
+_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+_OP_TYPE = rb"[A-Z_][\w:>]*"
+_TEXT_KINDS = {
+    b"layer": "prototxt",
+    b"layers": "prototxt",
+    b"op": "netdef_text",
+    b"node": "graphdef_text",
+    b"meta_info_def": "meta_text",
+    b"graph_def": "meta_text",
+    b"meta_graphs": "saved_model",
+}
+_COMMENT_OR_STRING = rb"""#[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_TEXT_BLOCK = re.compile(_COMMENT_OR_STRING + rb"|\b(" + b"|".join(_TEXT_KINDS) + rb")\s*(?::\s*)?(?:\[\s*)?[{<]")
+
+Fields = dict[int, tuple[int, int, int]]
+
+
+def sniff(path: Path) -> str:
+    if path.is_dir():
+        if not any((path / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
+            raise InputError(f"{path}: this folder holds no saved_model.pb. Name the model's own files.")
+        return "saved_model"
+    if _is_checkpoint_prefix(path):
+        return "tf_checkpoint"
+    data = MappedFile(path).data
+    with reading(path, "model file"):
+        kind = _by_magic(path, data) or _text(path, data) or _protobuf(data) or _headerless(data)
+    if kind is None:
+        raise InputError(
+            f"{path}: not a format that modelport reads (TensorFlow, Keras, Caffe, Caffe2, ONNX or a checkpoint). "
+            "If it should be one, it is damaged: fetch it again."
+        )
+    return kind
+
+
+def _is_checkpoint_prefix(path: Path) -> bool:
+    """A checkpoint's data files have no header, so they too are known by the index beside them."""
+    prefix = re.sub(r"\.data-\d{5}-of-\d{5}$", "", str(path))
+    return Path(f"{prefix}.index").is_file() and (prefix != str(path) or not path.exists())
+
+
+def _by_magic(path: Path, data: Buffer) -> str | None:
+    if data[:4] == b"PK\x03\x04":
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+        if "config.json" in names:
+            return "keras"
+        if any(name.endswith("data.pkl") for name in names):
+            return "pytorch"
+        if all(name.endswith(".npy") for name in names):
+            return "npz"
+        raise InputError(f"{path}: this is an archive. Unpack it, and name the model's own files.")
+    if data[:8] == b"\x89HDF\r\n\x1a\n":
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            return "keras" if "model_config" in file.attrs else "hdf5"
+    if data[:3] == b"\x1f\x8b\x08":
+        raise InputError(f"{path}: this is a gzip archive. Unpack it, and name the model's own files.")
+    if data[:6] == b"\x93NUMPY":
+        return "npy"
+    if data[4:8] == b"TFL3":
+        return "tflite"
+    if data[-8:] == _TABLE_MAGIC:
+        return "tf_checkpoint"
+    if data[257:262] == b"ustar" or data[:32].find((0x1950A86A20F9469CFC6C).to_bytes(10, "little")) > 0:
+        return "pytorch"
+    if data[8:9] == b"{" and data[4:8] == bytes(4):
+        return "safetensors"
+    if re.match(rb"\x80[\x02-\x05]", data[:2]):
+        return "pickle"
+    return None
+
+
+def _text(path: Path, data: Buffer) -> str | None:
+    head = data[:_HEAD]
+    if head[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        raise InputError(f"{path}: this is UTF-16 text. Save the file as UTF-8.")
+    if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
+        return None
+    if re.match(rb"\s*<(!doctype|html)", head, re.IGNORECASE):
+        raise InputError(f"{path}: this is a web page, not a model. Download the raw file.")
+    for match in _TEXT_BLOCK.finditer(head):
+        if match[1]:
+            return _TEXT_KINDS[match[1]]
+    if re.search(rb"^\s*(base_lr|train_net|net)\s*:", head, re.MULTILINE):
+        raise InputError(f"{path}: this is a Caffe solver. Name the net's own prototxt.")
+    return None
+
+
+def _protobuf(data: Buffer) -> str | None:
+    """Protobuf has no magic number, so this goes by which fields are there, and of what wire type."""
+    top = _fields(data, 0, len(data))
+    if _has(top, 1, VARINT):
+        if _has(top, 7):
+            return "onnx"
+        return "saved_model" if _has(_inside(data, top, 2), 2) and 3 not in top else None
+    if _has(top, 100):
+        return "caffemodel"
+    first, second = _inside(data, top, 1), _inside(data, top, 2)
+    if _has(first, 1) and _spelled(data, first, 2, _OP_TYPE):
+        return "graphdef"
+    if _has(second, 5, VARINT):  # the type of a V1 layer
+        return "caffemodel"
+    if _spelled(data, second, 4, _OP_TYPE):
+        return "netdef"
+    nested = _inside(data, second, 1)
+    if _spelled(data, nested, 2, _OP_TYPE):
+        return "meta"
+    if _spelled(data, nested, 2, rb"[a-z][a-z0-9_]*"):  # the type of a V0 layer
+        return "caffemodel"
+    is_whole = bool(top) and max(end for _, _, end in top.values()) == len(data)
+    return "netdef" if is_whole and top.keys() <= {1, 3, 5} and _spelled(data, top, 1, rb"[ -~]*") else None
+
+
+def _headerless(data: Buffer) -> str | None:
+    key_size = int.from_bytes(data[:4], "little")
+    if 0 < key_size < 4096 and len(data) > 8 + key_size and re.fullmatch(rb"[^\x00-\x1f]+", data[8 : 8 + key_size]):
+        return "minidb"
+    return "pickle" if re.match(rb"\(dp\d|}q[\x00\x01]|ccollections\n", data[:16]) else None
+
+
+def _fields(data: Buffer, start: int, end: int) -> Fields:
+    """The first field of each number, for as long as the bytes make sense."""
+    found: Fields = {}
+    records: Iterator[tuple[int, int, int, int]] = read_fields(data, start, min(end, len(data)))
+    with suppress(ValueError, IndexError):
+        for number, wire_type, value_start, value_end in islice(records, 256):
+            found.setdefault(number, (wire_type, value_start, value_end))
+    return found
+
+
+def _has(fields: Fields, number: int, wire_type: int = DELIMITED) -> bool:
+    return number in fields and fields[number][0] == wire_type
+
+
+def _spelled(data: Buffer, fields: Fields, number: int, pattern: bytes) -> bool:
+    _, start, end = fields.get(number, (0, 0, 0))
+    return _has(fields, number) and re.fullmatch(pattern, data[start : min(end, start + 256)]) is not None
+
+
+def _inside(data: Buffer, fields: Fields, number: int) -> Fields:
+    return _fields(data, *fields[number][1:]) if _has(fields, number) else {}

@@ -1,0 +1,73 @@
+"""`Weights`: name to tensor, role and layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..arrays import Array, LazyArray
+from ..errors import InputError, suggestion
+from .layouts import rearrange
+
+
+@dataclass(frozen=True)
+class Weight:
+    """One tensor. Role and layout are None where the source does not tell them: they are never guessed from rank."""
+
+    tensor: LazyArray
+    role: str | None = None
+    """A role of `mappings/layouts.toml`, such as `conv`, `dense`, `bias` or `variance`."""
+    layout: str | None = None
+    layer: str | None = None
+    """The layer that reads it, where the source is a graph."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.tensor.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.tensor.dtype
+
+    def numpy(self) -> Array:
+        return self.tensor.numpy()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def to_layout(self, layout: str, **sizes: int) -> Weight:
+        if self.layout is None:
+            raise InputError(f"The layout of this {list(self.shape)} tensor is unknown, so it cannot become {layout}.")
+        return replace(self, tensor=rearrange(self.tensor, self.layout, layout, **sizes), layout=layout)
+
+
+class Weights(Mapping[str, Weight]):
+    """Every weight of a source under its own name. The numbers stay in the file until they are asked for."""
+
+    def __init__(self, items: Iterable[tuple[str, Weight]] = (), framework: str | None = None) -> None:
+        self.framework = framework
+        self._items: dict[str, Weight] = {}
+        for name, weight in items:
+            if self._items.setdefault(name, weight) is not weight:
+                raise InputError(f"Two different weights are both named {name!r}.")
+
+    def __getitem__(self, name: str) -> Weight:
+        if name not in self._items:
+            raise KeyError(f"No weight is named {name!r}.{suggestion(name, self._items)}")
+        return self._items[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return f"<Weights: {len(self)} tensors, {sum(weight.tensor.nbytes for weight in self.values()):,} bytes>"

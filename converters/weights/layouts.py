@@ -1,0 +1,55 @@
+"""Derives each transposition from two layout strings.
+
+A letter names an axis, `(..)` is one axis that holds several in row-major order, and `1` is an axis of size one:
+
+    HWIO -> OIHW        a convolution's kernel
+    HWCM -> (CM)1HW     a depthwise kernel
+    (HWC)O -> O(CHW)    a dense matrix after a flatten
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from ..arrays import LazyArray
+
+
+@cache
+def permutation(source: str, target: str) -> tuple[int, ...]:
+    """What `numpy.transpose` needs to turn `source` into `target`."""
+    if sorted(source) != sorted(target) or len(set(source)) != len(source):
+        raise ValueError(f"the layouts {source} and {target} do not name the same axes")
+    return tuple(map(source.index, target))
+
+
+def inverse(perm: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
+
+
+def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyArray:
+    """`sizes` gives all but one of the letters in each group of `source`."""
+    groups = _groups(source)
+    misfit = f"the shape {list(array.shape)} does not fit the layout {source}"
+    if len(groups) != len(array.shape):
+        raise ValueError(misfit)
+    for group, size in zip(groups, array.shape, strict=True):
+        unknown = [letter for letter in group if letter not in sizes]
+        if len(unknown) > 1:
+            raise ValueError(f"the layout {source} needs the sizes of {', '.join(unknown)}")
+        if unknown:
+            sizes[unknown[0]] = size // math.prod(sizes[letter] for letter in group if letter in sizes)
+        if math.prod(sizes[letter] for letter in group) != size:
+            raise ValueError(misfit)
+    letters = "".join(groups)
+    moved = array.reshape([sizes[letter] for letter in letters]).transpose(
+        permutation(letters, "".join(_groups(target)))
+    )
+    return moved.reshape([math.prod(sizes[letter] for letter in group) for group in _groups(target)])
+
+
+@cache
+def _groups(layout: str) -> tuple[str, ...]:
+    if not re.fullmatch(r"(\([A-Z]+\)|[A-Z1])*", layout):
+        raise ValueError(f"{layout!r} is no layout: write capital letters, such as HWIO or (HWC)O")
+    return tuple(group.strip("()1") for group in re.findall(r"\(\w+\)|\w", layout))
