@@ -1,0 +1,42 @@
+"""The parts that the reports of all commands share."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ..formats import FORMATS
+from ..interface import Port, Source
+from ..report import Report, Tensor
+
+if TYPE_CHECKING:
+    from ..graph import Model
+
+
+def new_report(command: str, source: Source) -> Report:
+    return Report(command, list(map(str, source.paths)), FORMATS[source.format].title)
+
+
+def describe_ports(ports: Iterable[Port]) -> list[Tensor]:
+    return [
+        Tensor(
+            port.name,
+            None if port.dtype is None else port.dtype.name,
+            None if port.dims is None else [size if isinstance(size, int) else -1 for size in port.dims],
+        )
+        for port in ports
+    ]
+
+
+def describe_model(report: Report, model: "Model") -> None:
+    """Its inputs and outputs as they are written, and what was done to it on the way."""
+    from ..graph.values import dtype, known_dims
+
+    report.inputs, report.outputs = (
+        describe_ports(Port(name, name, dtype(value), known_dims(value)) for name, value in values.items())
+        for values in (model.inputs, model.outputs)
+    )
+    for tensor in (*report.inputs, *report.outputs):
+        if len(tensor.shape or ()) == 4:
+            tensor.layout = "NCHW (NHWC in the source)" if tensor.name in model.channels_first else None
+    report.notes += model.notes
+    report.facts |= model.facts
+    report.rewrites = dict(model.rewrites)

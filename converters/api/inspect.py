@@ -1,0 +1,51 @@
+"""Says what a file holds, and whether it can be converted."""
+
+from typing import Any
+
+from ..errors import UnsupportedError
+from ..formats import FORMATS, identify, read_graph, read_weights
+from ..interface import Source
+from ..options import Options, Paths
+from ..report import Report, Table
+from .describe import describe_ports, new_report
+
+
+def inspect(source: Paths, **options: Any) -> Report:
+    """The format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
+    settings, files = Options.parse(options, "inspect"), identify(source)
+    report = new_report("inspect", files)
+    has_weights = _describe_graph(report, files, settings) if _has_graph(files) else True
+    if has_weights:
+        weights = read_weights(files, settings)
+        report.facts["parameters"] = sum(weight.tensor.size for weight in weights.values())
+        rows: list[list[Any]] = [
+            [name, weight.dtype.name, list(weight.shape), weight.role or "unclassified", weight.layout]
+            for name, weight in weights.items()
+        ]
+        report.tables.insert(0, Table("Weights", ["name", "type", "shape", "role", "layout"], rows))
+    return report
+
+
+def _has_graph(source: Source) -> bool:
+    bare = ("caffemodel", "minidb", "tf_checkpoint")
+    return FORMATS[source.format].graph_reader is not None and len(source.find(*bare)) < len(source.files)
+
+
+def _describe_graph(report: Report, source: Source, options: Options) -> bool:
+    """Returns whether the source has weights to list."""
+    try:
+        model = read_graph(source, options)
+    except UnsupportedError as error:
+        if error.interface is None:
+            raise
+        interface, problems, has_weights = error.interface, error.problems, not source.find("prototxt")
+    else:
+        interface, problems, has_weights = model.interface, [], not model.missing_weights
+        report.notes += model.notes
+        report.facts |= model.facts
+    report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
+    report.facts["unsupported"] = len(problems)
+    report.tables.append(Table("Operators", ["op", "count"], list(map(list, interface.op_counts.most_common()))))
+    if problems:
+        report.tables.append(Table("Unsupported", ["node", "op", "reason"], list(map(list, problems))))
+    return has_weights

@@ -1,0 +1,40 @@
+"""Reading a source, for scripts and for the other commands."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, listed
+from ..formats import blaming, identify, read_graph, read_weights
+from ..interface import Source
+from ..options import Options, Paths
+from ..weights import Weights
+
+if TYPE_CHECKING:
+    from ..graph import Model
+
+
+def load(source: Paths, **options: Any) -> "Model":
+    """The neutral graph of a model, cut and simplified as `convert` would write it."""
+    return prepare(identify(source), Options.parse(options, "load"))
+
+
+def load_weights(source: Paths, **options: Any) -> Weights:
+    """Every weight of a model or a checkpoint, under its source name and in its source layout."""
+    return read_weights(identify(source), Options.parse(options, "inspect"))
+
+
+def prepare(source: Source, options: Options, target: str = "onnx") -> "Model":
+    model = read_graph(source, options)
+    if model.missing_weights:
+        raise InputError(f"{source}: no weights are given for {listed(model.missing_weights, 4)}. Name their file too.")
+    with blaming(source):
+        transform(model, options, target)
+    return model
+
+
+def transform(model: "Model", options: Options, target: str) -> None:
+    from ..passes import simplify
+    from ..passes.channels_first import make_channels_first
+
+    if options.channels_first or target == "caffe":
+        make_channels_first(model)
+    simplify(model, keep_batchnorm=options.keep_batchnorm)

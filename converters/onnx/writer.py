@@ -1,0 +1,97 @@
+"""Writes ONNX: the graph is checked first, then its weights are streamed in after it."""
+
+import io
+from pathlib import Path
+
+import onnx
+
+from ..arrays import LazyArray
+from ..errors import UnsupportedError
+from ..graph import OPSET, Model
+from ..graph.values import element_type
+from ..interface import File, Source, Written
+from ..options import Options
+from ..protobuf.streaming import MAX_MESSAGE_BYTES, Part, delimited, size_of, stream_parts, write_parts
+from .skeleton import Skeleton
+
+_GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
+_INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
+_RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
+_ALIGNMENT = 1 << 16  # lets a runtime map external data on any platform
+
+
+def write(model: Model, path: Path, options: Options) -> Written:
+    skeleton = Skeleton(model)
+    proto = _checked(skeleton, options.opset)
+    parts = _parts(proto, {name: _inline(name, array) for name, array in skeleton.weights.items()})
+    if size_of(parts) > MAX_MESSAGE_BYTES:
+        parts = _parts(proto, _write_external_data(skeleton.weights, path.with_name(f"{path.name}.data")))
+    write_parts(path, parts)
+    return Written(Source("onnx", (File(path, "onnx"),)), model.channels_first, skeleton.origins)
+
+
+def to_bytes(model: Model, opset: int = OPSET) -> bytes:
+    """The file that `write` would make, for a runtime in this process."""
+    skeleton = Skeleton(model)
+    parts = _parts(_checked(skeleton, opset), {name: _inline(name, array) for name, array in skeleton.weights.items()})
+    if size_of(parts) > MAX_MESSAGE_BYTES:
+        raise UnsupportedError("a model of over 2 GB cannot be held as one ONNX message; write it to a file")
+    buffer = io.BytesIO()
+    stream_parts(buffer, parts)
+    return buffer.getvalue()
+
+
+def _checked(skeleton: Skeleton, opset: int) -> onnx.ModelProto:
+    """Weights stand in as inputs meanwhile: their types and shapes are all that matters here."""
+    proto = skeleton.proto
+    proto.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, element_type(array.dtype), array.shape)
+        for name, array in skeleton.weights.items()
+    )
+    if opset != OPSET:
+        from .opsets import change_opset
+
+        proto = change_opset(proto, opset)
+    # The newest IR version, which is onnx's default, would shut out older runtimes.
+    proto.ir_version = onnx.helper.find_min_ir_version_for(proto.opset_import)
+    try:
+        onnx.checker.check_model(proto, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise UnsupportedError(f"the result would not be valid ONNX at opset {opset}: {error}") from error
+    real_inputs = [value for value in proto.graph.input if value.name not in skeleton.weights]
+    proto.graph.ClearField("input")
+    proto.graph.input.extend(real_inputs)
+    return proto
+
+
+def _parts(proto: onnx.ModelProto, initializers: dict[str, list[Part]]) -> list[Part]:
+    graph: list[Part] = [proto.graph.SerializeToString()]
+    for tensor in initializers.values():
+        graph += delimited(_INITIALIZER, *tensor)
+    rest = onnx.ModelProto(**{field.name: value for field, value in proto.ListFields() if field.number != _GRAPH})
+    return [rest.SerializeToString(), *delimited(_GRAPH, *graph)]
+
+
+def _header(name: str, array: LazyArray) -> onnx.TensorProto:
+    return onnx.TensorProto(name=name, data_type=element_type(array.dtype), dims=array.shape)
+
+
+def _inline(name: str, array: LazyArray) -> list[Part]:
+    return [_header(name, array).SerializeToString(), *delimited(_RAW_DATA, array)]
+
+
+def _write_external_data(weights: dict[str, LazyArray], path: Path) -> dict[str, list[Part]]:
+    data: list[Part] = []
+    references: dict[str, list[Part]] = {}
+    offset = 0
+    for name, array in weights.items():
+        tensor = _header(name, array)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": path.name, "offset": offset, "length": array.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        references[name] = [tensor.SerializeToString()]
+        padding = -(offset + array.nbytes) % (_ALIGNMENT if array.nbytes > _ALIGNMENT else 64)
+        data += [array, bytes(padding)]
+        offset += array.nbytes + padding
+    write_parts(path, data)
+    return references

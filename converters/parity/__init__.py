@@ -1,0 +1,1 @@
+"""Runs a source and a written file on the same inputs, and judges whether they agree."""

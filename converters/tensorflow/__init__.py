@@ -1,0 +1,1 @@
+"""TensorFlow models. Nothing here imports TensorFlow, except to load a Keras file."""
