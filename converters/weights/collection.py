@@ -24,6 +24,8 @@ class Weight:
     layout: str | None = None
     layer: str | None = None
     """The layer that reads it, where the source is a graph."""
+    gates: str | None = None
+    """For a recurrent layer, the order of the gates along the O axis, as in `mappings/gates.toml`."""
 
     @property
     def shape(self) -> tuple[int, ...]:
