@@ -1,0 +1,282 @@
+"""The user's own inputs, fitted to a model and read a batch at a time."""
+
+from __future__ import annotations
+
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .arrays import Array, Tensors
+from .errors import InputError, listed, reading
+from .files import check_readable, read_text
+from .interface import Dims, Port
+from .limits import check_tensor
+
+_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values for one input. Nothing is read until it is asked for."""
+
+    shape: tuple[int, ...]
+    pieces: Callable[[int], Iterator[Array]]
+    """Gives the elements in order, so many at a time."""
+
+    def whole(self) -> Array:
+        return next(self.pieces(max(math.prod(self.shape), 1)), np.empty(0)).reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Examples lie along the first axis. Batches are keyed by `Port.name`, and have the ports' types and layouts."""
+
+    name: str
+    ports: Sequence[Port]
+    parts: Sequence[Mapping[str, Column]]
+    """No batch spans two parts, whose shapes may differ."""
+
+    def __len__(self) -> int:
+        return sum(self._examples(part) or 1 for part in self.parts)
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """How many examples the model takes at once, if it leaves no choice."""
+        return next((port.dims[0] for port in self.ports if port.dims and isinstance(port.dims[0], int)), None)
+
+    def batches(self, size: int) -> Iterator[dict[str, Array]]:
+        """A fixed batch size overrides `size`. The last batch may be short; see `filled`."""
+        for part in self.parts:
+            if self._examples(part) is None:
+                yield self._typed({name: column.whole() for name, column in part.items()})
+                continue
+            rows = self.fixed_batch or size
+            streams = [column.pieces(rows * math.prod(column.shape[1:])) for column in part.values()]
+            for pieces in zip(*streams, strict=True):
+                named = zip(part, pieces, strict=True)
+                yield self._typed({name: piece.reshape(-1, *part[name].shape[1:]) for name, piece in named})
+
+    def filled(self, batch: Tensors) -> dict[str, Array]:
+        """Repeats the examples of a short batch, for a model with a fixed batch size."""
+        sizes = {port.name: port.dims[0] for port in self.ports if port.dims and isinstance(port.dims[0], int)}
+        return {
+            name: np.resize(array, (sizes[name], *array.shape[1:])) if len(array.shape) and name in sizes else array
+            for name, array in batch.items()
+        }
+
+    def _examples(self, part: Mapping[str, Column]) -> int | None:
+        """None if the inputs share no first axis: then the part is a single run of the model."""
+        lengths = {column.shape[0] if column.shape else None for column in part.values()}
+        return lengths.pop() if len(lengths) == 1 else None
+
+    def _typed(self, batch: Tensors) -> dict[str, Array]:
+        typed = {}
+        for port in self.ports:
+            given = batch[port.name]
+            with np.errstate(all="ignore"):
+                typed[port.name] = array = np.asarray(given, port.dtype, order="C")
+            if array.dtype.kind in "biu" and not np.array_equal(array, given):
+                raise InputError(f"{self.name}: {port.name!r} takes {port.dtype}, which cannot hold these values.")
+        return typed
+
+
+def open_dataset(data: Any, ports: Sequence[Port]) -> Dataset:
+    """`data` is a .npy, an .npz, a record, an image or a folder of images; an array, a dict, or an iterable of those.
+
+    Images become RGB values of 0..255, resized to the input where its size is fixed.
+    """
+    parts: list[Mapping[str, Column]]
+    if isinstance(data, str | os.PathLike):
+        name, path = str(data), Path(data)
+        is_images = path.is_dir() or path.suffix.lower() in _IMAGE_SUFFIXES
+        parts = _image_parts(path, ports) if is_images else [stored_columns(path)]
+    else:
+        name = "the given data"
+        items = [data] if isinstance(data, Mapping) or hasattr(data, "shape") or _is_numbers(data) else data
+        parts = [_given_columns(item) for item in items]
+    if not parts:
+        raise InputError(f"{name}: there are no examples in it.")
+    return Dataset(name, ports, [_fitted(name, part, ports) for part in parts])
+
+
+def read_labels(labels: Any, count: int | None = None) -> Array:
+    """One class for each of `count` examples: from an array, a .npy, an .npz or text. One-hot rows are taken too."""
+    name = "the given labels"
+    if isinstance(labels, str | os.PathLike):
+        name, labels = str(labels), _stored_labels(Path(labels))
+    array = np.asarray(labels)
+    if array.ndim == 2 and array.dtype.kind in "biuf":
+        array = array.argmax(axis=1) if array.shape[1] > 1 else array[:, 0]
+    if array.ndim != 1 or array.dtype.kind not in "biuf" or not np.array_equal(array, np.abs(np.trunc(array))):
+        raise InputError(f"{name}: give one class number, counted from 0, for each example.")
+    if count is not None and len(array) != count:
+        raise InputError(f"{name}: there are {len(array):,} labels for {count:,} examples.")
+    return array.astype(np.int64)
+
+
+def image_files(path: Path) -> list[Path]:
+    """In the order of the examples: by name, subfolders included."""
+    if not path.is_dir():
+        return [path]
+    visible = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
+    return sorted(file for file in visible if file.suffix.lower() in _IMAGE_SUFFIXES and file.is_file())
+
+
+def stored_columns(path: Path) -> dict[str, Column]:
+    """The arrays of an .npz by name, or that of a .npy under the empty name."""
+    check_readable(path)
+    with reading(path, ".npy or .npz file"):
+        if not zipfile.is_zipfile(path):
+            return {"": _stored_column(path, partial(path.open, "rb"))}
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+        return {name.removesuffix(".npy"): _stored_column(path, partial(_member, path, name)) for name in names}
+
+
+def fits(shape: Sequence[int], dims: Dims | None) -> bool:
+    return dims is None or (
+        len(shape) == len(dims)
+        and all(isinstance(dim, str) or dim == size for size, dim in zip(shape, dims, strict=True))
+    )
+
+
+@contextmanager
+def _member(path: Path, name: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive, archive.open(name) as file:
+        yield file
+
+
+def _stored_column(path: Path, opened: Callable[[], AbstractContextManager[IO[bytes]]]) -> Column:
+    with opened() as file:
+        shape, is_fortran, dtype = _HEADER_READERS[min(np.lib.format.read_magic(file)[0], 2)](file)
+        start = file.tell()
+    if dtype.hasobject:
+        raise InputError(f"{path}: it holds pickled objects. Save plain arrays, with numpy.save or numpy.savez.")
+    check_tensor(f"{path}: an example", shape[1:], dtype.itemsize)
+    total = math.prod(shape)
+
+    def pieces(count: int) -> Iterator[Array]:
+        with reading(path, ".npy or .npz file"), opened() as file:
+            file.seek(start)
+            if is_fortran:
+                yield from _in_memory(np.frombuffer(file.read(), dtype, total).reshape(shape, order="F")).pieces(count)
+                return
+            for done in range(0, total, count):
+                size = min(count, total - done)
+                yield np.frombuffer(bytearray(file.read(size * dtype.itemsize)), dtype, size)
+
+    return Column(shape, pieces)
+
+
+def _in_memory(values: Any) -> Column:
+    array = np.asarray(values)
+
+    def pieces(count: int) -> Iterator[Array]:
+        flat = array.reshape(-1)
+        return (flat[start : start + count] for start in range(0, flat.size, count))
+
+    return Column(array.shape, pieces)
+
+
+def _is_numbers(data: Any) -> bool:
+    """A number, or nested lists of them, rather than a list of batches."""
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return not isinstance(data, Iterable)
+
+
+def _given_columns(item: Any) -> dict[str, Column]:
+    return {name: _in_memory(array) for name, array in (item if isinstance(item, Mapping) else {"": item}).items()}
+
+
+def _stored_labels(path: Path) -> Array:
+    if path.suffix not in (".npy", ".npz"):
+        with reading(path, "list of class numbers"):
+            return np.array([int(word) for word in read_text(path).replace(",", " ").split()])
+    columns = stored_columns(path)
+    names = list(columns) if len(columns) == 1 else [name for name in ("labels", "label", "y") if name in columns]
+    if not names:
+        raise InputError(f"{path}: none of {listed(columns)} is named 'labels'.")
+    return columns[names[0]].whole()
+
+
+def _fitted(name: str, columns: Mapping[str, Column], ports: Sequence[Port]) -> dict[str, Column]:
+    recorded = {key.removeprefix("in/"): column for key, column in columns.items() if key.startswith("in/")}
+    columns = {key.removesuffix(":0"): column for key, column in (recorded or columns).items()}
+    fitted = {}
+    for port in ports:
+        column = columns.get(port.name.removesuffix(":0")) or columns.get(port.tensor)
+        if column is None and len(ports) == 1:  # whatever its name, as long as there is no doubt
+            fitting = [other for other in columns.values() if len(columns) == 1 or _shape_for(other.shape, port.dims)]
+            column = fitting[0] if len(fitting) == 1 else None
+        if column is None:
+            raise InputError(
+                f"{name}: there are no values for the input {port.name!r}. "
+                f"Give an .npz or a dict with an array for each of {listed(other.name for other in ports)}."
+            )
+        if 0 in column.shape:
+            raise InputError(f"{name}: there are no examples for {port.name!r} in it.")
+        if (shape := _shape_for(column.shape, port.dims)) is None:
+            wanted = [size if isinstance(size, int) else -1 for size in port.dims or ()]
+            raise InputError(
+                f"{name}: the shape {list(column.shape)} does not fit {port.name!r}, which takes {wanted}."
+            )
+        fitted[port.name] = replace(column, shape=shape)
+    return fitted
+
+
+def _shape_for(shape: tuple[int, ...], dims: Dims | None) -> tuple[int, ...] | None:
+    """Adds or drops axes of size 1, or flattens examples. It never moves an axis: that would be a guess."""
+    if dims is None:
+        return shape
+    if not dims:
+        return () if math.prod(shape) == 1 else None
+    first, rest = shape[:1] or (1,), shape[1:]
+    candidates = [first + rest, (1, *shape), (*first, 1, *rest), (*first, *rest, 1)]
+    candidates += [(first[0] * rest[0], *rest[1:])] if rest[:1] == dims[:1] else []
+    candidates += [(*first, math.prod(rest))] if dims[1:] == (math.prod(rest),) else []
+    return next((candidate for candidate in candidates if fits(candidate[1:], dims[1:])), None)
+
+
+def _image_parts(path: Path, ports: Sequence[Port]) -> list[Mapping[str, Column]]:
+    dims = ports[0].dims if len(ports) == 1 else None
+    axes = [axis for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] in _IMAGE_MODES]
+    if not dims or not axes:
+        raise InputError(f"{path}: images need a model with one input, of rank 4 and 1, 3 or 4 channels. Give an .npz.")
+    channels, size = int(dims[axes[0]]), dims[1:3] if axes[0] == 3 else dims[2:]
+
+    def column(files: Sequence[Path]) -> Column:
+        shape = _image(files[0], channels, size, axes[0]).shape
+
+        def pieces(count: int) -> Iterator[Array]:
+            rows = count // math.prod(shape)
+            for start in range(0, len(files), rows):
+                yield np.stack([_image(file, channels, size, axes[0]) for file in files[start : start + rows]])
+
+        return Column((len(files), *shape), pieces)
+
+    files = image_files(path)
+    groups = [files] if files and all(isinstance(length, int) for length in size) else [[file] for file in files]
+    return [{ports[0].name: column(group)} for group in groups]
+
+
+def _image(path: Path, channels: int, size: Dims, channel_axis: int) -> Array:
+    from PIL import Image, ImageOps
+
+    with reading(path, "image"), Image.open(path) as stored:
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I;16"):  # Pillow would clip these values instead of scaling them
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        height, width = (new if isinstance(new, int) else old for new, old in zip(size, image.size[::-1], strict=True))
+        pixels = np.asarray(image.convert(_IMAGE_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR))
+    return np.moveaxis(pixels.reshape(height, width, channels), 2, channel_axis - 1)
