@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .arrays import Array
+
+if TYPE_CHECKING:
+    from .preprocessing import Preprocessing
 
 Dim: TypeAlias = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
@@ -68,6 +71,8 @@ class Interface:
     pins: dict[str, Array] = field(default_factory=dict)
     """Source tensors that are held constant."""
     op_counts: Counter[str] = field(default_factory=Counter)
+    preprocessing: Preprocessing | None = None
+    """What the written model does to one input before the source's first layer."""
 
 
 @dataclass

@@ -15,7 +15,7 @@ from .builder import Builder
 from .model import Model
 from .registry import Registry
 from .source import SourceNode, upstream
-from .values import dtype, known_dims
+from .values import Value, dtype, known_dims
 
 
 class Absent(Enum):
@@ -39,7 +39,7 @@ def lower(
     given = {**(constants or {}), **{name: LazyArray.of(value) for name, value in interface.pins.items()}}
     results = [port.tensor for port in interface.outputs]
     nodes = upstream(nodes, results, {*given, *(port.tensor for port in interface.inputs)})
-    driver = _Driver(lowerings, given)
+    driver = _Driver(Builder(Model()), lowerings, given)
     for port in interface.inputs:
         driver.add_input(port)
     for node in nodes:
@@ -53,7 +53,7 @@ def lower(
         {name: value for name, value in interface.pins.items() if name in live},
         Counter(node.op for node in live_nodes),
     )
-    if problems := list(dict.fromkeys(problem for name, problem in driver.problems.items() if name in live)):
+    if problems := driver.problems_of(live):
         raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, model.interface)
     model.interface.outputs = [driver.add_output(port) for port in interface.outputs]
     model.remove_unread()
@@ -62,10 +62,31 @@ def lower(
     return model
 
 
+def lower_inside(
+    op: Builder,
+    nodes: Sequence[SourceNode],
+    given: Mapping[str, Value],
+    results: Sequence[str],
+    lowerings: Registry,
+    constants: Mapping[str, LazyArray],
+) -> list[Value]:
+    """Lowers the nodes that one source node holds, such as the body of a loop, on values that exist already."""
+    driver, layer = _Driver(op, lowerings, constants), op.layer
+    driver.values.update(given)
+    nodes = upstream(nodes, results, {*given, *constants})
+    for node in nodes:
+        driver.add_node(node)
+    op.layer = layer
+    if problems := driver.problems_of(driver.live(nodes, results)[1]):
+        raise UnsupportedError(
+            "inside it, " + "; ".join(line.strip() for line in describe_problems(problems).splitlines())
+        )
+    return [driver.value(name, layer) for name in results]
+
+
 class _Driver:
-    def __init__(self, lowerings: Registry, constants: Mapping[str, LazyArray]) -> None:
-        self.lowerings, self.constants = lowerings, constants
-        self.op = Builder(Model())
+    def __init__(self, op: Builder, lowerings: Registry, constants: Mapping[str, LazyArray]) -> None:
+        self.op, self.lowerings, self.constants = op, lowerings, constants
         self.values: dict[str, Any] = {"": None}
         self.problems: dict[str, Problem] = {}
         """By the tensor that each one blocks. It counts only if an output turns out to need that tensor."""
@@ -95,7 +116,7 @@ class _Driver:
                     origins[result] = Origin(name, node.name, node.op)
 
     def add_output(self, port: Port) -> Port:
-        value = self._value(port.tensor, port.name)
+        value = self.value(port.tensor, port.name)
         if isinstance(value, Absent):
             raise InputError(f"the output {port.name!r} is {value.value}")
         self.op.layer = port.name
@@ -111,9 +132,12 @@ class _Driver:
                 tensors.update(name for name in node.inputs if self.values.get(name) is not DEAD)
         return kept[::-1], tensors
 
+    def problems_of(self, live: set[str]) -> list[Problem]:
+        return list(dict.fromkeys(problem for name, problem in self.problems.items() if name in live))
+
     def _lowered(self, node: SourceNode) -> Sequence[Any] | Absent | str:
         """The node's results, their absence, or the reason why it cannot be lowered."""
-        inputs = [self._value(name, node.name) for name in node.inputs]
+        inputs = [self.value(name, node.name) for name in node.inputs]
         lowering = self.lowerings.find(node)
         if lowering is not None and lowering.merges:
             inputs = [value for value in inputs if value is not DEAD] or [DEAD]
@@ -137,7 +161,7 @@ class _Driver:
             raise InputError(f"{node.op} {node.name!r} is malformed: {error}") from error
         return results if isinstance(results, list | tuple) else [results]
 
-    def _value(self, name: str, reader: str) -> Any:
+    def value(self, name: str, reader: str) -> Any:
         if name not in self.values:
             if name not in self.constants:
                 raise InputError(f"{reader!r} reads {name!r}, which nothing produces")

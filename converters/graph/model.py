@@ -55,6 +55,10 @@ class Model:
     def new_dim(self) -> str:
         return f"?{next(self._dim_numbers)}"
 
+    def nested(self) -> Model:
+        """An empty body for a loop or a branch, which may read this graph's values."""
+        return Model(sizes=self.sizes, _dim_numbers=self._dim_numbers)
+
     def replace(self, old: Value, new: Value) -> None:
         """Every reader of `old` reads `new` instead. Nodes that this leaves unread go."""
         old.replace_all_uses_with(new)

@@ -1,0 +1,88 @@
+"""An ONNX graph as source nodes with plain attributes."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ..arrays import LazyArray
+from ..errors import InputError
+from ..graph.source import SourceNode
+from ..interface import Port
+from .file import OnnxFile, opset_of
+
+
+@dataclass(eq=False)
+class Body:
+    """A graph: the file's own, the body of a loop, or the branch of an If."""
+
+    nodes: list[SourceNode]
+    constants: dict[str, LazyArray]
+    inputs: list[Port]
+    outputs: list[str]
+    captured: list[str]
+    """The tensors that it reads from the graphs around it."""
+
+
+def body_of(graph: onnx.GraphProto, file: OnnxFile) -> Body:
+    nodes = [_source_node(node, file) for node in graph.node]
+    constants, inputs = file.initializers(graph), list(map(port_of, graph.input))
+    outputs = [output.name for output in graph.output]
+    defined = {"", *constants, *(port.name for port in inputs)}
+    for node in nodes:
+        if again := defined.intersection(node.outputs) - {""}:
+            raise InputError(f"{node.op} {node.name!r} writes {again.pop()!r}, which has a value already")
+        defined.update(node.outputs)
+    read = dict.fromkeys([*(name for node in nodes for name in node.inputs), *outputs])
+    return Body(nodes, constants, inputs, outputs, [name for name in read if name not in defined])
+
+
+def port_of(declared: onnx.ValueInfoProto) -> Port:
+    """Each open size gets a name of its own: exporters give one name to sizes that need not be equal."""
+    name, tensor = declared.name, declared.type.tensor_type
+    kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)) if tensor.elem_type else None
+    sizes = [dim.dim_value if dim.dim_value > 0 else f"{name}_dim{axis}" for axis, dim in enumerate(tensor.shape.dim)]
+    return Port(name, name, kind, tuple(sizes) if tensor.HasField("shape") else None)
+
+
+def _source_node(node: onnx.NodeProto, file: OnnxFile) -> SourceNode:
+    """A node with bodies also reads what they capture: those tensors follow its own inputs."""
+    is_standard = node.domain in ("", "ai.onnx")
+    defaults = _defaults(node.op_type, opset_of(file.proto)) if is_standard else {}
+    attributes = {attribute.name: _attribute(attribute, file) for attribute in node.attribute}
+    attributes = {name: value for name, value in attributes.items() if name not in defaults or value != defaults[name]}
+    captured = [name for value in attributes.values() if isinstance(value, Body) for name in value.captured]
+    if any(isinstance(value, Body) for value in attributes.values()):
+        attributes["captured"] = captured
+    outputs = list(node.output)
+    while outputs and not outputs[-1]:
+        outputs.pop()
+    op_type = node.op_type if is_standard else f"{node.domain}.{node.op_type}"
+    return SourceNode(
+        node.name or next(filter(None, outputs), op_type), op_type, [*node.input, *captured], outputs, attributes
+    )
+
+
+def _attribute(attribute: onnx.AttributeProto, file: OnnxFile | None) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    if file is not None:
+        if attribute.type == attribute.TENSOR:
+            return file.tensor(value)
+        if attribute.type == attribute.SPARSE_TENSOR:
+            return file.sparse_tensor(value)
+        if attribute.type == attribute.GRAPH:
+            return body_of(value, file)
+    if attribute.type == attribute.STRINGS:
+        return [item.decode() for item in value]
+    return value.decode() if attribute.type == attribute.STRING else value
+
+
+@cache
+def _defaults(op_type: str, opset: int) -> dict[str, Any]:
+    """An attribute at its default is dropped, so that it does not matter whether the neutral opset has it."""
+    if not onnx.defs.has(op_type, opset):
+        return {}
+    declared = onnx.defs.get_schema(op_type, opset).attributes.items()
+    return {name: _attribute(about.default_value, None) for name, about in declared if about.default_value.name}

@@ -1,0 +1,223 @@
+"""Lowerings of ONNX operators. Most are themselves; these are the ones that other opsets define otherwise."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+
+from ..arrays import LazyArray
+from ..errors import UnsupportedError
+from ..graph import OPSET, Builder, Floats, Value, Window, constant, dims, dtype, is_constant, rank, static_dim
+from ..graph.inference import schema
+from ..graph.registry import Lowering, Registry
+from ..graph.source import SourceNode
+from ..graph.values import is_static, known_dims
+from ..tables import table
+from . import control_flow
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SPECIAL: list[tuple[str, range, Lowering]] = []
+
+
+class _Lowerings(Registry):
+    def __init__(self, opset: int) -> None:
+        super().__init__()
+        self.update({op_type: lowering for op_type, opsets, lowering in _SPECIAL if opset in opsets})
+        for op_type, function in control_flow.LOWERINGS.items():
+            self[op_type] = Lowering(partial(function, self))
+        for op_type, moved in table("onnx")["moved_attributes"].items():
+            if opset < moved["at"]:
+                later = self.get(op_type) or _unchanged(op_type)
+                self[op_type] = Lowering(partial(_attributes_as_inputs, later, op_type, moved["names"]))
+
+    def find(self, node: SourceNode) -> Lowering | None:
+        is_tensor_op = onnx.defs.has(node.op, OPSET) and "Sequence" not in node.op and "Optional" not in node.op
+        return self.get(node.op) or (_unchanged(node.op) if is_tensor_op else None)
+
+
+lowerings_at = cache(_Lowerings)
+
+
+def lowers(
+    *op_types: str, since: int = 1, before: int = 1000, ignores: Sequence[str] = ()
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        for op_type in op_types:
+            bound = partial(function, op_type) if len(op_types) > 1 else function
+            _SPECIAL.append((op_type, range(since, before), Lowering(bound, frozenset(ignores))))
+        return function
+
+    return register
+
+
+@cache
+def _unchanged(op_type: str) -> Lowering:
+    return Lowering(partial(_same, op_type))
+
+
+def _same(op_type: str, op: Builder, *inputs: Any, result_count: int = 1, **attributes: Any) -> Sequence[Value]:
+    if unknown := attributes.keys() - schema(op_type).attributes.keys():
+        raise UnsupportedError(f"unknown attribute {', '.join(sorted(unknown))}")
+    settings = {name: value.numpy() if isinstance(value, LazyArray) else value for name, value in attributes.items()}
+    return op.several(op_type, result_count, *inputs, **settings)
+
+
+def _attributes_as_inputs(
+    later: Lowering, op_type: str, names: Sequence[str], op: Builder, x: Value, *, result_count: int, **attributes: Any
+) -> Any:
+    moved = [attributes.pop(name, None) for name in names]
+    return later.function(
+        op, x, *(None if value == [] else value for value in moved), result_count=result_count, **attributes
+    )
+
+
+@lowers("Constant")
+def constant_(op: Builder, **attributes: Any) -> Value:
+    (value,) = attributes.values()
+    return op.constant(value, name=op.layer)
+
+
+@lowers("CastLike")
+def cast_like(op: Builder, x: Value, like: Value) -> Value:
+    return op.cast(x, dtype(like))
+
+
+@lowers("Dropout", ignores=["ratio", "seed"])
+def dropout(op: Builder, x: Value, ratio: Value | None = None, training: Value | None = None) -> Value:
+    if training is not None and not (is_constant(training) and not constant(training)):
+        raise UnsupportedError("it may be in training mode; pin its flag to false with --set")
+    return x
+
+
+@lowers("BatchNormalization", before=14, ignores=["momentum"])
+def old_batch_norm(op: Builder, *inputs: Value, result_count: int, epsilon: float = 1e-5) -> Value:
+    if result_count > 1:
+        raise UnsupportedError("it is in training mode; export the model for inference")
+    return op.BatchNormalization(*inputs, epsilon=epsilon)
+
+
+@lowers("Split")
+def split(op: Builder, x: Value, sizes: Any = None, *, result_count: int, axis: int = 0, num_outputs: int = 0) -> Any:
+    return op.several("Split", result_count, x, sizes, axis=axis, num_outputs=result_count if sizes is None else None)
+
+
+@lowers("TopK", before=10)
+def old_top_k(op: Builder, x: Value, *, k: int, axis: int = -1) -> Sequence[Value]:
+    return op.several("TopK", 2, x, [k], axis=axis)
+
+
+@lowers("Softmax", "LogSoftmax", "Hardmax", before=13)
+def flattening_softmax(op_type: str, op: Builder, x: Value, *, axis: int = 1) -> Value:
+    """It acts on all the axes from `axis` on as if they were one."""
+    if axis == -1 or all(size == 1 for size in dims(x)[axis:][1:]):
+        return op.apply(op_type, x, axis=axis)
+    return op.Reshape(op.apply(op_type, op.Flatten(x, axis=axis), axis=1), op.Shape(x))
+
+
+@lowers("Upsample", before=10)
+@lowers("Resize", before=11)
+def old_resize(op: Builder, x: Value, factors: Any = None, *, scales: Floats = (), mode: str = "nearest") -> Value:
+    """Coordinates round down where an axis grows, and up where it shrinks."""
+    factors = factors or op.constant(scales)
+    shrinks = is_constant(factors) and mode == "nearest" and (constant(factors) < 1).any()
+    if shrinks and (constant(factors) > 1).any():
+        op_nearest = partial(op.Resize, coordinate_transformation_mode="asymmetric")
+        x = op_nearest(x, None, np.maximum(constant(factors), 1), nearest_mode="floor")
+        return op_nearest(x, None, np.minimum(constant(factors), 1), nearest_mode="ceil")
+    rounding = "ceil" if shrinks else "floor"
+    mode = "linear" if mode == "bilinear" else mode
+    return op.Resize(x, None, factors, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+
+
+@lowers("Resize", since=11)
+def resize(op: Builder, x: Value, *operands: Value | None, **attributes: Any) -> Sequence[Value]:
+    """Opset 11 leaves an operand out by making it empty."""
+    mode = attributes.get("coordinate_transformation_mode")
+    if mode == "tf_half_pixel_for_nn" and attributes.get("nearest_mode") == "floor" and "mode" not in attributes:
+        attributes |= {"coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
+    elif mode in ("tf_half_pixel_for_nn", "half_pixel_symmetric"):
+        raise UnsupportedError(f"opset {OPSET} has no coordinate mode {mode}")
+    roi, *factors = (value if value and known_dims(value) != (0,) else None for value in operands)
+    return _same("Resize", op, x, roi if mode == "tf_crop_and_resize" else None, *factors, **attributes)
+
+
+@lowers("MaxPool", "AveragePool")
+def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
+    """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
+    dilations = attributes.pop("dilations", ())
+    attributes |= {"dilations": dilations} if max(dilations, default=1) > 1 else {}
+    sizes: Any = (known_dims(x) or ("", "", ""))[2:]
+    if attributes.get("ceil_mode") and is_static(sizes) and "auto_pad" not in attributes:
+        window = Window.make(attributes["kernel_shape"], *map(attributes.get, ("strides", "dilations", "pads")))
+        wider = replace(window, after=_rounding_up(window, sizes))
+        if wider == window or not (attributes.get("count_include_pad") or "dilations" in attributes):
+            attributes |= {"ceil_mode": 0, "pads": wider.before + wider.after}
+    return _same(op_type, op, x, result_count=result_count, **attributes)
+
+
+def _rounding_up(window: Window, sizes: Sequence[int]) -> tuple[int, ...]:
+    """The end padding with which rounding down gives as many windows as rounding up."""
+    pads = []
+    for size, extent, stride, before, after in zip(
+        sizes, window.extents, window.strides, window.before, window.after, strict=True
+    ):
+        last_start = math.ceil((size + before + after - extent) / stride) * stride
+        pads.append(after if last_start >= size + before else last_start + extent - size - before)
+    return tuple(pads)
+
+
+@lowers("Pad", since=19)
+def pad(op: Builder, *inputs: Value | None, mode: str = "constant") -> Value:
+    if mode == "wrap":
+        raise UnsupportedError(f"opset {OPSET} has no mode wrap")
+    return op.Pad(*inputs, mode=mode)
+
+
+@lowers("Scatter")
+def scatter(op: Builder, x: Value, indices: Value, updates: Value, *, axis: int = 0) -> Value:
+    return op.ScatterElements(x, indices, updates, axis=axis)
+
+
+@lowers("RoiAlign", before=16)
+def old_roi_align(op: Builder, *inputs: Value, **attributes: Any) -> Sequence[Value]:
+    return _same("RoiAlign", op, *inputs, coordinate_transformation_mode="output_half_pixel", **attributes)
+
+
+@lowers("GridSample", since=20)
+def grid_sample(op: Builder, x: Value, grid: Value, *, mode: str = "linear", **attributes: Any) -> Sequence[Value]:
+    if rank(x) != 4:
+        raise UnsupportedError(f"opset {OPSET} samples only images")
+    return _same("GridSample", op, x, grid, mode=mode if mode == "nearest" else f"bi{mode}", **attributes)
+
+
+@lowers("DFT", since=20)
+def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None = None, **attributes: Any) -> Any:
+    return _same("DFT", op, x, length, axis=(int(constant(axis)) if axis else -2) % rank(x), **attributes)
+
+
+@lowers("GroupNormalization", since=21)
+def group_norm(op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
+    grouped = op.Reshape(x, [0, num_groups, -1])
+    normal = op.InstanceNormalization(grouped, [1] * num_groups, [0] * num_groups, epsilon=epsilon)
+    along_channels = [static_dim(x, 1)] + [1] * (rank(x) - 2)
+    scaled = op.Mul(op.Reshape(normal, op.Shape(x)), op.Reshape(gamma, along_channels))
+    return op.Add(scaled, op.Reshape(beta, along_channels))
+
+
+@lowers("Gelu")
+def gelu(op: Builder, x: Value, *, approximate: str = "none") -> Value:
+    if approximate == "tanh":
+        curve = op.Tanh(op.Mul(op.Add(x, op.Mul(op.Mul(op.Mul(x, x), x), 0.044715)), math.sqrt(2 / math.pi)))
+    else:
+        curve = op.Erf(op.Div(x, math.sqrt(2)))
+    return op.Mul(op.Mul(x, op.Add(curve, 1)), 0.5)
+
+
+@lowers("Swish")
+def swish(op: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    return op.Mul(x, op.Sigmoid(x if alpha == 1 else op.Mul(x, alpha)))
