@@ -1,0 +1,1 @@
+"""Caffe: reading prototxt and caffemodel files, and writing them."""

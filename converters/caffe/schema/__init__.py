@@ -1,0 +1,10 @@
+"""Caffe's two kinds of file, parsed and brought up to the newest generation.
+
+This is all that the converter and the reference interpreter share. It knows how things are spelled, not what they mean.
+"""
+
+from .caffemodel import StoredBlob, StoredLayer, read_caffemodel
+from .messages import MESSAGES
+from .prototxt import Layer, Net, read_prototxt
+
+__all__ = ["MESSAGES", "Layer", "Net", "StoredBlob", "StoredLayer", "read_caffemodel", "read_prototxt"]

@@ -1,0 +1,99 @@
+"""Lists the layers of a caffemodel, binary or HDF5, and leaves their numbers in the file."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import LazyArray
+from ...errors import InputError, reading
+from ...files import MappedFile
+from ...interface import File
+from ...limits import check_tensor
+from ...protobuf.parsing import parse_binary, payload
+from ...protobuf.schemas import Message
+from .messages import MESSAGES
+from .upgrade import V0_TYPES, V1_TYPES
+
+PAYLOADS = ("BlobProto.data", "BlobProto.double_data", "BlobProto.raw_data")
+
+_LEGACY_AXES = ("num", "channels", "height", "width")
+_RAW_TYPES = (np.float64, np.float32, np.float16)
+
+
+class StoredBlob(NamedTuple):
+    values: LazyArray
+    """In the stored type and shape."""
+    legacy: bool = False
+    """Whether the shape was given as four numbers, whatever the blob's rank: a bias is then 1x1x1xN."""
+
+
+class StoredLayer(NamedTuple):
+    name: str
+    blobs: dict[int, StoredBlob]
+    """By index. An HDF5 file leaves out those that another layer owns."""
+    type: str = ""
+    group: int = 1
+    transpose: bool = False
+
+
+def read_caffemodel(file: File) -> list[StoredLayer]:
+    """The layers that have blobs, in the order in which Caffe loads them."""
+    if file.kind == "hdf5":
+        return _read_hdf5(file.path)
+    mapped = MappedFile(file.path)
+    net = parse_binary(mapped, MESSAGES["StoredNet"], "caffemodel", PAYLOADS)
+    with reading(file.path, "caffemodel"):
+        layers = [_layer(mapped, layer) for layer in (*net.layers, *net.layer)]
+    return [layer for layer in layers if layer.blobs]
+
+
+def _layer(file: MappedFile, layer: Message) -> StoredLayer:
+    kind, group, transpose = layer.type, layer.convolution_param.group, False
+    if isinstance(kind, str):
+        transpose = layer.inner_product_param.transpose
+    elif layer.HasField("layer"):
+        layer = layer.layer
+        kind, group = V0_TYPES.get(layer.type, layer.type), layer.group
+    else:
+        kind = V1_TYPES.get(kind, "")
+    blobs = [stored_blob(file, blob, f"{file.path}: a blob of {layer.name!r}") for blob in layer.blobs]
+    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose)
+
+
+def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob:
+    legacy = any(map(blob.HasField, _LEGACY_AXES))
+    shape = [getattr(blob, axis) for axis in _LEGACY_AXES] if legacy else list(blob.shape.dim)
+    check_tensor(what, shape, 4)
+    values = payload(file, blob, "double_data", np.float64)
+    if not values.size:
+        values = payload(file, blob, "data", np.float32)
+    if not values.size and blob.HasField("raw_data_type"):
+        values = payload(file, blob, "raw_data", _RAW_TYPES[blob.raw_data_type])
+    try:
+        return StoredBlob(values.reshape(shape), legacy)
+    except ValueError as error:
+        raise InputError(f"{what} is damaged: {error}. Fetch the file again.") from error
+
+
+def _read_hdf5(path: Path) -> list[StoredLayer]:
+    """The blobs are the datasets `data/<layer>/<index>`."""
+    import h5py
+
+    layers: dict[str, dict[int, StoredBlob]] = {}
+
+    def add(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            layer, _, index = name.rpartition("/")
+            if item.external or item.is_virtual or item.dtype.kind != "f":
+                raise ValueError(f"{name} does not hold floats of its own")
+            check_tensor(f"{path}: {name}", item.shape, item.dtype.itemsize)
+            values = LazyArray(item.shape, item.dtype, lambda: np.asarray(item))
+            layers.setdefault(layer, {})[int(index)] = StoredBlob(values)
+
+    with reading(path, "HDF5 caffemodel"):
+        file = h5py.File(path, "r")
+        if not isinstance(file.get("data", getlink=True), h5py.HardLink):
+            raise InputError(f"{path}: this HDF5 file has no group `data`, so it is no caffemodel.")
+        file["data"].visititems(add)  # follows no links
+    return [StoredLayer(name, dict(sorted(blobs.items()))) for name, blobs in layers.items()]
