@@ -9,9 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from .errors import InputError, ModelportError, UnsupportedError
+import numpy as np
+
+from .arrays import Array
+from .errors import InputError, ModelportError, UnsupportedError, reading
+from .files import MappedFile
 from .interface import File, Source, Written
 from .options import Options, Paths, as_paths
 from .progress import step
@@ -87,6 +91,14 @@ def read_weights(source: Source, options: Options) -> Weights:
     with step(f"Reading {source}"), blaming(source):
         weights: Weights = _module(FORMATS[source.format].weights_reader).read_weights(source, options)
     return weights
+
+
+def read_array(path: Path) -> Array:
+    """One array, such as a mean image: a .npy file, or a Caffe .binaryproto."""
+    if MappedFile(path).data[:6] != b"\x93NUMPY":
+        return cast(Array, _module(".caffe.weights").read_binaryproto(path))
+    with reading(path, ".npy file"):
+        return cast(Array, np.load(path, allow_pickle=False))
 
 
 def write_graph(model: "Model", path: Path, options: Options) -> Written:

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..caffe.prototxt import refuse_replacing
 from ..errors import MismatchError
 from ..formats import blaming, identify, target_of, write_graph
 from ..interface import Source
 from ..options import Options, PathLike, Paths
 from ..report import Report
-from ..staging import staged
+from ..staging import refuse_overwriting, staged
 from .describe import describe_model, new_report
 from .load import prepare
 
@@ -24,12 +25,20 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
     """
     settings, path = Options.parse(options, "convert"), Path(output)
     target, files = target_of(path), identify(source)
+    if target == "weights":
+        from .export import export
+
+        return export(files, path, settings)
+    if target == "caffe":
+        refuse_overwriting([path.with_suffix(".prototxt")], files.paths)
+        refuse_replacing(path.with_suffix(".prototxt"), settings.force)
     return _write_verified(prepare(files, settings, target), files, path, settings)
 
 
 def _write_verified(model: "Model", source: Source, output: Path, options: Options) -> Report:
     report = new_report("convert", source)
-    with staged(output, source.paths) as scratch:
+    index = output.with_suffix(".prototxt").name if target_of(output) == "caffe" else None
+    with staged(output, source.paths, index) as scratch:
         with blaming(source):
             written = write_graph(model, scratch, options)
         describe_model(report, model)

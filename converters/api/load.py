@@ -1,9 +1,10 @@
 """Reading a source, for scripts and for the other commands."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, listed
-from ..formats import blaming, identify, read_graph, read_weights
+from ..formats import blaming, identify, read_array, read_graph, read_weights
 from ..interface import Source
 from ..options import Options, Paths
 from ..weights import Weights
@@ -22,10 +23,24 @@ def load_weights(source: Paths, **options: Any) -> Weights:
     return read_weights(identify(source), Options.parse(options, "inspect"))
 
 
-def prepare(source: Source, options: Options, target: str = "onnx") -> "Model":
+def read_model(source: Source, options: Options) -> "Model":
+    """The graph as its reader leaves it, with the preprocessing planned but not yet part of it."""
     model = read_graph(source, options)
     if model.missing_weights:
         raise InputError(f"{source}: no weights are given for {listed(model.missing_weights, 4)}. Name their file too.")
+    if options.preprocesses:
+        from ..passes.preprocessing import plan_preprocessing
+
+        mean, scale = (
+            read_array(given) if isinstance(given, Path) else given for given in (options.mean, options.scale)
+        )
+        with blaming(source):
+            model.interface.preprocessing = plan_preprocessing(model, mean, scale, options.swap_rb)
+    return model
+
+
+def prepare(source: Source, options: Options, target: str = "onnx") -> "Model":
+    model = read_model(source, options)
     with blaming(source):
         transform(model, options, target)
     return model
@@ -34,7 +49,10 @@ def prepare(source: Source, options: Options, target: str = "onnx") -> "Model":
 def transform(model: "Model", options: Options, target: str) -> None:
     from ..passes import simplify
     from ..passes.channels_first import make_channels_first
+    from ..passes.preprocessing import bake_preprocessing
 
+    if model.interface.preprocessing:
+        bake_preprocessing(model, model.interface.preprocessing)
     if options.channels_first or target == "caffe":
         make_channels_first(model)
     simplify(model, keep_batchnorm=options.keep_batchnorm)

@@ -16,6 +16,15 @@ class Rule(NamedTuple):
     commutative: bool
     whole_node: bool
 
+    def apply(self, op: Builder, node: Node) -> Any:
+        op.continue_after(node)
+        if self.whole_node:
+            return self.function(op, node)
+        results = self.function(op, *node.inputs, **attributes(node))
+        if results is None and self.commutative:
+            return self.function(op, *reversed(node.inputs), **attributes(node))
+        return results
+
 
 class Rules(list[Rule]):
     """Rewrites, in the order in which they are tried. Use it as a decorator:
@@ -46,7 +55,7 @@ def rewrite(model: Model, rules: Iterable[Rule]) -> None:
     op = Builder(model)
     for node in model.graph:
         for rule in by_type.get(node.op_type, ()):
-            if (results := _try(rule, op, node)) is not None:
+            if (results := rule.apply(op, node)) is not None:
                 model.rewrites[rule.function.__name__] += 1
                 for old, new in zip(
                     node.outputs, results if isinstance(results, list | tuple) else [results], strict=True
@@ -55,13 +64,3 @@ def rewrite(model: Model, rules: Iterable[Rule]) -> None:
                         model.replace(old, new)
                 break
     model.remove_unread()
-
-
-def _try(rule: Rule, op: Builder, node: Node) -> Any:
-    op.continue_after(node)
-    if rule.whole_node:
-        return rule.function(op, node)
-    results = rule.function(op, *node.inputs, **attributes(node))
-    if results is None and rule.commutative:
-        return rule.function(op, *reversed(node.inputs), **attributes(node))
-    return results

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -152,23 +152,28 @@ def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes
     dilations = attributes.pop("dilations", ())
     attributes |= {"dilations": dilations} if max(dilations, default=1) > 1 else {}
     sizes: Any = (known_dims(x) or ("", "", ""))[2:]
-    if attributes.get("ceil_mode") and is_static(sizes) and "auto_pad" not in attributes:
-        window = Window.make(attributes["kernel_shape"], *map(attributes.get, ("strides", "dilations", "pads")))
-        wider = replace(window, after=_rounding_up(window, sizes))
-        if wider == window or not (attributes.get("count_include_pad") or "dilations" in attributes):
-            attributes |= {"ceil_mode": 0, "pads": wider.before + wider.after}
+    if attributes.get("ceil_mode") and is_static(sizes) and not attributes.keys() & {"auto_pad", "dilations"}:
+        window = Window.make(attributes["kernel_shape"], attributes.get("strides"), pads=attributes.get("pads"))
+        overhang, drops_a_window = _rounding_up(window, sizes)
+        counts_padding = attributes.get("count_include_pad") and any(overhang)
+        if not counts_padding:
+            attributes |= {"ceil_mode": 0, "pads": (*window.before, *map(add, window.after, overhang))}
+        elif drops_a_window:  # the padding counts, and the overhang does not
+            x = op.Pad(x, [0, 0, *window.before, 0, 0, *window.after])
+            attributes |= {"ceil_mode": 0, "count_include_pad": 0, "pads": [0] * len(sizes) + overhang}
     return _same(op_type, op, x, result_count=result_count, **attributes)
 
 
-def _rounding_up(window: Window, sizes: Sequence[int]) -> tuple[int, ...]:
-    """The end padding with which rounding down gives as many windows as rounding up."""
-    pads = []
-    for size, extent, stride, before, after in zip(
-        sizes, window.extents, window.strides, window.before, window.after, strict=True
-    ):
-        last_start = math.ceil((size + before + after - extent) / stride) * stride
-        pads.append(after if last_start >= size + before else last_start + extent - size - before)
-    return tuple(pads)
+def _rounding_up(window: Window, sizes: Sequence[int]) -> tuple[list[int], bool]:
+    """How far the last window reaches past the padding, and whether one that would start in the padding is dropped."""
+    overhang, drops = [], False
+    axes = zip(sizes, window.kernel, window.strides, window.before, window.after, strict=True)
+    for size, kernel, stride, before, after in axes:
+        room = size + before + after - kernel
+        is_dropped = room + -room % stride >= size + before
+        overhang.append(0 if is_dropped else -room % stride)
+        drops |= is_dropped
+    return overhang, drops
 
 
 @lowers("Pad", since=19)

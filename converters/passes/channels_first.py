@@ -11,7 +11,7 @@ from ..weights.layouts import permutation
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
 
 _KEEP_LAYOUT = {*table("operators")["elementwise"], *table("operators")["reductions"]} | {
-    *("Identity", "Concat", "Pad", "Slice", "Split", "Softmax", "Tile"),
+    *("Identity", "Concat", "Pad", "Slice", "Split", "Softmax", "Tile", "Gather"),
 }
 _NEED_NCHW = {
     *("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "BatchNormalization"),
