@@ -1,38 +1,68 @@
-"""Runs a TensorFlow graph in TensorFlow."""
+"""Runs a frozen graph, a checkpoint or a SavedModel in TensorFlow."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ...arrays import Array, Tensors
-from ...errors import UnverifiedError
+from ...errors import UnverifiedError, reading
 from ...interface import Source
 from ...options import Options
+from ...tables import table
+from ...tensorflow.importing import INSTALL, import_tensorflow
+from ...tensorflow.locating import load_arguments
+from . import RejectedInputs, Runner, Step
+
+if TYPE_CHECKING:
+    from ...tensorflow.execution.stored import Stored
 
 
 class GraphRunner:
-    def __init__(self, source: Source) -> None:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        try:
-            import tensorflow as tf
-        except ImportError as error:
-            raise UnverifiedError(
-                "Parity needs TensorFlow: install modelport's `tensorflow` extra, or pass --no-verify."
-            ) from error
-        self.description = f"TensorFlow {tf.__version__}"
-        with tf.Graph().as_default() as graph:
-            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(source.paths[0].read_bytes()), name="")
-        self._session = tf.compat.v1.Session(graph=graph)
+    def __init__(self, source: Source, load: Callable[[], "Stored"]) -> None:
+        from ...tensorflow.execution.program import Program
+        from ...tensorflow.execution.session import Executor
+
+        self._source = source
+        with reading(source.paths[0], "TensorFlow model"), self._explained():
+            self._executor = Executor(Program(load(), table("side_effects")))
+        self.description = self._executor.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
-        results: dict[str, Array] = self._session.run(
-            {name: _tensor(name) for name in fetch}, {_tensor(name): value for name, value in feeds.items()}
-        )
-        return results
+        with self._explained():
+            return self._executor.run(feeds, fetch)
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        with self._explained():
+            rows = self._executor.steps(feeds, fetch)
+        return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from ...tensorflow.execution.nodes import CannotRun
+        from ...tensorflow.execution.session import BadInputs
+
+        try:
+            yield
+        except BadInputs as error:
+            raise RejectedInputs(str(error)) from error
+        except CannotRun as error:
+            raise UnverifiedError(
+                f"{self._source}: TensorFlow cannot check this model: {str(error).rstrip('.')}. "
+                "Cut it with --inputs and --outputs, or pass --no-verify."
+            ) from error
 
 
-def _tensor(name: str) -> str:
-    return name if ":" in name else f"{name}:0"
+def require_tensorflow(source: Source) -> None:
+    try:
+        import_tensorflow()
+    except ImportError as error:
+        raise UnverifiedError(
+            f"{source}: checking parity needs TensorFlow ({error}): {INSTALL}, or pass --no-verify."
+        ) from error
 
 
-def open_runner(source: Source, options: Options) -> GraphRunner:
-    return GraphRunner(source)
+def open_runner(source: Source, options: Options) -> Runner:
+    require_tensorflow(source)
+    from ...tensorflow.execution.stored import load
+
+    return GraphRunner(source, lambda: load(**load_arguments(source, options)))

@@ -1,0 +1,155 @@
+"""A stored graph, and the part of it that lies between some tensors and others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from .effects import refuse_side_effects, silence
+from .inlining import inline_calls
+from .nodes import CannotRun, full_name, new_node, node_name, reachable_functions, results
+from .stored import Stored
+
+_BRANCHES = ("Switch", "If", "StatelessIf", "Case", "StatelessCase")
+
+
+class Part(NamedTuple):
+    """A graph that is safe to run."""
+
+    graph: Any
+    entries: dict[str, Any]
+    """The placeholder that stands for each fed tensor."""
+    constants: dict[str, Any]
+    """To be fed in every run."""
+    setup: list[list[str]]
+    """The nodes to run first, group after group."""
+
+
+class Program:
+    def __init__(self, stored: Stored, rules: Mapping[str, Sequence[str]]) -> None:
+        self._stored, self._rules = stored, rules
+        self.functions = {function.signature.name: function for function in stored.graph.library.function}
+        self.nodes = {node.name: node for node in stored.graph.node}
+        for node in stored.graph.node:
+            node.input[:] = [full_name(name) for name in node.input]
+        self.aliases = inline_calls(self.nodes, self.functions)
+        for node in self.nodes.values():
+            silence(node)
+            # Devices, colocations and cached shapes describe the machine and the inputs that the graph was built for.
+            node.device = ""
+            for key in [key for key in node.attr if key.startswith("_")]:
+                del node.attr[key]
+
+    def tensor(self, name: str) -> str:
+        tensor = self.aliases.get(full_name(name), full_name(name))
+        if node_name(tensor) not in self.nodes:
+            raise CannotRun(f"it has no tensor named {name!r}")
+        return tensor
+
+    def type_of(self, tensor: str) -> int:
+        return results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])][1]
+
+    def upstream(self, ends: Iterable[str], fed: Collection[str]) -> dict[str, Any]:
+        """The nodes that `ends` need, writers before readers except around a loop."""
+        cuts = {*fed, *(f"^{node_name(tensor)}" for tensor in fed)}
+        ordered: dict[str, Any] = {}
+        seen: set[str] = set()
+        pending = [(node_name(end), False) for end in reversed(list(ends)) if end not in cuts]
+        while pending:
+            name, is_ready = pending.pop()
+            if is_ready:
+                ordered[name] = self.nodes[name]
+            elif name not in seen:
+                if name not in self.nodes:
+                    raise CannotRun(f"it has no node named {name!r}")
+                seen.add(name)
+                pending.append((name, True))
+                pending += [(node_name(one), False) for one in reversed(self.nodes[name].input) if one not in cuts]
+        return ordered
+
+    def part(self, fed: Collection[str], fetch: Sequence[str]) -> Part:
+        """Raises CannotRun if it has side effects."""
+        stored = self._stored
+        given = {f"{name}:0": value for name, value in stored.constants.items()}
+        given.update(stored.assets)
+        given.update([stored.checkpoint] if stored.checkpoint else [])
+        cuts = {*fed, *given}
+        setup = self._setup(self.upstream(fetch, cuts), cuts)
+        nodes = self.upstream([*fetch, *(f"^{name}" for group in setup for name in group)], cuts)
+        functions = reachable_functions(list(nodes.values()), self.functions)
+        for function in functions.values():
+            for node in function.node_def:
+                silence(node)
+        refuse_side_effects(nodes, functions, self._rules, stored.checkpoint[0] if stored.checkpoint else None)
+
+        graph = tf.compat.v1.GraphDef(node=nodes.values(), versions=stored.graph.versions)
+        graph.library.function.extend(functions.values())
+        entries = self._add_entries(graph, cuts, fetch)
+        constants = {f"{entries[name].name}:0": given[name] for name in entries if name not in fed}
+        constants.update(_fill_untaken_inputs(graph, stored.variables))
+        values, assignments = _bind_variables(graph, stored.variables)
+        return Part(graph, entries, {**constants, **values}, [group for group in [assignments, *setup] if group])
+
+    def _setup(self, needed: Mapping[str, Any], cuts: Collection[str]) -> list[list[str]]:
+        """Of the model's restore and init ops, only what works on a variable or a table that is needed."""
+        holders = {f"{name}:0" for name, node in needed.items() if _is_state(node)}
+        groups: list[list[str]] = []
+        for op in reversed(self._stored.setup if holders else ()):
+            before = self.upstream([f"^{node_name(op)}"], cuts)
+            group = [name for name, node in before.items() if not holders.isdisjoint(node.input)]
+            groups.insert(0, group)
+            reached = self.upstream([f"^{name}" for name in group], cuts)
+            holders.update(f"{name}:0" for name, node in reached.items() if _is_state(node))
+        return groups
+
+    def _add_entries(self, graph: Any, cuts: Collection[str], fetch: Sequence[str]) -> dict[str, Any]:
+        """Placeholders of no fixed shape take the place of the tensors in `cuts`."""
+        waits = {f"^{node_name(tensor)}" for tensor in cuts}
+        used = dict.fromkeys([*fetch, *(name for node in graph.node for name in node.input)])
+        entries = {
+            name: new_node(f"modelport.fed/{name.replace(':', '.')}", "Placeholder", dtype=self.type_of(name))
+            for name in used
+            if name in cuts
+        }
+        for node in graph.node:
+            node.input[:] = [entries[one].name if one in entries else one for one in node.input if one not in waits]
+        for entry in entries.values():
+            entry.attr["shape"].shape.unknown_rank = True
+        graph.node.extend(entries.values())
+        return entries
+
+
+def _is_state(node: Any) -> bool:
+    return bool(node.op.startswith(("Variable", "VarHandleOp")) or "HashTable" in node.op)
+
+
+def _fill_untaken_inputs(graph: Any, variables: Collection[str]) -> dict[str, Any]:
+    """TensorFlow wants a value even for an input that only an untaken branch reads. NaN shows if it is read at all."""
+    values = {}
+    for node in graph.node if any(node.op in _BRANCHES for node in graph.node) else ():
+        if node.op == "Placeholder" and node.name not in variables and not node.name.startswith("modelport.fed/"):
+            kind = tf.as_dtype(node.attr["dtype"].type)
+            shape = [max(dim.size, 1) for dim in node.attr["shape"].shape.dim] if "shape" in node.attr else []
+            values[f"{node.name}:0"] = np.full(shape, np.nan if kind.is_floating else 0).astype(kind.as_numpy_dtype)
+    return values
+
+
+def _bind_variables(graph: Any, variables: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Turns resource placeholders into variables. Returns what to feed, and the nodes that assign it."""
+    values, assignments = {}, []
+    for node in [node for node in graph.node if node.name in variables]:
+        kind = tf.as_dtype(variables[node.name].dtype).as_datatype_enum
+        node.CopyFrom(new_node(node.name, "VarHandleOp", dtype=kind))
+        node.attr["shared_name"].s = node.name.encode()
+        node.attr["shape"].shape.CopyFrom(tf.TensorShape(variables[node.name].shape).as_proto())
+        value = new_node(f"{node.name}/value", "Placeholder", dtype=kind)
+        value.attr["shape"].shape.unknown_rank = True
+        graph.node.extend(
+            [value, new_node(f"{node.name}/set", "AssignVariableOp", [node.name, value.name], dtype=kind)]
+        )
+        values[f"{value.name}:0"] = variables[node.name]
+        assignments.append(f"{node.name}/set")
+    return values, assignments

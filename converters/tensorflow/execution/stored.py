@@ -1,0 +1,86 @@
+"""Loads a model's files into TensorFlow's own messages. Nothing is run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
+
+from .nodes import full_name
+
+_LARGE_BYTES = 1 << 14
+_ALIGNMENT = 64  # TensorFlow copies an array that is aligned less
+
+
+class Stored(NamedTuple):
+    graph: Any
+    constants: dict[str, Any]
+    """By node, the large values that were taken out of the graph: TensorFlow would copy them half a dozen times."""
+    variables: dict[str, Any]
+    """By node, the values of resource placeholders."""
+    setup: tuple[str, ...] = ()
+    """The ops that restore and initialize the model, in order."""
+    checkpoint: tuple[str, str] | None = None
+    """The tensor that names the checkpoint, and its value."""
+    assets: tuple[tuple[str, str], ...] = ()
+
+
+def load(path: str, kind: str, text: bool, checkpoint: str | None, signature: str) -> Stored:
+    """`kind` is that of the file at `path`: graphdef, meta or saved_model."""
+    if kind == "graphdef":
+        graph = _parse(path, tf.compat.v1.GraphDef(), text)
+        return Stored(*_split_constants(graph), {})
+    if kind == "meta":
+        meta = _parse(path, meta_graph_pb2.MetaGraphDef(), text)
+    else:
+        offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
+        meta = max(offered, key=lambda one: (signature in one.signature_def, one.meta_info_def.tags == ["serve"]))
+    saver = meta.saver_def
+    restore = [saver.restore_op_name] if checkpoint and saver.restore_op_name else []
+    folder = Path(path).parent / "assets"
+    return Stored(
+        *_split_constants(meta.graph_def),
+        variables={},
+        setup=(*restore, *(_initializers(meta) if kind == "saved_model" else ())),
+        checkpoint=(full_name(saver.filename_tensor_name), checkpoint) if checkpoint and restore else None,
+        assets=tuple((full_name(one.tensor_info.name), str(folder / one.filename)) for one in meta.asset_file_def),
+    )
+
+
+def _parse(path: str, message: Any, text: bool) -> Any:
+    if text:
+        return text_format.Merge(Path(path).read_text(encoding="utf-8-sig"), message, allow_unknown_field=True)
+    return message.FromString(Path(path).read_bytes())
+
+
+def _initializers(meta: Any) -> list[str]:
+    if "__saved_model_init_op" in meta.signature_def:
+        return [tensor.name for tensor in meta.signature_def["__saved_model_init_op"].outputs.values()]
+    main, legacy = (meta.collection_def[key].node_list.value for key in ("saved_model_main_op", "legacy_init_op"))
+    return list(main or legacy)
+
+
+def _split_constants(graph: Any) -> tuple[Any, dict[str, Any]]:
+    constants = {}
+    for node in graph.node:
+        # A constant with a control input belongs to a branch or a loop, which cannot be fed.
+        if node.op == "Const" and not node.input:
+            tensor = node.attr["value"].tensor
+            kind = tf.as_dtype(tensor.dtype)
+            content = tensor.tensor_content if kind.is_floating else b""
+            if len(content) >= _LARGE_BYTES:
+                array = np.frombuffer(_aligned(content), kind.as_numpy_dtype)
+                constants[node.name] = array.reshape([dim.size for dim in tensor.tensor_shape.dim])
+                tensor.ClearField("tensor_content")
+    return graph.FromString(graph.SerializeToString()), constants  # only a fresh message frees the old one's memory
+
+
+def _aligned(content: bytes) -> Any:
+    room = np.empty(len(content) + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
+    room[start : start + len(content)] = np.frombuffer(content, np.uint8)
+    return room[start : start + len(content)]

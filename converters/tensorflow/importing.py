@@ -1,0 +1,71 @@
+"""Imports TensorFlow, which takes seconds and is noisy, quietly and if wanted in the background."""
+
+import logging
+import os
+import re
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+INSTALL = "install modelport's `tensorflow` extra (pip install 'modelport[tensorflow]')"
+
+_LOG_LINE = re.compile(rb"^([IWE]0000 |WARNING: All log messages before absl|\d{4}-[-\d :.]+: [IWE] ).*\n", re.M)
+_importing = threading.Lock()
+
+
+def is_installed(package: str = "tensorflow") -> bool:
+    return find_spec(package) is not None
+
+
+def import_tensorflow() -> Any:
+    """Raises ImportError. Waits for an import that is under way in the background."""
+    with _importing:
+        if "tensorflow" in sys.modules:
+            return import_module("tensorflow")
+        with _without_log_lines():
+            return _import()
+
+
+@contextmanager
+def importing_tensorflow() -> Iterator[None]:
+    """Imports TensorFlow while the block runs. A failure is left for `import_tensorflow` to meet again."""
+    if "tensorflow" in sys.modules or not is_installed():
+        yield
+        return
+
+    def attempt() -> None:
+        with _importing, suppress(Exception):
+            _import()
+
+    with _without_log_lines():
+        thread = threading.Thread(target=attempt, name="import tensorflow")
+        thread.start()
+        yield
+        thread.join()
+
+
+def _import() -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    tensorflow = import_module("tensorflow")
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    return tensorflow
+
+
+@contextmanager
+def _without_log_lines() -> Iterator[None]:
+    """No setting reaches what TensorFlow logs while it loads. So stderr is held back, and the rest passed on later."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.write(_LOG_LINE.sub(b"", held.read()))
