@@ -20,10 +20,10 @@ class Weight:
 
     tensor: LazyArray
     role: str | None = None
-    """A role of `mappings/layouts.toml`, such as `conv`, `dense`, `bias` or `variance`."""
+    """A role of `mappings/parameters.toml`, such as `conv`, `dense`, `bias` or `variance`."""
     layout: str | None = None
     layer: str | None = None
-    """The layer that reads it, where the source is a graph."""
+    """The layer that it belongs to, where the source tells."""
     gates: str | None = None
     """For a recurrent layer, the order of the gates along the O axis, as in `mappings/gates.toml`."""
 
@@ -50,8 +50,13 @@ class Weight:
 class Weights(Mapping[str, Weight]):
     """Every weight of a source under its own name. The numbers stay in the file until they are asked for."""
 
-    def __init__(self, items: Iterable[tuple[str, Weight]] = (), framework: str | None = None) -> None:
+    def __init__(
+        self, items: Iterable[tuple[str, Weight]] = (), framework: str | None = None, notes: Iterable[str] = ()
+    ) -> None:
         self.framework = framework
+        """Whose conventions the tensors follow: a table of `mappings/layouts.toml`."""
+        self.notes = list(notes)
+        """What the source holds besides, and was left out."""
         self._items: dict[str, Weight] = {}
         for name, weight in items:
             if self._items.setdefault(name, weight) is not weight:

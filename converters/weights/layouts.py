@@ -13,6 +13,18 @@ from collections.abc import Sequence
 from functools import cache
 
 from ..arrays import LazyArray
+from ..tables import table
+
+_SPATIAL = "DHW"
+
+
+def usual_layout(framework: str | None, role: str | None, rank: int) -> str | None:
+    """How `framework` stores a weight of `role`. The rank only counts a kernel's spatial axes."""
+    is_recurrent = role is not None and role.endswith(("_input", "_recurrent"))
+    layout: str | None = table("layouts").get(framework or "", {}).get("recurrent" if is_recurrent else role)
+    if layout is not None and 3 <= rank <= 5:
+        layout = layout.replace("HW", _SPATIAL[2 - rank :])
+    return layout if layout is not None and len(axes(layout)) == rank else None
 
 
 @cache
@@ -29,7 +41,7 @@ def inverse(perm: Sequence[int]) -> tuple[int, ...]:
 
 def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyArray:
     """`sizes` gives all but one of the letters in each group of `source`."""
-    groups = _groups(source)
+    groups = axes(source)
     misfit = f"the shape {list(array.shape)} does not fit the layout {source}"
     if len(groups) != len(array.shape):
         raise ValueError(misfit)
@@ -42,14 +54,13 @@ def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyA
         if math.prod(sizes[letter] for letter in group) != size:
             raise ValueError(misfit)
     letters = "".join(groups)
-    moved = array.reshape([sizes[letter] for letter in letters]).transpose(
-        permutation(letters, "".join(_groups(target)))
-    )
-    return moved.reshape([math.prod(sizes[letter] for letter in group) for group in _groups(target)])
+    moved = array.reshape([sizes[letter] for letter in letters]).transpose(permutation(letters, "".join(axes(target))))
+    return moved.reshape([math.prod(sizes[letter] for letter in group) for group in axes(target)])
 
 
 @cache
-def _groups(layout: str) -> tuple[str, ...]:
+def axes(layout: str) -> tuple[str, ...]:
+    """The letters of each axis."""
     if not re.fullmatch(r"(\([A-Z]+\)|[A-Z1])*", layout):
         raise ValueError(f"{layout!r} is no layout: write capital letters, such as HWIO or (HWC)O")
     return tuple(group.strip("()1") for group in re.findall(r"\(\w+\)|\w", layout))

@@ -1,0 +1,85 @@
+"""Writes the weights alone, and reads them back bit for bit."""
+
+import hashlib
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import LazyArray
+from ..errors import InputError, MismatchError, listed
+from ..formats import blaming, identify, read_weights
+from ..interface import Source
+from ..options import Options
+from ..progress import step
+from ..report import Report, Table
+from ..staging import staged
+from ..weights import Weights, checkpoints
+from ..weights.conventions import in_layouts_of
+from .describe import new_report
+
+
+def export(source: Source, output: Path, options: Options) -> Report:
+    """The suffix of `output`, .npz or .safetensors, picks the format."""
+    weights = _weights(source, options)
+    report = _describe(new_report("convert", source), weights)
+    with staged(output, source.paths) as scratch:
+        with step(f"Writing {output.name}"), blaming(source):
+            import_module(output.suffix, checkpoints.__name__).write(weights, scratch)
+        if options.verify and not _compare(report, weights, identify(scratch)):
+            raise MismatchError(
+                f"The weights read back differ from those of {source}, so {output} was not written.", report
+            )
+    report.written = [str(output)]
+    return report
+
+
+def verify_export(source: Source, against: Source, options: Options) -> Report:
+    """The report is false unless `against` holds exactly the weights of `source`."""
+    weights = _weights(source, options)
+    return _compare(_describe(new_report("verify", source), weights), weights, against)
+
+
+def _weights(source: Source, options: Options) -> Weights:
+    weights = read_weights(source, options)
+    if not weights:
+        raise InputError(f"{source}: this model holds no weights. Name the file that has them too.")
+    with blaming(source):
+        return in_layouts_of(options.layout, weights) if options.layout else weights
+
+
+def _describe(report: Report, weights: Weights) -> Report:
+    report.facts |= {"tensors": len(weights), "parameters": sum(weight.tensor.size for weight in weights.values())}
+    report.notes += weights.notes
+    if unclassified := [name for name, weight in weights.items() if weight.role is None]:
+        report.notes.append(f"Unclassified, and kept as stored: {listed(unclassified, 4)}.")
+    return report
+
+
+def _compare(report: Report, wanted: Weights, written: Source) -> Report:
+    got = read_weights(written, Options())
+    rows = [[name, "is not in the source"] for name in got if name not in wanted]
+    with step("Reading back", len(wanted)) as advance:
+        for name, weight in wanted.items():
+            if difference := _difference(got[name].tensor, weight.tensor) if name in got else "is missing":
+                rows.append([name, difference])
+            advance(1)
+    report.facts["read_back"] = "FAILED" if rows else "bit for bit"
+    if rows:
+        report.tables.append(Table("Differences", ["weight", "difference"], rows))
+        report.exit_code = MismatchError.exit_code
+    return report
+
+
+def _difference(got: LazyArray, wanted: LazyArray) -> str | None:
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return f"is {got.dtype} {list(got.shape)} instead of {wanted.dtype} {list(wanted.shape)}"
+    return None if _digest(got) == _digest(wanted) else "has other values"
+
+
+def _digest(array: LazyArray) -> bytes:
+    """So only one of the two tensors is in memory at a time."""
+    digest = hashlib.sha256()
+    for block in array.blocks():
+        digest.update(block.view(np.uint8).data)
+    return digest.digest()

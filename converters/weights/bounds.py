@@ -1,0 +1,18 @@
+"""A small file must not stand for a huge model."""
+
+from pathlib import Path
+
+from ..errors import InputError
+from ..limits import MAX_IMPLIED_BYTES
+
+_MOST_GROWTH = 100
+
+
+def check_expansion(path: Path, declared: int) -> None:
+    """Compression, views and repeated references let a file declare more bytes than it stores, but not without end."""
+    stored = path.stat().st_size
+    if declared > MAX_IMPLIED_BYTES + _MOST_GROWTH * stored:
+        raise InputError(
+            f"{path}: its {stored:,} bytes would expand to {declared:,}, which no real model does. "
+            "The file is damaged or hostile; fetch it again from a source that you trust."
+        )

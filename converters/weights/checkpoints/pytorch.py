@@ -1,0 +1,123 @@
+"""The three containers that `torch.save` has used: a zip, a row of pickles before 1.6, and a tar before 0.1.10."""
+
+import struct
+import tarfile
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...arrays import LazyArray
+from ...errors import InputError, UnsupportedError, reading
+from ...files import MappedFile
+from ...limits import MAX_RANK
+from ..collection import Weights
+from .archive import Archive
+from .ndarrays import as_text
+from .pickles import load_pickle
+from .storages import Storage, element_type
+from .trees import Harvest
+
+_BIG_ENDIAN = "this checkpoint is big-endian. Save it again on a little-endian machine."
+_TAR_MEMBERS = {"storages", "tensors", "pickle"}
+
+
+def read(path: Path) -> Weights:
+    file, harvest = MappedFile(path), Harvest()
+    with reading(path, "PyTorch checkpoint"):
+        if file.data[:2] == b"PK":
+            harvest.gather(_load_zip(Archive(path)))
+        else:
+            harvest.gather(_load_tar(file) if file.data[257:262] == b"ustar" else _load_legacy(_Cursor(file)))
+    return harvest.weights("pytorch")
+
+
+def _load_zip(archive: Archive) -> Any:
+    members = archive.zip.namelist()
+    folder = min((name for name in members if name.endswith("data.pkl")), key=len).removesuffix("data.pkl")
+    if f"{folder}constants.pkl" in members:
+        raise UnsupportedError("this is a TorchScript program. Save its state_dict(), or export it to ONNX.")
+    if f"{folder}byteorder" in members and archive.description(f"{folder}byteorder") != b"little":
+        raise UnsupportedError(_BIG_ENDIAN)
+    bytes_of = cache(archive.bytes_of)
+
+    def resolve(reference: tuple[Any, ...]) -> Storage:
+        _, kind, key, *_ = reference
+        return Storage(element_type(kind), partial(bytes_of, f"{folder}data/{as_text(key)}"))
+
+    return load_pickle(archive.description(f"{folder}data.pkl"), 0, resolve)[0]
+
+
+class _Cursor:
+    """Reads pickles, numbers and storages that follow one another."""
+
+    def __init__(self, file: MappedFile, position: int = 0) -> None:
+        self.file, self.position = file, position
+
+    def pickle(self, persistent: Any = None) -> Any:
+        value, self.position = load_pickle(self.file, self.position, persistent)
+        return value
+
+    def integers(self, count: int) -> tuple[int, ...]:
+        values = struct.unpack_from(f"<{count}q", self.file.data, self.position)
+        self.position += 8 * count
+        return values
+
+    def storage(self, dtype: np.dtype[Any]) -> LazyArray:
+        (count,) = self.integers(1)
+        raw = self.file.array(self.position, count * dtype.itemsize, np.uint8)
+        self.file.release(self.position, raw.size)  # the pages that were read ahead
+        self.position += raw.size
+        return raw
+
+
+def _load_legacy(cursor: _Cursor) -> Any:
+    types: dict[str, np.dtype[Any]] = {}
+    stored: dict[str, LazyArray] = {}
+
+    def resolve(reference: tuple[Any, ...]) -> Any:
+        if as_text(reference[0]) == "module":  # a class, with its source code
+            return reference[1]
+        _, kind, key, _, _, *view = reference
+        key = str(as_text(key))
+        whole = Storage(types.setdefault(key, element_type(kind)), partial(stored.__getitem__, key))
+        return whole.part(*view[0][1:]) if view and view[0] else whole
+
+    _magic, _version, system = cursor.pickle(), cursor.pickle(), cursor.pickle()
+    if any(as_text(key) == "little_endian" and not value for key, value in system.pairs):
+        raise UnsupportedError(_BIG_ENDIAN)
+    root = cursor.pickle(resolve)
+    for key in map(as_text, cursor.pickle().items):
+        stored[key] = cursor.storage(types[key])
+    return root
+
+
+def _load_tar(file: MappedFile) -> Any:
+    with tarfile.open(file.path, "r:") as archive:
+        starts = {member.name: member.offset_data for member in archive}
+    if not starts.keys() >= _TAR_MEMBERS:
+        raise InputError("this is an archive. Unpack it, and name the model's own files.")
+    objects: dict[int, Any] = {}
+
+    cursor = _Cursor(file, starts["storages"])
+    for _ in range(cursor.pickle()):
+        key, _, kind = cursor.pickle()
+        objects[int(key)] = Storage.of(element_type(kind), cursor.storage(element_type(kind)))
+    for key, root, offset, count in cursor.pickle().items:
+        objects[int(key)] = objects[int(root)].part(offset, count)
+
+    cursor = _Cursor(file, starts["tensors"])
+    for _ in range(cursor.pickle()):
+        key, storage, _ = cursor.pickle()
+        rank = cursor.integers(1)[0] & 0xFFFFFFFF  # four bytes, and four that mean nothing
+        if rank > MAX_RANK:
+            raise ValueError(f"a tensor declares {rank} axes")
+        shape, strides, (offset,) = cursor.integers(rank), cursor.integers(rank), cursor.integers(1)
+        # In those days a tensor without axes was an empty one, and had no storage.
+        objects[int(key)] = objects[int(storage)].view(offset, shape, strides) if rank else None
+
+    def resolve(reference: Any) -> Any:
+        return reference[0] if isinstance(reference, tuple) else objects[int(reference)]
+
+    return _Cursor(file, starts["pickle"]).pickle(resolve)

@@ -1,0 +1,64 @@
+"""Opens an HDF5 file that may come from anywhere."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..arrays import Array, LazyArray
+from ..errors import InputError, listed, reading
+from ..limits import check_tensor
+from .bounds import check_expansion
+
+_KIND = "HDF5 file"
+
+
+def open_hdf5(path: Path, content: Any = None) -> Any:
+    """The `h5py.File`, unless it reaches outside itself or declares absurd sizes.
+
+    `content` is a file object to read instead, for a member of the archive at `path`.
+    """
+    with reading(path, _KIND):
+        file = h5py.File(path if content is None else content, "r")
+        links = _links(file)
+        # Nothing is opened through a link before all of them are known to stay inside.
+        outside = [name for name, link in links.items() if not isinstance(link, h5py.HardLink | h5py.SoftLink)]
+        datasets = {} if outside else _datasets(file, links)
+        outside += [name for name, dataset in datasets.items() if dataset.external or dataset.is_virtual]
+        if outside:
+            raise InputError(
+                f"{path}: the data of {listed(outside, 4)} lies in another file, which modelport does not follow. "
+                "Save the weights as one self-contained file."
+            )
+        for name, dataset in datasets.items():
+            check_tensor(f"{path}: {name!r}", dataset.shape or (), dataset.dtype.itemsize)
+        check_expansion(path, sum(dataset.nbytes for dataset in datasets.values() if dataset.shape))
+    return file
+
+
+def hdf5_tensors(path: Path, file: Any) -> dict[str, LazyArray]:
+    """Each dataset of numbers in an open file, by its path. Text is left out, and so is Chainer's None."""
+    with reading(path, _KIND):
+        return {
+            name: LazyArray(dataset.shape, dataset.dtype.newbyteorder("="), partial(_read, path, file, name))
+            for name, dataset in _datasets(file, _links(file)).items()
+            if dataset.shape is not None and dataset.dtype.kind not in "OSU"
+        }
+
+
+def _links(file: Any) -> dict[str, Any]:
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    return links
+
+
+def _datasets(file: Any, links: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name in links if isinstance(item := file[name], h5py.Dataset)}
+
+
+def _read(path: Path, file: Any, name: str) -> Array:
+    with reading(path, f"{_KIND}, at {name!r}"):
+        dataset = file[name]
+        return np.asarray(dataset[()], dataset.dtype.newbyteorder("="))

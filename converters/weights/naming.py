@@ -1,0 +1,91 @@
+"""What the names in a checkpoint tell: who wrote it, and each tensor's layer and role."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..arrays import LazyArray
+from ..tables import table
+from .collection import Weight, Weights
+from .gates import gate_order
+from .layouts import usual_layout
+
+TRAINING = "training"
+"""The role of optimizer state and counters."""
+
+_DECORATION = re.compile(r"(:0|/\.ATTRIBUTES/VARIABLE_VALUE)$")
+_CELLS = {4: "lstm", 3: "gru"}
+_IN_BATCH_NORM = {"weight": "gamma", "scale": "gamma", "s": "gamma", "bias": "beta", "b": "beta", "offset": "beta"}
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """`block/conv/kernel:0` is the parameter `kernel` of `block/conv`, and `conv1_w` the parameter `w` of `conv1`."""
+    name = _DECORATION.sub("", name)
+    cut = max(name.rfind("/"), name.rfind("."))
+    stem, _, ending = name[cut + 1 :].rpartition("_")
+    if stem and not _is_parameter(name[cut + 1 :]) and _is_parameter(ending):
+        cut = len(name) - len(ending) - 1
+    return name[: max(cut, 0)], name[cut + 1 :]
+
+
+def _is_parameter(name: str) -> bool:
+    return name == "recurrent_kernel" or any(name in names for names in table("parameters")["roles"].values())
+
+
+def framework_by_names(names: Iterable[str]) -> str | None:
+    """None unless the names point to exactly one."""
+    names = list(names)
+    signatures: dict[str, str] = table("parameters")["signatures"]
+    found = [framework for framework, pattern in signatures.items() if any(map(re.compile(pattern).search, names))]
+    return found[0] if len(found) == 1 else None
+
+
+def with_role(weight: Weight, role: str | None, framework: str | None) -> Weight:
+    return replace(weight, role=role, layout=usual_layout(framework, role, len(weight.shape)))
+
+
+def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: Iterable[str] = ()) -> Weights:
+    """Gives each tensor the role that its name tells. A `weight` or `kernel` may be of several, and so gets none."""
+    weights = {name: Weight(tensor) for name, tensor in tensors.items()}
+    training = re.compile("|".join(table("parameters")["training"]))
+    layers: dict[str, dict[str, str]] = {}
+    for name in weights:
+        if training.search(name):
+            weights[name] = replace(weights[name], role=TRAINING)
+        else:
+            layer, parameter = split_name(name)
+            layers.setdefault(layer, {})[parameter] = name
+    for names in layers.values():
+        roles = {parameter: table("parameters")["certain"].get(parameter) for parameter in names}
+        if "variance" in roles.values():
+            roles |= {parameter: role for parameter, role in _IN_BATCH_NORM.items() if parameter in names}
+        for parameter, name in names.items():
+            weights[name] = with_role(weights[name], roles[parameter], framework)
+        for cell in _cells(names, framework):
+            weights |= zip(cell, recurrent_cell([weights[name] for name in cell], framework), strict=True)
+    return Weights(weights.items(), framework, notes)
+
+
+def _cells(names: Mapping[str, str], framework: str | None) -> list[list[str]]:
+    """The tensors of each recurrent cell among one layer's: input matrix, recurrent matrix, biases."""
+    cells = [["kernel", "recurrent_kernel", "bias"]] if framework == "tensorflow" else []
+    if framework == "pytorch":
+        suffixes = [parameter.removeprefix("weight_hh") for parameter in names if parameter.startswith("weight_hh")]
+        cells = [[part + suffix for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")] for suffix in suffixes]
+    return [[names[part] for part in cell if part in names] for cell in cells if {*cell[:2]} <= names.keys()]
+
+
+def recurrent_cell(weights: list[Weight], framework: str | None) -> list[Weight]:
+    """Classifies a Keras or PyTorch cell's two matrices and its biases. The recurrent matrix counts the gates."""
+    _, recurrent, *biases = weights
+    unclassified = [Weight(weight.tensor, layer=weight.layer) for weight in weights]
+    if len(recurrent.shape) != 2 or not recurrent.tensor.size:
+        return unclassified
+    units, rows = sorted(recurrent.shape)
+    cell = _CELLS.get(rows // units)
+    # Keras's CuDNN layers store their matrices in another way, and are known by their longer bias.
+    if cell is None or rows % units or any(bias.shape not in ((rows,), (2, rows)) for bias in biases):
+        return unclassified
+    parts = [with_role(weights[0], f"{cell}_input", framework), with_role(recurrent, f"{cell}_recurrent", framework)]
+    parts += [replace(bias, role=f"{cell}_bias", layout="BO"[-len(bias.shape) :]) for bias in biases]
+    return [replace(part, gates=gate_order(cell, table("layouts")[framework]["gates"])) for part in parts]
