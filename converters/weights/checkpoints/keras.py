@@ -83,8 +83,8 @@ def _configured(config: str | bytes | None) -> dict[str, _Layer]:
     def note(entry: dict[str, Any]) -> dict[str, Any]:
         settings = entry.get("config")
         if "class_name" in entry and isinstance(settings, dict) and isinstance(settings.get("name"), str):
-            if layers.setdefault(settings["name"], _Layer(entry["class_name"], settings)).kind != entry["class_name"]:
-                layers[settings["name"]] = _Layer("", {})
+            name, layer = settings["name"], _Layer(entry["class_name"], settings)
+            layers[name] = layer if layers.get(name, layer).kind == layer.kind else _Layer("", {})
         return entry
 
     json.loads(config or "{}", object_hook=note)
