@@ -1,0 +1,1 @@
+"""Reads Caffe2 nets and checkpoints."""

@@ -1,0 +1,6 @@
+"""The lowering of each Caffe2 operator. Importing a module registers its operators."""
+
+from . import arrays, dense, elementwise, fills, images, normalization, reductions, windows
+from .registry import lowers
+
+__all__ = ["arrays", "dense", "elementwise", "fills", "images", "lowers", "normalization", "reductions", "windows"]

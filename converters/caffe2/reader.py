@@ -1,0 +1,94 @@
+"""Reads a predict or training net, with its init net or checkpoint."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..errors import InputError, Problem, UnsupportedError, describe_problems, listed
+from ..graph import Model
+from ..graph.lowering import NOT_SUPPORTED, lower
+from ..graph.source import SourceNode, pinned, upstream
+from ..interface import Interface, Port, Source, open_dims
+from ..options import Options
+from .inputs import Supplied, input_sizes, input_type, placeholders
+from .operands import uses_in
+from .ops import lowers
+from .schema import Program, load_program
+from .stored import filled
+from .training import ForwardPass, forward_pass
+
+
+def read(source: Source, options: Options) -> Model:
+    program = load_program(source, options)
+    if program.net is None:  # with an interface, so that `inspect` goes on to list the weights
+        raise UnsupportedError("this holds weights but no net. Name the predict net too.", [], Interface([], []))
+    forward = forward_pass(program)
+    nodes = [*program.setup, *forward.nodes]
+    interface, missing = _interface(program, forward, options)
+    if not missing:
+        model = lower(nodes, interface, lowers, program.stored)
+    else:
+        model = _outline(nodes, interface, missing)
+        if program.init or program.checkpoint.tensors:
+            raise InputError(
+                f"no value is given for {listed(missing)}. Do these weights belong to this net? "
+                "If such a blob is an input, name it in --inputs."
+            )
+    model.usual_layout = "NCHW"
+    model.notes += forward.notes
+    return model
+
+
+def _interface(program: Program, forward: ForwardPass, options: Options) -> tuple[Interface, list[str]]:
+    """Also gives the blobs that should be weights, but have no value."""
+    blobs, writers = program.blobs, {name: node for node in forward.nodes for name in node.outputs}
+    outputs = _ports([blobs.last(name) for name in options.outputs] or forward.results, program, blobs.last)
+    if not outputs:
+        raise InputError("the net computes no result. Name one with --outputs.")
+    shapes = {blobs.first(name): shape for name, shape in options.inputs.items()}
+    settings = {blobs.first(name): value for name, value in options.set.items()}
+    cuts, results = {*shapes, *settings}, [port.tensor for port in outputs]
+    uses = uses_in(upstream(forward.nodes, results, cuts))
+
+    supplied: Supplied = filled(program.setup) | program.stored
+    known = {*cuts, *writers, *supplied, *(name for node in program.setup for name in node.outputs)}
+    unknown = [name for name in dict.fromkeys([*uses, *results]) if name not in known]
+    if dropped := [name for name in unknown if name not in program.external and name not in forward.loaded]:
+        raise UnsupportedError(f"{listed(dropped)} is computed only for training. Name another in --outputs.")
+    missing = [name for name in unknown if name in program.external and any(u.is_parameter for u in uses[name])]
+    fed = [*shapes, *(name for name in unknown if name not in missing)]
+    fed += placeholders({name: supplied[name] for name in supplied.keys() - cuts}, uses, is_fed=bool(fed))
+
+    def described(port: Port) -> Port:
+        sizes = shapes.get(port.tensor)
+        sizes = input_sizes(port.tensor, uses, supplied) if sizes is None else sizes
+        kind = input_type(port.tensor, uses, writers.get(port.tensor), supplied)
+        return replace(port, dtype=kind, dims=None if sizes is None else open_dims(port.name, sizes))
+
+    inputs = [described(port) for port in _ports(fed, program, blobs.first)]
+    pins = {
+        name: pinned(name, value, input_type(name, uses, writers.get(name), supplied))
+        for name, value in settings.items()
+    }
+    return Interface(inputs, outputs, pins), [program.external[name] for name in missing]
+
+
+def _ports(tensors: Sequence[str], program: Program, meaning: Callable[[str], str]) -> list[Port]:
+    """A port has its blob's name, if that name means this very tensor."""
+    blob_of = {meaning(blob): blob for blob in program.blobs.versions}
+    return [Port(blob_of.get(tensor, tensor), tensor) for tensor in dict.fromkeys(tensors)]
+
+
+def _outline(nodes: list[SourceNode], interface: Interface, missing: list[str]) -> Model:
+    """A net does not record its layers' widths, so without weights its operators can be checked but not lowered."""
+    given = {*interface.pins, *(port.tensor for port in interface.inputs)}
+    live = upstream(nodes, [port.tensor for port in interface.outputs], given)
+    interface.op_counts = Counter(node.op for node in live)
+    problems = [
+        Problem(node.name, node.op, reason)
+        for node in live
+        if (reason := lowers[node.op].objection(node) if node.op in lowers else NOT_SUPPORTED)
+    ]
+    if problems:
+        raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, interface)
+    return Model(interface=interface, missing_weights=missing)
