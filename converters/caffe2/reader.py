@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ..errors import InputError, Problem, UnsupportedError, describe_problems, listed
 from ..graph import Model
@@ -63,7 +62,8 @@ def _interface(program: Program, forward: ForwardPass, options: Options) -> tupl
         sizes = shapes.get(port.tensor)
         sizes = input_sizes(port.tensor, uses, supplied) if sizes is None else sizes
         kind = input_type(port.tensor, uses, writers.get(port.tensor), supplied)
-        return replace(port, dtype=kind, dims=None if sizes is None else open_dims(port.name, sizes))
+        name = port.tensor if any(port.name == output.name for output in outputs) else port.name
+        return Port(name, port.tensor, kind, None if sizes is None else open_dims(name, sizes))
 
     inputs = [described(port) for port in _ports(fed, program, blobs.first)]
     pins = {

@@ -35,12 +35,11 @@ class Program:
     @cached_property
     def stored(self) -> dict[str, LazyArray]:
         """The external tensors that the checkpoint holds. They take the place of the init net's."""
-        saved = self.checkpoint.tensors
-        keys = {
-            tensor: blob if self.is_scoped or blob in saved else blob.rpartition("/")[2]
-            for tensor, blob in self.external.items()
-        }
-        return {tensor: saved[key] for tensor, key in keys.items() if key in saved}
+        saved, names = self.checkpoint.tensors, {tensor: self.saved_name(b) for tensor, b in self.external.items()}
+        return {tensor: saved[name] for tensor, name in names.items() if name in saved}
+
+    def saved_name(self, blob: str) -> str:
+        return blob if self.is_scoped or blob in self.checkpoint.tensors else blob.rpartition("/")[2]
 
     @cached_property
     def setup(self) -> list[SourceNode]:
