@@ -47,7 +47,13 @@ def group_norm(
 
 @lowers("LayerNorm", ignores={"elementwise_affine"})
 def layer_norm(
-    op: Builder, x: Value, scale: Value | None = None, bias: Value | None = None, *, axis: int = 1, epsilon: float = 1e-5
+    op: Builder,
+    x: Value,
+    scale: Value | None = None,
+    bias: Value | None = None,
+    *,
+    axis: int = 1,
+    epsilon: float = 1e-5,
 ) -> Value:
     axes = range(axis_of(x, axis), rank(x))
     centred = op.Sub(x, op.ReduceMean(x, axes))
