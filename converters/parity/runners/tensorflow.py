@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ...arrays import Array, Tensors
 from ...errors import UnverifiedError, reading
@@ -13,23 +13,17 @@ from ...tensorflow.importing import INSTALL, import_tensorflow
 from ...tensorflow.locating import load_arguments
 from . import RejectedInputs, Runner, Step
 
-if TYPE_CHECKING:
-    from ...tensorflow.execution.stored import Stored
-
 
 class GraphRunner:
-    def __init__(self, source: Source, load: Callable[[], "Stored"]) -> None:
-        from ...tensorflow.execution.program import Program
-        from ...tensorflow.execution.session import Executor
-
+    def __init__(self, source: Source, start: Callable[[], Any]) -> None:
         self._source = source
         with reading(source.paths[0], "TensorFlow model"), self._explained():
-            self._executor = Executor(Program(load(), table("side_effects")))
+            self._executor = start()
         self.description = self._executor.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         with self._explained():
-            return self._executor.run(feeds, fetch)
+            return dict(self._executor.run(feeds, fetch))
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         with self._explained():
@@ -38,8 +32,7 @@ class GraphRunner:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from ...tensorflow.execution.nodes import CannotRun
-        from ...tensorflow.execution.session import BadInputs
+        from ...tensorflow.execution.nodes import BadInputs, CannotRun
 
         try:
             yield
@@ -63,6 +56,7 @@ def require_tensorflow(source: Source) -> None:
 
 def open_runner(source: Source, options: Options) -> Runner:
     require_tensorflow(source)
+    from ...tensorflow.execution.session import Executor
     from ...tensorflow.execution.stored import load
 
-    return GraphRunner(source, lambda: load(**load_arguments(source, options)))
+    return GraphRunner(source, lambda: Executor(load(**load_arguments(source, options)), table("side_effects")))

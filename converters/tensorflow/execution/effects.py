@@ -26,7 +26,7 @@ def silence(node: Any) -> None:
 
 
 def refuse_side_effects(
-    nodes: Mapping[str, Any], functions: dict[str, Any], rules: Mapping[str, Sequence[str]], checkpoint: str | None
+    nodes: Mapping[Any, Any], functions: dict[str, Any], rules: Mapping[str, Sequence[str]], checkpoint: str | None
 ) -> None:
     """`nodes` and `functions` are all that would run. `checkpoint` is the tensor that names the model's own."""
     inner = [node for function in functions.values() for node in function.node_def]
@@ -54,9 +54,9 @@ def _reaches_outside(op: str, rules: Mapping[str, Sequence[str]]) -> bool:
     return defined is not None and (among("refused") or (defined.is_stateful and not among("contained")))
 
 
-def _restores(node: Any, nodes: Mapping[str, Any], checkpoint: str | None) -> bool:
+def _restores(node: Any, nodes: Mapping[Any, Any], checkpoint: str | None) -> bool:
     """Whether the node reads the checkpoint that the user named, and no other file."""
-    if node.op not in _RESTORES:
+    if node.op not in _RESTORES or checkpoint is None:
         return False
     path = node.input[0]
     for _ in nodes:  # a bound, since a damaged graph may have a cycle

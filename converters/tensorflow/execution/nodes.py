@@ -16,6 +16,10 @@ class CannotRun(Exception):
     """TensorFlow cannot, or must not, run this model."""
 
 
+class BadInputs(Exception):
+    """The graph does not run on these inputs."""
+
+
 def full_name(tensor: str) -> str:
     return tensor if ":" in tensor or tensor.startswith("^") else f"{tensor}:0"
 

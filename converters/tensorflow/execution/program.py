@@ -50,7 +50,8 @@ class Program:
         return tensor
 
     def type_of(self, tensor: str) -> int:
-        return results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])][1]
+        _, kind = results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])]
+        return int(tf.as_dtype(kind).base_dtype.as_datatype_enum)
 
     def upstream(self, ends: Iterable[str], fed: Collection[str]) -> dict[str, Any]:
         """The nodes that `ends` need, writers before readers except around a loop."""
@@ -69,6 +70,10 @@ class Program:
                 pending.append((name, True))
                 pending += [(node_name(one), False) for one in reversed(self.nodes[name].input) if one not in cuts]
         return ordered
+
+    def with_bodies(self, nodes: Mapping[str, Any]) -> list[Any]:
+        functions = reachable_functions(list(nodes.values()), self.functions).values()
+        return [*nodes.values(), *(node for function in functions for node in function.node_def)]
 
     def part(self, fed: Collection[str], fetch: Sequence[str]) -> Part:
         """Raises CannotRun if it has side effects."""

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .nodes import CannotRun, node_name
+from .nodes import BadInputs, CannotRun, node_name
 from .program import Part, Program
 from .steps import list_steps
-
-
-class BadInputs(Exception):
-    """The graph does not run on these inputs."""
+from .stored import Stored
 
 
 def start(part: Part) -> Any:
@@ -34,9 +31,9 @@ def start(part: Part) -> Any:
 
 
 class Executor:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, stored: Stored, rules: Mapping[str, Sequence[str]]) -> None:
         self.description = f"TensorFlow {tf.__version__}"
-        self._program = program
+        self._program = Program(stored, rules)
         self._covers: tuple[set[str], set[str]] | None = None
 
     def run(self, feeds: Mapping[str, Any], fetch: Sequence[str]) -> dict[str, Any]:

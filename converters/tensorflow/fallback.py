@@ -1,0 +1,77 @@
+"""Has tf2onnx convert what the native reader cannot: whole, in another process, and taking nothing on trust."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..errors import InputError, Problem, UnsupportedError, describe_problems, listed
+from ..graph import Model, dtype
+from ..graph.values import known_dims
+from ..interface import File, Interface, Origin, Source
+from ..options import Options
+from ..progress import step
+from .importing import INSTALL, is_installed
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """What a reader returns in place of a model. No format imports another, so its caller lends it the ONNX reader."""
+
+    source: Source
+    options: Options
+    interface: Interface | None = None
+    """None for a TensorFlow Lite file, which only TensorFlow can open."""
+    problems: Sequence[Problem] = ()
+
+    def run(self, read_onnx: Callable[[Source, Options], Model]) -> Model:
+        if missing := [package for package in ("tensorflow", "tf2onnx") if not is_installed(package)]:
+            raise self._refusal(f"The fallback, tf2onnx, needs {listed(missing)}: {INSTALL}.")
+        with step("Running tf2onnx"), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "tf2onnx.onnx")
+            interface = self._translate(path)
+            try:
+                model = read_onnx(Source("onnx", (File(path, "onnx"),)), Options())
+            except (InputError, UnsupportedError) as error:
+                raise self._failure(f"its result is of no use: {str(error).removeprefix(f'{path}: ')}") from error
+        self._adopt(model, interface)
+        return model
+
+    def _translate(self, path: Path) -> Interface:
+        answer = path.with_suffix(".answer")
+        # -P keeps the working folder, which may be a download, off the module path.
+        command = [sys.executable, "-P", "-m", f"{__package__}.fallback_worker"]
+        request = pickle.dumps((self.source, self.options, self.interface, path, answer))
+        done = subprocess.run(command, input=request, capture_output=True, check=False)
+        if not answer.exists():
+            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise self._failure(f"it ended with status {done.returncode}. {last_words}")
+        result: Interface | InputError | str = pickle.loads(answer.read_bytes())
+        if isinstance(result, Interface):
+            return result
+        raise result if isinstance(result, InputError) else self._failure(result)
+
+    def _adopt(self, model: Model, interface: Interface) -> None:
+        """Makes it a model of the source. tf2onnx keeps the names of tensors that it transposes, so none is an origin."""
+        inputs = [port for port in interface.inputs if port.name in model.inputs]
+        outputs = [
+            replace(port, dtype=dtype(model.outputs[port.name]), dims=known_dims(model.outputs[port.name]))
+            for port in interface.outputs
+        ]
+        counts = interface.op_counts or model.interface.op_counts
+        model.interface = Interface(inputs, outputs, interface.pins, counts)
+        model.origins = {model.inputs[port.name]: Origin(port.tensor, port.name, "Input") for port in inputs}
+        model.usual_layout = "NHWC"
+        model.facts["engine"] = "tf2onnx"
+        if self.problems:
+            model.facts["forced_by"] = sorted({problem.op for problem in self.problems})
+
+    def _failure(self, reason: str) -> UnsupportedError:
+        return self._refusal(f"The fallback, tf2onnx, failed: {reason.rstrip('. ')}.")
+
+    def _refusal(self, why: str) -> UnsupportedError:
+        native = f"cannot be converted:\n{describe_problems(self.problems)}\n" if self.problems else ""
+        return UnsupportedError(native + why, self.problems, self.interface)

@@ -1,0 +1,162 @@
+"""The process in which tf2onnx runs, since it may crash, and logs what it cannot do in place of raising."""
+
+import pickle
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+import tensorflow as tf
+from tf2onnx import optimizer, tf_loader
+from tf2onnx.tfonnx import process_tf_graph
+
+from ..arrays import Array
+from ..errors import InputError, UnsupportedError, listed, reading, suggestion
+from ..graph import OPSET
+from ..graph.source import pinned
+from ..interface import Interface, Port, Source, open_dims
+from ..options import Options
+from ..tables import table
+from .execution.freezing import freeze
+from .execution.lite import LiteExecutor
+from .execution.nodes import CannotRun
+from .execution.program import Program
+from .execution.stored import Stored, load
+from .locating import load_arguments
+
+
+def main() -> None:
+    source, options, interface, path, answer = pickle.load(sys.stdin.buffer)
+    result: Interface | InputError | str
+    try:
+        if interface is None:
+            model, result = _from_tflite(source, options)
+        else:
+            model, result = _from_graph(_stored(source, options), interface), interface
+        _check(model)
+        onnx.save(model, path)
+    except InputError as error:
+        result = error
+    except (CannotRun, UnsupportedError) as error:
+        result = str(error)
+    except Exception as error:
+        result = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+    answer.write_bytes(pickle.dumps(result))
+
+
+def _stored(source: Source, options: Options) -> Stored:
+    if source.format == "keras":
+        from .keras.tracing import stored_graph
+
+        return stored_graph(source.paths[0], options)
+    return load(**load_arguments(source, options))
+
+
+def _from_graph(stored: Stored, interface: Interface) -> onnx.ModelProto:
+    shapes = {
+        port.tensor: [size if isinstance(size, int) else -1 for size in port.dims or ()] for port in interface.inputs
+    }
+    ends = [port.tensor for port in interface.outputs]
+    frozen = freeze(Program(stored, table("side_effects")), shapes, interface.pins, ends)
+    inputs, outputs = [*frozen.inputs.values(), *frozen.set_aside], list(frozen.outputs.values())
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(tf_loader.tf_optimize(inputs, outputs, frozen.graph), name="")
+        model = _translate(graph, input_names=inputs, output_names=outputs)
+    _name_ports(model, interface, frozen.inputs, frozen.outputs, frozen.set_aside)
+    return model
+
+
+def _from_tflite(source: Source, options: Options) -> tuple[onnx.ModelProto, Interface]:
+    path = source.paths[0]
+    try:
+        with reading(path, "TensorFlow Lite file"):
+            lite = LiteExecutor(str(path), options.signature, table("side_effects"))
+    except InputError as error:
+        raise error.__cause__ if isinstance(error.__cause__, CannotRun) else error from None
+    interface = _lite_interface(lite, options)
+    inputs, outputs = ({key: port["name"] for key, port in side.items()} for side in (lite.inputs, lite.outputs))
+    wanted = list(dict.fromkeys(outputs[port.name] for port in interface.outputs))
+    model = _translate(None, tflite_path=str(path), output_names=wanted)
+    _name_ports(model, interface, inputs, outputs, {inputs[name]: value for name, value in interface.pins.items()})
+    return model, interface
+
+
+def _lite_interface(lite: LiteExecutor, options: Options) -> Interface:
+    def find(name: str, ports: dict[str, Any]) -> str:
+        for key, port in ports.items():
+            if name.removesuffix(":0") in (key, port["name"].removesuffix(":0")):
+                return key
+        raise InputError(f"a TensorFlow Lite file cannot be cut at {name!r}.{suggestion(name, ports)}")
+
+    shapes = {find(name, lite.inputs): shape for name, shape in options.inputs.items()}
+    values = {find(name, lite.inputs): value for name, value in options.set.items()}
+    inputs = [
+        Port(
+            key,
+            key,
+            np.dtype(port["dtype"]),
+            open_dims(key, shapes.get(key) or tuple(port["shape_signature"].tolist())),
+        )
+        for key, port in lite.inputs.items()
+        if key not in values
+    ]
+    outputs = dict.fromkeys(find(name, lite.outputs) for name in options.outputs) or lite.outputs
+    pins = {key: pinned(key, value, np.dtype(lite.inputs[key]["dtype"])) for key, value in values.items()}
+    return Interface(inputs, [Port(key, key) for key in outputs], pins)
+
+
+def _translate(graph: Any, **what: Any) -> onnx.ModelProto:
+    translated = process_tf_graph(graph, opset=OPSET, continue_on_error=False, **what)
+    model: onnx.ModelProto = optimizer.optimize_graph(translated, catch_errors=True).make_model("")
+    return model
+
+
+def _name_ports(
+    model: onnx.ModelProto,
+    interface: Interface,
+    inputs: dict[str, str],
+    outputs: dict[str, str],
+    constants: dict[str, Array],
+) -> None:
+    """`inputs` and `outputs` give tf2onnx's name for each port's tensor. `constants` are inputs whose value is known."""
+    graph = model.graph
+    ours = {port.name for port in (*interface.inputs, *interface.outputs)}
+    for inner in _graphs(graph):
+        for item in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
+            item.name += "'" * (item.name in ours)
+        for names in (names for node in inner.node for names in (node.input, node.output)):
+            names[:] = [name + "'" * (name in ours) for name in names]
+
+    def theirs(name: str) -> str:
+        return name + "'" * (name in ours)
+
+    declared = {value.name: value for value in graph.output}
+    del graph.input[:], graph.output[:]
+    graph.initializer.extend(onnx.numpy_helper.from_array(value, theirs(name)) for name, value in constants.items())
+    for port in interface.inputs:
+        if port.tensor in inputs and port.dtype is not None:
+            kind = onnx.helper.np_dtype_to_tensor_dtype(port.dtype)
+            graph.input.append(onnx.helper.make_tensor_value_info(port.name, kind, port.dims))
+            graph.node.insert(0, onnx.helper.make_node("Identity", [port.name], [theirs(inputs[port.tensor])]))
+    for port in interface.outputs:
+        graph.output.add(name=port.name, type=declared[theirs(outputs[port.tensor])].type)
+        graph.node.append(onnx.helper.make_node("Identity", [theirs(outputs[port.tensor])], [port.name]))
+
+
+def _check(model: onnx.ModelProto) -> None:
+    """tf2onnx leaves an op that it does not know in the file as it is. The ONNX reader checks the rest."""
+    nodes = [node for graph in _graphs(model.graph) for node in graph.node]
+    if foreign := {node.op_type for node in nodes if node.domain or not onnx.defs.has(node.op_type, OPSET)}:
+        raise UnsupportedError(f"it has no standard ONNX for {listed(sorted(foreign))}")
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("g"):
+            yield from _graphs(attribute.g)
+
+
+if __name__ == "__main__":
+    main()
