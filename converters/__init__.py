@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from .api.convert import convert
     from .api.inspect import inspect
     from .api.load import load, load_weights
+    from .api.record import record
     from .api.verify import verify
+    from .batch import check
+    from .caffe.plugins import caffe_layer
     from .report import Report
     from .weights import Weight, Weights
 
@@ -18,10 +21,13 @@ _HOMES = {
     "Report": ".report",
     "Weight": ".weights",
     "Weights": ".weights",
+    "caffe_layer": ".caffe.plugins",
+    "check": ".batch",
     "convert": ".api.convert",
     "inspect": ".api.inspect",
     "load": ".api.load",
     "load_weights": ".api.load",
+    "record": ".api.record",
     "verify": ".api.verify",
 }
 
@@ -34,10 +40,13 @@ __all__ = [
     "UnverifiedError",
     "Weight",
     "Weights",
+    "caffe_layer",
+    "check",
     "convert",
     "inspect",
     "load",
     "load_weights",
+    "record",
     "verify",
 ]
 

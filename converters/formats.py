@@ -116,7 +116,7 @@ def blaming(source: Source) -> Iterator[None]:
         if not any(path.name in str(error).partition(": ")[0] for path in source.paths):
             error.args = (f"{source}: {error}",)
         raise
-    except (ModelportError, OSError):
+    except (ModelportError, OSError, ImportError):
         raise
     except Exception as error:
         raise InputError(f"{source}: the model is malformed ({type(error).__name__}: {error}).") from error

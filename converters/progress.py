@@ -1,5 +1,6 @@
 """Long steps say what they are doing. Only a terminal listens, so scripts and CI logs stay quiet."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,7 +37,11 @@ def shown_on_stderr() -> Iterator[None]:
         progress.TaskProgressColumn(show_speed=True),
         progress.TimeElapsedColumn(),
     )
-    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as display:
+    # A descriptor of its own, since stderr is held back while TensorFlow loads.
+    with (
+        os.fdopen(os.dup(2), "w") as terminal,
+        progress.Progress(*columns, console=console.Console(file=terminal), transient=True) as display,
+    ):
         token = _display.set(display)
         try:
             yield

@@ -18,6 +18,7 @@ from . import sizes
 from .folding import fold
 from .inference import Inferred, Result, infer, type_variables
 from .model import Model
+from .refining import refined
 from .values import (
     Node,
     Value,
@@ -70,11 +71,11 @@ class Builder:
         settings = {name: _hashable(value) for name, value in attributes.items() if value is not None}
         if op_type == "Transpose" and "perm" not in settings:
             settings["perm"] = tuple(reversed(range(rank(values[0]))))
-        target = self._settle_target(op_type, values, settings)
+        if op_type == "Reshape":
+            self._make_target_constant(values, settings)
         inferred = infer(op_type, values, settings, count)
-        first = inferred.results[0]
-        if target is not None:
-            first = Result(first.kind, _merged(first.dims, target))
+        first = refined(op_type, values, settings, inferred.results[0], self.model.sizes)
+        if first is not inferred.results[0]:
             inferred = Inferred((first,), inferred.attributes)
         if _changes_nothing(op_type, values, settings, first):
             return values[:1]
@@ -151,8 +152,7 @@ class Builder:
 
     def contents(self, x: Value) -> list[Dim | None] | None:
         """What is known of the elements of a shape tensor: an int, a dimension's name, or None for each."""
-        known = sizes.contents(x, self.model.sizes)
-        return None if known is None else known.ravel().tolist()
+        return sizes.elements(x, self.model.sizes)
 
     def _operands(self, op_type: str, inputs: Sequence[Any]) -> list[Any]:
         values = list(inputs)
@@ -163,40 +163,21 @@ class Builder:
                 values[index] = self.constant(given, _implied_type(op_type, inputs, index))
         return values
 
-    def _settle_target(self, op_type: str, values: list[Any], settings: dict[str, Any]) -> sizes.Sizes | None:
-        """The sizes that an operator is told to produce. A Reshape's become a constant if they can."""
-        position = _TARGET_OPERANDS.get(op_type, len(values))
-        if position >= len(values) or (target := self.contents(values[position])) is None:
-            return None
-        if op_type == "Expand":
-            return [size if isinstance(size, int) and size != 1 else None for size in target]
-        if op_type != "Reshape":
-            return None if settings.keys() & {"axes", "keep_aspect_ratio_policy"} else target
+    def _make_target_constant(self, values: list[Any], settings: dict[str, Any]) -> None:
+        """Reshape(x, [Shape(x)[0], 10])  ->  Reshape(x, [0, 10])"""
+        if len(values) != 2 or is_constant(values[1]) or (target := self.contents(values[1])) is None:
+            return
         if settings.get("allowzero") and 0 in target:
-            return None
-        source = known_dims(values[0])
-        if source is not None and 0 in target[len(source) :]:
-            raise InputError(f"Reshape of {list(source)} to {target} copies an axis that is not there")
-        if not is_constant(values[1]) and (operand := sizes.reshape_operand(source, target)) is not None:
+            return
+        if (operand := sizes.reshape_operand(known_dims(values[0]), target)) is not None:
             values[1] = self.constant(operand, np.int64)
             settings.pop("allowzero", None)
-        return sizes.reshaped(source, target)
 
     def _result(self, result: Result) -> Value:
         shape: Any = result.dims
         if shape is not None and None in shape:
             shape = tuple(self.model.new_dim() if size is None else size for size in shape)
         return new_value(result.kind, shape)
-
-
-_TARGET_OPERANDS = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Resize": 3}
-
-
-def _merged(inferred: sizes.Sizes | None, target: sizes.Sizes) -> tuple[Dim | None, ...] | None:
-    if inferred is None or len(inferred) < len(target):
-        return None if inferred is None else tuple(inferred)
-    padded = [None] * (len(inferred) - len(target)) + list(target)
-    return tuple(a if isinstance(a, int) or b is None else b for a, b in zip(inferred, padded, strict=True))
 
 
 def _changes_nothing(op_type: str, values: list[Any], settings: dict[str, Any], result: Result) -> bool:

@@ -34,6 +34,13 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Array | None = None, step
     return x[tuple(index)]
 
 
+def _reduce(
+    function: Callable[..., Any], x: Array, axes: Array | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Any:
+    chosen = () if axes is None else tuple(axes.tolist())
+    return function(x, chosen if chosen or noop_with_empty_axes else None, keepdims=bool(keepdims))
+
+
 # The operators that weights and shapes commonly pass through. ONNX's reference runtime, slow to load, does the rest.
 EVALUATORS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -41,6 +48,7 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "And": np.logical_and,
     "Cast": lambda x, to: x,
     "Ceil": np.ceil,
+    "Clip": lambda x, low=None, high=None: np.clip(x, low, high),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Div": _divide,
     "Equal": np.equal,
@@ -49,7 +57,10 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "Floor": np.floor,
     "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),
     "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Log": np.log,
     "Max": lambda *parts: reduce(np.maximum, parts),
     "Min": lambda *parts: reduce(np.minimum, parts),
     "Mod": lambda a, b, fmod=0: np.fmod(a, b) if fmod else np.mod(a, b),
@@ -57,7 +68,12 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Not": np.logical_not,
     "Or": np.logical_or,
+    "Pow": np.power,
+    "Range": np.arange,
     "Reciprocal": np.reciprocal,
+    "ReduceMax": partial(_reduce, np.max),
+    "ReduceProd": partial(_reduce, np.prod),
+    "ReduceSum": partial(_reduce, np.sum),
     "Slice": _slice,
     "Sqrt": np.sqrt,
     "Sub": np.subtract,

@@ -28,6 +28,8 @@ class Model:
     origins: dict[Value, Origin] = field(default_factory=dict)
     sizes: dict[Value, Array] = field(default_factory=dict)
     """What `graph.sizes` knows of the results of shape arithmetic."""
+    declared_sizes: dict[str, int] = field(default_factory=dict)
+    """What the source declares for a size that its reader opened, such as a batch. A fixed-shape target takes it."""
     usual_layout: str | None = None
     """What a rank-4 input or output is unless the ops beside it say otherwise. None if the format has no NHWC."""
     channels_first: frozenset[str] = frozenset()

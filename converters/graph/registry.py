@@ -22,6 +22,8 @@ class Lowering:
     function: Callable[..., Any]
     ignores: frozenset[str] = frozenset()
     merges: bool = False
+    accepts: frozenset[str] | None = None
+    """For a function that takes `**attributes`, which ones it may be given. None for any."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -47,7 +49,8 @@ class Lowering:
     def objection(self, node: SourceNode) -> str | None:
         """Why the node does not fit the signature."""
         given = node.attributes.keys()
-        if not self.takes_any_attribute and (unknown := given - self.keywords.keys() - self.ignores):
+        further = self.accepts if self.takes_any_attribute else frozenset()
+        if further is not None and (unknown := given - self.keywords.keys() - self.ignores - further):
             return f"unknown attribute {', '.join(sorted(unknown))}"
         missing = [
             name for name, needed in self.keywords.items() if needed and name not in given and name != RESULT_COUNT

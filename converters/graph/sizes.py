@@ -31,6 +31,31 @@ def contents(value: Value, known: Mapping[Value, Array]) -> Array | None:
     return constant(value).astype(object) if is_constant(value) else np.full(shape, None)
 
 
+def elements(value: Value, known: Mapping[Value, Array]) -> list[Dim | None] | None:
+    found = contents(value, known)
+    return None if found is None else found.ravel().tolist()
+
+
+def product(a: Dim | None, b: Dim | None) -> Dim | None:
+    """A whole multiple of a named size has a name too, such as `height*2`."""
+    size, factor = (b, a) if isinstance(a, int) else (a, b)
+    if size is None or not isinstance(factor, int):
+        return None
+    if isinstance(size, int):
+        return size * factor
+    return size if factor == 1 else f"{size}*{factor}" if factor > 1 else None
+
+
+def ratio(size: Dim | None, of: Dim) -> int | None:
+    """k, if `size` is known to be k times `of`."""
+    if isinstance(size, int) and isinstance(of, int):
+        return size // of if of and size % of == 0 else None
+    if size == of:
+        return 1
+    base, _, factor = str(size).rpartition("*")
+    return int(factor) if base == of and factor.isdigit() else None
+
+
 def propagate(
     op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], result: Result, known: Mapping[Value, Array]
 ) -> Array | None:
@@ -53,7 +78,9 @@ def propagate(
         return np.array(EVALUATORS[op_type](*parts, *(v and constant(v) for v in selectors), **attributes), object)
     if op_type in _ARITHMETIC:
 
-        def element(*sizes: Any) -> int | None:
+        def element(*sizes: Any) -> Dim | None:
+            if op_type == "Mul":
+                return product(*sizes)
             return int(EVALUATORS[op_type](*map(np.int64, sizes), **attributes)) if is_static(sizes) else None
 
         return np.array(np.frompyfunc(element, len(parts), 1)(*parts), object)

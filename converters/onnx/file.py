@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ..arrays import Array, LazyArray, derive
-from ..errors import InputError, UnsupportedError, reading
+from ..errors import InputError, reading
 from ..files import MappedFile
 from ..limits import MAX_IMPLIED_BYTES, check_tensor
 from ..protobuf.parsing import Span, parse_binary
@@ -21,6 +21,8 @@ class OnnxFile:
         self.path = path
         self._files = {path: MappedFile(path)}
         self.proto: onnx.ModelProto = parse_binary(self._files[path], onnx.ModelProto, "ONNX file", _PAYLOADS, _note)
+        self.opset = opset_of(self.proto)
+        """As the file states it, even if `proto` is upgraded later."""
 
     def tensor(self, tensor: onnx.TensorProto) -> LazyArray:
         with reading(self.path, "ONNX file"):
@@ -29,10 +31,19 @@ class OnnxFile:
             where = {entry.key: entry.value for entry in tensor.external_data}
             if _MAPPED in where:
                 return Span.parse(where[_MAPPED]).array(self._files[self.path], kind).reshape(shape)
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                file = self._external(where["location"])
-                return file.array(int(where.get("offset", 0)), math.prod(shape), kind).reshape(shape)
+            if place := self.place_of(tensor):
+                return self._files[place[0]].array(place[1], math.prod(shape), kind).reshape(shape)
             return LazyArray.of(onnx.numpy_helper.to_array(tensor))
+
+    def place_of(self, tensor: onnx.TensorProto) -> tuple[Path, int] | None:
+        """The file and the offset at which the tensor's values lie side by side, if they do."""
+        where = {entry.key: entry.value for entry in tensor.external_data}
+        if _MAPPED in where:
+            span = Span.parse(where[_MAPPED])
+            return None if span.stride else (self.path, span.offset)
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            return self._external(where["location"]).path, int(where.get("offset", 0))
+        return None
 
     def sparse_tensor(self, sparse: onnx.SparseTensorProto) -> LazyArray:
         values, indices, shape = self.tensor(sparse.values), self.tensor(sparse.indices), tuple(sparse.dims)

@@ -35,8 +35,16 @@ def body_of(graph: onnx.GraphProto, file: OnnxFile) -> Body:
         if again := defined.intersection(node.outputs) - {""}:
             raise InputError(f"{node.op} {node.name!r} writes {again.pop()!r}, which has a value already")
         defined.update(node.outputs)
+    for node in nodes:
+        if _is_stored_tensor(node):
+            constants[node.outputs[0]] = next(iter(node.attributes.values()))
+    nodes = [node for node in nodes if not _is_stored_tensor(node)]
     read = dict.fromkeys([*(name for node in nodes for name in node.inputs), *outputs])
     return Body(nodes, constants, inputs, outputs, [name for name in read if name not in defined])
+
+
+def _is_stored_tensor(node: SourceNode) -> bool:
+    return node.op == "Constant" and [type(value) for value in node.attributes.values()] == [LazyArray]
 
 
 def port_of(declared: onnx.ValueInfoProto) -> Port:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from operator import add
 from typing import Any, TypeVar
@@ -22,22 +23,32 @@ from . import control_flow
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SPECIAL: list[tuple[str, range, Lowering]] = []
+_LATER_ATTRIBUTES = {"AveragePool": {"dilations"}}
 
 
 class _Lowerings(Registry):
+    """Filled as operators are met: most files use twenty of the two hundred."""
+
     def __init__(self, opset: int) -> None:
         super().__init__()
-        self.update({op_type: lowering for op_type, opsets, lowering in _SPECIAL if opset in opsets})
-        for op_type, function in control_flow.LOWERINGS.items():
-            self[op_type] = Lowering(partial(function, self))
-        for op_type, moved in table("onnx")["moved_attributes"].items():
-            if opset < moved["at"]:
-                later = self.get(op_type) or _unchanged(op_type)
-                self[op_type] = Lowering(partial(_attributes_as_inputs, later, op_type, moved["names"]))
+        self._opset = opset
 
     def find(self, node: SourceNode) -> Lowering | None:
-        is_tensor_op = onnx.defs.has(node.op, OPSET) and "Sequence" not in node.op and "Optional" not in node.op
-        return self.get(node.op) or (_unchanged(node.op) if is_tensor_op else None)
+        if node.op not in self and (lowering := self._make(node.op)):
+            self[node.op] = lowering
+        return self.get(node.op)
+
+    def _make(self, op_type: str) -> Lowering | None:
+        lowering = next((each for name, opsets, each in _SPECIAL if name == op_type and self._opset in opsets), None)
+        if not onnx.defs.has(op_type, OPSET) or "Sequence" in op_type.removeprefix("Reverse") or "Optional" in op_type:
+            return lowering
+        if op_type in control_flow.LOWERINGS:
+            lowering = Lowering(partial(control_flow.LOWERINGS[op_type], self))
+        lowering, accepted = lowering or Lowering(partial(_same, op_type)), set(schema(op_type).attributes)
+        if (moved := table("onnx")["moved_attributes"].get(op_type)) and self._opset < moved["at"]:
+            lowering = Lowering(partial(_attributes_as_inputs, lowering, moved["names"]))
+            accepted.update(moved["names"])
+        return replace(lowering, accepts=frozenset(accepted | _LATER_ATTRIBUTES.get(op_type, set())))
 
 
 lowerings_at = cache(_Lowerings)
@@ -55,20 +66,13 @@ def lowers(
     return register
 
 
-@cache
-def _unchanged(op_type: str) -> Lowering:
-    return Lowering(partial(_same, op_type))
-
-
 def _same(op_type: str, op: Builder, *inputs: Any, result_count: int = 1, **attributes: Any) -> Sequence[Value]:
-    if unknown := attributes.keys() - schema(op_type).attributes.keys():
-        raise UnsupportedError(f"unknown attribute {', '.join(sorted(unknown))}")
     settings = {name: value.numpy() if isinstance(value, LazyArray) else value for name, value in attributes.items()}
     return op.several(op_type, result_count, *inputs, **settings)
 
 
 def _attributes_as_inputs(
-    later: Lowering, op_type: str, names: Sequence[str], op: Builder, x: Value, *, result_count: int, **attributes: Any
+    later: Lowering, names: Sequence[str], op: Builder, x: Value, *, result_count: int, **attributes: Any
 ) -> Any:
     moved = [attributes.pop(name, None) for name in names]
     return later.function(
@@ -150,7 +154,10 @@ def resize(op: Builder, x: Value, *operands: Value | None, **attributes: Any) ->
 def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
     """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
     dilations = attributes.pop("dilations", ())
-    attributes |= {"dilations": dilations} if max(dilations, default=1) > 1 else {}
+    if max(dilations, default=1) > 1:
+        if op_type == "AveragePool":
+            raise UnsupportedError(f"opset {OPSET} has no dilated average")
+        attributes["dilations"] = dilations
     sizes: Any = (known_dims(x) or ("", "", ""))[2:]
     if attributes.get("ceil_mode") and is_static(sizes) and not attributes.keys() & {"auto_pad", "dilations"}:
         window = Window.make(attributes["kernel_shape"], attributes.get("strides"), pads=attributes.get("pads"))

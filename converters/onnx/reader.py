@@ -1,9 +1,11 @@
 """Reads ONNX of any opset into the neutral one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import onnx
 
+from ..arrays import LazyArray
 from ..errors import InputError, UnsupportedError, suggestion
 from ..graph import Model
 from ..graph.lowering import lower
@@ -16,23 +18,28 @@ from .ops import lowerings_at
 from .upgrade import OLDEST_OPSET, upgrade
 
 
-def read(source: Source, options: Options) -> Model:
-    file, notes = OnnxFile(source.paths[0]), []
-    if (opset := opset_of(file.proto)) < OLDEST_OPSET:
+def read(source: Source, options: Options, weights: Mapping[str, LazyArray] | None = None) -> Model:
+    """`weights` replace the file's constants of the same names."""
+    file, graph = read_nodes(source)
+    interface = _interface(graph, file.proto, options)
+    constants = {name: value for name, value in graph.constants.items() if name not in options.inputs}
+    model = lower(graph.nodes, interface, lowerings_at(opset_of(file.proto)), {**constants, **(weights or {})})
+    if file.opset < OLDEST_OPSET:
+        model.notes.append(f"Opset {file.opset} is too old for ONNX Runtime: it was upgraded first, for parity too.")
+    return model
+
+
+def read_nodes(source: Source) -> tuple[OnnxFile, Body]:
+    file = OnnxFile(source.paths[0])
+    if file.opset < OLDEST_OPSET:
         upgrade(file.proto)
-        notes.append(f"Opset {opset} is too old for ONNX Runtime: the file was upgraded first, for parity as well.")
-    elif opset > onnx.defs.onnx_opset_version():
-        raise UnsupportedError(f"opset {opset} is newer than this onnx package knows. Upgrade it: pip install -U onnx")
+    elif file.opset > onnx.defs.onnx_opset_version():
+        raise UnsupportedError(f"opset {file.opset} is newer than this onnx package knows. Run: pip install -U onnx")
     if file.proto.functions:
         from onnx.inliner import inline_local_functions
 
         file.proto = inline_local_functions(file.proto)
-    graph = body_of(file.proto.graph, file)
-    interface = _interface(graph, file.proto, options)
-    constants = {name: value for name, value in graph.constants.items() if name not in options.inputs}
-    model = lower(graph.nodes, interface, lowerings_at(opset_of(file.proto)), constants)
-    model.notes += notes
-    return model
+    return file, body_of(file.proto.graph, file)
 
 
 def _interface(graph: Body, proto: onnx.ModelProto, options: Options) -> Interface:

@@ -74,7 +74,7 @@ class Skeleton:
 
     def _declaration(self, value: Value) -> onnx.ValueInfoProto:
         sizes = known_dims(value)
-        shape = None if sizes is None else [None if str(size).startswith("?") else size for size in sizes]
+        shape = None if sizes is None else [None if {"?", "*"} & set(str(size)) else size for size in sizes]
         return onnx.helper.make_tensor_value_info(self._name(value, "value"), int(value.dtype or 0), shape)
 
     def _name(self, value: Value, node_name: str) -> str:

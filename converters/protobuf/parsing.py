@@ -59,8 +59,12 @@ def parse_binary(
     kind: str,
     payloads: Collection[str] = (),
     note: Callable[[Span], bytes] = _mapped_note,
+    within: tuple[int, int] | None = None,
 ) -> Message:
-    """`payloads` names fields, as `Message.field`, that hold raw bytes, floats or doubles."""
+    """`payloads` names fields, as `Message.field`, that hold raw bytes, floats or doubles.
+
+    `within` is where the message starts and ends, if it is not the whole file.
+    """
 
     def without_payloads(position: int, end: int, descriptor: Any, depth: int) -> bytes:
         if depth > MAX_NESTING:
@@ -91,9 +95,10 @@ def parse_binary(
         return b"".join([*parts, data[kept_from:end]])
 
     data = file.data
+    first, last = within or (0, len(data))
     with reading(file.path, kind):
-        skeleton = without_payloads(0, len(data), message_type.DESCRIPTOR, 0)
-        file.release(0, len(data))
+        skeleton = without_payloads(first, last, message_type.DESCRIPTOR, 0)
+        file.release(first, last - first)
         return message_type.FromString(skeleton)
 
 
