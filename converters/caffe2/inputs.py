@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ Supplied = Mapping[str, LazyArray]
 
 _KEEP_CHANNELS, _SPATIAL = frozenset(table("caffe2")["keep_channels"]), frozenset(table("caffe2")["spatial"])
 _LAYOUT_CHANGES = {"NHWC2NCHW": "NHWC", "NCHW2NHWC": "NCHW"}
+_IMPLIED_TYPES = {"index": "int64", "shape": "int64", "lengths": "int32", "flag": "bool"}
 _DENSE = ("FC", "FC_Prune", "FCTransposed")
 _ARITHMETIC = {*table("caffe2")["binary"], "Max", "Min", "Pow", "WeightedSum"}
 
@@ -28,15 +30,19 @@ def placeholders(supplied: Supplied, uses: Uses, is_fed: bool) -> list[str]:
     Exporters give such a blob a single zero, or save whatever batch it last held. `is_fed` tells whether the net has
     an input without these; if it has none at all, then its first operand is the input.
     """
+
+    def starts(name: str, layers: Collection[str]) -> bool:
+        """Whether it reaches such a layer before it meets a tensor that has no stored value."""
+        before = takewhile(lambda node: all(other in supplied for other in node.inputs[1:]), _path(name, uses))
+        return any(node.op in layers for node in before)
+
     data = [name for name in uses if name in supplied and not any(use.is_parameter for use in uses[name])]
-    found = [
-        name
-        for name in data
-        if _is_dummy(supplied[name], uses[name]) or any(node.op in _SPATIAL for node in _path(name, uses))
-    ]
+    dummies = [name for name in data if _is_dummy(supplied[name], uses[name])]
+    supplied = {name: value for name, value in supplied.items() if name not in dummies}
+    found = [name for name in data if name in dummies or starts(name, _SPATIAL)]
     if found or is_fed:
         return found
-    return ([name for name in data if any(node.op in _DENSE for node in _path(name, uses))] or data)[:1]
+    return ([name for name in data if starts(name, _DENSE)] or data)[:1]
 
 
 def _is_dummy(value: LazyArray, uses: Sequence[Use]) -> bool:
@@ -61,17 +67,17 @@ def input_type(name: str, uses: Uses, writer: SourceNode | None, supplied: Suppl
     if writer is not None and writer.op == "Cast":
         return element_type(writer.attributes.get("to", "FLOAT"))
     for use in uses.get(name, ()):
-        if use.kind in ("index", "lengths", "shape"):
-            return np.dtype(np.int32 if use.kind == "lengths" else np.int64)
-    for node in _path(name, uses):
+        if use.kind in _IMPLIED_TYPES:
+            return np.dtype(_IMPLIED_TYPES[use.kind])
+    for node in [*(use.node for use in uses.get(name, ()) if use.node.op in _ARITHMETIC), *_path(name, uses)]:
         if node.op == "Cast":  # an image database holds bytes, which the net's first step makes floats of
             is_image = writer is None and element_type(node.attributes.get("to", "FLOAT")).kind == "f"
             return np.dtype(np.uint8 if is_image else np.float32)
-        if node.op == "FloatToHalf":
-            break
-        weights = [supplied[other] for other in node.inputs[1:2] if other in supplied]
-        if node.op == "HalfToFloat" or (weights and weights[0].dtype.kind == "f"):
-            return weights[0].dtype if weights else np.dtype(np.float16)
+        if node.op in ("FloatToHalf", "HalfToFloat"):
+            return np.dtype(np.float32 if node.op == "FloatToHalf" else np.float16)
+        partner = next((supplied[other].dtype for other in node.inputs[:2] if other != name and other in supplied), None)
+        if partner is not None and (partner.kind == "f" or node.op in _ARITHMETIC):
+            return partner
     return np.dtype(np.float32)
 
 

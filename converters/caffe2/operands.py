@@ -7,7 +7,7 @@ from ..graph.source import SourceNode
 from ..tables import table
 
 _INPUTS, _BINARY = table("caffe2")["inputs"], table("caffe2")["binary"]
-_FED = ("data", "index", "lengths")
+_FED = ("data", "index", "lengths", "flag")
 
 
 class Use(NamedTuple):
@@ -19,6 +19,8 @@ class Use(NamedTuple):
         """One of the words of `[inputs]` in mappings/caffe2.toml."""
         if self.node.op in _BINARY and self.position == 1 and self.node.attributes.get("broadcast"):
             return "weight"
+        if self.node.attributes.get("input_as_shape"):
+            return "shape"
         kinds = _INPUTS.get(self.node.op, ())
         return str(kinds[self.position]) if self.position < len(kinds) else "data"
 
@@ -26,6 +28,10 @@ class Use(NamedTuple):
     def is_parameter(self) -> bool:
         """Whether the model's files, and not its user, are expected to give the value."""
         return self.kind not in _FED
+
+    @property
+    def role(self) -> str | None:
+        return None if self.kind in (*_FED, "shape", "weight") else self.kind
 
 
 Uses = Mapping[str, Sequence[Use]]

@@ -93,7 +93,7 @@ def _role(use: Use, shape: tuple[int, ...]) -> tuple[str | None, str | None]:
         is_matrix = arguments.get("axis_w", 1) == len(shape) - 1 and set(shape[:-2]) <= {1}
         letters = "IO" if use.node.op == "FCTransposed" else "OI"
         return "dense", "1" * (len(shape) - 2) + letters if is_matrix else None
-    return use.kind if use.kind not in ("data", "weight", "index", "lengths", "shape") else None, None
+    return use.role, None
 
 
 def _channel_axis(use: Use) -> int:

@@ -102,7 +102,7 @@ case("Dropout", ROWS, unused=1, ratio=0.5)
 case("ConstantFill", ROWS, value=2.5, extra_shape=[2])
 case("ConstantFill", ROWS, value=3)
 case("ConstantFill", ROWS, value=3, dtype=2)
-case("ConstantFill", np.int64([2, 3]), value=1.5, input_as_shape=1)
+case("ConstantFill", np.int64([2, 3]), fed=0, value=1.5, input_as_shape=1)
 
 # Layers
 for order, image in (({}, IMAGE), (NHWC, NHWC_IMAGE)):

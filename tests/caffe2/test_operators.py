@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from modelport.caffe2.ops import lowers
-from modelport.graph.lowering import lower
 from modelport.parity.reference.caffe2 import OPERATORS
 from modelport.tables import table
 from tests.caffe2.cases import CASES, RECORDING, all_together
-from tests.caffe2.nets import Net, converted, noise, runner
+from tests.caffe2.nets import converted, runner
 from tests.support.graphs import assert_close
 
 
