@@ -76,6 +76,8 @@ def target_of(output: Path) -> str:
 
 
 def read_graph(source: Source, options: Options) -> "Model":
+    from .graph import Model
+
     reader = FORMATS[source.format].graph_reader
     if reader is None:
         raise InputError(
@@ -83,8 +85,9 @@ def read_graph(source: Source, options: Options) -> "Model":
             "or give them an architecture with `modelport transplant`."
         )
     with step(f"Reading {source}"), blaming(source):
-        model: Model = _module(reader).read(source, options)
-    return model
+        found = _module(reader).read(source, options)
+        # A TensorFlow reader may hand over to tf2onnx, whose file is then read like any other.
+        return found if isinstance(found, Model) else cast(Model, found.run(_module(FORMATS["onnx"].graph_reader).read))
 
 
 def read_weights(source: Source, options: Options) -> Weights:

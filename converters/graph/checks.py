@@ -13,11 +13,11 @@ _POSITIVE = ("strides", "dilations", "kernel_shape", "group", "blocksize", "num_
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 
-def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
+def check_attributes(attributes: Mapping[str, Any]) -> None:
     for name in _POSITIVE:
         value = attributes.get(name, 1)
         if min(value if isinstance(value, tuple) else (value,), default=1) < 1:
-            raise ValueError(f"{op_type} needs a positive {name}, not {value}")
+            raise ValueError(f"it needs positive {name}, not {value}")
 
 
 def check_shapes(

@@ -70,7 +70,6 @@ def _infer(
     op_type: str, operands: tuple[Operand | None, ...], settings: tuple[tuple[str, Any], ...], count: int
 ) -> Inferred:
     definition, attributes = schema(op_type), dict(settings)
-    check_attributes(op_type, attributes)
     typed = tuple(_attribute(op_type, name, value) for name, value in settings)
     names = [f"input{index}" if operand else "" for index, operand in enumerate(operands)]
     node = onnx.NodeProto(op_type=op_type, input=names, output=[f"output{index}" for index in range(count)])
@@ -81,6 +80,7 @@ def _infer(
     data = {name: _tensor_proto(operand) for name, operand in given.items() if operand.data is not None}
     shapes = [operand and operand.dims for operand in operands]
     try:
+        check_attributes(attributes)
         found = onnx.shape_inference.infer_node_outputs(definition, node, types, data, opset_imports=_OPSET_IMPORTS)
         results = tuple(_result(found.get(name, onnx.TypeProto())) for name in node.output)
         check_shapes(op_type, shapes, attributes, results[0].dims)

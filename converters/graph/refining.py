@@ -1,4 +1,4 @@
-"""What is still known of a result's sizes when an operand is computed at run time. ONNX's inference then forgets all."""
+"""What is still known of a result's sizes when an operand is computed at run time: ONNX's inference forgets all."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Runs the tests. Arguments go to pytest. Those that need real Caffe or Caffe2 run where install_oracles.sh put them.
+set -euo pipefail
+. "$(dirname "$0")/venv.sh"
+use_venv tensorflow,dask,test
+exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
