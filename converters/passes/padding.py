@@ -15,7 +15,7 @@ def fold_padding(op: Builder, node: Node) -> Value | None:
     """Conv(Pad(x))  ->  Conv(x), with wider pads. So for MaxPool, after a ReLU: there a zero never wins."""
     padded, *weights = operands(node)
     pad, settings = producer(padded, "Pad"), attributes(node)
-    if pad is None or (sides := _spatial_zero_padding(pad)) is None or not all(map(known_dims, (padded, *weights))):
+    if pad is None or (sides := spatial_zero_padding(pad)) is None or not all(map(known_dims, (padded, *weights))):
         return None
     x, window = operands(pad)[0], Window.of(node)
     if window.auto_pad or settings.get("ceil_mode") or len(node.outputs) > 1:
@@ -29,7 +29,7 @@ def fold_padding(op: Builder, node: Node) -> Value | None:
     return op.apply(node.op_type, x, *weights, **settings | replace(window, before=before, after=after).attributes())
 
 
-def _spatial_zero_padding(pad: Node) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+def spatial_zero_padding(pad: Node) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     _, amounts, *rest = operands(pad)
     if (
         attributes(pad).get("mode", "constant") != "constant"
