@@ -1,0 +1,82 @@
+"""Makes everything constant that Caffe needs to be: the shapes, and weights that are stored quantized."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import derive
+from ...errors import UnsupportedError, listed
+from ...graph import Builder, Model, Node, Value, attributes, constant, dims, dtype, is_constant, lazy, operands, rank
+from ...graph.model import subgraphs
+from ...graph.values import is_static, new_value
+from ...interface import Dim, Dims, Port
+from ...passes import simplify
+
+
+def fix_shapes_and_weights(model: Model, keep_batchnorm: bool) -> None:
+    sizes = _open_sizes(model)
+    if not sizes and not any(map(_is_quantized_weight, model.graph)):
+        return
+    for index, old in enumerate(model.graph.inputs):
+        assert old.dtype is not None
+        model.graph.inputs[index] = new = new_value(old.dtype, _fixed(dims(old), sizes), old.name)
+        model.replace(old, new)
+    _apply_again(model)
+    for ports in (model.interface.inputs, model.interface.outputs):
+        ports[:] = [replace(port, dims=port.dims and _fixed(port.dims, sizes)) for port in ports]
+    simplify(model, keep_batchnorm=keep_batchnorm)
+
+
+def _open_sizes(model: Model) -> dict[Dim, int]:
+    """A size for each open one. Only a batch can be chosen for the user, who otherwise has to say."""
+    sizes: dict[Dim, int] = dict(model.declared_sizes.items())
+    shapes = {name: _fixed(dims(value), sizes) for name, value in model.inputs.items()}
+    batches = {shape[0]: 1 for shape in shapes.values() if not is_static(shape[:1])}
+    if unknown := [name for name, shape in shapes.items() if not is_static(shape[1:])]:
+        spelled = ",".join(_spelled(port, sizes | batches) for port in model.interface.inputs)
+        raise UnsupportedError(
+            f"Caffe needs fixed shapes, and that of {listed(unknown)} is open. "
+            f"Pass --inputs {shlex.quote(spelled)}, with a number for each SIZE."
+        )
+    if batches:
+        model.notes.append("The batch size is open in the source, and 1 here. --inputs can give another.")
+    return sizes | batches
+
+
+def _spelled(port: Port, sizes: Mapping[Dim, int]) -> str:
+    shape = ["SIZE" if isinstance(size, str) else str(size) for size in _fixed(port.dims or (), sizes)]
+    return f"{port.name}[{','.join(shape)}]"
+
+
+def _fixed(shape: Dims, sizes: Mapping[Dim, int]) -> Dims:
+    return tuple(sizes.get(size, size) for size in shape)
+
+
+def _apply_again(model: Model) -> None:
+    """The builder infers and folds as it goes, so this is what resolves shape arithmetic."""
+    op = Builder(model)
+    for node in list(model.graph):
+        if node.op_type == "Identity":
+            node.outputs[0].shape = operands(node)[0].shape
+        elif node.graph is not None and not subgraphs(node):
+            op.continue_after(node)
+            if _is_quantized_weight(node):
+                results = [_dequantized(op, *operands(node), **attributes(node))]
+            else:
+                results = list(op.several(node.op_type, len(node.outputs), *node.inputs, **attributes(node)))
+            for old, new in zip(node.outputs, results, strict=True):
+                model.replace(old, new)
+    model.remove_unread()
+
+
+def _is_quantized_weight(node: Node) -> bool:
+    return node.op_type == "DequantizeLinear" and all(map(is_constant, node.inputs))
+
+
+def _dequantized(op: Builder, codes: Value, scale: Value, zero: Value | None = None, *, axis: int = 1) -> Value:
+    shape = [-1] + [1] * (rank(codes) - 1 - axis % rank(codes)) if lazy(scale).size > 1 else []
+    factor, offset = constant(scale).reshape(shape), constant(zero).reshape(shape).astype(np.float32) if zero else 0
+    array = derive(lambda array: (array.astype(np.float32) - offset) * factor, lazy(codes), dtype=dtype(scale))
+    return op.constant(array, name=codes.name)

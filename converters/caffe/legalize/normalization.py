@@ -1,0 +1,99 @@
+"""Normalisations whose statistics come from the data. Caffe's MVN is no help: its epsilon lies outside the root."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...graph import Builder, Node, Value, attributes, operands, rank, static_shape
+from ...graph.rewriting import Rules
+from .axes import as_image
+
+rewrites = Rules()
+
+SMALLEST = float(np.finfo(np.float32).tiny)
+
+
+@rewrites("BatchNormalization", whole_node=True)
+def batch_norm_as_arithmetic(op: Builder, node: Node) -> list[Value | None] | None:
+    """BatchNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, where any of those is computed."""
+    (x, gamma, beta, mean, variance), epsilon = operands(node), _epsilon(node)
+    if any(result.uses() for result in node.outputs[1:]):
+        return None
+    if attributes(node).get("training_mode"):
+        y = _standardized(op, x, [0, *range(2, rank(x))], epsilon)
+    else:
+        y = op.Div(op.Sub(x, _by_channel(op, mean, x)), op.Sqrt(op.Add(_by_channel(op, variance, x), epsilon)))
+    return _only(node, _scaled(op, y, gamma, beta))
+
+
+@rewrites("InstanceNormalization", "GroupNormalization", whole_node=True)
+def instance_norm_as_arithmetic(op: Builder, node: Node) -> Value:
+    """InstanceNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, for each channel or group."""
+    x, gamma, beta = operands(node)
+    shape = static_shape(x)
+    groups = op.Reshape(x, [shape[0], attributes(node)["num_groups"], -1, 1]) if "Group" in node.op_type else x
+    y = _standardized(op, groups, range(2, rank(groups)), _epsilon(node))
+    if static_shape(gamma)[0] == shape[1]:
+        y = op.Reshape(y, shape)
+    return op.Reshape(_scaled(op, y, gamma, beta), shape)
+
+
+@rewrites("LayerNormalization", whole_node=True)
+def layer_norm_as_arithmetic(op: Builder, node: Node) -> list[Value | None] | None:
+    """LayerNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, over the axes from `axis` on."""
+    x, gamma, *beta = operands(node)
+    if any(result.uses() for result in node.outputs[1:]):
+        return None
+    y = _standardized(op, x, range(attributes(node).get("axis", -1) % rank(x), rank(x)), _epsilon(node))
+    return _only(node, op.Add(op.Mul(y, gamma), *beta) if beta else op.Mul(y, gamma))
+
+
+@rewrites("MeanVarianceNormalization")
+def mvn_as_arithmetic(op: Builder, x: Value, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
+    """MeanVarianceNormalization(x)  ->  (x - mean) / (Sqrt(variance) + 1e-9)"""
+    centred, variance = _moments(op, x, axes)
+    return op.Div(centred, op.Add(op.Sqrt(variance), 1e-9))
+
+
+@rewrites("LpNormalization")
+def lp_norm_as_quotient(op: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    """LpNormalization(x)  ->  x / Max(ReduceL2(x), the least float): so zeros stay zeros."""
+    return op.Div(x, op.Max(op.apply(f"ReduceL{p}", x, [axis]), SMALLEST))
+
+
+@rewrites("LRN")
+def lrn_by_pooling(
+    op: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> Value:
+    """LRN(x)  ->  x * (bias + alpha * AveragePool(x * x along the channels)) ** -beta, for an even size or no image."""
+    squares, pads = as_image(op, op.Mul(x, x), 1, 2), ((size - 1) // 2, 0, size // 2, 0)
+    mean = op.AveragePool(squares, kernel_shape=(size, 1), pads=pads, count_include_pad=1)
+    return op.Mul(x, op.Pow(op.Add(op.Mul(op.Reshape(mean, static_shape(x)), alpha), bias), -beta))
+
+
+def _moments(op: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """`x` less its mean, and its variance."""
+    centred = op.Sub(x, op.ReduceMean(x, list(axes)))
+    return centred, op.ReduceMean(op.Mul(centred, centred), list(axes))
+
+
+def _standardized(op: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
+    centred, variance = _moments(op, x, axes)
+    return op.Div(centred, op.Sqrt(op.Add(variance, epsilon)))
+
+
+def _scaled(op: Builder, y: Value, gamma: Value, beta: Value) -> Value:
+    return op.Add(op.Mul(y, _by_channel(op, gamma, y)), _by_channel(op, beta, y))
+
+
+def _by_channel(op: Builder, vector: Value, like: Value) -> Value:
+    return op.Reshape(vector, [-1] + [1] * (rank(like) - 2))
+
+
+def _epsilon(node: Node) -> float:
+    return float(attributes(node).get("epsilon", 1e-5))
+
+
+def _only(node: Node, y: Value) -> list[Value | None]:
+    """Nothing reads the node's other results."""
+    return [y] + [None] * (len(node.outputs) - 1)
