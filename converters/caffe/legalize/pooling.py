@@ -10,7 +10,7 @@ from ...arrays import Array
 from ...errors import UnsupportedError
 from ...graph import Builder, Node, Value, operands, producer, rank, static_shape
 from ...graph.rewriting import Rules
-from ...passes.padding import _spatial_zero_padding
+from ...passes.padding import spatial_zero_padding
 from ..emit import obstacle
 from ..emit.windows import PooledAxis
 from .axes import blank_matrix, crop, multiply, take
@@ -22,7 +22,7 @@ patterns, rewrites = Rules(), Rules()
 def fold_padding_into_average(op: Builder, node: Node) -> Value | None:
     """AveragePool(Pad(x))  ->  AveragePool(x), with wider pads that count."""
     pad = producer(operands(node)[0], "Pad")
-    sides = pad and _spatial_zero_padding(pad)
+    sides = pad and spatial_zero_padding(pad)
     if pad is None or sides is None or obstacle(node) or obstacle(pad) or rank(node.outputs[0]) != 4:
         return None
     x, padded = operands(pad)[0], PooledAxis.of(node)
