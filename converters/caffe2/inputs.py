@@ -21,7 +21,7 @@ _KEEP_CHANNELS, _SPATIAL = frozenset(table("caffe2")["keep_channels"]), frozense
 _LAYOUT_CHANGES = {"NHWC2NCHW": "NHWC", "NCHW2NHWC": "NCHW"}
 _IMPLIED_TYPES = {"index": "int64", "shape": "int64", "lengths": "int32", "flag": "bool"}
 _DENSE = ("FC", "FC_Prune", "FCTransposed")
-_ARITHMETIC = {*table("caffe2")["binary"], "Max", "Min", "Pow", "WeightedSum"}
+_ARITHMETIC = {*table("caffe2")["binary"], "Max", "Min", "NE", "Pow", "WeightedSum"}
 
 
 def placeholders(supplied: Supplied, uses: Uses, is_fed: bool) -> list[str]:

@@ -1,0 +1,241 @@
+"""`Network`: layers on top of the readers' builder."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..api.convert import convert
+from ..errors import InputError, ModelportError, suggestion
+from ..formats import write_graph
+from ..graph import Builder, Model, Value, dims, dtype, rank, static_dim, static_shape
+from ..interface import Dims
+from ..options import Options, PathLike
+from ..report import Report
+from ..tables import table
+from ..weights import Weight
+from ..weights.layouts import usual_layout
+from .parameters import Parameter, arranged, as_weight
+from .recurrent import Cell, CellFormat, recurrent
+from .windows import Padding, Sizes, per_axis, window_of
+
+
+class Network:
+    """A graph under construction. Each call checks its shapes at once, and raises InputError if they do not fit.
+
+    Images are channels-first and sequences batch-first, whatever framework the weights are from. `framework` tells the
+    layout of the tensors that do not know their own; a layer's `layout` overrides both.
+    """
+
+    def __init__(self, framework: str | None = None) -> None:
+        if framework is not None and framework not in table("layouts"):
+            raise InputError(f"No framework is named {framework!r}.{suggestion(framework, table('layouts'))}")
+        self.framework = framework
+        self.op = Builder(Model())
+        """Any ONNX operator, as in `net.op.LeakyRelu(x, alpha=0.1)`."""
+
+    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = "float32") -> Value:
+        """A size that is a name, such as "batch", is dynamic. Equal names mean equal sizes."""
+        if name in self.op.model.inputs:
+            raise InputError(f"Two inputs are named {name!r}.")
+        if not all(size if isinstance(size, str) else isinstance(size, int) and size > 0 for size in shape):
+            raise InputError(f"{list(shape)} is no shape: write positive sizes, and a name for each dynamic one.")
+        return self.op.input(name, dtype, tuple(shape))
+
+    def output(self, **values: Value) -> None:
+        """Marks values as outputs, each under its keyword."""
+        for name, value in values.items():
+            if name in self.op.model.inputs:
+                raise InputError(f"{name!r} names an input already.")
+            self.op.output(name, value)
+
+    def save(self, path: PathLike, **options: Any) -> Report:
+        """Converts the graph as it stands, and verifies the file against it. The options are those of `convert`."""
+        if not self.op.model.outputs:
+            raise InputError("The network has no output. Mark one, as in net.output(prob=y).")
+        with tempfile.TemporaryDirectory(prefix="modelport-") as folder:
+            write_graph(self.op.model, built := Path(folder, "network.onnx"), Options())
+            try:
+                return replace(convert(built, path, **options), source=["the network"], format="Network")
+            except ModelportError as error:
+                error.args = (str(error).replace(str(built), "the network"),)
+                raise
+
+    def shape(self, x: Value) -> Dims:
+        return dims(x)
+
+    def conv(
+        self,
+        x: Value,
+        kernel: Parameter,
+        bias: Parameter | None = None,
+        *,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        layout: str | None = None,
+    ) -> Value:
+        w = self._weight(kernel, "conv", layout, x)
+        window = window_of(x, static_shape(w)[2:], stride, padding, dilation)
+        return self.op.Conv(x, w, self._vector(bias, x), group=groups, **window.attributes())
+
+    def depthwise_conv(
+        self, x: Value, kernel: Parameter, bias: Parameter | None = None, *, layout: str | None = None, **window: Any
+    ) -> Value:
+        """Takes the stride, padding and dilation of `conv`."""
+        w = Weight(arranged(kernel, "depthwise", layout, self.framework))
+        return self.conv(x, w, bias, groups=static_dim(x, 1), layout=usual_layout("onnx", "conv", rank(x)), **window)
+
+    def deconv(
+        self,
+        x: Value,
+        kernel: Parameter,
+        bias: Parameter | None = None,
+        *,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        layout: str | None = None,
+    ) -> Value:
+        """`padding` comes off the result. With "same", the result is `stride` times the input, as in TensorFlow."""
+        w, extra = self._weight(kernel, "deconv", layout, x), per_axis(x, output_padding)
+        if padding == "same":
+            spare = np.subtract(static_shape(w)[2:], per_axis(x, stride)).tolist()
+            padding = [(max(cells, 0) // 2, (max(cells, 0) + 1) // 2) for cells in spare]
+            extra = [max(-cells, 0) for cells in spare]
+        window = window_of(x, static_shape(w)[2:], stride, padding).attributes()
+        return self.op.ConvTranspose(x, w, self._vector(bias, x), group=groups, output_padding=extra, **window)
+
+    def max_pool(
+        self, x: Value, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, ceil: bool = False
+    ) -> Value:
+        """The stride is the size unless given. `ceil` adds a last window where one would start inside the input."""
+        window = window_of(x, size, stride or size, padding)
+        if ceil and padding != "same":
+            axes = zip(window.after, window.strides, window.kernel, strict=True)
+            window = replace(window, after=tuple(min(pad + step, cells) - 1 for pad, step, cells in axes))
+        return self.op.MaxPool(x, **window.attributes())
+
+    def average_pool(
+        self, x: Value, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, count_padding: bool = False
+    ) -> Value:
+        window = window_of(x, size, stride or size, padding)
+        return self.op.AveragePool(x, count_include_pad=int(count_padding), **window.attributes())
+
+    def flatten(self, x: Value, order: str | None = None) -> Value:
+        """`order` is CHW or HWC: the one that the dense layer after it was trained on. The framework tells it."""
+        if rank(x) > 2 and dims(x)[1] != 1 and set(dims(x)[2:]) != {1}:
+            order = order or table("layouts").get(self.framework, {}).get("features")
+            if order not in ("CHW", "HWC"):
+                raise InputError("State order='CHW' or order='HWC' for this flatten, or give Network a framework.")
+            x = self.op.Transpose(x, perm=(0, *range(2, rank(x)), 1)) if order == "HWC" else x
+        return self.op.Flatten(x)
+
+    def dense(self, x: Value, matrix: Parameter, bias: Parameter | None = None, *, layout: str | None = None) -> Value:
+        """Acts on the last axis."""
+        w, b = self._weight(matrix, "dense", layout, x), self._vector(bias, x)
+        if b is not None and dims(b) != dims(w)[:1]:
+            raise InputError(f"There are {dims(b)[0]} biases for {dims(w)[0]} outputs.")
+        if rank(x) == 2:
+            return self.op.Gemm(x, w, b, transB=1)
+        product = self.op.MatMul(x, self.op.Transpose(w))
+        return product if b is None else self.op.Add(product, b)
+
+    def batch_norm(
+        self,
+        x: Value,
+        *,
+        mean: Parameter,
+        variance: Parameter,
+        epsilon: float,
+        gamma: Parameter | None = None,
+        beta: Parameter | None = None,
+    ) -> Value:
+        """No checkpoint stores `epsilon`, and frameworks differ in it, so it has no default."""
+        ones = np.ones(static_dim(x, 1))
+        vectors = (ones if gamma is None else gamma, 0 * ones if beta is None else beta, mean, variance)
+        return self.op.BatchNormalization(x, *(self._vector(vector, x) for vector in vectors), epsilon=epsilon)
+
+    def embedding(self, indices: Value, rows: Parameter) -> Value:
+        weight = as_weight(rows)
+        stored = self.op.constant(weight.tensor, np.float32 if weight.dtype == np.float64 else None)
+        return self.op.Gather(stored, indices)
+
+    def lstm(
+        self,
+        x: Value,
+        forward: Cell,
+        backward: Cell | None = None,
+        *,
+        lengths: Value | None = None,
+        h: Value | None = None,
+        c: Value | None = None,
+        layout: str | None = None,
+        gates: str | None = None,
+        **attributes: Any,
+    ) -> tuple[Value, ...]:
+        """Gives the sequence (batch, steps, directions * units), and the last h and c (directions, batch, units)."""
+        cells, form = [forward, *([backward] if backward else [])], CellFormat("lstm", layout, gates, self.framework)
+        return recurrent(self.op, x, cells, form, lengths, (h, c), **attributes)
+
+    def gru(
+        self,
+        x: Value,
+        forward: Cell,
+        backward: Cell | None = None,
+        *,
+        reset_after: bool,
+        lengths: Value | None = None,
+        h: Value | None = None,
+        layout: str | None = None,
+        gates: str | None = None,
+        **attributes: Any,
+    ) -> tuple[Value, ...]:
+        """Gives the sequence and the last h. With `reset_after`, the reset gate acts after the recurrent matrix."""
+        cells, form = [forward, *([backward] if backward else [])], CellFormat("gru", layout, gates, self.framework)
+        return recurrent(self.op, x, cells, form, lengths, (h,), linear_before_reset=int(reset_after), **attributes)
+
+    def relu(self, x: Value) -> Value:
+        return self.op.Relu(x)
+
+    def softmax(self, x: Value, axis: int = -1, *, lengths: Value | None = None) -> Value:
+        """With `lengths`, one for each example, only the places before the length share the probability."""
+        if lengths is not None:
+            along, op = axis % rank(x), self.op
+            places = op.Range(0, op.Gather(op.Shape(x), along), 1)
+            places = op.Reshape(places, [-1, *[1] * (rank(x) - along - 1)])
+            limits = op.Unsqueeze(op.cast(lengths, np.int64), range(1, rank(x)))
+            x = op.Where(op.Less(places, limits), x, np.finfo(dtype(x)).min)
+        return self.op.Softmax(x, axis=axis)
+
+    def matmul(self, a: Value | Parameter, b: Value | Parameter) -> Value:
+        return self.op.MatMul(a, b)
+
+    def reduce(self, x: Value, how: str, axes: Sizes, *, keepdims: bool = False) -> Value:
+        """`how` is sum, mean, max, min, prod, l1 or l2."""
+        return self.op.apply(f"Reduce{how.capitalize()}", x, np.atleast_1d(axes), keepdims=int(keepdims))
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.op.Concat(*parts, axis=axis)
+
+    def reshape(self, x: Value, shape: Sequence[int | str]) -> Value:
+        """`shape` holds sizes, the names of dynamic sizes of `x`, and at most one -1."""
+        if unknown := [size for size in shape if isinstance(size, str) and size not in dims(x)]:
+            raise InputError(f"The shape {list(dims(x))} has no size named {unknown[0]!r}.")
+        return self.op.reshape(x, shape)
+
+    def top_k(self, x: Value, k: int, axis: int = -1) -> Sequence[Value]:
+        """The largest values in descending order, and their indices."""
+        return self.op.several("TopK", 2, x, [k], axis=axis)
+
+    def _weight(self, given: Parameter, role: str, layout: str | None, like: Value) -> Value:
+        return self.op.constant(arranged(given, role, layout, self.framework), dtype(like))
+
+    def _vector(self, given: Parameter | None, like: Value) -> Value | None:
+        return None if given is None else self.op.Reshape(self.op.constant(as_weight(given).tensor, dtype(like)), [-1])

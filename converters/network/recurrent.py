@@ -1,0 +1,95 @@
+"""LSTM and GRU layers, from one framework's cell weights to ONNX's operators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..arrays import LazyArray
+from ..errors import InputError
+from ..graph import Builder, Value, dims, dtype
+from ..tables import table
+from ..weights.gates import gate_order, permute_gates
+from .parameters import Parameter, arranged, as_weight
+
+Cell: TypeAlias = Sequence[Parameter]
+"""One direction's input matrix, recurrent matrix and biases, of which there may be none, one or two."""
+
+
+@dataclass(frozen=True)
+class CellFormat:
+    kind: str
+    """`lstm` or `gru`."""
+    layout: str | None
+    gates: str | None
+    framework: str | None
+
+    def tensors(self, cell: Cell) -> list[LazyArray]:
+        """ONNX's W, R and B of one direction."""
+        if len(cell) not in (2, 3, 4):
+            raise InputError("A cell is an input matrix, a recurrent matrix and up to two biases.")
+        w, r = (
+            arranged(matrix, f"{self.kind}_{part}", self.layout, self.framework)
+            for matrix, part in zip(cell, ("input", "recurrent"), strict=False)
+        )
+        source, target = self._gate_order(cell), gate_order(self.kind, "onnx")
+        rows = len(target) * r.shape[1]
+        stated = [as_weight(bias).numpy().ravel() for bias in cell[2:]]
+        if w.shape[0] != rows or r.shape[0] != rows or [*map(len, stated)] not in ([], [rows], [rows] * 2, [2 * rows]):
+            shapes = [list(as_weight(part).shape) for part in cell]
+            raise InputError(f"Weights of the shapes {shapes} do not make one {self.kind.upper()} cell.")
+        b = np.concatenate([*stated, np.zeros(2 * rows, w.dtype)])[: 2 * rows].reshape(2, rows)
+        try:
+            halves = permute_gates(LazyArray.of(b), source, target, 1).reshape([2 * rows])
+            return [permute_gates(w, source, target, 0), permute_gates(r, source, target, 0), halves]
+        except ValueError as error:
+            raise InputError(f"gates={source!r}: {error}.") from error
+
+    def _gate_order(self, cell: Cell) -> str:
+        usual = table("gates")[self.kind].get(table("layouts").get(self.framework, {}).get("gates"))
+        if (order := self.gates or as_weight(cell[0]).gates or usual) is None:
+            example = gate_order(self.kind, "pytorch")
+            raise InputError(
+                f"The gate order of this {self.kind.upper()} is unknown: state it, as in gates={example!r}."
+            )
+        return str(order)
+
+
+def recurrent(
+    op: Builder,
+    x: Value,
+    cells: Sequence[Cell],
+    form: CellFormat,
+    lengths: Value | None,
+    states: Sequence[Value | None],
+    **attributes: Any,
+) -> tuple[Value, ...]:
+    """Batch first, with the directions' results side by side. ONNX Runtime computes only with time first."""
+    directions = [[op.constant(tensor, dtype(x)) for tensor in form.tensors(cell)] for cell in cells]
+    w, r, b = (
+        op.Concat(*(op.Unsqueeze(part, [0]) for part in parts), axis=0) for parts in zip(*directions, strict=True)
+    )
+    batch, units = dims(x)[0], int(dims(r)[2])
+    _check("input", x, (batch, "steps", dims(w)[2]))
+    _check("lengths", lengths, (batch,))
+    for state in states:
+        _check("state", state, (len(cells), batch, units))
+    y, *last = op.several(
+        form.kind.upper(),
+        1 + len(states),
+        *(op.Transpose(x, perm=(1, 0, 2)), w, r, b, lengths and op.cast(lengths, np.int32), *states),
+        hidden_size=units,
+        direction="bidirectional" if len(cells) == 2 else "forward",
+        **attributes,
+    )
+    return op.Reshape(op.Transpose(y, perm=(2, 0, 1, 3)), [0, 0, len(cells) * units]), *last
+
+
+def _check(what: str, value: Value | None, wanted: tuple[int | str, ...]) -> None:
+    """ONNX's own inference checks none of this."""
+    if value is not None:
+        found = dims(value)
+        differs = (a != b for a, b in zip(found, wanted, strict=True) if isinstance(a, int) and isinstance(b, int))
+        if len(found) != len(wanted) or any(differs):
+            raise InputError(f"The {what} of this layer must have the shape {list(wanted)}, not {list(found)}.")
