@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ Tensors: TypeAlias = Mapping[str, Array]
 BLOCK_BYTES = 4 << 20
 _EAGER_ELEMENTS = 4096
 _MAX_DEPTH = 16
+_TILE_ELEMENTS = 64
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +28,8 @@ class LazyArray:
     elements: Callable[[], Array]
     """Gives the elements in row-major order, but in any shape: so a reshape never forces a copy."""
     depth: int = 0
+    scaling: tuple[LazyArray, Array] | None = None
+    """The array and the factors whose product this is, if it is one: a product is written a block at a time."""
 
     @staticmethod
     def of(values: ArrayLike, dtype: DTypeLike | None = None) -> LazyArray:
@@ -47,21 +50,38 @@ class LazyArray:
     def reshape(self, shape: Sequence[int]) -> LazyArray:
         if math.prod(shape) != self.size or any(size < 0 for size in shape):
             raise ValueError(f"{self.size} values do not fill the shape {list(shape)}")
+        if tuple(shape) == self.shape:
+            return self
         return LazyArray(tuple(shape), self.dtype, self.elements, self.depth)
 
     def transpose(self, perm: Sequence[int]) -> LazyArray:
+        if self.scaling:
+            return self.scaling[0].transpose(perm).scaled(self.scaling[1].transpose(perm))
         shape = tuple(self.shape[axis] for axis in perm)
         moved = [axis for axis in perm if self.shape[axis] != 1]
         if moved == sorted(moved):
             return self.reshape(shape)
         return _deferred(shape, self.dtype, lambda: _transposed_view(self.elements(), self.shape, perm), self.depth + 1)
 
+    def scaled(self, factors: Array) -> LazyArray:
+        """Times `factors`, which broadcast to its shape. Repeated scalings combine before any weight is rounded."""
+        base, earlier = self.scaling or (self, np.ones((1,) * len(self.shape)))
+        combined = earlier * factors
+        product = derive(lambda array: array * combined.astype(array.dtype), base)
+        return replace(product, scaling=(base, combined))
+
     def astype(self, dtype: DTypeLike) -> LazyArray:
         return self if self.dtype == dtype else derive(lambda array: array, self, dtype=dtype)
 
     def blocks(self) -> Iterator[Array]:
-        """The elements in order, as flat contiguous pieces. A strided view is copied a few megabytes at a time."""
-        return _blocks(self.elements())
+        """The elements in order, as flat contiguous pieces of a few megabytes."""
+        base, factors = self.scaling or (self, None)
+        elements = base.elements()
+        if factors is None:
+            return (_packed(piece).ravel() for piece in _pieces(elements))
+        spread = np.broadcast_to(factors.astype(self.dtype), self.shape).reshape(elements.shape)  # still a view
+        pairs = zip(_pieces(elements), _pieces(spread), strict=True)
+        return ((_packed(piece) * scale).ravel() for piece, scale in pairs)
 
 
 def derive(
@@ -103,12 +123,25 @@ def _transposed_view(elements: Array, shape: tuple[int, ...], perm: Sequence[int
     return elements.transpose([axis for run in perm for axis in runs[run]] + list(range(start, elements.ndim)))
 
 
-def _blocks(array: Array) -> Iterator[Array]:
-    if array.flags.c_contiguous or array.nbytes <= BLOCK_BYTES:
-        yield array.ravel()
+def _pieces(array: Array) -> Iterator[Array]:
+    if array.nbytes <= BLOCK_BYTES:
+        yield array
     elif rows := BLOCK_BYTES * len(array) // array.nbytes:
         for start in range(0, len(array), rows):
-            yield array[start : start + rows].ravel()
+            yield array[start : start + rows]
     else:
         for row in array:
-            yield from _blocks(row)
+            yield from _pieces(row)
+
+
+def _packed(view: Array) -> Array:
+    """Contiguous. A transposed view is copied in strips that stay in the cache, which is about three times as fast."""
+    if view.flags.c_contiguous or view.ndim < 2 or view.nbytes < BLOCK_BYTES // 32 or view.strides[-1] == view.itemsize:
+        return np.ascontiguousarray(view)
+    packed = np.empty(view.shape, view.dtype)
+    axis = max(range(1, view.ndim), key=view.shape.__getitem__)
+    width = max(1, _TILE_ELEMENTS * view.shape[axis] // view[0].size)
+    for start in range(0, view.shape[axis], width):
+        strip = (slice(None),) * axis + (slice(start, start + width),)
+        packed[strip] = view[strip]
+    return packed

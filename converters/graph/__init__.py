@@ -1,5 +1,6 @@
 """The neutral graph: `onnx_ir` at one opset, with typed values and lazy constants."""
 
+from . import startup  # noqa: F401
 from .builder import Builder
 from .inference import OPSET
 from .model import Model

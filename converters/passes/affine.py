@@ -14,6 +14,7 @@ from ..graph import (
     dims,
     dtype,
     is_constant,
+    lazy,
     operands,
     rank,
     sole_producer,
@@ -126,8 +127,7 @@ def _absorbed(op: Builder, layer: Node, scale: Array | None, shift: Array | None
     settings, kind = attributes(layer), dtype(weight)
     bias = constant(rest[0]).ravel() * np.float64(settings.pop("beta", 1)) if rest else None
     if scale is not None:
-        factors = _along_outputs(layer, scale).astype(kind)
-        weight = op.derive(weight, lambda array: array * factors)
+        weight = op.constant(lazy(weight).scaled(_along_outputs(layer, scale)), name=weight.name)
         bias = None if bias is None else bias * scale
     if shift is not None:
         bias = shift if bias is None else bias + shift
