@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from .api.verify import verify
     from .batch import check
     from .caffe.plugins import caffe_layer
+    from .network import Network
     from .report import Report
+    from .transplanting.command import transplant
     from .weights import Weight, Weights
 
 # Imported on first use, so that `modelport --help` does not wait for NumPy and ONNX.
 _HOMES = {
+    "Network": ".network",
     "Report": ".report",
     "Weight": ".weights",
     "Weights": ".weights",
@@ -28,6 +31,7 @@ _HOMES = {
     "load": ".api.load",
     "load_weights": ".api.load",
     "record": ".api.record",
+    "transplant": ".transplanting.command",
     "verify": ".api.verify",
 }
 
@@ -35,6 +39,7 @@ __all__ = [
     "InputError",
     "MismatchError",
     "ModelportError",
+    "Network",
     "Report",
     "UnsupportedError",
     "UnverifiedError",
@@ -47,6 +52,7 @@ __all__ = [
     "load",
     "load_weights",
     "record",
+    "transplant",
     "verify",
 ]
 

@@ -69,6 +69,11 @@ def identify(paths: Paths) -> Source:
     raise InputError(f"These files do not make one model: {found}. Name one model at a time.")
 
 
+def has_graph(source: Source) -> bool:
+    weights_alone = len(source.find("caffemodel", "minidb", "tf_checkpoint")) == len(source.files)
+    return FORMATS[source.format].graph_reader is not None and not weights_alone
+
+
 def target_of(output: Path) -> str:
     if output.suffix not in TARGETS:
         raise InputError(f"{output}: the suffix picks the target, and must be one of {', '.join(TARGETS)}.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import UnsupportedError
-from ..formats import FORMATS, identify, read_graph, read_weights
+from ..formats import has_graph, identify, read_graph, read_weights
 from ..interface import Source
 from ..options import Options, Paths
 from ..report import Report, Table
@@ -14,9 +14,10 @@ def inspect(source: Paths, **options: Any) -> Report:
     """The format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
     settings, files = Options.parse(options, "inspect"), identify(source)
     report = new_report("inspect", files)
-    has_weights = _describe_graph(report, files, settings) if _has_graph(files) else True
+    has_weights = _describe_graph(report, files, settings) if has_graph(files) else True
     if has_weights:
         weights = read_weights(files, settings)
+        report.notes += weights.notes
         report.facts["parameters"] = sum(weight.tensor.size for weight in weights.values())
         rows: list[list[Any]] = [
             [name, weight.dtype.name, list(weight.shape), weight.role or "unclassified", weight.layout]
@@ -24,11 +25,6 @@ def inspect(source: Paths, **options: Any) -> Report:
         ]
         report.tables.insert(0, Table("Weights", ["name", "type", "shape", "role", "layout"], rows))
     return report
-
-
-def _has_graph(source: Source) -> bool:
-    bare = ("caffemodel", "minidb", "tf_checkpoint")
-    return FORMATS[source.format].graph_reader is not None and len(source.find(*bare)) < len(source.files)
 
 
 def _describe_graph(report: Report, source: Source, options: Options) -> bool:
