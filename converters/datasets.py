@@ -137,7 +137,7 @@ def stored_columns(path: Path) -> dict[str, Column]:
     check_readable(path)
     with reading(path, ".npy or .npz file"):
         if not zipfile.is_zipfile(path):
-            return {"": _stored_column(path, partial(path.open, "rb"))}
+            return {"": _stored_column(path, lambda: path.open("rb"))}
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
         return {name.removesuffix(".npy"): _stored_column(path, partial(_member, path, name)) for name in names}

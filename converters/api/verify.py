@@ -1,20 +1,77 @@
 """Judges a file that exists already."""
 
+from pathlib import Path
 from typing import Any
 
-from ..errors import MismatchError
-from ..formats import identify, read_graph
-from ..interface import Written
-from ..options import Options, Paths
-from ..parity.judge import judge
+from ..errors import InputError, MismatchError, UnsupportedError
+from ..formats import identify
+from ..interface import Interface, Source, Written
+from ..options import Options, PathLike, Paths
 from ..report import Report
-from .describe import new_report
+from ..staging import refuse_overwriting
+from .describe import describe_ports, new_report
+from .load import read_model
+
+_WRITTEN_FORMATS = ("onnx", "caffe")
 
 
-def verify(source: Paths, against: Paths, **options: Any) -> Report:
-    """Compares `against` with `source`. The report is false if they differ."""
+def verify(source: Paths, against: Paths | None = None, *, expect: PathLike | None = None, **options: Any) -> Report:
+    """Compares the model `against` with `source`, or else `source` with the record `expect`.
+
+    The report is false if they differ. Where nothing could be shown, this raises UnverifiedError.
+    """
     settings, files = Options.parse(options, "verify"), identify(source)
-    report = new_report("verify", files)
-    report.parity = judge(files, read_graph(files, settings).interface, Written(identify(against)), settings)
-    report.exit_code = 0 if report.parity.passed else MismatchError.exit_code
+    if against is not None and expect is None:
+        report = _against_model(files, identify(against), settings)
+    elif expect is not None and against is None:
+        report = _against_record(files, Path(expect), settings)
+    else:
+        raise InputError("verify needs either a model to compare --against, or a record to --expect.")
+    if report.parity is not None and not report.parity.passed:
+        report.exit_code = MismatchError.exit_code
+    if settings.report:
+        from ..render.page import write_page
+
+        write_page(report, settings.report)
+    return report
+
+
+def interface_of(source: Source, options: Options) -> Interface:
+    """Also of a model that cannot be converted: its own framework runs it all the same."""
+    try:
+        return read_model(source, options).interface
+    except UnsupportedError as error:
+        if error.interface is None or options.preprocesses:
+            raise
+        return error.interface
+
+
+def _against_model(source: Source, target: Source, options: Options) -> Report:
+    from ..parity.judge import judge_other
+
+    refuse_overwriting(filter(None, [options.report]), [*source.paths, *target.paths])
+    if target.format == "checkpoint":
+        from .export import verify_export
+
+        return verify_export(source, target, options)
+    report, interface = new_report("verify", source), interface_of(source, options)
+    report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
+    report.facts["against"] = str(target)
+    declared = None if target.format in _WRITTEN_FORMATS else interface_of(target, Options())
+    report.parity = judge_other(source, interface, target, declared, options)
+    return report
+
+
+def _against_record(target: Source, record: Path, options: Options) -> Report:
+    from ..parity.records import judge_record
+
+    if options.data is not None:
+        raise InputError("--data does not go with --expect: a record has results for its own inputs only.")
+    refuse_overwriting(filter(None, [options.report]), [*target.paths, record])
+    is_as_written = not (options.inputs or options.outputs or options.set or options.preprocesses or options.plugin)
+    is_as_written &= target.format in _WRITTEN_FORMATS and options.reference_python is None
+    report = new_report("verify", target)
+    report.parity = judge_record(
+        record, Written(target), options, None if is_as_written else interface_of(target, options)
+    )
     return report

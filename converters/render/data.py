@@ -11,6 +11,8 @@ from ..report import Report
 
 def as_json(report: Report | None, error: ModelportError | None = None) -> str:
     data: dict[str, Any] = {"ok": bool(report) and error is None, **(asdict(report) if report is not None else {})}
+    if report is not None and report.parity and report.parity.fault:
+        del data["parity"]["fault"]["picture"]  # thousands of numbers, of use to the eye alone
     if error is not None:
         data |= {"exit_code": error.exit_code, "error": str(error)}
     if isinstance(error, UnsupportedError):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..errors import listed
 from ..report import Report, Table, Tensor, Verdict
 
 
@@ -12,17 +13,21 @@ def printable(text: str) -> str:
 
 
 def as_text(report: Report) -> str:
-    rows = [("Source", f"{' + '.join(report.source)} ({report.format})")]
-    rows += [("Input", _tensor(tensor)) for tensor in report.inputs]
-    rows += [("Output", _tensor(tensor)) for tensor in report.outputs]
-    rows += [(name.replace("_", " ").capitalize(), _value(value)) for name, value in report.facts.items()]
+    rows = overview(report)
     if report.rewrites:
-        rows.append(("Rewrites", _value({name.replace("_", " "): count for name, count in report.rewrites.items()})))
-    rows += [("Note", note) for note in report.notes]
+        rows.append(("Rewrites", shown({name.replace("_", " "): count for name, count in report.rewrites.items()})))
     rows += _verdict(report.parity) if report.parity else []
     rows += [("Wrote", path) for path in report.written]
     lines = [*_aligned(rows), *(line for table in report.tables for line in _table(table))]
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
+
+
+def overview(report: Report) -> list[tuple[str, str]]:
+    rows = [("Source", f"{' + '.join(report.source)} ({report.format})")]
+    rows += [("Input", _tensor(tensor)) for tensor in report.inputs]
+    rows += [("Output", _tensor(tensor)) for tensor in report.outputs]
+    rows += [(name.replace("_", " ").capitalize(), shown(value)) for name, value in report.facts.items()]
+    return rows + [("Note", note) for note in report.notes]
 
 
 def _tensor(tensor: Tensor) -> str:
@@ -31,22 +36,46 @@ def _tensor(tensor: Tensor) -> str:
 
 
 def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
-    outcome = "passed" if verdict.passed else "FAILED"
-    yield "Parity", f"{outcome}: {verdict.target} against {verdict.reference}, on {', '.join(verdict.inputs)}"
+    yield "Parity", f"{'passed' if verdict.passed else 'FAILED'}: {verdict.target} against {verdict.reference}"
+    if verdict.inputs:
+        yield "", f"on {'; '.join(verdict.inputs)}"
     for output in verdict.outputs:
         yield "", f"{output.name}: error {output.error:.1e} (allowed {verdict.tolerance:g})"
+    for tensor in verdict.inner:
+        yield "", f"{tensor.name} (inner): error {tensor.error:.1e}"
+    yield from findings(verdict)
 
 
-def _value(value: Any) -> str:
+def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """What went wrong and where, as labelled sentences."""
+    if verdict.failure:
+        yield "Failure", verdict.failure
+    if fault := verdict.fault:
+        yield "Fault", f"at {fault.source} in the source, {fault.target} in the target"
+        for side, span in (("source", fault.source_span), ("target", fault.target_span)):
+            if len(span) > 1:
+                yield "", f"the {side}'s layers between matched tensors: {listed(span, 6)}"
+        if fault.is_drift:
+            yield "", f"drift: errors add up, but alone no layer is off by more than this one's {fault.error:.1e}"
+        else:
+            yield "", f"run alone on the same values, it is off by {fault.error:.1e} (with {fault.inputs})"
+        if fault.cause:
+            yield "Likely cause", fault.cause
+    if verdict.passing_tolerance is not None:
+        yield "Tolerance", f"these results would pass with --tolerance {verdict.passing_tolerance:g}"
+    yield from (("Note", note) for note in verdict.notes)
+
+
+def shown(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_value(item)}" for name, item in value.items())
+        return ", ".join(f"{name} {shown(item)}" for name, item in value.items())
     if isinstance(value, float):
         return f"{value:.4g}"
     return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 
 def _table(table: Table) -> list[str]:
-    rows = [table.columns, *([_value(cell) for cell in row] for row in table.rows)]
+    rows = [table.columns, *([shown(cell) for cell in row] for row in table.rows)]
     return ["", table.title, *(f"  {line}" for line in _aligned(rows))]
 
 

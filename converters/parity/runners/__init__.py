@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from ...arrays import Array, Tensors
 from ...errors import InputError
-from ...interface import Source
+from ...interface import Interface, Source
 from ...options import Options
 
 
@@ -29,10 +29,29 @@ class Runner(Protocol):
     """Such as "TensorFlow 2.20.0"."""
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
-        """Runs only what lies between the two. Any tensor that `steps` names may be fed or fetched."""
+        """Runs only what lies between the two. Any tensor that `steps` names may be fed or fetched.
+
+        Feeds that the fetches do not need are ignored, and no feed is changed.
+        """
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         """The nodes that such a run passes through, in order, as far as their results can be fetched."""
+
+
+@runtime_checkable
+class Declaring(Protocol):
+    """The runner of a format that modelport writes."""
+
+    def declared(self) -> Interface:
+        """The inputs and outputs as the file itself states them."""
+
+
+@runtime_checkable
+class Shipping(Declaring, Protocol):
+    """A runner whose `run` does not use the runtime's default settings."""
+
+    def run_as_shipped(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        """Runs the file as its users will. Only its own inputs and outputs may be named."""
 
 
 class RejectedInputs(InputError):

@@ -1,0 +1,29 @@
+"""Stores what a source computes, so that a file can be judged later without it."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..formats import identify
+from ..options import Options, PathLike, Paths
+from ..parity.records import record_cases, write_record
+from ..report import Report
+from ..staging import staged
+from .describe import describe_ports, new_report
+from .verify import interface_of
+
+
+def record(source: Paths, output: PathLike, **options: Any) -> Report:
+    """Writes seeded inputs, any given as `data`, and the source's results for them to the .npz `output`."""
+    settings, files, path = Options.parse(options, "record"), identify(source), Path(output)
+    if path.suffix != ".npz":
+        raise InputError(f"{path}: a record is an .npz file. Give it that suffix.")
+    report, interface = new_report("record", files), interface_of(files, settings)
+    report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
+    read = [*files.paths, *([settings.data] if isinstance(settings.data, Path) else [])]
+    with staged(path, read) as scratch:
+        reference, cases = record_cases(files, interface, settings)
+        write_record(scratch, reference, cases)
+    report.facts |= {"reference": reference, "cases": "; ".join(dict.fromkeys(case.label for case in cases))}
+    report.written = [str(path)]
+    return report

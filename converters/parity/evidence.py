@@ -1,0 +1,65 @@
+"""What the comparisons so far have shown. Agreeing on a constant shows nothing."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..arrays import Array
+from ..report import Difference
+from .compare import are_detections, error_of, found, is_uniform, largest
+from .inputs import Case
+from .sides import name_of
+
+
+@dataclass
+class Evidence:
+    tolerance: float
+    errors: dict[str, float] = field(default_factory=dict)
+    """The worst for each key."""
+    labels: dict[str, None] = field(default_factory=dict)
+    _varied: set[str] = field(default_factory=set)
+    _unrivalled: set[str] = field(default_factory=set)
+    _samples: dict[tuple[str, Any], Array] = field(default_factory=dict)
+
+    def add(self, case: Case, errors: Mapping[str, float]) -> None:
+        self.labels[case.label] = None
+        for key, error in errors.items():
+            self.errors[key] = max(error, self.errors.get(key, 0.0))
+            if key not in self._varied:
+                self._observe(key, case.wanted[key], case.is_real)
+
+    def varies(self, key: str) -> bool:
+        """Whether the source's tensor was seen to depend on the inputs."""
+        return key in self._varied or key in self._unrivalled
+
+    def differences(self, keys: Iterable[str]) -> list[Difference]:
+        return [Difference(name_of(key), self.errors[key]) for key in keys if key in self.errors]
+
+    @property
+    def passing_tolerance(self) -> float | None:
+        """The worst error, rounded up to two digits."""
+        worst = max(self.errors.values(), default=0.0)
+        if not 0 < worst < math.inf:
+            return None
+        unit = 10.0 ** (math.floor(math.log10(worst)) - 1)
+        return float(f"{(math.floor(worst / unit) + 1) * unit:.2g}")
+
+    def _observe(self, key: str, tensor: Array, is_real: bool) -> None:
+        if are_detections(tensor) and not len(found(tensor)):
+            return
+        if not tensor.size or (tensor.dtype.kind == "f" and not largest(tensor) and tensor.any()):  # empty, or all NaN
+            return
+        sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
+        if (earlier := self._samples.get((key, sample.shape))) is None:
+            self._samples[key, sample.shape] = sample.copy()
+            # One real result may be all that there is. It counts until another shows it to be a constant.
+            if (is_real or are_detections(tensor)) and (not is_uniform(tensor) or (tensor.size == 1 and tensor.any())):
+                self._unrivalled.add(key)
+        elif error_of(sample, earlier) > min(self.tolerance, _LEAST_VARIATION):
+            self._varied.add(key)
+        elif not is_real:
+            self._unrivalled.discard(key)
+
+
+_LEAST_VARIATION = 1e-3

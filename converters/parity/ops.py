@@ -1,0 +1,43 @@
+"""What parity must know of operators, under the names that any of the frameworks give them."""
+
+import re
+
+
+class Ops:
+    """Tells by `in` whether an operator is of a kind, whatever its case, prefix or version suffix."""
+
+    def __init__(self, *patterns: str) -> None:
+        self._pattern = re.compile(rf"(.*\.)?({'|'.join(patterns)})(V\d+)?", re.IGNORECASE)
+
+    def __contains__(self, op: str) -> bool:
+        return self._pattern.fullmatch(op.replace("_", "")) is not None
+
+
+WEIGHTED = Ops(r".*conv(?!ert).*", "Gemm", ".*MatMul", "InnerProduct", "FC.*", "Dense", ".*LSTM.*", "GRU", ".*RNN")
+
+# On the same values, every correct implementation of these gives the same answer, ties included.
+_EXACT = (
+    "Arg(Max|Min)|Hardmax|Floor|Ceil|Round|Rint|Sign|Threshold(edRelu)?|(Greater|Less)(Or)?(Equal)?|(Not)?Equal"
+    "|Floor(Div|Mod)|Mod"
+)
+_SELECTING = "TopK|.*NonMaxSuppression.*|DetectionOutput|.*NMS.*|.*Proposals?"
+EXACT = Ops(_EXACT)
+DISCONTINUOUS = Ops(_EXACT, _SELECTING, "Cast", ".*Quant.*", "(Max)?Unpool", "Upsample", "ROIPool(ing)?")
+HIDING = Ops(_EXACT, _SELECTING, "Softmax", "(Hard)?Sigmoid", "Tanh")
+
+# Runtimes compute these to within a fixed amount, however small the result.
+APPROXIMATED = Ops("Sigmoid", "Elu", "Selu", "Celu", "Softplus", "Erf", "LogSoftmax")
+
+IGNORING_VALUES = Ops("Shape(N)?", "Size", "Rank", "PriorBox", "(Zeros|Ones)Like", "ConstantFill", "DummyData")
+MOVING = Ops(
+    "Identity", "Reshape", "Flatten", "(Un)?squeeze", "ExpandDims", "Transpose", "Permute", "(Strided)?Slice", "Split",
+    "Unpack", "Concat", "Tile", "Dropout",
+)  # fmt: skip
+CASTS = Ops("Cast")
+GATHERING = Ops("(Resource)?Gather.*", "OneHot", "SparseLengths.*")
+EMBEDDING = Ops("Embed(ding)?")
+RECURRENT = Ops("LSTM", "RNN")
+REGION_POOLING = Ops("(Max|PS)?ROI(Pool|Pooling|Align)")
+ARITHMETIC = Ops(
+    "Add", "Sub", "Mul", "(Real|Floor|Truncate)?(Div|Mod)", "Neg", "Abs", "Sign", "M(in|ax)(imum)?", "Clip"
+)

@@ -1,0 +1,132 @@
+"""Finds the inner tensors that two models have in common, and gives each pair a key."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from ..arrays import Array, Tensors
+from ..interface import Origin, Perm
+from .compare import error_of, is_uniform
+from .runners import RejectedInputs
+from .sides import INNER, TO_NCHW, TO_NHWC, Place, Side
+
+_LAYOUTS: dict[int, tuple[Perm | None, ...]] = {3: (None, (0, 2, 1), (1, 0, 2)), 4: (None, TO_NCHW, TO_NHWC)}
+_SAME = 1e-4
+_MOST_GUESSES = 6
+
+
+def pair_by_origin(source: Side, target: Side, origins: Mapping[str, Origin]) -> None:
+    known = ((name, origins[name]) for name in target.flow.writers if name in origins)
+    _add(source, target, ((origin.tensor, Place(name, origin.perm)) for name, origin in known))
+
+
+def pair_by_name(source: Side, target: Side) -> None:
+    """A tensor's own name, or else that of the layer which wrote it."""
+    layers = {step.name: step.outputs[0] for step in source.flow.steps if len(step.outputs) == 1}
+    plain = [(name.removesuffix(":0"), Place(name)) for name in target.flow.writers]
+    by_layer = [(layers[step.name], Place(name)) for name, step in target.flow.writers.items() if step.name in layers]
+    target.unsettled.update(_add(source, target, [*plain, *by_layer]))
+
+
+def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
+    """For a file whose names say little or mislead. Equal values prove a pair, and outrank an equal name."""
+    wanted, got = (_signals(tapped(side, given, list(side.flow.writers))) for side in (source, target))
+    by_size: dict[int, list[tuple[str, float]]] = {}
+    for name, value in wanted.items():
+        by_size.setdefault(value.size, []).append((name, _norm(value)))
+    named = {target.places[key].tensor: source.places[key].tensor for key in target.keys(INNER)}
+    equal: dict[str, Place] = {}
+    for name, value in got.items():
+        norm = _norm(value)
+        alike = [other for other, size in by_size.get(value.size, ()) if math.isclose(size, norm, rel_tol=10 * _SAME)]
+        for other in sorted(
+            set(alike) - equal.keys(), key=lambda other: (other != named.get(name), alike.index(other))
+        ):
+            error, perm = best_layout(value, wanted[other], reshapes=True)
+            if error <= _SAME:
+                equal[other] = Place(name, perm)
+                break
+    taken = {place.tensor for place in equal.values()}
+    kept = [(ours, Place(theirs)) for theirs, ours in named.items() if theirs not in taken and ours not in equal]
+    unpair(source, target, target.keys(INNER))
+    _add(source, target, equal.items())
+    target.unsettled.update(_add(source, target, kept or _first_apart(source, target, wanted, got)))
+
+
+def unpair(source: Side, target: Side, keys: Iterable[str]) -> None:
+    for key in list(keys):
+        del source.places[key], target.places[key]
+        target.unsettled.discard(key)
+
+
+def tapped(side: Side, given: Tensors, tensors: Sequence[str]) -> dict[str, Array]:
+    """As many of the tensors as the model computes before it fails. They must be in the order of its steps."""
+    results: dict[str, Array] = {}
+    working, failing, count = 0, len(tensors) + 1, len(tensors)
+    while count > working:
+        try:
+            results, working = side.fetch(given, tensors[:count]), count
+        except RejectedInputs:
+            failing = count
+        count = (working + failing) // 2
+    return {name: np.asarray(value) for name, value in results.items() if isinstance(value, np.ndarray | np.generic)}
+
+
+def best_layout(got: Array, wanted: Array, *, reshapes: bool) -> tuple[float, Perm | None]:
+    """The perm that brings `got` nearest to `wanted`, and the error that remains. Where none helps, shapes decide."""
+
+    def attempt(perm: Perm | None) -> tuple[bool, int, float]:
+        restored = Place("", perm).restored(got)
+        error = error_of(like(restored, wanted) if reshapes else restored, wanted)
+        misfit = sum(abs(a - b) for a, b in zip(restored.shape, wanted.shape, strict=False))
+        return error > _SAME, misfit if error > _SAME else 0, error
+
+    perms = _LAYOUTS.get(got.ndim, (None,)) if reshapes or got.ndim == 4 else (None,)
+    attempts = {perm: attempt(perm) for perm in perms}
+    best = min(attempts, key=attempts.__getitem__)
+    return attempts[best][2], best
+
+
+def like(value: Array, other: Array) -> Array:
+    """Inside a model, the same elements in another shape are the same tensor."""
+    return value.reshape(other.shape) if value.size == other.size else value
+
+
+def _add(source: Side, target: Side, pairs: Iterable[tuple[str, Place]]) -> list[str]:
+    ours, theirs = ({place.tensor for place in side.places.values()} for side in (source, target))
+    keys = []
+    for tensor, place in pairs:
+        if tensor in source.flow.writers and tensor not in ours and place.tensor not in theirs:
+            keys.append(INNER + tensor)
+            source.places[keys[-1]], target.places[keys[-1]] = Place(tensor), place
+            ours.add(tensor)
+            theirs.add(place.tensor)
+    return keys
+
+
+def _signals(tensors: Tensors) -> dict[str, Array]:
+    """Those that would not be equal by chance."""
+    return {name: value for name, value in tensors.items() if value.dtype.kind == "f" and not is_uniform(value)}
+
+
+def _norm(value: Array) -> float:
+    return float(np.abs(value).sum(dtype=np.float64))
+
+
+def _first_apart(source: Side, target: Side, wanted: Tensors, got: Tensors) -> list[tuple[str, Place]]:
+    """Past a fault no values are equal. Of the first tensors there, the two that are most alike should have been."""
+
+    def first_unexplained(side: Side, values: Tensors) -> list[str]:
+        explained = {name for step in side.flow.behind(side.tensors(INNER)) for name in step.outputs}
+        return [name for name in values if name not in explained][:_MOST_GUESSES]
+
+    def distance(pair: tuple[str, str]) -> float:
+        perm = best_layout(got[pair[1]], wanted[pair[0]], reshapes=True)[1]
+        a, b = Place("", perm).restored(got[pair[1]]).ravel(), wanted[pair[0]].ravel()
+        return _norm(a - b) / (_norm(a) + _norm(b))
+
+    ours, theirs = first_unexplained(source, wanted), first_unexplained(target, got)
+    guesses = [(other, name) for name in theirs[:2] for other in ours if wanted[other].size == got[name].size]
+    earliest = [pair for pair in guesses if pair[1] == guesses[0][1]]
+    return [(other, Place(name)) for other, name in sorted(earliest, key=distance)[:1]]

@@ -1,0 +1,118 @@
+"""The two models of a comparison, made to speak of the same tensors in the same layout.
+
+A tensor's key is the one that it has in a record: `in/<name>`, `out/<name>`, or `inner/<source tensor>`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Tensors
+from ..interface import Interface, Perm, Source, Written
+from ..options import Options
+from ..preprocessing import Preprocessing
+from ..weights.layouts import permutation
+from . import deadline
+from .flow import Flow
+from .runners import Runner, open_runner
+
+IN, OUT, INNER = "in/", "out/", "inner/"
+TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
+
+
+class Place(NamedTuple):
+    tensor: str
+    perm: Perm | None = None
+    """Takes the source's layout to this side's."""
+    dtype: np.dtype[np.generic] | None = None
+    """What an input must be given as, where that may not be the source's type."""
+
+    def stored(self, value: Array) -> Array:
+        return np.asarray(value.transpose(self.perm) if self.perm else value, self.dtype, order="C")
+
+    def restored(self, value: Array) -> Array:
+        return value.transpose(np.argsort(self.perm)) if self.perm and len(self.perm) == value.ndim else value
+
+
+@dataclass
+class Side:
+    runner: Runner
+    places: dict[str, Place]
+    pins: Tensors = field(default_factory=dict)
+    preprocessing: Preprocessing | None = None
+    unsettled: set[str] = field(default_factory=set)
+    """Keys whose layout only their values can tell."""
+
+    @property
+    def description(self) -> str:
+        return self.runner.description
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.runner.steps([*self.tensors(IN), *self.pins], self.tensors(OUT)))
+
+    def keys(self, kind: str) -> list[str]:
+        return [key for key in self.places if key.startswith(kind)]
+
+    def tensors(self, kind: str) -> list[str]:
+        return [self.places[key].tensor for key in self.keys(kind)]
+
+    def run(self, inputs: Tensors) -> dict[str, Array]:
+        """The outputs for these inputs, both by `Port.name` and in the source's layout."""
+        return unkeyed(OUT, self.compute(keyed(IN, inputs), self.keys(OUT)))
+
+    def compute(self, given: Tensors, keys: Iterable[str]) -> dict[str, Array]:
+        """Inner tensors that are given take the place of what the model would have computed."""
+        places = {key: self.places[key] for key in keys}
+        results = self.fetch(given, [place.tensor for place in places.values()])
+        return {key: place.restored(np.asarray(results[place.tensor])) for key, place in places.items()}
+
+    def fetch(self, given: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
+        """By the runner's own names, and in its own layout."""
+        deadline.watch(self.runner)
+        feeds, wanted = self.feeds(given), list(dict.fromkeys(tensors))
+        computed = [name for name in wanted if name not in feeds]
+        with np.errstate(all="ignore"):
+            results = self.runner.run(feeds, computed) if computed else {}
+        return {name: feeds[name] if name in feeds else results[name] for name in wanted}
+
+    def feeds(self, given: Tensors) -> dict[str, Array]:
+        values = {key: value for key, value in given.items() if key in self.places}
+        if self.preprocessing and (key := IN + self.preprocessing.input) in values:
+            values[key] = self.preprocessing(values[key])
+        return {**self.pins, **{self.places[key].tensor: self.places[key].stored(values[key]) for key in values}}
+
+
+def source_side(source: Source, interface: Interface, options: Options) -> Side:
+    places = {IN + port.name: Place(port.tensor) for port in interface.inputs}
+    places |= {OUT + port.name: Place(port.tensor) for port in interface.outputs}
+    return Side(open_runner(source, options), places, interface.pins, interface.preprocessing)
+
+
+def target_runner(files: Source, options: Options) -> Runner:
+    """Plugins and the reference's interpreter are for the source: a written file must run without them."""
+    return open_runner(files, replace(options, plugin=(), reference_python=None, inputs={}, outputs=(), set={}))
+
+
+def written_side(written: Written, interface: Interface, options: Options) -> Side:
+    places = {
+        kind + port.name: Place(port.name, TO_NCHW if port.name in written.channels_first else None)
+        for kind, ports in ((IN, interface.inputs), (OUT, interface.outputs))
+        for port in ports
+    }
+    return Side(target_runner(written.files, options), places)
+
+
+def keyed(kind: str, tensors: Tensors) -> dict[str, Array]:
+    return {kind + name: value for name, value in tensors.items()}
+
+
+def unkeyed(kind: str, tensors: Tensors) -> dict[str, Array]:
+    return {key.removeprefix(kind): value for key, value in tensors.items() if key.startswith(kind)}
+
+
+def name_of(key: str) -> str:
+    return key.partition("/")[2]
