@@ -21,8 +21,9 @@ from ..tables import table
 from .execution.freezing import freeze
 from .execution.lite import LiteExecutor
 from .execution.nodes import CannotRun
+from .execution.opening import open_stored
 from .execution.program import Program
-from .execution.stored import Stored, load
+from .execution.stored import Stored
 from .locating import load_arguments
 
 
@@ -33,7 +34,7 @@ def main() -> None:
         if interface is None:
             model, result = _from_tflite(source, options)
         else:
-            model, result = _from_graph(_stored(source, options), interface), interface
+            model, result = _from_graph(open_stored(**load_arguments(source, options)), interface), interface
         _check(model)
         onnx.save(model, path)
     except InputError as error:
@@ -43,14 +44,6 @@ def main() -> None:
     except Exception as error:
         result = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
     answer.write_bytes(pickle.dumps(result))
-
-
-def _stored(source: Source, options: Options) -> Stored:
-    if source.format == "keras":
-        from .keras.tracing import stored_graph
-
-        return stored_graph(source.paths[0], options)
-    return load(**load_arguments(source, options))
 
 
 def _from_graph(stored: Stored, interface: Interface) -> onnx.ModelProto:

@@ -51,6 +51,7 @@ def importing_tensorflow() -> Iterator[None]:
 
 def _import() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")  # TensorFlow imports Keras
     tensorflow = import_module("tensorflow")
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
     return tensorflow

@@ -1,4 +1,4 @@
-"""Tells `execution.stored.load` where a source's files are."""
+"""Tells `execution.opening` what kind of model a source is, and where its files are."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,14 @@ from ..options import Options
 
 
 def load_arguments(source: Source, options: Options) -> dict[str, Any]:
+    """Refuses a Keras file that is not safe to load."""
+    if source.format == "keras":
+        from .keras.screening import screen
+
+        shapes = {name.removesuffix(":0"): shape for name, shape in options.inputs.items()}
+        return {"kind": "keras", **screen(source.paths[0], options.trust_source)._asdict(), "shapes": shapes}
+    if source.format == "tflite":
+        return {"kind": "tflite", "path": str(source.paths[0].absolute()), "signature": options.signature}
     path, kind = (source.find("graphdef", "graphdef_text", "meta", "meta_text", "saved_model") or source.files)[0]
     prefix = None
     text = kind.endswith("_text")

@@ -1,7 +1,9 @@
-"""Runs a frozen graph, a checkpoint or a SavedModel in TensorFlow."""
+"""Runs a graph, a checkpoint, a SavedModel, a Keras file or a TensorFlow Lite file in TensorFlow."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ...arrays import Array, Tensors
@@ -12,14 +14,25 @@ from ...tables import table
 from ...tensorflow.importing import INSTALL, import_tensorflow
 from ...tensorflow.locating import load_arguments
 from . import RejectedInputs, Runner, Step
+from .channel import Channel
 
 
-class GraphRunner:
-    def __init__(self, source: Source, start: Callable[[], Any]) -> None:
+class LocalRunner:
+    """In this process."""
+
+    def __init__(self, source: Source, arguments: dict[str, Any]) -> None:
+        try:
+            import_tensorflow()
+        except ImportError as error:
+            raise UnverifiedError(
+                f"{source}: checking parity needs TensorFlow ({error}): {INSTALL}, or pass --no-verify."
+            ) from error
+        from ...tensorflow.execution.opening import open_executor
+
         self._source = source
         with reading(source.paths[0], "TensorFlow model"), self._explained():
-            self._executor = start()
-        self.description = self._executor.description
+            self._executor = open_executor(**arguments)
+        self.description: str = self._executor.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         with self._explained():
@@ -27,8 +40,7 @@ class GraphRunner:
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         with self._explained():
-            rows = self._executor.steps(feeds, fetch)
-        return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
+            return _steps(self._executor.steps(feeds, fetch))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -41,22 +53,30 @@ class GraphRunner:
         except CannotRun as error:
             raise UnverifiedError(
                 f"{self._source}: TensorFlow cannot check this model: {str(error).rstrip('.')}. "
-                "Cut it with --inputs and --outputs, or pass --no-verify."
+                "Pass --no-verify to do without."
             ) from error
 
 
-def require_tensorflow(source: Source) -> None:
-    try:
-        import_tensorflow()
-    except ImportError as error:
-        raise UnverifiedError(
-            f"{source}: checking parity needs TensorFlow ({error}): {INSTALL}, or pass --no-verify."
-        ) from error
+class RemoteRunner:
+    """In the interpreter that `--reference-python` names."""
+
+    def __init__(self, python: Path, arguments: dict[str, Any]) -> None:
+        self._channel = Channel(python, "TensorFlow", {}, **arguments)
+        self.description = self._channel.description
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        return self._channel.run(feeds, fetch=list(fetch))
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        return _steps(json.loads(self._channel.run({}, fetch=list(fetch), steps_from=list(feeds))["steps"].tobytes()))
+
+
+def _steps(rows: list[Any]) -> list[Step]:
+    return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
 
 
 def open_runner(source: Source, options: Options) -> Runner:
-    require_tensorflow(source)
-    from ...tensorflow.execution.session import Executor
-    from ...tensorflow.execution.stored import load
-
-    return GraphRunner(source, lambda: Executor(load(**load_arguments(source, options)), table("side_effects")))
+    arguments = {"rules": table("side_effects"), **load_arguments(source, options)}
+    if options.reference_python:
+        return RemoteRunner(options.reference_python, arguments)
+    return LocalRunner(source, arguments)

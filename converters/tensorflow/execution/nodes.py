@@ -16,7 +16,7 @@ class CannotRun(Exception):
     """TensorFlow cannot, or must not, run this model."""
 
 
-class BadInputs(Exception):
+class BadInputs(ValueError):
     """The graph does not run on these inputs."""
 
 

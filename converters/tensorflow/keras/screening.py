@@ -1,0 +1,108 @@
+"""Looks through a Keras file before Keras does, since loading one can run its code and read other files."""
+
+import json
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import is_zipfile
+
+import h5py
+
+from ...errors import InputError, UnsupportedError, reading
+from ...tables import table
+from ...weights.checkpoints.archive import Archive
+from ...weights.hdf5 import open_hdf5
+from ..ops import lowers
+
+_WEIGHTS = "model.weights.h5"
+
+
+class KerasFile(NamedTuple):
+    path: str
+    suffix: str
+    """The one that its content calls for."""
+    generation: int
+    """Keras 2 or Keras 3. Either can write either kind of file."""
+    trusted: bool
+
+
+def screen(path: Path, trusted: bool) -> KerasFile:
+    with reading(path, "Keras file"):
+        is_archive = not h5py.is_hdf5(path) and is_zipfile(path)
+        config, about = (_read_archive if is_archive else _read_hdf5)(path, trusted)
+        generation = int(about.get("keras_version", "1").partition(".")[0])
+        config.pop("compile_config", None)  # it is not loaded
+        objects = list(_objects(config))
+        risks = [] if trusted else list(dict.fromkeys(filter(None, map(_risk, objects))))
+    if risks:
+        raise UnsupportedError(
+            f"{path}: loading it would run code, or read files, of its author's choosing:\n  "
+            + "\n  ".join(risks)
+            + "\nIf you trust the file, pass --trust-source."
+        )
+    if about.get("backend") == "theano" and any("Conv" in str(one.get("class_name")) for one in objects):
+        raise UnsupportedError(
+            f"{path}: it was saved on Theano, whose convolutions flip their kernels, and today's Keras ignores that. "
+            "Load and save it with Keras 2.2 on TensorFlow."
+        )
+    return KerasFile(str(path.absolute()), ".keras" if is_archive else ".h5", generation, trusted)
+
+
+def _read_hdf5(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
+    with h5py.File(path, "r") if trusted else open_hdf5(path) as file:
+        texts = {key: file.attrs[key] for key in ("model_config", "keras_version", "backend") if key in file.attrs}
+    about = {key: text.decode() if isinstance(text, bytes) else text for key, text in texts.items()}
+    return json.loads(about["model_config"]), about
+
+
+def _read_archive(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
+    archive = Archive(path)
+    if not trusted:
+        if _WEIGHTS not in archive.zip.namelist():  # Keras would look for an .npz, which can hold a pickle
+            raise InputError(f"{path}: it holds no {_WEIGHTS}. Save it again, with `model.save`.")
+        archive.bytes_of(_WEIGHTS).elements()  # verifies the checksum, which Keras does not
+        open_hdf5(path, archive.open(_WEIGHTS)).close()
+    return json.loads(archive.description("config.json")), json.loads(archive.description("metadata.json"))
+
+
+def _objects(config: Any) -> Iterator[dict[str, Any]]:
+    """Every mapping, at any depth: Keras looks for objects to build in arguments too."""
+    pending = [config]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+        pending += reversed(item.values()) if isinstance(item, dict) else item if isinstance(item, list) else ()
+
+
+def _risk(found: dict[str, Any]) -> str | None:
+    """Why building this object is not known to be harmless."""
+    kind, module, config = found.get("class_name"), found.get("module"), found.get("config")
+    if kind is None:
+        return None
+    settings = config if isinstance(config, dict) else {}
+    subject = f"{kind} {settings['name']!r}" if "name" in settings else str(kind)
+    names = [str(name) for name in (kind, found.get("registered_name"), found.get("spec_name")) if name]
+    if kind == "function":
+        is_known = _among("functions", f"{module}.{config}") and not any("." in name for name in [*names, str(config)])
+        is_known = is_known and found.get("registered_name") in (None, "function", config)
+        return None if is_known else f"it names the function {module}.{config}"
+    if any(name in table("keras")["code"] for name in names):
+        return f"{subject} holds or loads Python code"
+    if module is not None and (not _among("classes", f"{module}.{names[-1]}") or any("." in name for name in names)):
+        return f"{subject} comes from the module {module!r}, which is not part of Keras"
+    if isinstance(settings.get("vocabulary"), str):
+        return f"{subject} reads the file {settings['vocabulary']!r}"
+    if "function" in settings and not _among("symbols", str(settings["function"]).removeprefix("compat.v1.")):
+        return f"{subject} calls tf.{settings['function']}"
+    if "node_def" in settings and settings["node_def"]["op"] not in lowers:
+        return f"{subject} runs the op {settings['node_def']['op']}"
+    return None
+
+
+def _among(group: str, name: str) -> bool:
+    def matches(patterns: list[str]) -> bool:
+        return any(fnmatchcase(name.replace("tf_keras", "keras").replace(".src.", "."), one) for one in patterns)
+
+    return matches(table("keras")["harmless"][group]) and not matches(table("keras")["harmless"]["except"])
