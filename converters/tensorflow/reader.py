@@ -1,62 +1,77 @@
-"""Reads a frozen graph."""
+"""Reads a TensorFlow model without TensorFlow, and hands to tf2onnx what cannot be read so."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import partial
 
-from ..errors import InputError, suggestion
-from ..files import MappedFile
+from ..arrays import LazyArray
+from ..errors import InputError, UnsupportedError, listed
 from ..graph import Model
-from ..graph.lowering import lower
-from ..graph.source import SourceNode, pinned, upstream
-from ..interface import Interface, Port, Source, open_dims
+from ..graph.registry import Registry
+from ..graph.source import SourceNode
+from ..interface import Interface, Port, Source
 from ..options import Options
-from ..protobuf.parsing import parse_binary, parse_text
-from ..protobuf.schemas import Message
+from .advice import NeedsChoice, advising
+from .fallback import Fallback
+from .graph import Graph, Signature
+from .inference_mode import lower_for_inference, require_inputs
+from .inlining import Inliner
+from .loading import load
 from .ops import lowers
-from .schema import MESSAGES, PAYLOADS, attribute_of
+from .ports import choose_interface
+from .schema import MESSAGES
 
 
-def read(source: Source, options: Options) -> Model:
-    ((path, kind),) = source.files
-    file = MappedFile(path) if kind == "graphdef" else None
-    if file:
-        graph = parse_binary(file, MESSAGES["GraphDef"], "TensorFlow graph", PAYLOADS)
-    else:
-        graph = parse_text(path, MESSAGES["GraphDef"], "TensorFlow graph", skip_unknown=True)
-    nodes = _nodes(graph, file)
-    model = lower(nodes, _interface(nodes, options), lowers)
-    model.usual_layout = "NHWC"
+def read(source: Source, options: Options) -> Model | Fallback:
+    if source.format == "tflite":
+        return Fallback(source, options)
+    with advising(source, options):
+        graph = load(source, options)
+        interface = choose_interface(graph, options, partial(_measure, graph, lowers))
+        if options.engine == "tf2onnx":
+            return Fallback(source, options, require_inputs(graph, interface))
+        try:
+            model = lower_for_inference(graph, interface, lowers)
+        except UnsupportedError as error:
+            if options.engine == "native" or isinstance(error, NeedsChoice):
+                raise
+            return Fallback(source, options, error.interface, error.problems)
+    if model.missing_weights and source.format == "graphdef":
+        raise InputError(
+            f"this graph is not frozen: it holds no value for {listed(model.missing_weights, 4)}. "
+            "Name its checkpoint's .meta file, or its SavedModel, instead."
+        )
     return model
 
 
-def _nodes(graph: Message, file: MappedFile | None) -> list[SourceNode]:
-    nodes = {}
-    for node in graph.node:
-        inputs = [name.removesuffix(":0") for name in node.input if not name.startswith("^")]
-        attributes = {key: attribute_of(value, file) for key, value in node.attr.items() if not key.startswith("_")}
-        nodes[node.name] = SourceNode(node.name, node.op, inputs, [node.name], attributes)
-    return list(nodes.values())
+def lower_graph(
+    graph_def: bytes,
+    options: Options,
+    inputs: Mapping[str, str],
+    outputs: Mapping[str, str],
+    variables: Mapping[str, tuple[str, LazyArray]] | None = None,
+    lowerings: Registry = lowers,
+    aliases: Mapping[str, str] | None = None,
+) -> Model:
+    """Lowers a traced graph, whose `inputs`, `outputs` and `aliases` map the user's names to tensors.
+
+    `variables` gives the name and the value of each weight, by the placeholder that stands for it.
+    """
+    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph_def), None).flat_nodes()
+    for index, node in enumerate(nodes):
+        if variables and node.name in variables:
+            name, value = variables[node.name]
+            nodes[index] = SourceNode(name, "Variable", (), node.outputs, {"value": value})
+    signature = Signature(
+        {key: Port(key, tensor.removesuffix(":0")) for key, tensor in inputs.items()},
+        *({key: tensor.removesuffix(":0") for key, tensor in names.items()} for names in (outputs, aliases or {})),
+    )
+    graph = Graph(nodes, signature)
+    interface = choose_interface(graph, options, partial(_measure, graph, lowerings))
+    return lower_for_inference(graph, interface, lowerings)
 
 
-def _interface(nodes: list[SourceNode], options: Options) -> Interface:
-    by_name = {node.name: node for node in nodes}
-
-    def find(name: str) -> SourceNode:
-        if (node := by_name.get(name.removesuffix(":0"))) is None:
-            raise InputError(f"no tensor is named {name!r}.{suggestion(name, by_name)}")
-        return node
-
-    read = {name for node in nodes for name in node.inputs}
-    ends = [node.name for node in nodes if node.name not in read and node.op not in ("NoOp", "Const", "Placeholder")]
-    outputs = [find(name).name for name in options.outputs] or ends
-    pins = {
-        find(name).name: pinned(name, value, find(name).attributes.get("dtype")) for name, value in options.set.items()
-    }
-    shapes = {find(name).name: shape for name, shape in options.inputs.items()}
-    placeholders = [node.name for node in upstream(nodes, outputs, {*shapes, *pins}) if node.op == "Placeholder"]
-    inputs = []
-    for name in [*shapes, *placeholders]:
-        attributes = by_name[name].attributes
-        port = Port(name, name, attributes.get("dtype") or attributes.get("T"))
-        shape = attributes.get("shape") if shapes.get(name) is None else shapes[name]
-        inputs.append(port if shape is None else replace(port, dims=open_dims(name, shape)))
-    return Interface(inputs, [Port(name, name) for name in outputs], pins)
+def _measure(graph: Graph, lowerings: Registry, interface: Interface) -> Port | None:
+    try:
+        return lower_for_inference(graph, interface, lowerings).interface.outputs[0]
+    except UnsupportedError:
+        return None

@@ -1,6 +1,8 @@
 """TensorFlow's messages, and the plain Python values in them."""
 
 import math
+from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,24 @@ from ..tables import table
 
 MESSAGES = load_schema(Path(__file__).with_name("schema.binpb"))
 PAYLOADS = ("Tensor.tensor_content", "Tensor.float_val", "Tensor.double_val")
+KINDS: dict[str, frozenset[str]] = {kind: frozenset(ops) for kind, ops in table("tensorflow")["kinds"].items()}
+"""Families of ops, such as placeholders or variables."""
 
 _TYPES = {int(number): row for number, row in table("tensorflow")["types"].items()}
+_REDUNDANT = frozenset(table("tensorflow")["redundant_attributes"])
+_STRING, _REFERENCE = 7, 100
 
 
+@cache
 def element_type(number: int) -> np.dtype[Any] | None:
     """None for a type that is no number, such as a resource handle."""
-    return np.dtype(_TYPES[number]["numpy"]) if number in _TYPES else None
+    if (row := _TYPES.get(number % _REFERENCE)) is None:
+        return None
+    if row["numpy"] == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(row["numpy"])
 
 
 def shape_of(shape: Message) -> tuple[int, ...] | None:
@@ -36,11 +49,11 @@ def tensor_of(tensor: Message, file: MappedFile | None) -> LazyArray:
     check_tensor("a constant", shape, kind.itemsize)
     if (raw := payload(file, tensor, "tensor_content", kind)).size:
         return raw.reshape(shape)
-    field = _TYPES[tensor.dtype]["field"]
-    if field == "half_val":
-        listed = LazyArray.of(np.array(tensor.half_val, np.uint16).view(kind))
+    row = _TYPES[tensor.dtype % _REFERENCE]
+    if "bits" in row:
+        listed = LazyArray.of(np.array(getattr(tensor, row["field"]), row["bits"]).view(kind))
     else:
-        listed = payload(file, tensor, field, kind)
+        listed = payload(file, tensor, row["field"], kind)
     if listed.size >= math.prod(shape):
         return listed.reshape(shape)
     check_tensor("a filled constant", shape, kind.itemsize, MAX_IMPLIED_BYTES)
@@ -54,21 +67,55 @@ def _filled(values: Array, count: int) -> Array:
     return np.pad(values, (0, count - len(values)), "edge")
 
 
-def attribute_of(attribute: Message, file: MappedFile | None) -> Any:
-    kind = attribute.WhichOneof("value")
-    if kind == "list":
-        return tuple(_decoded(field.name, item, file) for field, items in attribute.list.ListFields() for item in items)
-    return kind and _decoded(kind, getattr(attribute, kind), file)
+class Attributes(Mapping[str, Any]):
+    """A node's attributes, each decoded when it is asked for.
 
+    Those that cannot change a result, such as `T` or `_output_shapes`, can be looked up but are not listed.
+    """
 
-def _decoded(kind: str, value: Any, file: MappedFile | None) -> Any:
-    match kind:
-        case "s":
-            return value.decode(errors="replace")
-        case "type":
-            return element_type(value)
-        case "shape":
-            return shape_of(value)
-        case "tensor":
-            return tensor_of(value, file) if value.dtype in _TYPES else None
-    return value
+    __slots__ = ("_file", "_node")
+
+    def __init__(self, node: Message, file: MappedFile | None) -> None:
+        self._node, self._file = node, file
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._node.attr:
+            raise KeyError(name)
+        attribute = self._node.attr[name]
+        kind = attribute.WhichOneof("value")
+        if kind == "list":
+            fields = attribute.list.ListFields()
+            return tuple([self._decoded(field.name, item) for field, items in fields for item in items])
+        return self._decoded(kind, getattr(attribute, kind)) if kind else ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([name for name in self._node.attr if name not in _REDUNDANT and name[:1] != "_"])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def strings(self, name: str) -> list[str]:
+        """The elements of a string tensor."""
+        tensor = self._node.attr[name].tensor
+        if tensor.dtype != _STRING:
+            raise ValueError(f"{self._node.name!r} holds no text")
+        listed = [text.decode() for text in tensor.string_val] or [""]
+        shape = shape_of(tensor.tensor_shape) or ()
+        check_tensor("a constant", shape, 1024, MAX_IMPLIED_BYTES)
+        return listed + listed[-1:] * (math.prod(shape) - len(listed))
+
+    def _decoded(self, kind: str, value: Any) -> Any:
+        match kind:
+            case "s":
+                return value.decode(errors="replace")
+            case "type":
+                return element_type(value)
+            case "shape":
+                return shape_of(value)
+            case "func":
+                return value.name
+            case "tensor":
+                return None if element_type(value.dtype) is None else tensor_of(value, self._file)
+            case "placeholder":
+                raise UnsupportedError("it takes an attribute from the call of its function")
+        return value

@@ -1,0 +1,94 @@
+"""What a graph says about the type and shape of a tensor that is to be fed."""
+
+from collections import deque
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..graph.source import SourceNode
+from ..tables import table
+from .graph import Graph, split_name
+from .schema import KINDS
+
+Shape: TypeAlias = tuple[int, ...] | None
+"""-1 is an open size, and None an unknown rank."""
+
+_FACTS = table("tensorflow")
+_ELEMENTWISE = {op for op, onnx_op in _FACTS["one_to_one"].items() if onnx_op in table("operators")["elementwise"]}
+_KEEP_SHAPE = (
+    _ELEMENTWISE
+    | KINDS["identities"]
+    | KINDS["switches"]
+    | {"BiasAdd", "Cast", "ClipByValue", "FakeQuantWithMinMaxVars", "FusedBatchNormV3", "LeakyRelu", "Relu6"}
+)
+_KEEP_CHANNELS = {"AvgPool", "MaxPool", "FusedBatchNorm", "FusedBatchNormV2", "LRN", "ResizeBilinear"}
+_ONE_ENTRY_AN_AXIS = {"Transpose", "Pad", "PadV2", "MirrorPad", "Slice", "Tile"}
+
+
+def declared_type(graph: Graph, tensor: str) -> np.dtype[Any] | None:
+    """None for a type that is no number."""
+    for copy in graph.copies(tensor, ("Identity", "Merge", "Switch")):
+        node, index = graph.writers[copy], split_name(copy)[1]
+        for name in ("output_types", "component_types", "Tout", "Tdense", "DstT", "out_type", "output_type"):
+            if name in node.attributes:
+                return _entry(node.attributes[name], index)  # type: ignore[no-any-return]
+        if node.op in _FACTS["result_types"]:
+            return np.dtype(_entry(tuple(_FACTS["result_types"][node.op]), index))
+        for name in ("dtype", "Tparams", "T"):
+            if name in node.attributes:
+                return node.attributes[name]  # type: ignore[no-any-return]
+    return np.dtype(np.float32)  # the default of every op that may leave its type out
+
+
+def _entry(declared: Any, index: int) -> Any:
+    return declared[min(index, len(declared) - 1)] if isinstance(declared, tuple) else declared
+
+
+def declared_shape(graph: Graph, tensor: str) -> Shape:
+    for copy in graph.copies(tensor):
+        node, index = graph.writers[copy], split_name(copy)[1]
+        listed = node.attributes.get("_output_shapes") or node.attributes.get("output_shapes") or ()
+        for shape in (node.attributes.get("shape"), *listed[index : index + 1], _queued_shape(graph, node, index)):
+            if shape is not None:
+                return shape
+    return None
+
+
+def _queued_shape(graph: Graph, node: SourceNode, index: int) -> Shape:
+    queue = graph.writers.get(node.inputs[0]) if node.op.startswith("QueueDequeue") else None
+    if queue is None or not (shapes := queue.attributes.get("shapes")) or shapes[index] is None:
+        return None
+    return (-1,) * (len(node.inputs) - 1) + tuple(shapes[index])  # a second input is the size of the batch
+
+
+def shape_from_readers(graph: Graph, tensor: str) -> Shape:
+    """The rank that the nearest layer needs of `tensor`, with the number of channels if that layer's weights tell it."""
+    pending, seen, found = deque([tensor]), {tensor}, None
+    while pending:
+        for node in graph.readers.get(current := pending.popleft(), ()):
+            if (shape := _needed_shape(graph, node) if node.inputs[0] == current else None) is not None:
+                if max(shape, default=0) >= 0:
+                    return shape
+                found = found or shape
+            # Beside another input, `tensor` might be a scalar that is broadcast.
+            alone = all(other in seen or graph.stored(other) is not None for other in node.inputs)
+            if (node.op in _KEEP_SHAPE and alone) or (node.op in _KEEP_CHANNELS and shape):
+                pending += [result for result in node.outputs[:1] if result not in seen]
+                seen.update(node.outputs[:1])
+    return found
+
+
+def _needed_shape(graph: Graph, node: SourceNode) -> Shape:
+    stored = graph.stored(node.inputs[1]) if len(node.inputs) > 1 else None
+    if node.op in _ONE_ENTRY_AN_AXIS and stored is not None and stored.shape:
+        return (-1,) * min(stored.shape[0], 32)
+    if node.op not in _FACTS["input_ranks"]:
+        return None
+    shape = [-1] * _FACTS["input_ranks"][node.op]
+    if stored is not None and len(stored.shape) == len(shape):
+        if node.op == "MatMul":
+            columns = stored.shape[1 if node.attributes.get("transpose_b") else 0]
+            shape[0 if node.attributes.get("transpose_a") else 1] = columns
+        elif "Conv" in node.op:
+            shape[1 if node.attributes.get("data_format", "").startswith("NC") else -1] = stored.shape[-2]
+    return tuple(shape)

@@ -1,0 +1,58 @@
+"""Pooling."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ...graph import Builder, Ints, Value, dtype, ints
+from .operands import channels_first, joined, size_of
+from .registry import lowers
+from .windows import same_padding, spatial, tf_window
+
+
+def max_pool(
+    op: Builder,
+    x: Value,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    data_format: str = "NHWC",
+    explicit_paddings: Ints = (),
+) -> Value:
+    layout = channels_first(data_format)
+    x = op.relayout(x, data_format, layout)
+    window = tf_window(spatial(ksize, data_format, "windows"), data_format, strides, padding, (), explicit_paddings)
+    if padding == "SAME":
+        x, window = same_padding(op, x, window, np.iinfo(dtype(x)).min if dtype(x).kind in "iu" else -math.inf)
+    return op.relayout(op.MaxPool(x, **window.attributes()), layout, data_format)
+
+
+def average_pool(
+    op: Builder, x: Value, *, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC"
+) -> Value:
+    """Padding does not count. Where it had to be added to the input, the average of ones takes it out again."""
+    layout = channels_first(data_format)
+    x = op.relayout(x, data_format, layout)
+    plain = tf_window(spatial(ksize, data_format, "windows"), data_format, strides, padding, (), ())
+    wider, window = same_padding(op, x, plain) if padding == "SAME" else (x, plain)
+    y = op.AveragePool(wider, **window.attributes())
+    if wider is not x:
+        sizes = [1, 1, *(size_of(op, x, axis) for axis in range(2, len(layout)))]
+        ones, _ = same_padding(op, op.Expand(op.constant(1, dtype(x)), joined(op, sizes)), plain)
+        y = op.Div(y, op.AveragePool(ones, **window.attributes()))
+    return op.relayout(y, layout, data_format)
+
+
+lowers("MaxPool")(max_pool)
+lowers("MaxPool3D")(partial(max_pool, data_format="NDHWC"))
+lowers("AvgPool")(average_pool)
+lowers("AvgPool3D")(partial(average_pool, data_format="NDHWC"))
+
+
+@lowers("MaxPoolV2")
+def max_pool_v2(
+    op: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str = "NHWC"
+) -> Value:
+    return max_pool(op, x, ksize=ints(ksize), strides=ints(strides), padding=padding, data_format=data_format)
