@@ -15,6 +15,7 @@ TRAINING = "training"
 
 _DECORATION = re.compile(r"(:0|/\.ATTRIBUTES/VARIABLE_VALUE)$")
 _CELLS = {4: "lstm", 3: "gru"}
+_FUSED_CELLS = ({"kernel", "bias"}, {"weights", "biases"})
 _IN_BATCH_NORM = {"weight": "gamma", "scale": "gamma", "s": "gamma", "bias": "beta", "b": "beta", "offset": "beta"}
 
 
@@ -55,15 +56,23 @@ def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: I
         else:
             layer, parameter = split_name(name)
             layers.setdefault(layer, {})[parameter] = name
-    for names in layers.values():
+    for layer, names in layers.items():
         roles = {parameter: table("parameters")["certain"].get(parameter) for parameter in names}
         if "variance" in roles.values():
             roles |= {parameter: role for parameter, role in _IN_BATCH_NORM.items() if parameter in names}
         for parameter, name in names.items():
             weights[name] = with_role(weights[name], roles[parameter], framework)
+        if layer.endswith("lstm_cell") and names.keys() in _FUSED_CELLS:
+            weights |= {name: _in_fused_cell(weights[name]) for name in names.values()}
         for cell in _cells(names, framework):
             weights |= zip(cell, recurrent_cell([weights[name] for name in cell], framework), strict=True)
     return Weights(weights.items(), framework, notes)
+
+
+def _in_fused_cell(weight: Weight) -> Weight:
+    """A TensorFlow 1 cell has one matrix, whose input is x and h side by side."""
+    role, layout = ("lstm_bias", "O") if weight.role == "bias" else ("lstm_input", "IO")
+    return replace(weight, role=role, layout=layout, gates=gate_order("lstm", "tensorflow"))
 
 
 def _cells(names: Mapping[str, str], framework: str | None) -> list[list[str]]:

@@ -1,0 +1,110 @@
+"""Tells a graph's weights from its other constants, and finds the role of each from the node that reads it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..arrays import LazyArray
+from ..limits import MAX_RANK
+from ..weights import Weight, Weights
+from ..weights.layouts import inverse
+from ..weights.naming import classified
+from .source import SourceNode
+
+_LINEAR = ("conv", "depthwise", "deconv", "dense")
+_LONGEST_SETTING = 2 * MAX_RANK  # of an integer constant, such as the paddings of each axis
+
+
+class Use(NamedTuple):
+    role: str
+    layout: str | None = None
+    gates: str | None = None
+
+
+class Stored(NamedTuple):
+    name: str
+    array: LazyArray
+    is_variable: bool = False
+    """A variable is a weight whatever reads it."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a framework's ops do with a constant."""
+
+    framework: str
+    use: Callable[[SourceNode, int, int], Use | None]
+    """From a node, the position of an input and its rank."""
+    permutation: Callable[[SourceNode, int], Sequence[int] | None]
+    """From a node and its first input's rank; None unless it is a transposition."""
+    passes: Collection[str]
+    """Ops that hand their first input on."""
+    reshapes: Collection[str]
+    dequantizes: Collection[str]
+    adds: Collection[str]
+    settings: Collection[str]
+    """Ops whose constant inputs are no weights."""
+
+
+class _View(NamedTuple):
+    """A tensor that holds a stored one's numbers: `stored.array.transpose(perm)`."""
+
+    stored: Stored
+    perm: tuple[int, ...]
+
+
+def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], dialect: Dialect) -> Weights:
+    """`nodes` has writers before readers, and `constants` goes by tensor name."""
+    views = {tensor: _View(stored, tuple(range(len(stored.array.shape)))) for tensor, stored in constants.items()}
+    kept = {stored.name for stored in constants.values() if stored.is_variable}
+    uses: dict[str, tuple[int, Weight]] = {}
+    linear: dict[str, str] = {}
+    for node in nodes:
+        read = {index: views[tensor] for index, tensor in enumerate(node.inputs) if tensor in views}
+        if node.op in dialect.dequantizes:
+            kept.update(view.stored.name for view in read.values() if 0 in read)
+        if 0 in read and (view := _handed_on(node, read[0], dialect)):
+            views |= {tensor: view for tensor in node.outputs if tensor not in constants}
+        elif node.op not in dialect.settings:
+            kept.update(view.stored.name for view in read.values() if _is_data(view.stored.array))
+            found = _roles(node, read, linear, dialect)
+            # Of several readers, the one with the most weights: a batch norm in inference, not its twin in training.
+            uses |= {name: (len(found), weight) for name, weight in found.items() if len(found) > uses.get(name, (0,))[0]}
+            if any(weight.role in _LINEAR for weight in found.values()):
+                linear[node.outputs[0]] = node.name
+
+    arrays = {stored.name: stored.array for stored in constants.values() if stored.name in kept or stored.name in uses}
+    named = classified(arrays, dialect.framework)
+    weights = [(name, uses[name][1] if name in uses and not weight.gates else weight) for name, weight in named.items()]
+    return Weights(weights, dialect.framework)
+
+
+def _handed_on(node: SourceNode, view: _View, dialect: Dialect) -> _View | None:
+    is_vector = view.stored.array.size == max(view.stored.array.shape, default=1)
+    if node.op in dialect.passes or node.op in dialect.dequantizes or (node.op in dialect.reshapes and is_vector):
+        return view
+    perm = dialect.permutation(node, len(view.perm))
+    is_valid = perm is not None and sorted(perm) == sorted(view.perm)
+    return view._replace(perm=tuple(view.perm[axis] for axis in perm or ())) if is_valid else None
+
+
+def _roles(node: SourceNode, read: Mapping[int, _View], linear: Mapping[str, str], dialect: Dialect) -> dict[str, Weight]:
+    """A bias that is added to a convolution or a product belongs to that layer."""
+    layer = next((linear[tensor] for tensor in node.inputs if tensor in linear), None)
+    is_bias = node.op in dialect.adds and layer is not None
+    found = {}
+    for index, (stored, perm) in read.items():
+        array = stored.array
+        if is_bias and array.size == max(array.shape, default=-1):
+            found[stored.name] = Weight(array, "bias", layer=layer)
+        elif array.size and (use := dialect.use(node, index, len(perm))):
+            layout = use.layout
+            if layout is not None and len(layout) == len(perm):
+                layout = "".join(layout[axis] for axis in inverse(perm))
+            found[stored.name] = Weight(array, use.role, layout, node.name, use.gates)
+    return found
+
+
+def _is_data(array: LazyArray) -> bool:
+    """Shapes, axes and paddings are short lists of integers, and a lone number is a setting such as an epsilon."""
+    return array.size > _LONGEST_SETTING if array.dtype.kind in "biu" else bool(array.shape and array.size)

@@ -1,0 +1,122 @@
+"""The weights of an ONNX file."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..arrays import LazyArray
+from ..errors import InputError, UnsupportedError, listed
+from ..graph.parameters import Dialect, Stored, Use, find_weights
+from ..graph.source import SourceNode, upstream
+from ..interface import Source
+from ..options import Options
+from ..weights import Weights
+from ..weights.gates import gate_order
+from ..weights.layouts import usual_layout
+from .file import OnnxFile
+from .nodes import Body, body_of
+
+_NORM = (None, "gamma", "beta", "mean", "variance")
+_ROLES = {
+    "BatchNormalization": _NORM,
+    "Conv": (None, "conv", "bias"),
+    "ConvInteger": (None, "conv"),
+    "ConvTranspose": (None, "deconv", "bias"),
+    "GroupNormalization": _NORM,
+    "InstanceNormalization": _NORM,
+    "LayerNormalization": _NORM,
+    "PRelu": (None, "slope"),
+    "QLinearConv": (None, None, None, "conv", None, None, None, None, "bias"),
+}
+_RECURRENT = {1: ("input", "ROI"), 2: ("recurrent", "ROI"), 3: ("bias", "R(BO)")}
+
+
+def read_weights(source: Source, options: Options) -> Weights:
+    graph = _graph(source)
+    outputs = options.outputs or graph.outputs
+    nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
+    if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:
+        raise InputError(f"no tensor is named {listed(sorted(unknown))}.")
+    nodes, constants = _with_bodies(nodes, graph.constants)
+    return find_weights(nodes, _stored(nodes, constants), _ONNX)
+
+
+def slots(source: Source, options: Options) -> Weights:
+    """The weights that `reader.read` can replace."""
+    weights, graph = read_weights(source, options), _graph(source)
+    outer = {*graph.constants, *(name for node in graph.nodes for name in node.outputs)}
+    if inner := [name for name, weight in weights.items() if name not in outer and weight.tensor.size > 1]:
+        raise UnsupportedError(
+            f"{listed(inner)} lie inside a loop or a branch, where they cannot be replaced. "
+            "Make them initializers of the main graph."
+        )
+    return Weights([(name, weight) for name, weight in weights.items() if name in outer], weights.framework)
+
+
+def _graph(source: Source) -> Body:
+    file = OnnxFile(source.paths[0])
+    if file.proto.functions:
+        from onnx.inliner import inline_local_functions
+
+        file.proto = inline_local_functions(file.proto)
+    return body_of(file.proto.graph, file)
+
+
+def _with_bodies(
+    nodes: Sequence[SourceNode], constants: dict[str, LazyArray]
+) -> tuple[list[SourceNode], dict[str, LazyArray]]:
+    flat, constants = [], dict(constants)
+    for node in nodes:
+        for body in (value for value in node.attributes.values() if isinstance(value, Body)):
+            inner, own = _with_bodies(body.nodes, body.constants)
+            if clash := [name for name in own.keys() & constants.keys() if own[name].size > 1]:
+                raise InputError(f"two different weights are both named {listed(sorted(clash))}.")
+            flat += inner
+            constants |= own
+        flat.append(node)
+        if node.op == "Constant":
+            values = [value for value in node.attributes.values() if isinstance(value, LazyArray)]
+            constants |= zip(node.outputs, values, strict=False)
+    return flat, constants
+
+
+def _stored(nodes: Sequence[SourceNode], constants: dict[str, LazyArray]) -> dict[str, Stored]:
+    """PyTorch stores equal parameters once, and gives the others their names back with an Identity."""
+    readers = Counter(name for node in nodes for name in node.inputs)
+    copies = {
+        node.outputs[0]: constants[node.inputs[0]]
+        for node in nodes
+        if node.op == "Identity" and node.inputs[0] in constants and readers[node.inputs[0]] > 1
+    }
+    return {name: Stored(name, array) for name, array in (constants | copies).items()}
+
+
+def _use(node: SourceNode, index: int, rank: int) -> Use | None:
+    match node.op:
+        case "Gemm" if index == 2:
+            return Use("bias")
+        case "Gemm" | "MatMul" | "MatMulInteger" if rank == 2 and index < 2:
+            is_transposed = bool(node.attributes.get(("transA", "transB")[index]))
+            return Use("dense", "IO" if bool(index) != is_transposed else "OI")
+        case "Gather" if (index, rank) == (0, 2) and not node.attributes.get("axis"):
+            return Use("embedding", "IO")
+        case "LSTM" | "GRU" if index in _RECURRENT:
+            part, layout = _RECURRENT[index]
+            return Use(f"{node.op.lower()}_{part}", layout, gate_order(node.op.lower(), "onnx"))
+    role = dict(enumerate(_ROLES.get(node.op, ()))).get(index)
+    return None if role is None else Use(role, usual_layout("onnx", role, rank))
+
+
+def _permutation(node: SourceNode, rank: int) -> Sequence[int] | None:
+    return node.attributes.get("perm", range(rank)[::-1]) if node.op == "Transpose" else None
+
+
+_ONNX = Dialect(
+    "onnx",
+    _use,
+    _permutation,
+    passes={"Identity", "Cast", "QuantizeLinear"},
+    reshapes={"Reshape", "Squeeze", "Unsqueeze"},
+    dequantizes={"DequantizeLinear"},
+    adds={"Add"},
+    settings={"Clip", "Dropout", "NonMaxSuppression", "OneHot", "Pad", "Range", "Resize", "Shape", "Upsample"},
+)

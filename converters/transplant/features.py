@@ -1,0 +1,153 @@
+"""The order in which a feature map lies in a flat tensor, which decides the order of a dense layer's rows."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..graph import Model, Node, Value, attributes, is_constant, operands, producer
+from ..graph.values import known_dims
+from ..interface import Dims
+from ..tables import table
+from ..weights.layouts import permutation
+
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_PER_FEATURE = {*table("operators")["elementwise"], "BatchNormalization", "LpNormalization", "Softmax"}
+_PRODUCTS = ("Gemm", "MatMul")
+
+
+class Stretch(NamedTuple):
+    """A run of features. A flat tensor is several where it was concatenated."""
+
+    dims: Dims
+    """Of the tensor that was flattened, without the batch axis."""
+    order: str | None = None
+    """What those axes are, such as `HWC`, where a convolution or a pooling shows it."""
+
+    @property
+    def is_map(self) -> bool:
+        """Whether its features could lie in more than one order."""
+        return sum(size != 1 for size in self.dims) > 1 and (self.order is not None or len(self.dims) == 3)
+
+
+class Layers:
+    """What lies around each layer of a graph."""
+
+    def __init__(self, model: Model) -> None:
+        self._nodes: dict[str, list[Node]] = {}
+        for node in model.graph:
+            if node.op_type != "Identity":
+                self._nodes.setdefault(node.name or "", []).append(node)
+        self._positions = {layer: index for index, layer in enumerate(self._nodes)}
+
+    def position(self, layer: str) -> int:
+        return self._positions.get(layer, len(self._positions))
+
+    def previous(self, layer: str) -> str | None:
+        """The layer whose result this one reads."""
+        nodes = self._nodes.get(layer)
+        before = nodes and _data(nodes[0]).producer()
+        return before.name if before else None
+
+    def features_in(self, layer: str) -> list[Stretch]:
+        core = self._core(layer)
+        return _before(_data(core)) if core else []
+
+    def features_out(self, layer: str) -> list[Stretch]:
+        core = self._core(layer)
+        return _after(core.outputs[0]) if core else []
+
+    def is_dense(self, layer: str) -> bool:
+        core = self._core(layer)
+        return core is not None and core.op_type in _PRODUCTS
+
+    def _core(self, layer: str) -> Node | None:
+        nodes = self._nodes.get(layer, [])
+        return next((node for node in nodes if node.op_type in _PRODUCTS), nodes[-1] if nodes else None)
+
+
+def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
+    """For each feature of `stretches`, its position where each stretch lies in the given order instead."""
+    rows, start = [], 0
+    for stretch, order in zip(stretches, orders, strict=True):
+        sizes = [size for size in stretch.dims if isinstance(size, int)]
+        if len(sizes) < len(stretch.dims):
+            raise ValueError("the feature map beside it has no fixed size, so its rows cannot be reordered")
+        positions = np.arange(start, start := start + math.prod(sizes))
+        if stretch.is_map:
+            own = stretch.order or "CHW"
+            # The tables spell two spatial axes, and stand for any number.
+            order = order.replace("HW", own.replace("C", "")) if len(order) != len(own) else order
+            positions = positions.reshape([sizes[axis] for axis in permutation(own, order)])
+            positions = positions.transpose(permutation(order, own))
+        rows.append(positions.ravel())
+    return np.concatenate(rows)
+
+
+def _data(node: Node) -> Value:
+    """The input that the node's result takes its shape from."""
+    computed = [value for value in operands(node) if value is not None and not is_constant(value)]
+    return max(computed or operands(node), key=lambda value: len(_dims(value)))
+
+
+def _dims(value: Value) -> Dims:
+    return known_dims(value) or ()
+
+
+def _before(flat: Value) -> list[Stretch]:
+    stretches, pending = [], [flat] if len(_dims(flat)) == 2 else []
+    while pending:
+        value = pending.pop()
+        while len(_dims(value)) == 2 and (node := producer(value, *_PER_FEATURE)):
+            value = _data(node)
+        if (node := producer(value, "Concat")) and attributes(node)["axis"] in (1, -1):
+            pending += reversed(operands(node))
+            continue
+        whole = value
+        while (node := producer(whole, *_RESHAPES)) and _same_features(operands(node)[0], value):
+            whole = operands(node)[0]
+        if whole is not value and len(_dims(whole)) == 2:
+            pending.append(whole)
+        else:
+            stretches.append(Stretch(_dims(whole)[1:], _order(whole, forwards=False)))
+    return stretches
+
+
+def _after(flat: Value) -> list[Stretch]:
+    while len(_dims(flat)) == 2 and (readers := flat.consumers()):
+        result = readers[0].outputs[0]
+        if readers[0].op_type not in (*_PER_FEATURE, *_RESHAPES) or not _same_features(result, flat):
+            break
+        if len(_dims(result)) > 2:
+            return [Stretch(_dims(result)[1:], _order(result, forwards=True))]
+        flat = result
+    return []
+
+
+def _same_features(one: Value, other: Value) -> bool:
+    """False for a reshape that moves features into the batch axis."""
+    counts = {
+        math.prod(sizes)
+        for value in (one, other)
+        if len(sizes := [size for size in _dims(value)[1:] if isinstance(size, int)]) == len(_dims(value)) - 1
+    }
+    return len(counts) < 2 and len(_dims(one)) > 1
+
+
+def _order(value: Value, *, forwards: bool) -> str | None:
+    """Follows the axes to the nearest operator that takes its channels first."""
+    rank = len(_dims(value))
+    axes = list(range(rank))
+    while 2 < len(_dims(value)) == rank <= 5:
+        node = next(iter(value.consumers()), None) if forwards else value.producer()
+        if node is None or node.op_type in (*_RESHAPES, *_PRODUCTS):
+            break
+        if node.op_type.startswith("Conv") or node.op_type.endswith("Pool"):
+            return None if axes[0] else "".join(("NC" + "DHW"[2 - rank :])[axis] for axis in axes[1:])
+        if node.op_type == "Transpose":
+            perm = list(attributes(node)["perm"])
+            axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]
+        value = node.outputs[0] if forwards else _data(node)
+    return None

@@ -1,0 +1,87 @@
+"""Pairs the layers of two models by name: exactly, then ever more loosely, and never where two would fit."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import product
+from typing import TypeAlias
+
+from ..tables import table
+
+Names: TypeAlias = Mapping[str, Sequence[str]]
+"""Each layer, with the names that it goes by."""
+Words: TypeAlias = tuple[str, ...]
+Key: TypeAlias = Callable[[str], Hashable]
+
+_LONGEST_AFFIX = 8
+_OP_NAMES = frozenset(table("parameters")["op_names"])
+
+
+def pair_names(sources: Names, targets: Names, known: Mapping[str, str]) -> dict[str, str]:
+    """The source layer of each target layer that has one, beyond the `known` pairs."""
+    pairs = dict(known)
+
+    def found(source_key: Key, target_key: Key) -> dict[str, str]:
+        taken = set(pairs.values())
+        ours = _unique({layer: names for layer, names in sources.items() if layer not in taken}, source_key)
+        theirs = _unique({layer: names for layer, names in targets.items() if layer not in pairs}, target_key)
+        candidates = {(layer, ours[key]): None for key, layer in theirs.items() if key in ours}
+        per_target, per_source = Counter(pair[0] for pair in candidates), Counter(pair[1] for pair in candidates)
+        return {target: source for target, source in candidates if per_target[target] == per_source[source] == 1}
+
+    keys: list[Key] = [str, lambda name: _joined(_words(name)), lambda name: _joined(_core(name))]
+    for key in keys:
+        pairs |= found(key, key)
+    if len(pairs) < len(targets):
+        attempts = [found(*keys) for keys in product(_without_affixes(sources), list(_without_affixes(targets)))]
+        best = max(attempts, key=len)
+        if all(attempt == best for attempt in attempts if len(attempt) == len(best)):
+            pairs |= best
+    return pairs
+
+
+def _unique(layers: Names, key: Key) -> dict[Hashable, str]:
+    owners: dict[Hashable, set[str]] = {}
+    for layer, names in layers.items():
+        for name in names:
+            owners.setdefault(key(name), set()).add(layer)
+    return {spelling: next(iter(found)) for spelling, found in owners.items() if spelling and len(found) == 1}
+
+
+@lru_cache(maxsize=1 << 16)
+def _words(name: str) -> Words:
+    """Without case and punctuation, a `cond/` scope or an op's version."""
+    name = re.sub(r"(^|/)cond(_\d+)?/(?:(\w+?)_\d+$)?", r"\1\3", name)  # a cond numbers the twin in its second branch
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-zD])V\d$", "", name).casefold()))
+
+
+def _core(name: str) -> Words:
+    """Also without a last part that only names the op, as in `conv1/Conv2D`."""
+    words, (scope, _, last) = _words(name), name.rpartition("/")
+    return words[:-1] if scope and _words(last)[:1] == words[-1:] and "".join(words[-1:]) in _OP_NAMES else words
+
+
+def _joined(words: Words) -> str:
+    """Numbers stay apart: `conv1_1` is not `conv11`."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
+
+
+def _without_affixes(layers: Names) -> Iterator[Key]:
+    """A key for each way to strip what most of the layers' names begin or end with."""
+    names = [_core(names[0]) for names in layers.values()]
+    for prefix, suffix in product(_common_starts(names), list(_common_starts([words[::-1] for words in names]))):
+        yield partial(_stripped, prefix, suffix[::-1])
+
+
+def _common_starts(names: Sequence[Words]) -> Iterator[Words]:
+    yield ()
+    for length in range(1, _LONGEST_AFFIX + 1):
+        starts = Counter(words[:length] for words in names if len(words) > length)
+        yield from (start for start, count in starts.items() if 2 * count > len(names))
+
+
+def _stripped(prefix: Words, suffix: Words, name: str) -> str:
+    words = _core(name)
+    words = words[len(prefix) :] if words[: len(prefix)] == prefix else words
+    return _joined(words[: -len(suffix)] if suffix and words[-len(suffix) :] == suffix else words)
