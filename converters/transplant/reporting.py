@@ -1,0 +1,56 @@
+"""What a transplant tells the user."""
+
+from collections import Counter
+from dataclasses import replace
+
+from ..errors import listed
+from ..report import Report, Table
+from ..weights import Weights
+from .accounting import LEFT_OVER, MISSING, Plan
+from .mapfile import Map, quoted
+from .matching import Group, Matching
+
+
+def describe_faults(plan: Plan) -> str:
+    return "\n".join(
+        line for kind, found in plan.problems.items() for line in (f"{kind}:", *(f"  {text}" for text in found.values()))
+    )
+
+
+def describe_plan(report: Report, plan: Plan) -> None:
+    """How often each thing was done, and every tensor that was not used."""
+    report.facts["filled"] = len(plan.filled)
+    report.rewrites |= Counter(step for filled in plan.filled.values() for step in filled.steps)
+    for reason in dict.fromkeys(plan.unused.values()):
+        report.notes.append(f"Not used ({reason}): {listed((n for n, why in plan.unused.items() if why == reason), 4)}.")
+
+
+def describe_matches(report: Report, plan: Plan, matching: Matching, mapping: Map, both: tuple[Weights, Weights]) -> None:
+    """What --dry-run adds."""
+    rows = [[name, " + ".join(filled.sources), ", ".join(filled.steps)] for name, filled in plan.filled.items()]
+    report.facts["problems"] = sum(map(len, plan.problems.values()))
+    report.tables.append(Table("Matches", ["slot", "source", "changes"], rows))
+    report.tables += [Table(kind, ["problem"], [[text] for text in found.values()]) for kind, found in plan.problems.items()]
+    loose = {source: [layer] for layer, source in matching.pairs.items() if source != layer}
+    lines = [*replace(mapping, rename=mapping.rename | loose).lines(), *_guesses(plan, matching, *both)]
+    report.tables.append(Table("A map to start from", ["# map.toml"], [[line] for line in lines]))
+
+
+def _guesses(plan: Plan, matching: Matching, weights: Weights, slots: Weights) -> list[str]:
+    """For each layer that is left over, an empty one whose largest tensor is as large. The user has to confirm them."""
+
+    def by_size(groups: dict[str, Group], tensors: Weights, kind: str) -> list[tuple[str, int]]:
+        return [
+            (layer, max(tensors[name].tensor.size for name in group.tensors))
+            for layer, group in groups.items()
+            if any(name in plan.problems.get(kind, ()) for name in group.tensors)
+        ]
+
+    empty: dict[int, list[str]] = {}
+    for layer, size in reversed(by_size(matching.targets, slots, MISSING)):
+        empty.setdefault(size, []).append(layer)
+    guesses = [
+        f"# {quoted(layer)} = {quoted(empty[size].pop() if empty.get(size) else '?')}"
+        for layer, size in by_size(matching.sources, weights, LEFT_OVER)
+    ]
+    return ["# Guessed from sizes alone: check each one before you use it.", *guesses] if guesses else []
