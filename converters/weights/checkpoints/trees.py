@@ -81,7 +81,7 @@ class Harvest:
                 "modelport rebuilds. Save a state dict of plain, dense tensors."
             )
         found = entries or self._attributes(value.state)
-        if not found and value.kind and not value.kind.startswith(("torch.", "builtins.", "__builtin__.")):
+        if not found and value.kind and not value.kind.startswith(("torch.", "builtins.", "__builtin__.", "_codecs.")):
             self._skipped[value.kind] = None
         return found
 
