@@ -66,7 +66,7 @@ NEWER = {
     "largest scatter": (18, lambda op, x: op.ScatterND(x, [[1, 2, 3, 4]], [5.0], reduction="max")),
     "antialias": (18, lambda op, x: op.Resize(x, None, [1, 1, 0.5, 0.5], mode="linear", antialias=1)),
     "centred roi align": (16, lambda op, x: op.RoiAlign(x, [[1.0, 0.5, 4, 3]], [1])),
-    "run-time axes": (18, lambda op, x: op.ReduceSum(op.ReduceMean(x, at_run_time(op, x, [1])), keepdims=0)),
+    "run-time axes": (18, lambda op, x: op.Reshape(op.ReduceMean(x, at_run_time(op, x, [1])), [-1])),
 }
 FEEDS = {"x": noise(3, 4, 5, 7)}
 

@@ -178,11 +178,3 @@ def grid_sample(edit: Editor, x: str, grid: str, *, mode: bytes = b"bilinear", *
 @adapts("DFT", since=20)
 def dft(edit: Editor, x: str, length: str | None = None, *, axis: int = 1, **settings: Any) -> str:
     return edit.DFT(x, length, axis, **settings)
-
-
-@adapts("GroupNormalization", since=21)
-def group_norm(edit: Editor, x: str, *by_group: str, num_groups: int, **settings: Any) -> str:
-    """Its scale and bias were one for each group, and are now one for each channel."""
-    repeats = edit.Div(edit.Gather(edit.Shape(x), [1]), num_groups)
-    by_channel = [edit.Reshape(edit.Expand(edit.Unsqueeze(one, [1]), repeats), [-1]) for one in by_group]
-    return edit.GroupNormalization(x, *by_channel, num_groups=num_groups, **settings)

@@ -27,7 +27,7 @@ class Editor:
     def __init__(self, proto: onnx.ModelProto) -> None:
         self._graph = proto.graph
         self._constants = {tensor.name: tensor for tensor in proto.graph.initializer}
-        graphs = list(graphs_in(onnx.shape_inference.infer_shapes(proto, data_prop=True).graph))
+        graphs = list(graphs_in(onnx.shape_inference.infer_shapes(proto).graph))
         self._types = {
             value.name: value.type for graph in graphs for value in (*graph.input, *graph.value_info, *graph.output)
         } | {name: helper.make_tensor_type_proto(one.data_type, one.dims) for name, one in self._constants.items()}
