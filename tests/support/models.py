@@ -1,4 +1,6 @@
-"""A small ONNX model for tests that need any model at all."""
+"""Small models for tests that need any model at all."""
+
+from pathlib import Path
 
 import onnx
 
@@ -19,3 +21,8 @@ def save_convnet(path, flipped=False):
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
     onnx.save(model, path)
     return path
+
+
+EXAMPLES = Path(__file__).parents[2] / "scripts/examples/models"
+CAFFE = [EXAMPLES / "shapes.prototxt", EXAMPLES / "shapes.caffemodel"]
+FROZEN = EXAMPLES / "shapes.pb"
