@@ -10,6 +10,7 @@ from ..interface import Source
 from ..options import Options
 from ..tables import table
 from ..weights import Weight, Weights
+from ..weights.layouts import usual_layout
 from .inputs import placeholders
 from .operands import Use, uses_in
 from .ops import lowers
@@ -93,7 +94,7 @@ def _role(use: Use, shape: tuple[int, ...]) -> tuple[str | None, str | None]:
         is_matrix = arguments.get("axis_w", 1) == len(shape) - 1 and set(shape[:-2]) <= {1}
         letters = "IO" if use.node.op == "FCTransposed" else "OI"
         return "dense", "1" * (len(shape) - 2) + letters if is_matrix else None
-    return use.role, None
+    return use.role, usual_layout("caffe2", use.role, len(shape))
 
 
 def _channel_axis(use: Use) -> int:
