@@ -75,7 +75,9 @@ def input_type(name: str, uses: Uses, writer: SourceNode | None, supplied: Suppl
             return np.dtype(np.uint8 if is_image else np.float32)
         if node.op in ("FloatToHalf", "HalfToFloat"):
             return np.dtype(np.float32 if node.op == "FloatToHalf" else np.float16)
-        partner = next((supplied[other].dtype for other in node.inputs[:2] if other != name and other in supplied), None)
+        partner = next(
+            (supplied[other].dtype for other in node.inputs[:2] if other != name and other in supplied), None
+        )
         if partner is not None and (partner.kind == "f" or node.op in _ARITHMETIC):
             return partner
     return np.dtype(np.float32)

@@ -148,7 +148,8 @@ def test_nhwc_layers_share_their_transposes(tmp_path):
     net.add("Conv", "data w b", "a", kernel=1, order="NHWC").add("SpatialBN", "a s b m v", "c", is_test=1, order="NHWC")
     paths = net.add("Relu", "c", "c").add("MaxPool", "c", "y", kernel=2, order="NHWC").save(tmp_path)
     assert modelport.load(paths).op_counts() == {"Transpose": 2, "Conv": 1, "Relu": 1, "MaxPool": 1}
-    assert modelport.load(paths, channels_first=True).op_counts() == {"Conv": 1, "Relu": 1, "MaxPool": 1}
+    modelport.convert(paths, tmp_path / "out.onnx", channels_first=True)
+    assert modelport.load(tmp_path / "out.onnx").op_counts() == {"Conv": 1, "Relu": 1, "MaxPool": 1}
 
 
 def sparse_net(columns):
