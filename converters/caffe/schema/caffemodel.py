@@ -35,6 +35,7 @@ class StoredLayer(NamedTuple):
     type: str = ""
     group: int = 1
     transpose: bool = False
+    bottoms: int = 1
 
 
 def read_caffemodel(file: File) -> list[StoredLayer]:
@@ -49,16 +50,16 @@ def read_caffemodel(file: File) -> list[StoredLayer]:
 
 
 def _layer(file: MappedFile, layer: Message) -> StoredLayer:
-    kind, group, transpose = layer.type, layer.convolution_param.group, False
+    kind, group, transpose, bottoms = layer.type, layer.convolution_param.group, False, 1
     if isinstance(kind, str):
-        transpose = layer.inner_product_param.transpose
+        transpose, bottoms = layer.inner_product_param.transpose, len(layer.bottom)
     elif layer.HasField("layer"):
         layer = layer.layer
         kind, group = V0_TYPES.get(layer.type, layer.type), layer.group
     else:
         kind = V1_TYPES.get(kind, "")
     blobs = [stored_blob(file, blob, f"{file.path}: a blob of {layer.name!r}") for blob in layer.blobs]
-    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose)
+    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose, bottoms)
 
 
 def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob:

@@ -1,0 +1,114 @@
+"""The net that a prototxt defines for inference: its TEST layers, wired by the versions of their blobs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, UnsupportedError, listed
+from ..graph.blobs import Blobs
+from ..graph.source import SourceNode
+from ..protobuf.schemas import Message
+from ..tables import table
+from .schema import Layer, read_prototxt
+
+_FACTS = table("caffe")
+
+
+@dataclass
+class InferenceNet:
+    blobs: Blobs
+    layers: dict[SourceNode, Layer]
+    """In the prototxt's order."""
+    left_out: list[Layer]
+    """The layers of other phases and stages."""
+
+    @staticmethod
+    def read(path: Path) -> "InferenceNet":
+        net = read_prototxt(path)
+        if net.unknown:
+            raise UnsupportedError(f"{path}: the net has the unknown field {listed(net.unknown)}.")
+        kept, left_out = list[Layer](), list[Layer]()
+        for layer in net.layers:
+            (kept if _is_included(layer.message, set(net.state.stage)) else left_out).append(layer)
+        _check_tops(kept)
+        blobs = Blobs.of([_node(layer) for layer in kept])
+        return InferenceNet(blobs, dict(zip(blobs.nodes, kept, strict=True)), left_out)
+
+    def hazards(self) -> dict[SourceNode, str]:
+        """The layers in which Caffe computes something else than the prototxt says, because it reuses memory."""
+        found = {}
+        memory: dict[str, str] = {}
+        overwritten: dict[str, tuple[str, str]] = {}
+        """For each piece of memory, the layer that last wrote it in place, and under which blob's name."""
+        seen: dict[str, tuple[str, str] | None] = {}
+        for node, layer in self.layers.items():
+            bottoms, tops = layer.message.bottom, layer.message.top
+            for blob in bottoms:
+                last = overwritten.get(memory.get(blob, blob))
+                if last is not None and last is not seen.get(blob):
+                    found[node] = f"it reads {blob!r} after {last[0]!r} has overwritten its memory through {last[1]!r}"
+            aliases = node.op in _FACTS["shares_memory"] or (
+                node.op in ("Concat", "Slice") and len(bottoms) + len(tops) == 2
+            )
+            for blob in tops:
+                if blob not in bottoms:
+                    memory[blob] = memory.get(bottoms[0], bottoms[0]) if aliases and bottoms else blob
+                elif node.op not in _FACTS["works_in_place"] and not (node.op == "Concat" and aliases):
+                    found[node] = "Caffe cannot run it in place: give its top a name of its own"
+                elif node.op != "Dropout" or not layer.message.dropout_param.scale_train:
+                    overwritten[memory.get(blob, blob)] = (node.name, blob)
+                seen[blob] = overwritten.get(memory.get(blob, blob))
+        return found
+
+
+def _is_included(layer: Message, stages: set[str]) -> bool:
+    def holds(rule: Message) -> bool:
+        in_test = not rule.HasField("phase") or _enum_name(rule, "phase") == "TEST"
+        at_level_zero = rule.min_level <= 0 <= rule.max_level
+        return in_test and at_level_zero and stages.issuperset(rule.stage) and stages.isdisjoint(rule.not_stage)
+
+    if layer.include and layer.exclude:
+        raise InputError(f"the layer {layer.name!r} has both include and exclude rules. Keep one kind.")
+    return any(map(holds, layer.include)) if layer.include else not any(map(holds, layer.exclude))
+
+
+def _check_tops(layers: list[Layer]) -> None:
+    written: set[str] = set()
+    for layer in layers:
+        bottoms = layer.message.bottom
+        for index, blob in enumerate(layer.message.top):
+            if blob in written and blob not in bottoms[index : index + 1]:
+                raise InputError(
+                    f"the layer {layer.message.name!r} writes {blob!r}, which exists already, and not in place. "
+                    "Give its top a name of its own."
+                )
+            written.add(blob)
+
+
+def _node(layer: Layer) -> SourceNode:
+    """Like Caffe, this looks only at the block of the layer's own type. An unknown field counts wherever it is."""
+    message, block = layer.message, _FACTS["blocks"].get(layer.message.type)
+    attributes = _settings(getattr(message, block)) if block else {}
+    attributes |= dict.fromkeys(layer.unknown + ["blobs"] * bool(message.blobs))
+    return SourceNode(message.name, message.type, list(message.bottom), list(message.top), attributes)
+
+
+def _settings(block: Message) -> dict[str, Any]:
+    """The fields that are set: an enum by its name, a shape as a tuple, and an inner block's fields among the rest."""
+    settings: dict[str, Any] = {}
+    for field, value in block.ListFields():
+        if field.name in _FACTS["harmless_fields"]:
+            continue
+        if field.is_repeated:
+            settings[field.name] = tuple(value)
+        elif field.name == "shape":
+            settings["shape"] = tuple(value.dim)
+        elif field.message_type:
+            settings |= _settings(value)
+        else:
+            settings[field.name] = _enum_name(block, field.name) if field.enum_type else value
+    return settings
+
+
+def _enum_name(message: Message, field: str) -> str:
+    return str(message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(message, field)].name)

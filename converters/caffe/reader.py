@@ -1,0 +1,125 @@
+"""Reads a prototxt and its weights into the neutral graph."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..errors import InputError, ModelportError, UnsupportedError, listed
+from ..graph import Builder, Model, Value
+from ..graph.lowering import lower
+from ..graph.registry import Lowering, Registry
+from ..graph.source import SourceNode, upstream
+from ..graph.values import GIVE_SHAPES, is_static
+from ..interface import Interface, Source
+from ..options import Options
+from ..weights import Weights
+from .data_layers import Shape
+from .layers import lowers
+from .net import InferenceNet
+from .plugins import CustomLayer, Plugin, Plugins
+from .ports import Ports
+from .schema import StoredBlob, StoredLayer
+from .store import LayerContext, Store, stand_in
+from .weights import as_stored, as_weights, described, read_stored
+
+
+def read(source: Source, options: Options, weights: Weights | None = None) -> Model:
+    """`weights`, named as `slots` names them, take the place of a caffemodel."""
+    return _Reader(source, options, read_stored(source) if weights is None else as_stored(weights)).read()[0]
+
+
+def slots(source: Source, options: Options) -> Weights:
+    """A stand-in for each blob that the prototxt needs, in the net's order. A shared blob is under its first layer."""
+    layers, shared = [], set[str]()
+    for context in _Reader(source, options, None).read()[1].contexts:
+        if not all(map(is_static, context.taken)):
+            raise InputError(f"the size of the weights of {context.name!r} is unknown; {GIVE_SHAPES}.")
+        names = dict(enumerate(spec.name for spec in context.source.message.param))
+        owned = {index: shape for index, shape in enumerate(context.taken) if names.get(index) not in shared}
+        shared.update(filter(None, names.values()))
+        blobs = {index: StoredBlob(stand_in(list(map(int, shape)))) for index, shape in owned.items()}
+        layers.append(described(context.source, blobs))
+    return as_weights(layers)
+
+
+class _Reader:
+    def __init__(self, source: Source, options: Options, stored: list[StoredLayer] | None) -> None:
+        if not (prototxts := source.find("prototxt")):
+            raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
+        self.options, self.stored = options, stored
+        self.net = InferenceNet.read(prototxts[0].path)
+        self.hazards = self.net.hazards()
+        plugins = Plugins(options.plugin)
+        self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
+        self.ports = Ports(self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__)
+
+    def read(self) -> tuple[Model, Store]:
+        """Tries an open batch axis first. A layer that needs a fixed one refuses, and then it stays as declared."""
+        interface = self.ports.interface(self.options, self._measure)
+        opened, sizes = self.ports.with_open_batch(interface, self.options)
+        try:
+            model, store = self._lower(opened)
+            model.declared_sizes = sizes
+        except ModelportError:
+            if not sizes:
+                raise
+            model, store = self._lower(interface)
+        model.missing_weights = store.lacking
+        model.notes += store.notes if store.has_file else []
+        model.notes += [] if self.options.preprocesses else self.ports.preprocessing_notes(model.interface)
+        if unused := store.unused():
+            model.notes.append(f"The prototxt does not use the stored weights of {listed(unused)}.")
+        return model, store
+
+    def _measure(self, tensor: str) -> Shape | None:
+        """The shape that an inner blob has in the whole net, if that much of it can be lowered."""
+        with suppress(ModelportError):
+            shaped = {name: shape for name, shape in self.options.inputs.items() if shape is not None}
+            interface = self.ports.interface(replace(self.options, inputs=shaped, outputs=(tensor,)), lambda _: None)
+            dims = self._lower(interface)[0].interface.outputs[0].dims
+            return None if dims is None else tuple(size if isinstance(size, int) else -1 for size in dims)
+        return None
+
+    def _lower(self, interface: Interface) -> tuple[Model, Store]:
+        store = Store(list(self.net.layers.values()), self.stored)
+        nodes, special = [], {}
+        for node, context in zip(self.net.layers, store.contexts, strict=True):
+            nodes.append(replace(node, attributes={**node.attributes, "layer": context}))
+            if node in self.plugins:
+                special[nodes[-1]] = Lowering(partial(_lower_by_plugin, self.plugins[node]))
+            elif node in self.hazards and node.op in lowers:
+                special[nodes[-1]] = Lowering(partial(_refuse, self.hazards[node]))
+        model = lower(nodes, replace(interface), _Lowerings(special))
+        given = {*interface.pins, *(port.tensor for port in interface.inputs)}
+        lowered = upstream(nodes, [port.tensor for port in interface.outputs], given)
+        store.check({node.attributes["layer"] for node in lowered})
+        return model, store
+
+
+class _Lowerings(Registry):
+    """Ours, unless a node has one of its own."""
+
+    def __init__(self, special: dict[SourceNode, Lowering]) -> None:
+        super().__init__()
+        self._special = special
+
+    def find(self, node: SourceNode) -> Lowering | None:
+        return self._special.get(node) or lowers.find(node)
+
+
+def _lower_by_plugin(plugin: Plugin, op: Builder, *bottoms: Value, layer: LayerContext, **_: Any) -> Any:
+    layer.taken += [blob.values.shape for blob in layer.stored.values()]
+    try:
+        tops = plugin.lowering(op, CustomLayer.of(layer.source, layer.stored), *bottoms)
+    except ModelportError:
+        raise
+    except Exception as error:
+        raise UnsupportedError(f"its plugin failed with {type(error).__name__}: {error}") from error
+    if not all(isinstance(top, Value) for top in (tops if isinstance(tops, list | tuple) else [tops])):
+        raise UnsupportedError("its plugin must return what `op` builds: one value, or a list with one for each top")
+    return tops
+
+
+def _refuse(reason: str, op: Builder, *bottoms: Value, **_: Any) -> None:
+    raise UnsupportedError(reason)
