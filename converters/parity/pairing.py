@@ -7,11 +7,16 @@ import numpy as np
 
 from ..arrays import Array, Tensors
 from ..interface import Origin, Perm
+from . import ops
 from .compare import error_of, is_uniform
 from .runners import RejectedInputs
 from .sides import INNER, TO_NCHW, TO_NHWC, Place, Side
 
-_LAYOUTS: dict[int, tuple[Perm | None, ...]] = {3: (None, (0, 2, 1), (1, 0, 2)), 4: (None, TO_NCHW, TO_NHWC)}
+_LAYOUTS: dict[int, tuple[Perm | None, ...]] = {
+    2: (None, (1, 0)),
+    3: (None, (0, 2, 1), (1, 0, 2)),
+    4: (None, TO_NCHW, TO_NHWC),
+}
 _SAME = 1e-4
 _MOST_GUESSES = 6
 
@@ -30,28 +35,51 @@ def pair_by_name(source: Side, target: Side) -> None:
 
 
 def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
-    """For a file whose names say little or mislead. Equal values prove a pair, and outrank an equal name."""
+    """For a file whose names say little, or mislead. Past a fault, though, names are all that is left."""
     wanted, got = (_signals(tapped(side, given, list(side.flow.writers))) for side in (source, target))
-    by_size: dict[int, list[tuple[str, float]]] = {}
-    for name, value in wanted.items():
-        by_size.setdefault(value.size, []).append((name, _norm(value)))
     named = {target.places[key].tensor: source.places[key].tensor for key in target.keys(INNER)}
-    equal: dict[str, Place] = {}
-    for name, value in got.items():
-        norm = _norm(value)
-        alike = [other for other, size in by_size.get(value.size, ()) if math.isclose(size, norm, rel_tol=10 * _SAME)]
-        for other in sorted(
-            set(alike) - equal.keys(), key=lambda other: (other != named.get(name), alike.index(other))
-        ):
-            error, perm = best_layout(value, wanted[other], reshapes=True)
-            if error <= _SAME:
-                equal[other] = Place(name, perm)
-                break
-    taken = {place.tensor for place in equal.values()}
-    kept = [(ours, Place(theirs)) for theirs, ours in named.items() if theirs not in taken and ours not in equal]
+    equal = _equal_values(wanted, got, named)
+    twins = {place.tensor: ours for ours, place in equal.items()}
+    tested = [twins[theirs] == ours for theirs, ours in named.items() if theirs in twins]
+
+    def leads_to(side: Side, earlier: str, later: str) -> bool:
+        return any(earlier in step.inputs for step in side.flow.behind([later]))
+
+    def is_refuted(theirs: str, ours: str) -> bool:
+        """One side gave the name to a part of what the other calls so. Any other twin may be the work of a fault."""
+        is_folded = theirs in twins and leads_to(source, ours, twins[theirs])
+        is_split = ours in equal and leads_to(target, theirs, equal[ours].tensor)
+        is_moved = target.flow.writers[theirs].op in ops.MOVING and source.flow.writers[ours].op not in ops.MOVING
+        return is_folded or is_split or is_moved
+
+    doubtful = {theirs: ours for theirs, ours in named.items() if twins.get(theirs) != ours}
+    can_be_trusted = 2 * sum(tested) >= len(tested)
+    kept = [
+        (ours, Place(theirs)) for theirs, ours in doubtful.items() if can_be_trusted and not is_refuted(theirs, ours)
+    ]
     unpair(source, target, target.keys(INNER))
+    target.unsettled.update(_add(source, target, kept))
     _add(source, target, equal.items())
-    target.unsettled.update(_add(source, target, kept or _first_apart(source, target, wanted, got)))
+    if not kept:
+        target.unsettled.update(_add(source, target, _first_apart(source, target, wanted, got)))
+
+
+def _equal_values(wanted: Tensors, got: Tensors, named: Mapping[str, str]) -> dict[str, Place]:
+    """By source tensor. Among several with the same values, a name decides, and then the order."""
+    by_size: dict[int, dict[str, float]] = {}
+    for name, value in wanted.items():
+        by_size.setdefault(value.size, {})[name] = _norm(value)
+    equal: dict[str, Place] = {}
+    for theirs in sorted(got, key=lambda name: name not in named):
+        norm, rivals = _norm(got[theirs]), by_size.get(got[theirs].size, {})
+        alike = [ours for ours, other in rivals.items() if math.isclose(other, norm, rel_tol=10 * _SAME)]
+        for ours in sorted(alike, key=lambda name: name != named.get(theirs)):
+            error, perm = best_layout(got[theirs], wanted[ours], reshapes=True)
+            if error <= _SAME:
+                equal[ours] = Place(theirs, perm)
+                del rivals[ours]
+                break
+    return equal
 
 
 def unpair(source: Side, target: Side, keys: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """A report as plain text."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -58,7 +59,8 @@ def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
         if fault.is_drift:
             yield "", f"drift: errors add up, but alone no layer is off by more than this one's {fault.error:.1e}"
         else:
-            yield "", f"run alone on the same values, it is off by {fault.error:.1e} (with {fault.inputs})"
+            how = f"is off by {fault.error:.1e}" if math.isfinite(fault.error) else "differs"
+            yield "", f"run alone on the same values, it {how} (with {fault.inputs})"
         if fault.cause:
             yield "Likely cause", fault.cause
     if verdict.passing_tolerance is not None:

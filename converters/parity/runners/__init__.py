@@ -67,8 +67,8 @@ _MODULES = {
     "meta": _TENSORFLOW,
     "saved_model": _TENSORFLOW,
     "tf_checkpoint": _TENSORFLOW,
-    "keras": ".keras",
-    "tflite": ".tflite",
+    "keras": _TENSORFLOW,
+    "tflite": _TENSORFLOW,
 }
 
 

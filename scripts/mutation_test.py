@@ -1,0 +1,241 @@
+#!/usr/bin/env python3
+"""Plants faults in converted models, and counts how many `modelport verify` catches and locates.
+
+    python scripts/mutation_test.py FOLDER... [--per-kind N] [--anonymous]
+
+Each folder below those given holds one model: a case.json with its files (`source`) and any options (`args`), and a
+record of real inputs, golden.npz. Those inputs only measure what a fault does; `verify` is not shown them.
+"""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import modelport
+from modelport.cli import build_parser
+
+HARMFUL = 1e-3  # a fault that moves an output by more than this share of its range must be caught
+LEAST_LOCATED = 0.95
+
+
+class Site:
+    """One node of a model. Each change returns whether it applied."""
+
+    def __init__(self, model: onnx.ModelProto, index: int) -> None:
+        self.graph, self.node = model.graph, model.graph.node[index]
+        self.attributes = {item.name: helper.get_attribute_value(item) for item in self.node.attribute}
+
+    def weight(self, position: int) -> Any:
+        names = self.node.input[position : position + 1]
+        return next((numpy_helper.to_array(tensor) for tensor in self.graph.initializer if tensor.name in names), None)
+
+    def change_weight(self, position: int, change: Callable[[Any], Any]) -> bool:
+        if (old := self.weight(position)) is None or np.shape(new := change(old)) != old.shape or (new == old).all():
+            return False
+        self.node.input[position] += "/changed"  # other nodes may share the old one
+        self.graph.initializer.append(numpy_helper.from_array(np.array(new, old.dtype), self.node.input[position]))
+        return True
+
+    def change(self, name: str, default: Any, change: Callable[[Any], Any]) -> bool:
+        old = self.attributes.get(name, default)
+        kept = [item for item in self.node.attribute if item.name != name]
+        self.node.ClearField("attribute")
+        self.node.attribute.extend([*kept, helper.make_attribute(name, change(old))])
+        return bool(change(old) != old)
+
+    def reverse_inputs(self) -> bool:
+        self.node.input[:] = self.node.input[::-1]
+        return len(set(self.node.input)) > 1
+
+
+def _shifted(pads: Sequence[int]) -> list[int]:
+    """One cell of padding moves to the other side."""
+    starts, ends = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    moves = [-1 if start else 1 if end else 0 for start, end in zip(starts, ends, strict=True)]
+    return [*np.add(starts, moves).tolist(), *np.subtract(ends, moves).tolist()]
+
+
+def _other_gate_order(site: Site) -> bool:
+    gates = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}[site.node.op_type]
+
+    def reordered(weight: Any) -> Any:
+        return weight.reshape(len(weight), len(gates), -1)[:, gates].reshape(weight.shape)
+
+    return site.change_weight(1, reordered) and site.change_weight(2, reordered)
+
+
+def _without_limit(site: Site) -> bool:
+    return site.change_weight(2, lambda top: np.where(top == 6, np.inf, top))
+
+
+def _other_corners(mode: bytes) -> bytes:
+    return b"half_pixel" if mode in (b"asymmetric", b"align_corners") else b"align_corners"
+
+
+_CONVOLUTIONS, _POOLS = ("Conv", "ConvTranspose"), ("MaxPool", "AveragePool")
+_NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
+KINDS: dict[str, tuple[Sequence[str], Callable[[Site], bool]]] = {
+    "flipped kernel": (_CONVOLUTIONS, lambda site: site.change_weight(1, lambda w: w[..., ::-1, ::-1])),
+    "transposed kernel": (_CONVOLUTIONS, lambda site: site.change_weight(1, lambda w: w.swapaxes(-1, -2))),
+    "reshaped dense matrix": (("Gemm", "MatMul"), lambda site: site.change_weight(1, lambda w: w.T.reshape(w.shape))),
+    "lost bias": ((*_CONVOLUTIONS, "Gemm"), lambda site: site.change_weight(2, np.zeros_like)),
+    "lost mean": (_NORMS[:1], lambda site: site.change_weight(3, np.zeros_like)),
+    "wrong epsilon": (_NORMS, lambda site: site.change("epsilon", 1e-5, lambda e: 1e-3 if e < 5e-4 else 1e-5)),
+    "ReLU6 as ReLU": (("Clip",), _without_limit),
+    "shifted pads": (
+        (*_CONVOLUTIONS, *_POOLS),
+        lambda site: "pads" in site.attributes and site.change("pads", (), _shifted),
+    ),
+    "pooling rounding": (_POOLS, lambda site: site.change("ceil_mode", 0, lambda on: 1 - on)),
+    "pooling divisor": (_POOLS[1:], lambda site: site.change("count_include_pad", 0, lambda on: 1 - on)),
+    "resize mode": (("Resize",), lambda site: site.change("coordinate_transformation_mode", b"", _other_corners)),
+    "softmax axis": (("Softmax",), lambda site: site.change("axis", -1, lambda axis: int(axis == 0))),
+    "concat order": (("Concat",), Site.reverse_inputs),
+    "gate order": (("LSTM", "GRU"), _other_gate_order),
+    "swapped operands": (("Sub", "Div"), Site.reverse_inputs),
+    "wrong slope": (("PRelu",), lambda site: site.change_weight(1, lambda slope: slope[::-1])),
+    "undivided LRN alpha": (("LRN",), lambda site: site.change("alpha", 1e-4, lambda a: a * site.attributes["size"])),
+}
+
+
+class Outcome(NamedTuple):
+    kind: str
+    node: str
+    is_harmful: bool
+    is_caught: bool
+    is_located: bool
+    """The layer that the verdict names is the one that was changed."""
+    named: str
+
+
+def mutants(model: onnx.ModelProto, per_kind: int, kinds: Sequence[str]) -> Iterator[tuple[str, int, onnx.ModelProto]]:
+    for kind in kinds:
+        op_types, plant = KINDS[kind]
+        indices = [index for index, node in enumerate(model.graph.node) if node.op_type in op_types]
+        random.Random(kind).shuffle(indices)
+        planted = 0
+        for index in indices:
+            mutant = onnx.ModelProto()
+            mutant.CopyFrom(model)
+            if planted < per_kind and plant(Site(mutant, index)):
+                planted += 1
+                yield kind, index, mutant
+
+
+def anonymize(graph: onnx.GraphProto) -> None:
+    """Leaves no inner name in common with the source, as some other converters do."""
+    inner = {name for node in graph.node for name in node.output} - {"", *(value.name for value in graph.output)}
+    names = {name: f"t{number}" for number, name in enumerate(sorted(inner))}
+
+    def rename(body: onnx.GraphProto) -> None:
+        for number, node in enumerate(body.node):
+            node.name = f"n{number}"
+            node.input[:], node.output[:] = ([names.get(n, n) for n in old] for old in (node.input, node.output))
+            for attribute in node.attribute:
+                rename(attribute.g) if attribute.HasField("g") else None
+
+    rename(graph)
+
+
+def run(model: onnx.ModelProto, inputs: Mapping[str, Any]) -> Any:
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, inputs)
+
+
+def is_harmful(mutant: onnx.ModelProto, inputs: Mapping[str, Any], sound: Sequence[Any]) -> bool:
+    try:
+        pairs = list(zip(run(mutant, inputs), sound, strict=True))
+    except Exception:  # the runtime's errors share no base class
+        return True
+    return any(
+        got.shape != wanted.shape or not (np.abs(got * 1.0 - wanted) <= HARMFUL * np.ptp(wanted * 1.0)).all()
+        for got, wanted in pairs
+        if wanted.size or got.size
+    )
+
+
+def try_model(
+    source: Sequence[Path],
+    inputs: Mapping[str, Any],
+    options: Mapping[str, Any],
+    per_kind: int,
+    anonymous: bool = False,
+) -> Iterator[Outcome]:
+    """A batch norm can be changed only where it is not folded away, so the model is converted both ways."""
+    norm_kinds = [kind for kind, (op_types, _) in KINDS.items() if op_types[0] in _NORMS]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        for keep_batchnorm, kinds in ((False, [kind for kind in KINDS if kind not in norm_kinds]), (True, norm_kinds)):
+            modelport.convert(source, path, verify=False, keep_batchnorm=keep_batchnorm, **options)
+            model = onnx.load(path)
+            names = [node.name for node in model.graph.node]
+            sound = run(model, inputs)
+            for kind, index, mutant in mutants(model, per_kind, kinds):
+                anonymize(mutant.graph) if anonymous else None
+                onnx.save(mutant, path)
+                try:
+                    verdict = modelport.verify(source, path, **options).parity
+                except modelport.UnverifiedError:
+                    verdict = None
+                fault = verdict.fault if verdict else None
+                is_located = fault is not None and (
+                    fault.target.name == mutant.graph.node[index].name or fault.source.name == names[index]
+                )
+                is_caught, named = verdict is not None and not verdict.passed, str(fault and fault.target)
+                yield Outcome(kind, names[index], is_harmful(mutant, inputs, sound), is_caught, is_located, named)
+
+
+def try_folder(folder: Path, per_kind: int, anonymous: bool) -> list[Outcome]:
+    case = json.loads((folder / "case.json").read_text())
+    if "onnx" not in case["targets"] or case.keys() & {"refusal_names", "command", "verify_args"}:
+        return []
+    arguments = ["convert", *case["source"], *case.get("args", []), *case.get("onnx_args", []), "-o", "unused"]
+    options = vars(build_parser().parse_args(arguments))
+    source = [folder / name for name in options.pop("source")]
+    del options["command"], options["output"]
+    with np.load(folder / "golden.npz") as record:
+        inputs = {key.removeprefix("in/"): record[key] for key in record if key.startswith("in/")}
+    return list(try_model(source, inputs, options, per_kind, anonymous))
+
+
+def summary(name: str, outcomes: Sequence[Outcome]) -> str:
+    harmful = [outcome for outcome in outcomes if outcome.is_harmful]
+    counts = len(outcomes), len(harmful), sum(o.is_caught for o in harmful), sum(o.is_located for o in harmful)
+    return f"{name:24}" + "".join(f"{count:9}" for count in counts)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--per-kind", type=int, default=2, help="faults of each kind in each model (default 2)")
+    parser.add_argument("--anonymous", action="store_true", help="rename every inner tensor and node of the mutants")
+    arguments = parser.parse_args()
+
+    outcomes: list[Outcome] = []
+    for case in sorted(path for folder in arguments.folders for path in folder.rglob("case.json")):
+        outcomes += (found := try_folder(case.parent, arguments.per_kind, arguments.anonymous))
+        for outcome in (outcome for outcome in found if outcome.is_harmful and not outcome.is_located):
+            what = f"named {outcome.named}" if outcome.is_caught else "MISSED"
+            print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: {what}", flush=True)
+    print(f"{'':24}{'planted':>9}{'harmful':>9}{'caught':>9}{'located':>9}")
+    for kind in KINDS:
+        print(summary(kind, [outcome for outcome in outcomes if outcome.kind == kind]))
+    print(summary("all", outcomes))
+    harmful = [outcome for outcome in outcomes if outcome.is_harmful]
+    located = sum(outcome.is_located for outcome in harmful)
+    return 0 if harmful and all(o.is_caught for o in harmful) and located >= LEAST_LOCATED * len(harmful) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
