@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from ..arrays import LazyArray
 from ..limits import MAX_RANK
+from ..tables import table
 from ..weights import Weight, Weights
-from ..weights.layouts import inverse
+from ..weights.layouts import inverse, usual_layout
 from ..weights.naming import classified
 from .source import SourceNode
 
@@ -53,6 +54,18 @@ class _View(NamedTuple):
     perm: tuple[int, ...]
 
 
+def listed_use(framework: str, op: str, index: int, rank: int) -> Use | None:
+    """What `mappings/parameters.toml` says of an op's input."""
+    roles = table("parameters")[framework].get(op, ())
+    role = roles[index] if index < len(roles) else ""
+    return Use(role, usual_layout(framework, role, rank)) if role else None
+
+
+def dense_use(index: int, is_transposed: bool) -> Use:
+    """Of the left or the right matrix of a product."""
+    return Use("dense", "IO" if bool(index) != is_transposed else "OI")
+
+
 def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], dialect: Dialect) -> Weights:
     """`nodes` has writers before readers, and `constants` goes by tensor name."""
     views = {tensor: _View(stored, tuple(range(len(stored.array.shape)))) for tensor, stored in constants.items()}
@@ -69,7 +82,9 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
             kept.update(view.stored.name for view in read.values() if _is_data(view.stored.array))
             found = _roles(node, read, linear, dialect)
             # Of several readers, the one with the most weights: a batch norm in inference, not its twin in training.
-            uses |= {name: (len(found), weight) for name, weight in found.items() if len(found) > uses.get(name, (0,))[0]}
+            uses |= {
+                name: (len(found), weight) for name, weight in found.items() if len(found) > uses.get(name, (0,))[0]
+            }
             if any(weight.role in _LINEAR for weight in found.values()):
                 linear[node.outputs[0]] = node.name
 
@@ -88,7 +103,9 @@ def _handed_on(node: SourceNode, view: _View, dialect: Dialect) -> _View | None:
     return view._replace(perm=tuple(view.perm[axis] for axis in perm or ())) if is_valid else None
 
 
-def _roles(node: SourceNode, read: Mapping[int, _View], linear: Mapping[str, str], dialect: Dialect) -> dict[str, Weight]:
+def _roles(
+    node: SourceNode, read: Mapping[int, _View], linear: Mapping[str, str], dialect: Dialect
+) -> dict[str, Weight]:
     """A bias that is added to a convolution or a product belongs to that layer."""
     layer = next((linear[tensor] for tensor in node.inputs if tensor in linear), None)
     is_bias = node.op in dialect.adds and layer is not None

@@ -5,33 +5,20 @@ from collections.abc import Sequence
 
 from ..arrays import LazyArray
 from ..errors import InputError, UnsupportedError, listed
-from ..graph.parameters import Dialect, Stored, Use, find_weights
+from ..graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
 from ..graph.source import SourceNode, upstream
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
 from ..weights.gates import gate_order
-from ..weights.layouts import usual_layout
-from .file import OnnxFile
-from .nodes import Body, body_of
+from .nodes import Body
+from .reader import read_nodes
 
-_NORM = (None, "gamma", "beta", "mean", "variance")
-_ROLES = {
-    "BatchNormalization": _NORM,
-    "Conv": (None, "conv", "bias"),
-    "ConvInteger": (None, "conv"),
-    "ConvTranspose": (None, "deconv", "bias"),
-    "GroupNormalization": _NORM,
-    "InstanceNormalization": _NORM,
-    "LayerNormalization": _NORM,
-    "PRelu": (None, "slope"),
-    "QLinearConv": (None, None, None, "conv", None, None, None, None, "bias"),
-}
 _RECURRENT = {1: ("input", "ROI"), 2: ("recurrent", "ROI"), 3: ("bias", "R(BO)")}
 
 
 def read_weights(source: Source, options: Options) -> Weights:
-    graph = _graph(source)
+    graph = read_nodes(source)[1]
     outputs = options.outputs or graph.outputs
     nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
     if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:
@@ -42,7 +29,7 @@ def read_weights(source: Source, options: Options) -> Weights:
 
 def slots(source: Source, options: Options) -> Weights:
     """The weights that `reader.read` can replace."""
-    weights, graph = read_weights(source, options), _graph(source)
+    weights, graph = read_weights(source, options), read_nodes(source)[1]
     outer = {*graph.constants, *(name for node in graph.nodes for name in node.outputs)}
     if inner := [name for name, weight in weights.items() if name not in outer and weight.tensor.size > 1]:
         raise UnsupportedError(
@@ -50,15 +37,6 @@ def slots(source: Source, options: Options) -> Weights:
             "Make them initializers of the main graph."
         )
     return Weights([(name, weight) for name, weight in weights.items() if name in outer], weights.framework)
-
-
-def _graph(source: Source) -> Body:
-    file = OnnxFile(source.paths[0])
-    if file.proto.functions:
-        from onnx.inliner import inline_local_functions
-
-        file.proto = inline_local_functions(file.proto)
-    return body_of(file.proto.graph, file)
 
 
 def _with_bodies(
@@ -73,9 +51,6 @@ def _with_bodies(
             flat += inner
             constants |= own
         flat.append(node)
-        if node.op == "Constant":
-            values = [value for value in node.attributes.values() if isinstance(value, LazyArray)]
-            constants |= zip(node.outputs, values, strict=False)
     return flat, constants
 
 
@@ -92,18 +67,14 @@ def _stored(nodes: Sequence[SourceNode], constants: dict[str, LazyArray]) -> dic
 
 def _use(node: SourceNode, index: int, rank: int) -> Use | None:
     match node.op:
-        case "Gemm" if index == 2:
-            return Use("bias")
         case "Gemm" | "MatMul" | "MatMulInteger" if rank == 2 and index < 2:
-            is_transposed = bool(node.attributes.get(("transA", "transB")[index]))
-            return Use("dense", "IO" if bool(index) != is_transposed else "OI")
+            return dense_use(index, bool(node.attributes.get(("transA", "transB")[index])))
         case "Gather" if (index, rank) == (0, 2) and not node.attributes.get("axis"):
             return Use("embedding", "IO")
         case "LSTM" | "GRU" if index in _RECURRENT:
             part, layout = _RECURRENT[index]
             return Use(f"{node.op.lower()}_{part}", layout, gate_order(node.op.lower(), "onnx"))
-    role = dict(enumerate(_ROLES.get(node.op, ()))).get(index)
-    return None if role is None else Use(role, usual_layout("onnx", role, rank))
+    return listed_use("onnx", node.op, index, rank)
 
 
 def _permutation(node: SourceNode, rank: int) -> Sequence[int] | None:

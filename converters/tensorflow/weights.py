@@ -1,11 +1,32 @@
-"""The weights of a TensorFlow checkpoint."""
+"""The weights of a TensorFlow checkpoint or graph."""
 
+from ..errors import ModelportError, UnsupportedError, listed
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
 from ..weights.naming import classified
 from .checkpoint import read_checkpoint
+from .loading import model_files
+from .parameters import graph_weights
 
 
 def read_weights(source: Source, options: Options) -> Weights:
-    return classified(read_checkpoint(source.paths[0]).tensors, "tensorflow")
+    """A checkpoint's tensors go by their keys. Its meta graph, where there is one, tells their roles."""
+    if source.format == "tflite":
+        raise UnsupportedError("the weights of a TensorFlow Lite file are not read. Convert it to ONNX, and name that.")
+    graph, prefix = model_files(source)
+    if prefix is None or source.format == "saved_model":
+        return graph_weights(source, options)
+    checkpoint = read_checkpoint(prefix)
+    left_out = [name for name in (*checkpoint.strings, *checkpoint.unreadable) if not name.startswith("_")]
+    notes = [f"Skipped {listed(left_out, 4)}: no numbers are stored there."] if left_out else []
+    stored = classified(checkpoint.tensors, "tensorflow", notes)
+    if graph is None:
+        return stored
+    try:
+        used = graph_weights(source, options, checkpoint.tensors)
+    except ModelportError as error:
+        if source.format == "meta" or options.outputs or options.inputs:
+            raise
+        return Weights(stored.items(), stored.framework, [*notes, f"{graph} was of no use for the roles: {error}"])
+    return used if options.outputs or options.inputs else Weights({**stored, **used}.items(), stored.framework, notes)

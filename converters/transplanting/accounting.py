@@ -126,7 +126,12 @@ class Accountant:
             return Filled(tensor, sources, steps)
         if len(sources) > 1:
             raise ValueError("each of these could be meant; give the right one under [rename] in the map")
-        if weight.role not in (None, slot.role) and slot.role and layout is None and not _may_fill(weight.role, slot.role):
+        if (
+            weight.role not in (None, slot.role)
+            and slot.role
+            and layout is None
+            and not _may_fill(weight.role, slot.role)
+        ):
             raise ValueError(f"it is a {weight.role} weight, but the slot takes a {slot.role} weight")
         tensor, steps = self.fitter.fit(weight, slot, layout)
         factors = [name for name in self._spare[layer] if self.weights[name].role == "factor"]

@@ -30,8 +30,11 @@ class Architecture:
         self.layers = Layers(self.model)
 
     def lower(self, weights: Weights) -> Model:
+        tensors = {name: weight.tensor for name, weight in weights.items()}
         with blaming(self.source):
-            model: Model = self._module("reader").read(self.source, self._options, weights)
+            model: Model = self._module("reader").read(
+                self.source, self._options, weights if self.is_caffe else tensors
+            )
         return model
 
     def _module(self, name: str) -> Any:

@@ -60,7 +60,10 @@ class Matching:
         layer_of = {tensor: layer for layer, group in self.sources.items() for tensor in group.tensors}
         open_layers = {layer: group for layer, group in self.targets.items() if layer not in self.offers}
         known = {
-            layer: layer_of[slot] for layer, group in open_layers.items() for slot in group.tensors if self.direct.get(slot) == slot and slot in layer_of
+            layer: layer_of[slot]
+            for layer, group in open_layers.items()
+            for slot in group.tensors
+            if self.direct.get(slot) == slot and slot in layer_of
         }
         self.pairs = pair_names(
             {layer: list(map(mapping.rewritten, group.names)) for layer, group in self.sources.items()},

@@ -13,7 +13,9 @@ from .matching import Group, Matching
 
 def describe_faults(plan: Plan) -> str:
     return "\n".join(
-        line for kind, found in plan.problems.items() for line in (f"{kind}:", *(f"  {text}" for text in found.values()))
+        line
+        for kind, found in plan.problems.items()
+        for line in (f"{kind}:", *(f"  {text}" for text in found.values()))
     )
 
 
@@ -22,15 +24,21 @@ def describe_plan(report: Report, plan: Plan) -> None:
     report.facts["filled"] = len(plan.filled)
     report.rewrites |= Counter(step for filled in plan.filled.values() for step in filled.steps)
     for reason in dict.fromkeys(plan.unused.values()):
-        report.notes.append(f"Not used ({reason}): {listed((n for n, why in plan.unused.items() if why == reason), 4)}.")
+        report.notes.append(
+            f"Not used ({reason}): {listed((n for n, why in plan.unused.items() if why == reason), 4)}."
+        )
 
 
-def describe_matches(report: Report, plan: Plan, matching: Matching, mapping: Map, both: tuple[Weights, Weights]) -> None:
+def describe_matches(
+    report: Report, plan: Plan, matching: Matching, mapping: Map, both: tuple[Weights, Weights]
+) -> None:
     """What --dry-run adds."""
     rows = [[name, " + ".join(filled.sources), ", ".join(filled.steps)] for name, filled in plan.filled.items()]
     report.facts["problems"] = sum(map(len, plan.problems.values()))
     report.tables.append(Table("Matches", ["slot", "source", "changes"], rows))
-    report.tables += [Table(kind, ["problem"], [[text] for text in found.values()]) for kind, found in plan.problems.items()]
+    report.tables += [
+        Table(kind, ["problem"], [[text] for text in found.values()]) for kind, found in plan.problems.items()
+    ]
     loose = {source: [layer] for layer, source in matching.pairs.items() if source != layer}
     lines = [*replace(mapping, rename=mapping.rename | loose).lines(), *_guesses(plan, matching, *both)]
     report.tables.append(Table("A map to start from", ["# map.toml"], [[line] for line in lines]))

@@ -106,7 +106,10 @@ def test_a_layout_is_not_guessed_from_rank(tmp_path):
 
 @pytest.mark.parametrize(
     ("tensors", "message"),
-    [({"w": noise(2).astype(ml_dtypes.bfloat16)}, "no bfloat16 type"), ({"w": noise(1), "w.npy": noise(2)}, "plus .npy")],
+    [
+        ({"w": noise(2).astype(ml_dtypes.bfloat16)}, "no bfloat16 type"),
+        ({"w": noise(1), "w.npy": noise(2)}, "plus .npy"),
+    ],
 )
 def test_what_npz_cannot_hold_is_refused(tmp_path, tensors, message):
     save_file(tensors, tmp_path / "model.safetensors")

@@ -11,7 +11,11 @@ from tests.support.graphs import noise
 
 @pytest.mark.parametrize(
     ("framework", "stored"),
-    [("keras", "i0 i1 f0 f1 g0 g1 o0 o1"), ("tensorflow", "i0 i1 g0 g1 f0 f1 o0 o1"), ("chainer", "g0 i0 f0 o0 g1 i1 f1 o1")],
+    [
+        ("keras", "i0 i1 f0 f1 g0 g1 o0 o1"),
+        ("tensorflow", "i0 i1 g0 g1 f0 f1 o0 o1"),
+        ("chainer", "g0 i0 f0 o0 g1 i1 f1 o1"),
+    ],
 )
 def test_lstm_gates_reach_the_order_of_onnx(framework, stored):
     reordered = reorder_gates(LazyArray.of([stored.split()]), "lstm", framework, axis=1)

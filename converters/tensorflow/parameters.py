@@ -1,0 +1,80 @@
+"""The weights of a TensorFlow graph, with the role that each has in it."""
+
+import re
+from collections.abc import Mapping
+
+from ..arrays import LazyArray
+from ..errors import InputError, listed
+from ..graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
+from ..graph.source import SourceNode, upstream
+from ..interface import Source
+from ..options import Options
+from ..weights import Weights
+from .advice import advising
+from .graph import Graph
+from .loading import load
+from .ports import _named
+from .schema import KINDS
+
+
+def graph_weights(source: Source, options: Options, stored: Mapping[str, LazyArray] | None = None) -> Weights:
+    """With the tensors that a checkpoint has `stored`, variables go by their keys there."""
+    with advising(source, options):
+        graph = load(source, options)
+    nodes = _in_order(graph, options)
+    if missing := [node.name for node in nodes if _lacks_value(node) and stored is None]:
+        raise InputError(
+            f"it holds no value for the variables {listed(missing, 4)}. Name the checkpoint too, or a frozen graph."
+        )
+    constants = {
+        node.outputs[0]: _stored(node, stored)
+        for node in nodes
+        if node.op in ("Const", "Variable") and node.attributes.get("value") is not None
+    }
+    weights = find_weights(nodes, constants, _TENSORFLOW)
+    if stored is None or options.outputs:
+        return weights
+    # A training graph is full of constants for its losses and initializers.
+    return Weights([item for item in weights.items() if item[0] in stored or item[1].layer], weights.framework)
+
+
+def _lacks_value(node: SourceNode) -> bool:
+    return node.op == "Variable" and node.attributes.get("value") is None and node.attributes.get("dtype") is not None
+
+
+def _in_order(graph: Graph, options: Options) -> list[SourceNode]:
+    keys = {key: port.tensor for key, port in graph.signature.inputs.items()}
+    given = {_named(graph, name, keys).tensor for name in (*options.inputs, *options.set)}
+    outputs = [_named(graph, name, graph.signature.outputs).tensor for name in options.outputs]
+    nodes = graph.before(outputs or graph.signature.outputs.values() or graph.writers, given)
+    back_edges = {tensor for node in nodes if node.op.endswith("NextIteration") for tensor in node.outputs}
+    return upstream(nodes, [tensor for node in nodes for tensor in node.outputs], back_edges)
+
+
+def _stored(node: SourceNode, stored: Mapping[str, LazyArray] | None) -> Stored:
+    """The parts of a partitioned variable share one key."""
+    if stored is not None and (key := node.attributes.get("key")) in stored:
+        return Stored(key, stored[key], True)
+    return Stored(node.name, node.attributes["value"], node.op == "Variable")
+
+
+def _use(node: SourceNode, index: int, rank: int) -> Use | None:
+    op = re.sub(r"V\d$", "", node.op)
+    if op in ("MatMul", "BatchMatMul") and rank == 2:
+        flags = (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))[index]
+        return dense_use(index, any(node.attributes.get(flag) for flag in flags))
+    if op in ("Gather", "ResourceGather"):
+        return Use("embedding", "IO") if (index, rank) == (0, 2) else None
+    return listed_use("tensorflow", op, index, rank)
+
+
+_TENSORFLOW = Dialect(
+    "tensorflow",
+    _use,
+    lambda node, rank: (1, 0) if node.op == "Transpose" and rank == 2 else None,
+    passes={*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"},
+    reshapes={"ExpandDims", "Reshape", "Squeeze"},
+    dequantizes={"Dequantize", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"},
+    adds={"Add", "AddV2", "BiasAdd"},
+    settings={*KINDS["updates"], "Shape"},
+)

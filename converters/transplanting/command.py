@@ -1,0 +1,144 @@
+"""The command: match, account, write, and keep the result only if it computes the right numbers."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..api.describe import describe_model, new_report
+from ..api.load import transform
+from ..api.verify import interface_of
+from ..caffe.caffemodel import StoredLayer, write_caffemodel
+from ..caffe.prototxt import refuse_replacing, write_prototxt
+from ..errors import InputError, MismatchError, UnverifiedError
+from ..files import read_text
+from ..formats import blaming, has_graph, identify, read_graph, read_weights, target_of, write_graph
+from ..interface import File, Source, Written
+from ..options import Options, PathLike, Paths
+from ..report import Report
+from ..staging import staged
+from ..weights import Weights
+from .accounting import Accountant
+from .architecture import Architecture
+from .features import Layers
+from .fitting import Fitter
+from .mapfile import read_map
+from .matching import Matching, groups_of
+from .reporting import describe_faults, describe_matches, describe_plan
+
+
+def transplant(
+    source: Paths,
+    into: PathLike,
+    output: PathLike | None = None,
+    *,
+    map: PathLike | Mapping[str, Any] | None = None,
+    expect: PathLike | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> Report:
+    """Puts the weights of `source` into the architecture `into`, a .prototxt or an ONNX file, and writes `output`.
+
+    `map` is a TOML file, or the dict that it would hold. The result is checked against the record `expect`, or else
+    against the source's own graph. On any error, `output` is left as it was.
+    """
+    settings = Options.parse(options, "transplant")
+    path = None if dry_run else _checked_output(output, expect, settings)
+    mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
+    files, architecture = identify(source), Architecture(Path(into), settings)
+    weights = read_weights(files, settings)
+    # A checkpoint's tensors have layers if a meta graph lies beside it.
+    is_graph = has_graph(files) or (files.format == "tf_checkpoint" and any(one.layer for one in weights.values()))
+    framework = mapping.framework or weights.framework
+    fitter = Fitter(architecture, framework, cache(lambda: Layers(read_graph(files, settings)) if is_graph else None))
+    matching = Matching(weights, architecture, mapping)
+    plan = Accountant(weights, architecture, mapping, matching, fitter).account()
+
+    report = new_report("transplant", files)
+    report.facts |= {"into": str(into), "conventions": framework or "unknown"}
+    report.notes += weights.notes
+    describe_plan(report, plan)
+    if path is None:
+        describe_matches(report, plan, matching, mapping, (weights, architecture.slots))
+        return report
+    if plan.problems:
+        raise InputError(f"{files} does not fit {into}. --dry-run prints a map to start from.\n{describe_faults(plan)}")
+    if settings.verify and expect is None and not is_graph:
+        raise UnverifiedError(
+            f"{files}: the weights fit, but they come with no graph to check the result against. "
+            "Pass --expect RECORD.npz, or --no-verify."
+        )
+
+    others = [Path(name) for name in (into, expect, map) if name is not None and not isinstance(name, Mapping)]
+    with staged(path, [*files.paths, *others], _prototxt_to_write(path, architecture, settings)) as scratch:
+        written = _write(architecture, plan.weights(architecture.slots), scratch, settings, report)
+        if settings.verify:
+            _judge(files, written, expect, settings, report)
+        if _is_beside(path, architecture):
+            scratch.with_suffix(".prototxt").unlink()
+        report.written = [str(path.with_name(file.name)) for file in sorted(scratch.parent.iterdir())]
+    return report
+
+
+def _checked_output(output: PathLike | None, expect: PathLike | None, options: Options) -> Path:
+    if output is None or target_of(Path(output)) == "weights":
+        raise InputError("Name a .onnx or .caffemodel file to write with -o, or pass --dry-run.")
+    if options.layout:
+        raise InputError("--layout is for exported weights. A transplant takes its layouts from the architecture.")
+    if expect is not None and (not options.verify or options.data is not None):
+        raise InputError(
+            "--expect brings its own inputs to check the result on, so it goes with neither --no-verify nor --data."
+        )
+    return Path(output)
+
+
+def _is_beside(output: Path, architecture: Architecture) -> bool:
+    """Whether the architecture is the very prototxt that belongs to `output`."""
+    prototxt = output.with_suffix(".prototxt")
+    return target_of(output) == "caffe" and prototxt.exists() and prototxt.samefile(architecture.path)
+
+
+def _prototxt_to_write(output: Path, architecture: Architecture, options: Options) -> str | None:
+    if target_of(output) != "caffe" or _is_beside(output, architecture):
+        return None
+    refuse_replacing(output.with_suffix(".prototxt"), options.force)
+    return output.with_suffix(".prototxt").name
+
+
+def _write(architecture: Architecture, weights: Weights, path: Path, options: Options, report: Report) -> Written:
+    if architecture.is_caffe and target_of(path) == "caffe":
+        describe_model(report, architecture.model)
+        with blaming(architecture.source):
+            return _write_into_prototxt(architecture, weights, path)
+    model = architecture.lower(weights)
+    with blaming(architecture.source):
+        transform(model, options, target_of(path))
+        written = write_graph(model, path, options)
+    describe_model(report, model)
+    return written
+
+
+def _write_into_prototxt(architecture: Architecture, weights: Weights, path: Path) -> Written:
+    """The user's prototxt stays word for word, and the caffemodel holds the blobs of its layers."""
+    types = {origin.layer: origin.op for origin in architecture.model.origins.values()}
+    layers = [
+        StoredLayer(layer, types.get(layer, ""), [weights[name].tensor for name in group.tensors])
+        for layer, group in groups_of(weights).items()
+    ]
+    prototxt = path.with_suffix(".prototxt")
+    write_caffemodel(path, layers)
+    write_prototxt(prototxt, read_text(architecture.path))
+    return Written(Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel"))))
+
+
+def _judge(source: Source, written: Written, expect: PathLike | None, options: Options, report: Report) -> None:
+    from ..parity.judge import judge_other
+    from ..parity.records import judge_record
+
+    if expect is not None:
+        report.parity = judge_record(Path(expect), written, options)
+    else:
+        report.parity = judge_other(source, interface_of(source, options), written.files, None, options)
+    if not report.parity.passed:
+        report.exit_code = MismatchError.exit_code
+        raise MismatchError(f"The results differ from those of {expect or source}, so nothing was written.", report)
