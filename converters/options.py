@@ -177,6 +177,15 @@ class Options:
                     raise InputError(f"Bad value for --{name.replace('_', '-')}: {error}.") from error
         return Options(**parsed)
 
+    def check_target(self, target: str) -> None:
+        """An option that this target would ignore is a mistake."""
+        defaults = Options()
+        for name, targets in _TARGETS.items():
+            given, default = getattr(self, name), getattr(defaults, name)
+            if target not in targets and (given is not None if default is None else given != default):
+                wanted = " or ".join(_TARGET_TITLES[each] for each in targets)
+                raise InputError(f"--{name.replace('_', '-')} applies only when writing {wanted}.")
+
     @property
     def preprocesses(self) -> bool:
         return self.mean is not None or self.scale is not None or self.swap_rb
@@ -185,6 +194,14 @@ class Options:
     def is_lossy(self) -> bool:
         return self.precision != "fp32" or self.prune is not None
 
+
+_TARGET_TITLES = {"onnx": "ONNX", "caffe": "Caffe", "weights": "the weights alone"}
+_TARGETS = {
+    "layout": ("weights",),
+    "caffe_layers": ("caffe",),
+    **dict.fromkeys(("opset", "precision", "calibration", "runtime", "sparse"), ("onnx",)),
+    **dict.fromkeys(("mean", "scale", "swap_rb", "channels_first", "prune", "data", "report"), ("onnx", "caffe")),
+}
 
 _GROUPS = {
     "convert": ("source", "preprocessing", "target", "lossy", "data", "labels", "parity", "report"),

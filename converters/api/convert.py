@@ -1,20 +1,18 @@
 """Converts a model, and keeps the result only if it computes the same numbers."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..caffe.prototxt import refuse_replacing
-from ..errors import MismatchError
 from ..formats import blaming, identify, target_of, write_graph
 from ..interface import Source
 from ..options import Options, PathLike, Paths
 from ..report import Report
-from ..staging import refuse_overwriting, staged
 from .describe import describe_model, new_report
 from .load import prepare
+from .publishing import check_destination, published
 
-if TYPE_CHECKING:
-    from ..graph import Model
+_RUN_BY_TENSORFLOW = ("graphdef", "meta", "saved_model", "tf_checkpoint")
 
 
 def convert(source: Paths, output: PathLike, **options: Any) -> Report:
@@ -25,29 +23,31 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
     """
     settings, path = Options.parse(options, "convert"), Path(output)
     target, files = target_of(path), identify(source)
+    settings.check_target(target)
+    check_destination(path, files.paths, settings)
     if target == "weights":
         from .export import export
 
         return export(files, path, settings)
-    if target == "caffe":
-        refuse_overwriting([path.with_suffix(".prototxt")], files.paths)
-        refuse_replacing(path.with_suffix(".prototxt"), settings.force)
-    return _write_verified(prepare(files, settings, target), files, path, settings)
 
-
-def _write_verified(model: "Model", source: Source, output: Path, options: Options) -> Report:
-    report = new_report("convert", source)
-    index = output.with_suffix(".prototxt").name if target_of(output) == "caffe" else None
-    with staged(output, source.paths, index) as scratch:
-        with blaming(source):
-            written = write_graph(model, scratch, options)
-        describe_model(report, model)
-        if options.verify:
+    report = new_report("convert", files)
+    with published(report, path, files.paths, settings) as scratch:
+        with _reference_loading(files, settings):
+            model = prepare(files, settings, target)
+            with blaming(files):
+                written = write_graph(model, scratch, settings)
+        describe_model(report, model, target)
+        if settings.verify:
             from ..parity.judge import judge
 
-            report.parity = judge(source, model.interface, written, options)
-            if not report.parity.passed:
-                report.exit_code = MismatchError.exit_code
-                raise MismatchError(f"The results differ from those of {source}, so {output} was not written.", report)
-        report.written = [str(output.with_name(file.name)) for file in sorted(scratch.parent.iterdir())]
+            report.parity = judge(files, model.interface, written, settings)
     return report
+
+
+def _reference_loading(source: Source, options: Options) -> AbstractContextManager[None]:
+    """TensorFlow takes longer to import than most models take to convert, so the two overlap."""
+    if source.format not in _RUN_BY_TENSORFLOW or not options.verify or options.reference_python:
+        return nullcontext()
+    from ..tensorflow.importing import importing_tensorflow
+
+    return importing_tensorflow()

@@ -26,7 +26,7 @@ def describe_ports(ports: Iterable[Port]) -> list[Tensor]:
     ]
 
 
-def describe_model(report: Report, model: "Model") -> None:
+def describe_model(report: Report, model: "Model", target: str) -> None:
     """Its inputs and outputs as they are written, and what was done to it on the way."""
     from ..graph.values import dtype, known_dims
 
@@ -35,8 +35,10 @@ def describe_model(report: Report, model: "Model") -> None:
         for values in (model.inputs, model.outputs)
     )
     for tensor in (*report.inputs, *report.outputs):
-        if len(tensor.shape or ()) == 4:
-            tensor.layout = "NCHW (NHWC in the source)" if tensor.name in model.channels_first else None
+        if tensor.name in model.channels_first:
+            tensor.layout = "NCHW (NHWC in the source)"
+        elif target == "caffe" and len(tensor.shape or ()) == 4:
+            tensor.layout = "NCHW (as in the source)"
     report.notes += model.notes
     report.facts |= model.facts
     report.rewrites = dict(model.rewrites)
