@@ -25,6 +25,7 @@ class Editor:
     """`edit.Mul(x, y)` adds a node and returns the name of its result. An input is a name, None or numbers."""
 
     def __init__(self, proto: onnx.ModelProto) -> None:
+        proto.ir_version = helper.find_min_ir_version_for(proto.opset_import)  # or inference overlooks the constants
         self._graph = proto.graph
         self._constants = {tensor.name: tensor for tensor in proto.graph.initializer}
         graphs = list(graphs_in(onnx.shape_inference.infer_shapes(proto).graph))

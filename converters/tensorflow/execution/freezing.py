@@ -48,6 +48,12 @@ def freeze(
             )
         elif node.op == "PlaceholderWithDefault":
             node.CopyFrom(new_node(node.name, "Identity", list(node.input), T=node.attr["dtype"].type))
+    # TensorFlow's freezing reads each resource variable through a node of this name.
+    reads = {f"{node.name}/Read/ReadVariableOp": node for node in part.graph.node if node.op == "VarHandleOp"}
+    for name in sorted(reads.keys() - {node.name for node in part.graph.node}):
+        part.graph.node.append(
+            new_node(name, "ReadVariableOp", [reads[name].name], dtype=reads[name].attr["dtype"].type)
+        )
     with start(part) as session:
         graph = tf.compat.v1.graph_util.convert_variables_to_constants(
             session, session.graph.as_graph_def(add_shapes=True), list(outputs.values())

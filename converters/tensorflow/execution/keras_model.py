@@ -54,7 +54,10 @@ def load_model(keras: Any, path: str, suffix: str, trusted: bool) -> Any:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), tf.device("/CPU:0"):
         warnings.simplefilter("ignore")
         named = path if path.endswith(suffix) else shutil.copyfile(path, Path(folder, f"model{suffix}"))
-        model = keras.models.load_model(str(named), compile=False, **settings)
+        try:
+            model = keras.models.load_model(str(named), compile=False, **settings)
+        except Exception as error:  # Keras raises whatever its layers do
+            raise CannotRun(f"Keras {keras.__version__} cannot load it: {_cause(error)}") from error
     if not getattr(model, "inputs", None):
         raise CannotRun("the model does not state its inputs. Build it on a keras.Input, or export a SavedModel")
     return model
@@ -65,7 +68,11 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
     nest = getattr(keras, "tree", tf.nest)
     names, layers = _layer_names(model.inputs), {}
     specs = [
-        tf.TensorSpec([None if size == -1 else size for size in shapes.get(name) or given.shape], given.dtype, _node(name))
+        tf.TensorSpec(
+            [None if size == -1 else size for size in shapes.get(name) or shapes.get(f"{name}:0") or given.shape],
+            given.dtype,
+            _node(name),
+        )
         for name, given in zip(names, model.inputs)
     ]
     inputs: dict[str, str] = {}
@@ -83,12 +90,24 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        function = tf.function(forward, autograph=False).get_concrete_function(*specs)
+        try:
+            function = tf.function(forward, autograph=False).get_concrete_function(*specs)
+        except Exception as error:
+            raise CannotRun(f"Keras {keras.__version__} cannot run it on these shapes: {_cause(error)}") from error
     return Trace(function.graph.as_graph_def(), inputs, outputs, layers, _captured(function.graph))
 
 
 def replace_call(layer: Any, call: Callable[..., Any]) -> None:
     object.__setattr__(layer, "call", call)  # Keras would track the attribute
+
+
+def _cause(error: Exception) -> str:
+    """The innermost complaint, without the colours and the copy of the whole configuration that Keras adds."""
+    text = re.sub(r"\x1b\[\d+m", "", str(error)).rpartition("Exception encountered: ")[2]
+    text = " ".join(re.split(r"Full object config|(?:Call a|A)rguments received", text)[0].split())
+    if re.search(r"Could not locate|Unknown \w+|Cannot deserialize object of type", text):
+        text = f"{text.partition('. ')[0]}. A file holds no code for a custom object: export a SavedModel instead"
+    return text[:500].rstrip(". ") or type(error).__name__
 
 
 def _layer_names(tensors: Sequence[Any]) -> list[str]:

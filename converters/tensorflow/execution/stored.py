@@ -29,7 +29,7 @@ class Stored(NamedTuple):
     assets: tuple[tuple[str, str], ...] = ()
 
 
-def load(path: str, kind: str, text: bool, checkpoint: str | None, signature: str) -> Stored:
+def load(path: str, kind: str, text: bool, checkpoint: str | None) -> Stored:
     """`kind` is that of the file at `path`: graphdef, meta or saved_model."""
     if kind == "graphdef":
         graph = _parse(path, tf.compat.v1.GraphDef(), text)
@@ -38,7 +38,7 @@ def load(path: str, kind: str, text: bool, checkpoint: str | None, signature: st
         meta = _parse(path, meta_graph_pb2.MetaGraphDef(), text)
     else:
         offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
-        meta = max(offered, key=lambda one: (signature in one.signature_def, one.meta_info_def.tags == ["serve"]))
+        meta = max(offered, key=lambda one: (one.meta_info_def.tags == ["serve"], "serve" in one.meta_info_def.tags))
     saver = meta.saver_def
     restore = [saver.restore_op_name] if checkpoint and saver.restore_op_name else []
     folder = Path(path).parent / "assets"

@@ -43,7 +43,11 @@ def recurrent(
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     weights, given = operands[masked:][: 3 * len(backwards)], operands[masked:][3 * len(backwards) :]
     state_count = 2 if cell == "lstm" else 1
-    initial = [op.Concat(*(op.Unsqueeze(one, [0]) for one in given[index::state_count]), axis=0) for index in range(state_count) if given]
+    initial = [
+        op.Concat(*(op.Unsqueeze(one, [0]) for one in given[index::state_count]), axis=0)
+        for index in range(state_count)
+        if given
+    ]
     mask, lengths = None, None
     if masked:
         x, mask = _kept_steps_first(op, x, operands[0])

@@ -72,7 +72,9 @@ class StandIns:
         name = getattr(function, "__name__", "")
         if function is not getattr(self._keras.activations, name, None):
             return None
-        return next((key for key in (name, f"{name}_keras{self._generation}") if key in table("keras")["activations"]), None)
+        return next(
+            (key for key in (name, f"{name}_keras{self._generation}") if key in table("keras")["activations"]), None
+        )
 
     def _is_symmetric(self, layer: Any) -> bool:
         """Otherwise Keras's own code joins two stand-ins."""
@@ -113,7 +115,9 @@ class StandIns:
             inputs += [cell.kernel, cell.recurrent_kernel, cell.bias if cell.use_bias else tf.zeros(biases)]
         count = 4 if settings["cell"] == "lstm" else 3
         results = tf.raw_ops.PyFuncStateless(
-            input=[tf.convert_to_tensor(one) for one in inputs + states], token="", Tout=[tf.float32] * count * len(cells)
+            input=[tf.convert_to_tensor(one) for one in inputs + states],
+            token="",
+            Tout=[tf.float32] * count * len(cells),
         )
         for index, result in enumerate(results):
             result.set_shape([*x.shape[: 1 if index % count else 2], cells[0].units])

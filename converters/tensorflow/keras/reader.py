@@ -1,0 +1,66 @@
+"""Reads a Keras file."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...arrays import LazyArray
+from ...errors import UnsupportedError
+from ...graph import Model
+from ...graph.registry import Registry
+from ...interface import Source
+from ...options import Options
+from ..advice import NeedsChoice, advising
+from ..fallback import Fallback
+from ..importing import INSTALL, import_tensorflow
+from ..ops import lowers
+from ..reader import lower_graph
+from .recurrent import OP, recurrent
+from .screening import KerasFile, screen
+
+if TYPE_CHECKING:
+    from ..execution.keras_model import Trace
+
+_lowerings = Registry()
+_lowerings.update(lowers)
+_lowerings(OP)(recurrent)
+
+
+def read(source: Source, options: Options) -> Model | Fallback:
+    traced = _trace(screen(source.paths[0], options.trust_source), options)
+    weights = {node: _weight(node, value) for node, value in traced.captured.items()}
+    graph = traced.graph.SerializeToString()
+    with advising(source, options):
+        try:
+            model = lower_graph(graph, options, traced.inputs, traced.outputs, weights, _lowerings, traced.layers)
+        except UnsupportedError as error:
+            if options.engine == "native" or isinstance(error, NeedsChoice) or error.interface is None:
+                raise
+            return Fallback(source, options, error.interface, error.problems)
+    return Fallback(source, options, model.interface) if options.engine == "tf2onnx" else model
+
+
+def _trace(file: KerasFile, options: Options) -> "Trace":
+    try:
+        import_tensorflow()
+    except ImportError as error:
+        raise UnsupportedError(f"only Keras can load a Keras file ({error}): {INSTALL}.") from error
+    from ..execution.keras_model import import_keras, load_model, trace
+    from ..execution.nodes import CannotRun
+    from .stand_ins import StandIns
+
+    try:
+        keras = import_keras(file.generation)
+        model = load_model(keras, file.path, file.suffix, file.trusted)
+        stand_ins = StandIns(keras, model)
+        traced = trace(keras, model, options.inputs)
+    except CannotRun as error:
+        raise UnsupportedError(f"{error}.") from error
+    stand_ins.finish(traced.graph)
+    return traced
+
+
+def _weight(node: str, value: Any) -> tuple[str, LazyArray]:
+    """A variable, or a tensor that a layer holds."""
+    name = value.name.removesuffix(":0") if hasattr(value, "assign") else node
+    return name, LazyArray(tuple(value.shape), np.dtype(value.dtype.as_numpy_dtype), lambda: np.asarray(value.numpy()))
