@@ -1,0 +1,11 @@
+"""Runs a Caffe net in NumPy, layer by layer, and is as strict as Caffe itself.
+
+It shares only the parsing of files with the converter. Phases, wiring, weights and arithmetic are worked out again
+here, on purpose: a mistake in either then shows as a difference.
+"""
+
+from . import forks, layers, windows
+from .call import LAYERS, Call
+from .net import Net, NetError, Wired
+
+__all__ = ["LAYERS", "Call", "Net", "NetError", "Wired", "forks", "layers", "windows"]

@@ -1,0 +1,131 @@
+"""Sets a net up as Caffe does for the TEST phase."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from ....caffe import schema
+from ....protobuf.schemas import Message
+from ....tables import table
+from .call import choice
+
+_IN_PLACE = (
+    *("BatchNorm", "Bias", "BN", "BNLL", "Clip", "Dropout", "ELU", "Eltwise", "Exp", "Log", "MVN", "Normalize"),
+    *("Power", "PReLU", "ReLU", "ReLU6", "Scale", "Sigmoid", "Softmax", "Swish", "TanH", "Threshold"),
+)
+
+
+class NetError(Exception):
+    """Caffe would not run this net, or would compute something that the prototxt does not say."""
+
+
+@dataclass(eq=False)
+class Wired:
+    """A layer. The last value of a blob has the blob's name, and an earlier one is `blob@writer`."""
+
+    source: schema.Layer
+    bottoms: list[str] = field(default_factory=list)
+    tops: list[str] = field(default_factory=list)
+    blobs: dict[int, schema.StoredBlob] = field(default_factory=dict)
+    fault: str | None = None
+    """Why it cannot be run, unless a plugin does so."""
+
+    @property
+    def message(self) -> Message:
+        return self.source.message
+
+
+class Net:
+    def __init__(self, definition: schema.Net, stored: list[schema.StoredLayer]) -> None:
+        stages = set(definition.state.stage)
+        self.layers = [Wired(layer) for layer in definition.layers if _runs_in_test(layer.message, stages)]
+        self._name_values()
+        self._check_memory()
+        self._load(stored)
+
+    def between(self, given: Collection[str], wanted: Iterable[str]) -> list[Wired]:
+        """The layers that it takes to get from the one to the other."""
+        needed, chosen = set(wanted).difference(given), []
+        for layer in reversed(self.layers):
+            if needed.intersection(layer.tops):
+                chosen.append(layer)
+                needed.difference_update(layer.tops)
+                needed.update(name for name in layer.bottoms if name not in given)
+        if needed:
+            raise NetError(f"nothing gives the blob {min(needed)!r}")
+        return chosen[::-1]
+
+    def _name_values(self) -> None:
+        writes_left = Counter(blob for layer in self.layers for blob in layer.message.top)
+        current: dict[str, str] = {}
+        writes, used = Counter[str](), set[str]()
+
+        def write(blob: str, writer: str) -> str:
+            name = f"{blob}@{writer}" if writes_left[blob] else blob
+            current[blob] = f"{name}#{writes[blob]}" if name in used else name
+            writes[blob] += 1
+            used.add(current[blob])
+            return current[blob]
+
+        for layer in self.layers:
+            layer.bottoms = [current.get(blob) or write(blob, "input") for blob in layer.message.bottom]
+            for index, blob in enumerate(layer.message.top):
+                if blob in current and blob not in layer.message.bottom[index : index + 1]:
+                    raise NetError(f"the blob {blob!r} is produced by several layers")
+                writes_left[blob] -= 1
+                layer.tops.append(write(blob, layer.message.name))
+
+    def _check_memory(self) -> None:
+        """Finds where writing in place goes wrong: in the layer itself, or for a blob that shares the memory."""
+        readers = Counter(name for layer in self.layers for name in layer.bottoms)
+        sharers: dict[str, set[str]] = {}
+        spoilt: dict[str, str] = {}
+        for layer in self.layers:
+            message = layer.message
+            for name in spoilt.keys() & layer.bottoms:
+                layer.fault = f"{spoilt[name]!r} has overwritten the memory of its bottom"
+            is_single = message.type in ("Concat", "Slice") and len(layer.bottoms) == len(layer.tops) == 1
+            keeps_values = message.type == "Dropout" and message.dropout_param.scale_train
+            pairs = zip(layer.bottoms, layer.tops, message.bottom, message.top, strict=False)
+            in_place = [old for old, _, bottom, top in pairs if bottom == top]
+            if any(readers[old] > 1 for old in in_place):
+                layer.fault = "it works in place on a blob that has a second reader, which Caffe does not load"
+            elif in_place and message.type not in _IN_PLACE and not (is_single and message.type == "Concat"):
+                layer.fault = "Caffe cannot run it in place"
+            if message.type in ("Split", "Flatten", "Reshape") or is_single or in_place:
+                group = sharers.get(layer.bottoms[0], {layer.bottoms[0]}) if layer.bottoms else set()
+                if in_place and not keeps_values and not is_single:
+                    spoilt |= dict.fromkeys(group, message.name)
+                    group = set()
+                group.update(layer.tops)
+                sharers |= dict.fromkeys([*layer.bottoms[:1], *layer.tops], group)
+
+    def _load(self, stored: list[schema.StoredLayer]) -> None:
+        """Each stored layer goes to the first of its name. A named param is one blob in all layers that name it."""
+        by_name: dict[str, Wired] = {}
+        # An activation may have the name of the layer with weights beside it.
+        for layer in sorted(self.layers, key=lambda layer: layer.message.type not in table("caffe")["roles"]):
+            by_name.setdefault(layer.message.name, layer)
+        named: dict[str, schema.StoredBlob] = {}
+        for entry in stored:
+            if (target := by_name.get(entry.name)) is not None:
+                target.blobs = dict(entry.blobs)
+                specs = enumerate(target.message.param)
+                named |= {spec.name: entry.blobs[index] for index, spec in specs if spec.name and index in entry.blobs}
+        for layer in self.layers:
+            layer.blobs |= {
+                index: named[spec.name] for index, spec in enumerate(layer.message.param) if spec.name in named
+            }
+
+
+def _runs_in_test(layer: Message, stages: set[str]) -> bool:
+    def meets(rule: Message) -> bool:
+        return not (
+            (rule.HasField("phase") and choice(rule, "phase") == "TRAIN")
+            or rule.min_level > 0
+            or rule.max_level < 0
+            or any(stage not in stages for stage in rule.stage)
+            or any(stage in stages for stage in rule.not_stage)
+        )
+
+    return any(meets(rule) for rule in layer.include) if layer.include else not any(map(meets, layer.exclude))

@@ -1,0 +1,105 @@
+"""Runs a Caffe net in the NumPy interpreter."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array, Tensors
+from ...caffe.plugins import CustomLayer, Plugins
+from ...caffe.schema import read_caffemodel, read_prototxt
+from ...errors import InputError, UnverifiedError, listed
+from ...interface import Interface, Port, Source, open_dims
+from ...options import Options
+from ..reference.caffe import LAYERS, Call, Net, NetError, Wired
+from . import RejectedInputs, Runner, Step
+
+
+class CaffeRunner:
+    description = "modelport's NumPy interpreter of Caffe"
+
+    def __init__(self, source: Source, options: Options) -> None:
+        if not (prototxts := source.find("prototxt")):
+            raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
+        self._source, self._plugins = source, Plugins(options.plugin)
+        stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
+        with self._explained():
+            self._net = Net(read_prototxt(prototxts[0].path), stored)
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        with self._explained():
+            layers = self._net.between(feeds, fetch)
+            functions = [self._function(layer) for layer in layers]
+        values = {name: np.asarray(value, np.float32) for name, value in feeds.items()}
+        last_readers = {name: layer for layer in layers for name in (*layer.tops, *layer.bottoms)}
+        for layer, function in zip(layers, functions, strict=True):
+            tops = _forward(layer, function, [values[name] for name in layer.bottoms])
+            values |= {name: top for name, top in zip(layer.tops, tops, strict=True) if name not in feeds}
+            for name in {*layer.bottoms, *layer.tops}.difference(fetch):
+                if last_readers[name] is layer:
+                    del values[name]
+        return {name: values[name] for name in fetch}
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        with self._explained():
+            layers = self._net.between(set(feeds), fetch)
+        return [Step(each.message.name, each.message.type, tuple(each.bottoms), tuple(each.tops)) for each in layers]
+
+    def declared(self) -> Interface:
+        inputs, outputs = [], []
+        read = {name for layer in self._net.layers for name in layer.bottoms}
+        for layer in self._net.layers:
+            if layer.message.type != "Input":
+                outputs += [Port(name, name, np.dtype(np.float32)) for name in layer.tops if name not in read]
+                continue
+            shapes = layer.message.input_param.shape
+            for index, (blob, name) in enumerate(zip(layer.message.top, layer.tops, strict=True)):
+                dims = open_dims(blob, tuple(shapes[index % len(shapes)].dim)) if shapes else None
+                inputs.append(Port(blob, name, np.dtype(np.float32), dims))
+        return Interface(inputs, outputs)
+
+    def _function(self, layer: Wired) -> Any:
+        """What computes a layer's tops from its bottoms."""
+        message, plugin = layer.message, self._plugins.find(layer.source)
+        if plugin is not None and (compute := plugin.compute) is not None:
+            return lambda *bottoms: compute(CustomLayer.of(layer.source, layer.blobs), *map(np.array, bottoms))
+        if plugin is not None and message.type not in LAYERS:
+            fault: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
+        elif message.type not in LAYERS:
+            fault = "nothing is fed to it" if not message.bottom else "its type is not supported"
+        else:
+            fault = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.fault
+        if fault:
+            raise NetError(f"{message.type} {message.name!r}: {fault}")
+        return lambda *bottoms: LAYERS[message.type](Call(message, layer.blobs), *bottoms)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except NetError as error:
+            raise UnverifiedError(
+                f"{self._source}: the Caffe interpreter cannot run this net: {error}. Mend that, or pass --no-verify."
+            ) from error
+
+
+def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*bottoms)
+            tops = [np.asarray(top, np.float32) for top in (result if isinstance(result, list | tuple) else [result])]
+        if len(tops) != len(layer.tops):
+            raise ValueError(f"it gives {len(tops)} tops, not {len(layer.tops)}")
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        shapes = [list(bottom.shape) for bottom in bottoms]
+        raise RejectedInputs(f"{layer.message.type} {layer.message.name!r} on {shapes}: {error}") from error
+    return tops
+
+
+def open_runner(source: Source, options: Options) -> Runner:
+    if options.reference_python:
+        from . import remote
+
+        return remote.open_runner(source, options)
+    return CaffeRunner(source, options)
