@@ -19,7 +19,7 @@ from .schema import KINDS, Attributes
 _RESULT_NAMES, _RESULT_COUNTS = table("tensorflow")["results"], table("tensorflow")["result_counts"]
 _CONDITIONALS = ("If", "StatelessIf")
 _MOST_RESULTS = 1 << 16
-_LAST_WITH_EMPTY_FOR_UNKNOWN = 21  # up to this version of GraphDef, a placeholder's empty shape is an unknown one
+_LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 
 
 class Inliner:
@@ -45,9 +45,7 @@ class Inliner:
     def _top_level(self) -> Graph:
         nodes = self._nodes(self._graph_def.node, "", lambda name: name.removesuffix(":0"))
         if self._graph_def.versions.producer <= _LAST_WITH_EMPTY_FOR_UNKNOWN:
-            for node in nodes:
-                if node.op == "Placeholder" and node.attributes.get("shape") == ():
-                    node.attributes = {**node.attributes, "shape": None}
+            _reopen_empty_shapes([node for node in nodes if node.op == "Placeholder"])
         return Graph(nodes)
 
     def _outermost(self, tensor: str) -> str:
@@ -168,6 +166,18 @@ class Inliner:
             self._add(node, flat, branch)
         results = [resolve(function.ret[argument.name]) for argument in function.signature.output_arg]
         return results, sorted(prefix + name for name in function.control_ret.values())
+
+
+def _reopen_empty_shapes(placeholders: Sequence[SourceNode]) -> None:
+    """Early TensorFlow wrote any shape that was not fully known as an empty one.
+
+    Freezing drops a graph's version, so newer graphs look as old. A shape that is partly known gives them away.
+    """
+    shapes = [node.attributes.get("shape", ()) for node in placeholders]
+    if not any(shape and -1 in shape for shape in shapes):
+        for node, shape in zip(placeholders, shapes, strict=True):
+            if not shape:
+                node.attributes = {**node.attributes, "shape": None}
 
 
 def _widen(node: SourceNode, count: int) -> None:

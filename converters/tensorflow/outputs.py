@@ -14,7 +14,8 @@ _BOOKKEEPING = re.compile(
 )
 _OBSERVERS = re.compile(r"\w*Summary\w*|PrintV2")
 _TRAINING_SCOPES = re.compile(r"(^|/)(gradients(_\d+)?|\w*(cross_entropy|CrossEntropy|logistic_loss)\w*)/")
-_CONTROL_FLOW = re.compile(r"(Ref)?(Switch|Enter|NextIteration)|LoopCond|TensorArray(Size|Write|Scatter)?V\d")
+_INTO_BRANCHES, _OUT_OF_BRANCHES = KINDS["switches"], ("Merge", "RefMerge", "Exit", "RefExit")
+_LOOP_REMAINS = re.compile(r"Exit|TensorArraySizeV\d")
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
 _CARRY_WEIGHTS = KINDS["identities"] | KINDS["switches"] | {"Enter", "Transpose", "Reshape", "Cast"}
 
@@ -41,13 +42,16 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
     chores = {op for op in ops if _BOOKKEEPING.fullmatch(op) or _OPTIMIZERS.fullmatch(op)} | KINDS["updates"]
     model = _without(graph, [node for node in graph.nodes if node.op in chores - KINDS["feeders"]])
 
+    # Functions, branches and loops leave many tensors unread.
+    switched = [tensor for node in graph.nodes if node.op in _INTO_BRANCHES for tensor in node.outputs]
+    inner = graph.after(switched, _OUT_OF_BRANCHES)
     guards = {tensor for node in graph.nodes for tensor in node.guards}
     ends = [
         tensor
         for node in model.nodes
-        if not any(tensor in graph.readers for tensor in node.outputs) and _may_be_result(graph, node, guards)
+        if not isinstance(node, FunctionNode) and not any(tensor in graph.readers for tensor in node.outputs)
         for tensor in (node.outputs[:1] if node.op.startswith(("FusedBatchNorm", "Merge")) else node.outputs)
-        if tensor not in inputs
+        if tensor not in inputs and tensor not in inner
     ]
     # Each test narrows the choice, unless it would leave nothing.
     varying, behind_cuts = model.after(inputs, _MEASURES if trains else ()), model.after(cuts)
@@ -55,7 +59,8 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
         lambda tensor: tensor in varying,
         lambda tensor: tensor in behind_cuts,
         lambda tensor: inputs.isdisjoint(model.copies(tensor)),
-        lambda tensor: model.writers[tensor].op != "Exit",
+        lambda tensor: tensor not in guards,
+        lambda tensor: not _LOOP_REMAINS.fullmatch(model.writers[tensor].op),
     ):
         ends = list(filter(test, ends)) or ends
     # Without labels, nothing tells the loss from the prediction.
@@ -82,11 +87,3 @@ def _labels(graph: Graph, inputs: set[str]) -> list[str]:
         for tensor in inputs & graph.writers.keys() - features
         if (declared := graph.writers[tensor].attributes).get("shape") != () and declared.get("dtype") != "bool"
     ]
-
-
-def _may_be_result(graph: Graph, node: SourceNode, guards: set[str]) -> bool:
-    """Functions, branches and loops leave many tensors unread."""
-    if isinstance(node, FunctionNode) or (node.op == "Merge" and node.name in guards):
-        return False
-    original = graph.writers.get(graph.origin(node.outputs[0]), node)
-    return not _CONTROL_FLOW.fullmatch(original.op)

@@ -1,8 +1,8 @@
 """TensorFlow's messages, and the plain Python values in them."""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator, KeysView, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +79,8 @@ class Attributes(Mapping[str, Any]):
         self._node, self._file = node, file
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._node.attr:
+        if (attribute := self._node.attr.get(name)) is None:
             raise KeyError(name)
-        attribute = self._node.attr[name]
         kind = attribute.WhichOneof("value")
         if kind == "list":
             fields = attribute.list.ListFields()
@@ -89,10 +88,13 @@ class Attributes(Mapping[str, Any]):
         return self._decoded(kind, getattr(attribute, kind)) if kind else ()
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name in self._node.attr if name not in _REDUNDANT and name[:1] != "_"])
+        return iter(self.keys())
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self.keys())
+
+    def keys(self) -> KeysView[str]:
+        return _listed(frozenset(self._node.attr))
 
     def strings(self, name: str) -> list[str]:
         """The elements of a string tensor."""
@@ -119,3 +121,8 @@ class Attributes(Mapping[str, Any]):
             case "placeholder":
                 raise UnsupportedError("it takes an attribute from the call of its function")
         return value
+
+
+@lru_cache(maxsize=1024)
+def _listed(names: frozenset[str]) -> KeysView[str]:
+    return dict.fromkeys(sorted(name for name in names - _REDUNDANT if not name.startswith("_"))).keys()

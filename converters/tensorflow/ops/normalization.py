@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...graph import Builder, Value, dtype, rank
+from ...graph import Builder, Value, dtype, operands, producer, rank
 from .operands import channels_first
 from .registry import lowers
 
@@ -42,10 +42,16 @@ def _by_batch_statistics(op: Builder, x: Value, scale: Value, offset: Value, eps
     mean = op.ReduceMean(x, axes)
     centred = op.Sub(x, mean)
     variance = op.ReduceMean(op.Mul(centred, centred), axes)
-    scale, offset = (op.Unsqueeze(each, range(1, rank(x) - 1)) for each in (scale, offset))
+    scale, offset = (op.Reshape(_unfilled(each), [-1] + [1] * (rank(x) - 2)) for each in (scale, offset))
     y = op.Add(op.Mul(op.Div(centred, op.Sqrt(op.Add(variance, epsilon))), scale), offset)
     count = op.cast(op.ReduceProd(op.Gather(op.Shape(x), axes)), dtype(x))
     return y, op.Squeeze(mean, axes), op.Mul(op.Squeeze(variance, axes), op.Div(count, op.Max(op.Sub(count, 1), 1)))
+
+
+def _unfilled(value: Value) -> Value:
+    """Keras 2 builds a layer norm from this op, with a scale and an offset that are filled to size at run time."""
+    fill = producer(value, "Expand")
+    return value if fill is None else operands(fill)[0]
 
 
 @lowers("BatchNormWithGlobalNormalization")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...errors import InputError, UnsupportedError
-from ...graph import Builder, Value, dims, ints, rank, static_dim
+from ...graph import Builder, Value, constant, dims, ints, is_constant, rank, static_dim
 
 Size: TypeAlias = int | Value
 """A number, or a vector of one element where it is known only at run time."""
@@ -17,7 +17,7 @@ END = np.iinfo(np.int64).max
 
 
 def vector(op: Builder, x: Value) -> Value:
-    return op.Reshape(op.cast(x, INT64), [-1])
+    return op.constant(constant(x).ravel(), INT64) if is_constant(x) else op.Reshape(op.cast(x, INT64), [-1])
 
 
 def scalar(op: Builder, x: Value) -> Value:
@@ -46,6 +46,8 @@ def size_of(op: Builder, x: Value, axis: int) -> Size:
 
 def elements(op: Builder, x: Value) -> list[Size]:
     """Each element of a short tensor, as a number if that is known."""
+    if is_constant(x):
+        return list(ints(x))
     flat = vector(op, x)
     known = op.contents(flat) or [None] * static_dim(flat, 0)
     return [size if isinstance(size, int) else op.Gather(flat, [index]) for index, size in enumerate(known)]
