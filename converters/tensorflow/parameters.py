@@ -53,7 +53,7 @@ def _in_order(graph: Graph, options: Options) -> list[SourceNode]:
 
 def _stored(node: SourceNode, stored: Mapping[str, LazyArray] | None) -> Stored:
     """The parts of a partitioned variable share one key."""
-    if stored is not None and (key := node.attributes.get("key")) in stored:
+    if stored is not None and (key := node.attributes.get("key", "")) in stored:
         return Stored(key, stored[key], True)
     return Stored(node.name, node.attributes["value"], node.op == "Variable")
 

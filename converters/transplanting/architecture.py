@@ -1,12 +1,13 @@
 """The net that takes the weights."""
 
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
+from ..caffe import reader as caffe
 from ..errors import InputError
 from ..formats import FORMATS, blaming, identify
 from ..graph import Model
+from ..onnx import reader as onnx
+from ..onnx.weights import slots as onnx_slots
 from ..options import Options
 from ..weights import Weights
 from .features import Layers
@@ -22,20 +23,15 @@ class Architecture:
         # --inputs, --outputs and --set are about the source of the weights.
         self._options = Options(plugin=options.plugin)
         with blaming(self.source):
-            self.slots: Weights = self._module("weights").slots(self.source, self._options)
-        """A stand-in for each tensor that it needs, in the order of its layers."""
+            self.slots = (caffe.slots if self.is_caffe else onnx_slots)(self.source, self._options)
+            """A stand-in for each tensor that it needs."""
         if not self.slots:
             raise InputError(f"{path}: no layer of this architecture has weights.")
         self.model = self.lower(self.slots)
         self.layers = Layers(self.model)
 
     def lower(self, weights: Weights) -> Model:
-        tensors = {name: weight.tensor for name, weight in weights.items()}
         with blaming(self.source):
-            model: Model = self._module("reader").read(
-                self.source, self._options, weights if self.is_caffe else tensors
-            )
-        return model
-
-    def _module(self, name: str) -> Any:
-        return import_module(f"..{self.source.format}.{name}", __package__)
+            if self.is_caffe:
+                return caffe.read(self.source, self._options, weights)
+            return onnx.read(self.source, self._options, {name: weight.tensor for name, weight in weights.items()})

@@ -8,22 +8,21 @@ from typing import Any
 from ..api.describe import describe_model, new_report
 from ..api.load import transform
 from ..api.verify import interface_of
-from ..caffe.caffemodel import StoredLayer, write_caffemodel
-from ..caffe.prototxt import refuse_replacing, write_prototxt
+from ..caffe.prototxt import refuse_replacing
 from ..errors import InputError, MismatchError, UnverifiedError
-from ..files import read_text
 from ..formats import blaming, has_graph, identify, read_graph, read_weights, target_of, write_graph
-from ..interface import File, Source, Written
+from ..interface import Source, Written
 from ..options import Options, PathLike, Paths
 from ..report import Report
 from ..staging import staged
 from ..weights import Weights
 from .accounting import Accountant
 from .architecture import Architecture
+from .blobs import write_beside_prototxt
 from .features import Layers
 from .fitting import Fitter
 from .mapfile import read_map
-from .matching import Matching, groups_of
+from .matching import Matching
 from .reporting import describe_faults, describe_matches, describe_plan
 
 
@@ -109,26 +108,13 @@ def _write(architecture: Architecture, weights: Weights, path: Path, options: Op
     if architecture.is_caffe and target_of(path) == "caffe":
         describe_model(report, architecture.model)
         with blaming(architecture.source):
-            return _write_into_prototxt(architecture, weights, path)
+            return write_beside_prototxt(architecture.path, weights, path)
     model = architecture.lower(weights)
     with blaming(architecture.source):
         transform(model, options, target_of(path))
         written = write_graph(model, path, options)
     describe_model(report, model)
     return written
-
-
-def _write_into_prototxt(architecture: Architecture, weights: Weights, path: Path) -> Written:
-    """The user's prototxt stays word for word, and the caffemodel holds the blobs of its layers."""
-    types = {origin.layer: origin.op for origin in architecture.model.origins.values()}
-    layers = [
-        StoredLayer(layer, types.get(layer, ""), [weights[name].tensor for name in group.tensors])
-        for layer, group in groups_of(weights).items()
-    ]
-    prototxt = path.with_suffix(".prototxt")
-    write_caffemodel(path, layers)
-    write_prototxt(prototxt, read_text(architecture.path))
-    return Written(Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel"))))
 
 
 def _judge(source: Source, written: Written, expect: PathLike | None, options: Options, report: Report) -> None:

@@ -32,7 +32,7 @@ class Fitter:
         if weight.dtype.kind in "biu" and slot.dtype.kind not in "biu":
             raise ValueError(f"it holds {weight.dtype} where {slot.dtype} is needed; dequantize it first")
         if layout == UNCHANGED:
-            tensor, steps = weight.tensor, []
+            tensor, steps = weight.tensor, list[str]()
         elif slot.role in KERNELS and slot.layout:
             tensor, steps = self._kernel(weight, slot, layout)
         elif is_vector(slot.shape):
@@ -81,7 +81,7 @@ class Fitter:
                 f"its shape is not that of a {self.framework} {slot.role} weight; if it is one all the same, "
                 'give its axes under [layout] in the map, such as "HWIO" or "OI"'
             )
-        # With one input for each group, a framework may have either of two layouts, which hold the same order of values.
+        # With one input for each group, either of two layouts may be meant. Both hold the values in one order.
         if role == "conv" and slot.shape[1] == 1 and weight.shape[layout.index("I")] != 1:
             return usual_layout(self.framework, "depthwise", len(weight.shape)) or layout
         return layout

@@ -65,7 +65,7 @@ def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: I
         if layer.endswith("lstm_cell") and names.keys() in _FUSED_CELLS:
             weights |= {name: _in_fused_cell(weights[name]) for name in names.values()}
         for cell in _cells(names, framework):
-            weights |= zip(cell, recurrent_cell([weights[name] for name in cell], framework), strict=True)
+            weights |= zip(cell, recurrent_cell([weights[name] for name in cell], str(framework)), strict=True)
     return Weights(weights.items(), framework, notes)
 
 
@@ -84,7 +84,7 @@ def _cells(names: Mapping[str, str], framework: str | None) -> list[list[str]]:
     return [[names[part] for part in cell if part in names] for cell in cells if {*cell[:2]} <= names.keys()]
 
 
-def recurrent_cell(weights: list[Weight], framework: str | None) -> list[Weight]:
+def recurrent_cell(weights: list[Weight], framework: str) -> list[Weight]:
     """Classifies a Keras or PyTorch cell's two matrices and its biases. The recurrent matrix counts the gates."""
     _, recurrent, *biases = weights
     unclassified = [Weight(weight.tensor, layer=weight.layer) for weight in weights]

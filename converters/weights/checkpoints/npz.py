@@ -3,6 +3,7 @@
 import json
 import zipfile
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 from numpy.lib import format as npy
@@ -52,7 +53,7 @@ def write(weights: Weights, path: Path) -> None:
             with archive.open(member, "w", force_zip64=True) as stream:
                 header = {"descr": weight.dtype.str, "fortran_order": False, "shape": weight.shape}
                 npy.write_array_header_1_0(stream, header)
-                stream_parts(stream, [weight.tensor])
+                stream_parts(cast(BinaryIO, stream), [weight.tensor])
 
 
 def _check(weights: Weights) -> None:
