@@ -1,6 +1,7 @@
 """Writes the weights alone, and reads them back bit for bit."""
 
 import hashlib
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def export(source: Source, output: Path, options: Options) -> Report:
     with staged(output, source.paths) as scratch:
         with step(f"Writing {output.name}"), blaming(source):
             import_module(output.suffix, checkpoints.__name__).write(weights, scratch)
-        if options.verify and not _compare(report, weights, identify(scratch)):
+        if options.verify and not _compare(report, weights, read_weights(identify(scratch), Options())):
             raise MismatchError(
                 f"The weights read back differ from those of {source}, so {output} was not written.", report
             )
@@ -36,8 +37,14 @@ def export(source: Source, output: Path, options: Options) -> Report:
 
 def verify_export(source: Source, against: Source, options: Options) -> Report:
     """The report is false unless `against` holds exactly the weights of `source`."""
-    weights = _weights(source, options)
-    return _compare(_describe(new_report("verify", source), weights), weights, against)
+    weights, got = _weights(source, options), read_weights(against, Options())
+    if any(
+        (got[name].layout, got[name].gates) != (one.layout, one.gates)
+        for name, one in weights.items()
+        if name in got and got[name].layout
+    ):
+        weights = _weights(source, replace(options, layout=got.framework))  # it was exported with --layout
+    return _compare(_describe(new_report("verify", source), weights), weights, got)
 
 
 def _weights(source: Source, options: Options) -> Weights:
@@ -56,8 +63,7 @@ def _describe(report: Report, weights: Weights) -> Report:
     return report
 
 
-def _compare(report: Report, wanted: Weights, written: Source) -> Report:
-    got = read_weights(written, Options())
+def _compare(report: Report, wanted: Weights, got: Weights) -> Report:
     rows = [[name, "is not in the source"] for name in got if name not in wanted]
     with step("Reading back", len(wanted)) as advance:
         for name, weight in wanted.items():

@@ -81,7 +81,7 @@ class Accountant:
     def _fill(self, name: str, layer: str, previous: str) -> None:
         slot, names = self.architecture.slots[name], [name, *self.matching.targets[layer].names]
         if (value := _entry(self.mapping.fill, names)) is not None:
-            self.plan.filled[name] = _constant(slot, value, "by the map")
+            self.plan.filled[name] = _constant(slot, value, "filled by the map")
         elif any(covers(pattern, names) for pattern in self.mapping.keep) and not self.architecture.is_caffe:
             self.plan.filled[name] = Filled(slot.tensor, [], ["kept by the map"])
         elif sources := self._candidates(name, layer):
@@ -92,11 +92,13 @@ class Accountant:
             except ValueError as error:
                 self.plan.note(MISFIT, name, f"{' + '.join(sources)} into {name}: {error}")
         elif slot.role == "factor" or (slot.role == "gamma" and self._normalizes(layer, previous)):
-            self.plan.filled[name] = _constant(slot, 1, "since the source has none")
+            self.plan.filled[name] = _constant(slot, 1, f"{slot.role} of one")
         elif slot.role is None and slot.tensor.size == 1 and not self.architecture.is_caffe:
             self.plan.filled[name] = Filled(slot.tensor, [], ["kept: a lone number"])
         else:
-            self.plan.note(MISSING, name, f"{name}: {slot.role or 'unclassified'} {list(slot.shape)}")
+            has_no_bias = slot.role == "bias" and self.architecture.is_caffe and layer in self.matching.offers
+            hint = " (the source's layer has none, so set `bias_term: false`)" if has_no_bias else ""
+            self.plan.note(MISSING, name, f"{name}: {slot.role or 'unclassified'} {list(slot.shape)}{hint}")
 
     def _candidates(self, name: str, layer: str) -> list[str]:
         slot = self.architecture.slots[name]
@@ -185,6 +187,6 @@ def _entry(values: dict[str, float], names: list[str]) -> float | None:
     return next((value for pattern, value in values.items() if covers(pattern, names)), None)
 
 
-def _constant(slot: Weight, value: float, reason: str) -> Filled:
+def _constant(slot: Weight, value: float, step: str) -> Filled:
     filled = np.broadcast_to(np.array(value, slot.dtype), slot.shape)
-    return Filled(LazyArray.of(filled), [], [f"all {value:g}, {reason}"])
+    return Filled(LazyArray.of(filled), [], [step])

@@ -1,5 +1,6 @@
 """The command: match, account, write, and keep the result only if it computes the right numbers."""
 
+import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -7,14 +8,13 @@ from typing import Any
 
 from ..api.describe import describe_model, new_report
 from ..api.load import transform
+from ..api.publishing import check_destination, published
 from ..api.verify import interface_of
-from ..caffe.prototxt import refuse_replacing
-from ..errors import InputError, MismatchError, UnverifiedError
+from ..errors import InputError, UnverifiedError
 from ..formats import blaming, has_graph, identify, read_graph, read_weights, target_of, write_graph
 from ..interface import Source, Written
 from ..options import Options, PathLike, Paths
-from ..report import Report
-from ..staging import staged
+from ..report import Report, Verdict
 from ..weights import Weights
 from .accounting import Accountant
 from .architecture import Architecture
@@ -42,9 +42,13 @@ def transplant(
     against the source's own graph. On any error, `output` is left as it was.
     """
     settings = Options.parse(options, "transplant")
-    path = None if dry_run else _checked_output(output, expect, settings)
     mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
     files, architecture = identify(source), Architecture(Path(into), settings)
+    given = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
+    path = None if dry_run else _checked_output(output, architecture, given, settings)
+    if expect is not None and (not settings.verify or settings.data is not None):
+        raise InputError("--expect checks the result on the record's own inputs. Leave out --no-verify and --data.")
+
     weights = read_weights(files, settings)
     # A checkpoint's tensors have layers if a meta graph lies beside it.
     is_graph = has_graph(files) or (files.format == "tf_checkpoint" and any(one.layer for one in weights.values()))
@@ -68,63 +72,46 @@ def transplant(
             "Pass --expect RECORD.npz, or --no-verify."
         )
 
-    others = [Path(name) for name in (into, expect, map) if name is not None and not isinstance(name, Mapping)]
-    with staged(path, [*files.paths, *others], _prototxt_to_write(path, architecture, settings)) as scratch:
+    with published(report, path, given, settings) as scratch:
         written = _write(architecture, plan.weights(architecture.slots), scratch, settings, report)
         if settings.verify:
-            _judge(files, written, expect, settings, report)
+            report.parity = _judge(files, written, expect, settings)
         if _is_beside(path, architecture):
             scratch.with_suffix(".prototxt").unlink()
-        report.written = [str(path.with_name(file.name)) for file in sorted(scratch.parent.iterdir())]
     return report
 
 
-def _checked_output(output: PathLike | None, expect: PathLike | None, options: Options) -> Path:
-    if output is None or target_of(Path(output)) == "weights":
+def _checked_output(output: PathLike | None, architecture: Architecture, given: list[Path], options: Options) -> Path:
+    if output is None or target_of(path := Path(output)) == "weights":
         raise InputError("Name a .onnx or .caffemodel file to write with -o, or pass --dry-run.")
-    if options.layout:
-        raise InputError("--layout is for exported weights. A transplant takes its layouts from the architecture.")
-    if expect is not None and (not options.verify or options.data is not None):
-        raise InputError(
-            "--expect brings its own inputs to check the result on, so it goes with neither --no-verify nor --data."
-        )
-    return Path(output)
+    options.check_target(target_of(path))
+    check_destination(path, given, options, keeps_prototxt=_is_beside(path, architecture))
+    return path
 
 
 def _is_beside(output: Path, architecture: Architecture) -> bool:
     """Whether the architecture is the very prototxt that belongs to `output`."""
     prototxt = output.with_suffix(".prototxt")
-    return target_of(output) == "caffe" and prototxt.exists() and prototxt.samefile(architecture.path)
-
-
-def _prototxt_to_write(output: Path, architecture: Architecture, options: Options) -> str | None:
-    if target_of(output) != "caffe" or _is_beside(output, architecture):
-        return None
-    refuse_replacing(output.with_suffix(".prototxt"), options.force)
-    return output.with_suffix(".prototxt").name
+    is_to_caffe = architecture.is_caffe and target_of(output) == "caffe"
+    return is_to_caffe and prototxt.exists() and prototxt.samefile(architecture.path)
 
 
 def _write(architecture: Architecture, weights: Weights, path: Path, options: Options, report: Report) -> Written:
-    if architecture.is_caffe and target_of(path) == "caffe":
-        describe_model(report, architecture.model)
-        with blaming(architecture.source):
-            return write_beside_prototxt(architecture.path, weights, path)
-    model = architecture.lower(weights)
+    target = target_of(path)
     with blaming(architecture.source):
-        transform(model, options, target_of(path))
+        if architecture.is_caffe and target == "caffe":
+            return write_beside_prototxt(architecture.path, weights, path)
+        model = architecture.lower(weights)
+        transform(model, options, target)
         written = write_graph(model, path, options)
-    describe_model(report, model)
+    describe_model(report, model, target)
     return written
 
 
-def _judge(source: Source, written: Written, expect: PathLike | None, options: Options, report: Report) -> None:
+def _judge(source: Source, written: Written, expect: PathLike | None, options: Options) -> Verdict:
     from ..parity.judge import judge_other
     from ..parity.records import judge_record
 
     if expect is not None:
-        report.parity = judge_record(Path(expect), written, options)
-    else:
-        report.parity = judge_other(source, interface_of(source, options), written.files, None, options)
-    if not report.parity.passed:
-        report.exit_code = MismatchError.exit_code
-        raise MismatchError(f"The results differ from those of {expect or source}, so nothing was written.", report)
+        return judge_record(Path(expect), written, options)
+    return judge_other(source, interface_of(source, options), written.files, None, options)

@@ -22,7 +22,8 @@ def describe_faults(plan: Plan) -> str:
 def describe_plan(report: Report, plan: Plan) -> None:
     """How often each thing was done, and every tensor that was not used."""
     report.facts["filled"] = len(plan.filled)
-    report.rewrites |= Counter(step for filled in plan.filled.values() for step in filled.steps)
+    if changes := Counter(step for filled in plan.filled.values() for step in filled.steps):
+        report.facts["changes"] = dict(changes)
     for reason in dict.fromkeys(plan.unused.values()):
         report.notes.append(
             f"Not used ({reason}): {listed((n for n, why in plan.unused.items() if why == reason), 4)}."

@@ -92,6 +92,7 @@ def test_layout_transposes_and_reorders_gates_and_back(graph, tmp_path):
         "B": WEIGHTS["B"][:, [*ifgo, *(ifgo + 8)]],
     }
     assert_same(np.load(tmp_path / "tensorflow.npz"), WEIGHTS | moved)
+    assert verify(graph, against=tmp_path / "tensorflow.npz")
     convert(tmp_path / "tensorflow.npz", tmp_path / "back.npz", layout="onnx")
     assert_same(np.load(tmp_path / "back.npz"), WEIGHTS)
 
