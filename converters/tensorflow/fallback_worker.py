@@ -2,13 +2,14 @@
 
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 import tensorflow as tf
-from tf2onnx import optimizer, tf_loader
+from tf2onnx import optimizer, shape_inference, tf_loader
 from tf2onnx.tfonnx import process_tf_graph
 
 from ..arrays import Array
@@ -99,7 +100,19 @@ def _lite_interface(lite: LiteExecutor, options: Options) -> Interface:
     return Interface(inputs, [Port(key, key) for key in outputs], pins)
 
 
+def _infer_cautiously(infer: Callable[[Any], bool], op: Any) -> bool:
+    """Where one branch's shape is unknown, tf2onnx gives it that of the other. Only the rank is safe to carry over."""
+    if op.type != "Merge" or any(tensor.op.type == "NextIteration" for tensor in op.inputs):
+        return infer(op)
+    ranks = {tensor.shape.rank for tensor in op.inputs} - {None}
+    unknown = [tensor for tensor in (*op.inputs, op.outputs[0]) if tensor.shape.rank is None and len(ranks) == 1]
+    for tensor in unknown:
+        tensor.set_shape([None] * min(ranks))
+    return bool(unknown)
+
+
 def _translate(graph: Any, **what: Any) -> onnx.ModelProto:
+    shape_inference.infer_shape_for_op = partial(_infer_cautiously, shape_inference.infer_shape_for_op)
     translated = process_tf_graph(graph, opset=OPSET, continue_on_error=False, **what)
     model: onnx.ModelProto = optimizer.optimize_graph(translated, catch_errors=True).make_model("")
     return model

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-INSTALL = "install modelport's `tensorflow` extra (pip install 'modelport[tensorflow]')"
+INSTALL = "install the tensorflow extra (pip install tensorflow tf_keras tf2onnx)"
 
 _LOG_LINE = re.compile(rb"^([IWE]0000 |WARNING: All log messages before absl|\d{4}-[-\d :.]+: [IWE] ).*\n", re.M)
 _importing = threading.Lock()

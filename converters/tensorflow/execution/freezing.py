@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .nodes import CannotRun, new_node, node_name
+from .accumulating import accumulate_concatenations
+from .nodes import CannotRun, new_constant, new_node, new_placeholder, node_name
 from .program import Program
 from .session import start
 
@@ -21,7 +22,7 @@ class Frozen(NamedTuple):
     outputs: dict[str, str]
     """Like `inputs`, the tensor of this graph for each name that was given."""
     set_aside: dict[str, Any]
-    """Huge constants, which are placeholders here: tf2onnx would make dozens of copies of them."""
+    """Constants that are placeholders here, such as huge ones, of which tf2onnx would make dozens of copies."""
 
 
 def freeze(
@@ -43,11 +44,10 @@ def freeze(
     sizes = {entry: shapes[name] for name, entry in inputs.items()}
     for node in part.graph.node:
         if node.name in sizes:
-            node.attr["shape"].shape.CopyFrom(
-                tf.TensorShape([None if size < 0 else size for size in sizes[node.name]]).as_proto()
-            )
+            node.CopyFrom(new_placeholder(node.name, node.attr["dtype"].type, sizes[node.name]))
         elif node.op == "PlaceholderWithDefault":
             node.CopyFrom(new_node(node.name, "Identity", list(node.input), T=node.attr["dtype"].type))
+    empties = accumulate_concatenations(part.graph)
     # TensorFlow's freezing reads each resource variable through a node of this name.
     reads = {f"{node.name}/Read/ReadVariableOp": node for node in part.graph.node if node.op == "VarHandleOp"}
     for name in sorted(reads.keys() - {node.name for node in part.graph.node}):
@@ -58,7 +58,7 @@ def freeze(
         graph = tf.compat.v1.graph_util.convert_variables_to_constants(
             session, session.graph.as_graph_def(add_shapes=True), list(outputs.values())
         )
-    set_aside = _place_constants(graph, values)
+    set_aside = {**empties, **_place_constants(graph, values)}
     return Frozen(graph, _tensors(inputs), _tensors(outputs), set_aside)
 
 
@@ -72,13 +72,10 @@ def _place_constants(graph: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     set_aside = {}
     for node in graph.node:
         if node.name in values:
-            kind = node.attr["dtype"].type
-            node.CopyFrom(new_node(node.name, "Const", dtype=kind))
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values[node.name], tf.as_dtype(kind)))
+            node.CopyFrom(new_constant(node.name, values[node.name], node.attr["dtype"].type))
         if node.op == "Const" and not node.input and len(node.attr["value"].tensor.tensor_content) > _HUGE_BYTES:
             array = set_aside[f"{node.name}:0"] = tf.make_ndarray(node.attr["value"].tensor)
-            node.CopyFrom(new_node(node.name, "Placeholder", dtype=node.attr["dtype"].type))
-            node.attr["shape"].shape.CopyFrom(tf.TensorShape(array.shape).as_proto())
+            node.CopyFrom(new_placeholder(node.name, node.attr["dtype"].type, array.shape))
     return set_aside
 
 

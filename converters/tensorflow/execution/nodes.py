@@ -32,6 +32,20 @@ def new_node(name: str, op: str, inputs: Sequence[str] = (), **types: int) -> An
     return NodeDef(name=name, op=op, input=inputs, attr={key: {"type": kind} for key, kind in types.items()})
 
 
+def new_placeholder(name: str, kind: int, sizes: Sequence[int] | None = None) -> Any:
+    """-1 is a dynamic size."""
+    node = new_node(name, "Placeholder", dtype=kind)
+    shape = tf.TensorShape(None if sizes is None else [None if size < 0 else size for size in sizes])
+    node.attr["shape"].shape.CopyFrom(shape.as_proto())
+    return node
+
+
+def new_constant(name: str, value: Any, kind: int) -> Any:
+    node = new_node(name, "Const", dtype=kind)
+    node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.as_dtype(kind)))
+    return node
+
+
 def definition(op: str, functions: dict[str, Any]) -> Any:
     """None for an op that this TensorFlow does not have."""
     return _registered(op) or (functions[op].signature if op in functions else None)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .effects import refuse_side_effects, silence
 from .inlining import inline_calls
-from .nodes import CannotRun, full_name, new_node, node_name, reachable_functions, results
+from .nodes import CannotRun, full_name, new_node, new_placeholder, node_name, reachable_functions, results
 from .stored import Stored
 
 _BRANCHES = ("Switch", "If", "StatelessIf", "Case", "StatelessCase")
@@ -115,14 +115,12 @@ class Program:
         waits = {f"^{node_name(tensor)}" for tensor in cuts}
         used = dict.fromkeys([*fetch, *(name for node in graph.node for name in node.input)])
         entries = {
-            name: new_node(f"modelport.fed/{name.replace(':', '.')}", "Placeholder", dtype=self.type_of(name))
+            name: new_placeholder(f"modelport.fed/{name.replace(':', '.')}", self.type_of(name))
             for name in used
             if name in cuts
         }
         for node in graph.node:
             node.input[:] = [entries[one].name if one in entries else one for one in node.input if one not in waits]
-        for entry in entries.values():
-            entry.attr["shape"].shape.unknown_rank = True
         graph.node.extend(entries.values())
         return entries
 
@@ -150,8 +148,7 @@ def _bind_variables(graph: Any, variables: Mapping[str, Any]) -> tuple[dict[str,
         node.CopyFrom(new_node(node.name, "VarHandleOp", dtype=kind))
         node.attr["shared_name"].s = node.name.encode()
         node.attr["shape"].shape.CopyFrom(tf.TensorShape(variables[node.name].shape).as_proto())
-        value = new_node(f"{node.name}/value", "Placeholder", dtype=kind)
-        value.attr["shape"].shape.unknown_rank = True
+        value = new_placeholder(f"{node.name}/value", kind)
         graph.node.extend(
             [value, new_node(f"{node.name}/set", "AssignVariableOp", [node.name, value.name], dtype=kind)]
         )
