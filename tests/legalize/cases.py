@@ -71,7 +71,7 @@ case(None, one("MaxPool", kernel_shape=(3, 3), strides=(2, 2), pads=(0, 0, 1, 1)
 case(None, one("AveragePool", kernel_shape=(3, 3), strides=(2, 2), pads=(0, 0, 1, 1)), layers="Pooling")
 case(None, one("GlobalAveragePool"), layers="Pooling")
 case(None, one("Gemm", noise(5, 5), noise(5)), (2, 5), layers="InnerProduct")
-case(None, one("MatMul", noise(8, 3)), layers="InnerProduct")
+case(None, lambda op, x: op.Add(op.MatMul(x, noise(8, 3)), noise(3)), layers="InnerProduct")
 case(None, one("MatMul", noise(8, 3)), (8,), layers="InnerProduct")
 case(None, one("BatchNormalization", noise(4), positive(4), -positive(4), positive(4)), layers="BatchNorm Scale")
 case(None, one("LRN", size=3, alpha=0.1, bias=2.0), layers="LRN")
@@ -80,6 +80,7 @@ case(None, one("Concat", noise(2, 1, 6, 8), np.ones(IMAGE, "f"), axis=1), layers
 case(None, lambda op, x: op.several("Split", 2, x, [1, 7], axis=-1), layers="Slice")
 case(None, one("Reshape", []), (1, 1), layers="Reshape")
 case(None, lambda op, x: op.Gather(noise(4, 3), op.ArgMax(x, axis=1, select_last_index=1)))
+case(None, lambda op, x: op.Gather(noise(20, 3), op.cast(op.Abs(x), np.int32)))
 
 # Convolution.
 case("pad_conv_kernel", one("Conv", noise(3, 4, 3, 3), strides=(2, 2), pads=(0, 0, 1, 1)), layers="Convolution")
@@ -147,8 +148,16 @@ case("broadcast_by_tiling", one("Mul"), IMAGE, (2, 1, 6, 8), layers="Tile Eltwis
 case("broadcast_by_tiling", one("Add"), (2, 1, 6, 1), (4, 1, 8))
 case("broadcast_by_tiling", one("Add", noise(*IMAGE)), (8,))
 case("broadcast_by_tiling", one("Mul", floats([2])), (3,))
+
+# Conditions.
 case("compare_with_zero", one("Greater"), IMAGE, (8,))
 case("less_as_greater", lambda op, x: op.cast(op.Less(x, 1), np.float32))
+case("at_least_as_not_less", lambda op, x: op.GreaterOrEqual(op.Relu(x), 0))
+case("at_most_as_not_greater", lambda op, x: op.LessOrEqual(op.Relu(x), 0))
+case("not_as_threshold", lambda op, x: op.Not(op.Greater(x, 1)), layers="Threshold Power Threshold")
+case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), x, op.Exp(op.Mul(x, 100))))
+case("where_as_extremes", lambda op, x: op.Softmax(op.Where(np.tri(6, 8, dtype=bool), x, -np.inf)))
+case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), np.float32(2), noise(3, 1)), (8,))
 
 # Matrices.
 case("gemm_as_plain_product", one("Gemm", noise(5, 3), floats(2), alpha=0.5, beta=3.0), (2, 5), layers="InnerProduct")
@@ -185,7 +194,6 @@ case("instance_norm_as_arithmetic", one("InstanceNormalization", noise(4), posit
 case("instance_norm_as_arithmetic", one("InstanceNormalization", noise(4), positive(4)), (2, 4, 9))
 case("layer_norm_as_arithmetic", one("LayerNormalization", noise(8), positive(8), epsilon=0.5))
 case("layer_norm_as_arithmetic", one("LayerNormalization", noise(6, 8), axis=2))
-case("mvn_as_arithmetic", one("MeanVarianceNormalization", axes=(0, 2, 3)))
 case("lp_norm_as_quotient", lambda op, x: op.LpNormalization(op.Relu(x), axis=1))
 case("lp_norm_as_quotient", one("LpNormalization", p=1), (2, 5))
 
@@ -245,6 +253,7 @@ case(RESIZE, resize((1, 1, 4, 3), coordinates="asymmetric"), layers="Deconvoluti
 case(RESIZE, resize((1, 1, 2, 2), coordinates="align_corners"), layers="Reshape Convolution Reshape InnerProduct")
 case(RESIZE, resize((1, 1, 0.5, 0.4), antialias=1))
 case(RESIZE, resize((1, 1, 1.7, 2), "cubic"))
+case(RESIZE, resize((1, 1, 1.1, 2), "nearest", nearest_mode="floor"))
 case(RESIZE, resize((1, 1, 5, 7)), (2, 4, 1, 1), layers="Tile Tile")
 case(RESIZE, resize((1, 1, 2), "nearest"), (2, 4, 30))
 case(RESIZE, resize((1, 1, 2, 1.5, 0.5)), (1, 2, 3, 4, 6))

@@ -60,6 +60,11 @@ def test_clipping_is_exact_to_the_bit_at_any_magnitude(function, real_caffe):
     real_caffe.assert_agrees(build(function, x=(16,)), {"x": np.concatenate([x, -x])}, tolerance=0)
 
 
+def test_a_long_average_does_not_drift(real_caffe):
+    blobs = real_caffe.run(build(one("GlobalAveragePool"), x=(1, 1, 600, 500)), {"x": np.full((1, 1, 600, 500), 0.1)})
+    assert_close(blobs["y"], np.full((1, 1, 1, 1), 0.1), tolerance=2e-5)
+
+
 def test_padding_never_wins_a_maximum(real_caffe):
     model = build(one("MaxPool", kernel_shape=(2, 3), pads=(0, 2, 1, 0)), x=(1, 1, 4, 4))
     real_caffe.assert_agrees(model, {"x": -np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)}, tolerance=0)

@@ -97,8 +97,10 @@ def is_scalar(value: Value, beside: Value) -> bool:
 
 def with_scalar(node: Node | None) -> tuple[Value, float] | None:
     """The two operands of a commutative node, if one is a single number. A Neg multiplies by -1."""
-    if node is None or node.op_type == "Neg":
-        return node and (operands(node)[0], -1)
+    if node is None:
+        return None
+    if node.op_type == "Neg":
+        return operands(node)[0], -1
     x, number = sorted(operands(node), key=is_constant)
     return (x, constant(number).item()) if is_scalar(number, beside=x) else None
 

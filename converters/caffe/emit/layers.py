@@ -11,6 +11,7 @@ from ...arrays import LazyArray
 from ...graph import Node, Value, dtype, is_constant, operands, producer
 from ...graph.folding import RESHAPES
 from ...graph.values import is_static, known_dims, new_value
+from ...tables import table
 
 
 @dataclass(eq=False)
@@ -32,8 +33,7 @@ FORK = "CaffeFork"
 
 _EMITTERS: dict[str, list[Callable[[Node], Layers]]] = {}
 
-# A blob holds float32 only. These operators merely hand on, or make, the indices and flags that it can stand for.
-_OF_ANY_TYPE = {*RESHAPES, "Identity", "Cast", "ArgMax", "ArgMin", "Gather", "Greater", "Less"}
+_OF_ANY_TYPE = {*RESHAPES, *table("caffe_writer")["with_indices_or_flags"]}
 
 
 def emits(*op_types: str) -> Callable[[Emitter], Emitter]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ...errors import UnsupportedError
 from ...graph import Model, Node, Value, is_constant, operands
 from ...graph.blobs import Blobs
 from ...graph.naming import Names
@@ -24,6 +25,7 @@ class Net:
         self._model = model
         self._ports = {value: str(value.name) for value in model.graph.inputs}
         self.layers = self._select({marker for value in model.graph.outputs if (marker := self._spared_marker(value))})
+        self._drop_aliases()
         self._reads = Counter(bottom for layer in self.layers for bottom in layer.bottoms)
         unread = [top for layer in self.layers for top in layer.tops if not self._reads[top] and top not in self._ports]
         if unread:  # Caffe would take them for outputs
@@ -56,6 +58,8 @@ class Net:
         """Gives an output's name to the value behind it. One that has a name already needs its Identity."""
         marker, name = output.producer(), str(output.name)
         assert marker is not None
+        if self._model.inputs.get(name, operands(marker)[0]) is not operands(marker)[0]:
+            raise UnsupportedError(f"{name!r} names both an input and an output. Name other --outputs.")
         if self._ports.setdefault(operands(marker)[0], name) == name:
             return marker
         self._ports[output] = name
@@ -71,7 +75,7 @@ class Net:
                 refused.append(node)
                 needed.update(dict.fromkeys(filter(None, node.inputs)))
             for layer in reversed(layers or ()):
-                layer.name = node.name or layer.type
+                layer.name = layer.name or node.name or layer.type
                 needed.update(dict.fromkeys(layer.bottoms))
                 backwards.append(layer)
         if refused:
@@ -80,6 +84,15 @@ class Net:
         for layer in sources:
             layer.name = self._ports.get(layer.tops[0]) or layer.tops[0].name or "constant"
         return sources + backwards[::-1]
+
+    def _drop_aliases(self) -> None:
+        """Only an output needs a second name for a blob."""
+        same: dict[Value, Value] = {}
+        for layer in self.layers:
+            layer.bottoms = [same.get(bottom, bottom) for bottom in layer.bottoms]
+            if layer.type == "Split" and layer.tops[0] not in self._ports:
+                same[layer.tops[0]] = layer.bottoms[0]
+        self.layers = [layer for layer in self.layers if layer.tops[0] not in same]
 
     def _name_layers(self) -> None:
         """Of the layers that one source layer became, the first with weights has its name, or else the last."""

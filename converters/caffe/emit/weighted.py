@@ -3,7 +3,19 @@
 import numpy as np
 
 from ...arrays import LazyArray
-from ...graph import Node, attributes, constant, dtype, is_constant, lazy, operands, rank, static_shape
+from ...graph import (
+    Node,
+    attributes,
+    constant,
+    dtype,
+    is_constant,
+    lazy,
+    operands,
+    producer,
+    rank,
+    sole_producer,
+    static_shape,
+)
 from .layers import Layer, Layers, emits, intermediate, unless
 
 
@@ -24,12 +36,28 @@ def inner_product(node: Node) -> Layers:
     return [Layer("InnerProduct", [x], [y], {"inner_product_param": settings}, blobs)]
 
 
+@emits("Add")
+def inner_product_with_bias(node: Node) -> Layers:
+    """Unlike a Gemm, a MatMul takes more than two axes, but has no room for a bias."""
+    y, bias = sorted(operands(node), key=is_constant)
+    product = sole_producer(y, "MatMul")
+    if product is None or not is_constant(bias) or static_shape(bias) != static_shape(y)[-1:]:
+        return None
+    layers = inner_product(product)
+    for layer in layers or ():
+        layer.name, layer.tops, layer.blobs = product.name or "", node.outputs, [*layer.blobs, lazy(bias)]
+        del layer.parameters["inner_product_param"]["bias_term"]
+    return layers
+
+
 @emits("Gather")
 def embed(node: Node) -> Layers:
     """Embed would read out of bounds for an index that counts from the end, so the row count is added to those."""
     table, indices = operands(node)
     if not is_constant(table) or rank(table) != 2 or dtype(table) != np.float32 or attributes(node).get("axis", 0) % 2:
         return None
+    if cast := producer(indices, "Cast"):  # Embed does that itself
+        indices = operands(cast)[0]
     rows, width = static_shape(table)
     settings = {"num_output": width, "input_dim": rows, "bias_term": False}
     negated, is_negative, wrapped = intermediate(), intermediate(), intermediate()

@@ -12,6 +12,9 @@ from ...arrays import Array
 from ...graph import Node, Window, attributes, is_constant, lazy, operands, rank, static_shape
 from .layers import Layer, Layers, emits, unless
 
+MOST_SUMMED_CELLS = 1 << 14
+"""Pooling adds cells one by one in float32, so a longer sum would drift."""
+
 
 @emits("Conv", "ConvTranspose")
 def convolution(node: Node) -> Layers:
@@ -63,9 +66,9 @@ class PooledAxis:
     @staticmethod
     def of(node: Node) -> list[PooledAxis]:
         window, sizes, counts = Window.of(node), static_shape(operands(node)[0]), static_shape(node.outputs[0])
-        axes = (sizes[2:], window.kernel, window.strides, window.dilations, window.before, window.after, counts[2:])
-        counts_padding = bool(attributes(node).get("count_include_pad"))
-        return [PooledAxis(*axis, counts_padding) for axis in zip(*axes, strict=True)]
+        counts_padding = [bool(attributes(node).get("count_include_pad"))] * len(window.kernel)
+        geometry = window.kernel, window.strides, window.dilations, window.before, window.after
+        return list(map(PooledAxis, sizes[2:], *geometry, counts[2:], counts_padding))
 
     def in_caffe(self, pad: int, drops_last: bool = True) -> PooledAxis:
         """Caffe rounds the count up. If any axis is padded, it drops a last window that starts past the input."""
@@ -111,7 +114,10 @@ def pooling(node: Node) -> Layers:
 
 @emits("GlobalMaxPool", "GlobalAveragePool")
 def global_pooling(node: Node) -> Layers:
-    return _pooling(node, {"global_pooling": True}) if rank(node.outputs[0]) == 4 else None
+    shape = static_shape(operands(node)[0])
+    if len(shape) != 4 or (node.op_type == "GlobalAveragePool" and shape[2] * shape[3] > MOST_SUMMED_CELLS):
+        return None
+    return _pooling(node, {"global_pooling": True})
 
 
 def _pooling(node: Node, geometry: dict[str, Any]) -> Layers:

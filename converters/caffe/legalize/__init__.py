@@ -13,6 +13,7 @@ from ..emit.refusal import REASON
 from . import (
     activations,
     arithmetic,
+    conditions,
     convolution,
     forks,
     matrices,
@@ -26,7 +27,7 @@ from . import (
 )
 
 _TOPICS = (
-    *(activations, arithmetic, convolution, matrices, normalization, pooling),
+    *(activations, arithmetic, conditions, convolution, matrices, normalization, pooling),
     *(recurrent, reductions, resizing, selection, transposition),
 )
 STOCK_RULES = [rule for topic in _TOPICS for rule in topic.rewrites]

@@ -8,6 +8,7 @@ from ...graph import Builder, Value, constant, is_constant
 from ...graph.rewriting import Rules
 from ..emit.elementwise import is_scalar
 from .axes import number
+from .conditions import as_number
 
 rewrites = Rules()
 
@@ -72,13 +73,13 @@ def prelu_as_relus(op: Builder, x: Value, slope: Value) -> Value:
 @rewrites("ThresholdedRelu")
 def thresholded_relu_as_product(op: Builder, x: Value, *, alpha: float = 1.0) -> Value:
     """ThresholdedRelu(x)  ->  x * (x > alpha)"""
-    return op.Mul(x, _exceeds(op, x, alpha))
+    return op.Mul(x, as_number(op, op.Greater(x, alpha)))
 
 
 @rewrites("Sign")
 def sign_as_thresholds(op: Builder, x: Value) -> Value:
     """Sign(x)  ->  (x > 0) - (-x > 0)"""
-    return op.Sub(_exceeds(op, x, 0), _exceeds(op, op.Neg(x), 0))
+    return op.Sub(*(as_number(op, op.Greater(side, 0)) for side in (x, op.Neg(x))))
 
 
 @rewrites("Pow")
@@ -87,7 +88,3 @@ def power_of_constant_as_exp(op: Builder, base: Value, x: Value) -> Value | None
     if not is_scalar(base, beside=x) or not constant(base).item() > 0:
         return None
     return op.Exp(op.Mul(x, math.log(constant(base).item())))
-
-
-def _exceeds(op: Builder, x: Value, bound: float) -> Value:
-    return op.cast(op.Greater(x, bound), np.float32)

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtype, is_constant, operands, static_shape
+from ...graph import Builder, Node, Value, is_constant, operands, static_shape
 from ...graph.rewriting import Rules
 from ..emit.elementwise import aligned_shape, with_scalar
 
@@ -67,15 +67,3 @@ def broadcast_by_tiling(op: Builder, node: Node) -> Value:
         last = max(axis for axis, size in enumerate(own) if size != 1)
         return op.apply(node.op_type, large, op.Expand(small, [*static_shape(y)[:last], *own[last:]]))
     return op.apply(node.op_type, op.Expand(large, static_shape(y)), small)
-
-
-@rewrites("Greater")
-def compare_with_zero(op: Builder, a: Value, b: Value) -> Value | None:
-    """a > b  ->  a - b > 0"""
-    return op.Greater(op.Sub(a, b), 0) if dtype(a) == np.float32 else None
-
-
-@rewrites("Less")
-def less_as_greater(op: Builder, a: Value, b: Value) -> Value:
-    """a < b  ->  b > a"""
-    return op.Greater(b, a)

@@ -154,7 +154,8 @@ def _image_matrices(resize: Node) -> list[Array]:
 
 
 def _aligned_corners(new: int, size: int) -> Array:
-    return np.maximum(1 - np.abs(np.subtract.outer(np.linspace(0, size - 1, new), np.arange(size))), 0)
+    distances: Array = np.abs(np.subtract.outer(np.linspace(0, size - 1, new), np.arange(size)))
+    return (1 - distances).clip(0)
 
 
 def _epsilon_under_root(x: Value, divisor: Value) -> float | None:

@@ -26,16 +26,10 @@ def batch_norm_as_arithmetic(op: Builder, node: Node) -> list[Value | None] | No
     return _only(node, _scaled(op, y, gamma, beta))
 
 
-@rewrites("InstanceNormalization", "GroupNormalization", whole_node=True)
-def instance_norm_as_arithmetic(op: Builder, node: Node) -> Value:
-    """InstanceNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, for each channel or group."""
-    x, gamma, beta = operands(node)
-    shape = static_shape(x)
-    groups = op.Reshape(x, [shape[0], attributes(node)["num_groups"], -1, 1]) if "Group" in node.op_type else x
-    y = _standardized(op, groups, range(2, rank(groups)), _epsilon(node))
-    if static_shape(gamma)[0] == shape[1]:
-        y = op.Reshape(y, shape)
-    return op.Reshape(_scaled(op, y, gamma, beta), shape)
+@rewrites("InstanceNormalization")
+def instance_norm_as_arithmetic(op: Builder, x: Value, gamma: Value, beta: Value, *, epsilon: float = 1e-5) -> Value:
+    """InstanceNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, over the spatial axes."""
+    return _scaled(op, _standardized(op, x, range(2, rank(x)), epsilon), gamma, beta)
 
 
 @rewrites("LayerNormalization", whole_node=True)
@@ -46,13 +40,6 @@ def layer_norm_as_arithmetic(op: Builder, node: Node) -> list[Value | None] | No
         return None
     y = _standardized(op, x, range(attributes(node).get("axis", -1) % rank(x), rank(x)), _epsilon(node))
     return _only(node, op.Add(op.Mul(y, gamma), *beta) if beta else op.Mul(y, gamma))
-
-
-@rewrites("MeanVarianceNormalization")
-def mvn_as_arithmetic(op: Builder, x: Value, *, axes: Sequence[int] = (0, 2, 3)) -> Value:
-    """MeanVarianceNormalization(x)  ->  (x - mean) / (Sqrt(variance) + 1e-9)"""
-    centred, variance = _moments(op, x, axes)
-    return op.Div(centred, op.Add(op.Sqrt(variance), 1e-9))
 
 
 @rewrites("LpNormalization")
@@ -71,14 +58,9 @@ def lrn_by_pooling(
     return op.Mul(x, op.Pow(op.Add(op.Mul(op.Reshape(mean, static_shape(x)), alpha), bias), -beta))
 
 
-def _moments(op: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    """`x` less its mean, and its variance."""
-    centred = op.Sub(x, op.ReduceMean(x, list(axes)))
-    return centred, op.ReduceMean(op.Mul(centred, centred), list(axes))
-
-
 def _standardized(op: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    centred, variance = _moments(op, x, axes)
+    centred = op.Sub(x, op.ReduceMean(x, list(axes)))
+    variance = op.ReduceMean(op.Mul(centred, centred), list(axes))
     return op.Div(centred, op.Sqrt(op.Add(variance, epsilon)))
 
 

@@ -22,7 +22,7 @@ patterns, rewrites = Rules(), Rules()
 def fold_padding_into_average(op: Builder, node: Node) -> Value | None:
     """AveragePool(Pad(x))  ->  AveragePool(x), with wider pads that count."""
     pad = producer(operands(node)[0], "Pad")
-    sides = pad and spatial_zero_padding(pad)
+    sides = None if pad is None else spatial_zero_padding(pad)
     if pad is None or sides is None or obstacle(node) or obstacle(pad) or rank(node.outputs[0]) != 4:
         return None
     x, padded = operands(pad)[0], PooledAxis.of(node)

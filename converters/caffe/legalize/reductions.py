@@ -10,6 +10,7 @@ import numpy as np
 from ...graph import Builder, Node, Value, attributes, dtype, ints, operands, rank, static_shape
 from ...graph.rewriting import Rules
 from ...tables import table
+from ..emit.windows import MOST_SUMMED_CELLS
 from .axes import as_image, cut, take
 
 rewrites = Rules()
@@ -20,7 +21,7 @@ _MOST_FACTORS = 64
 
 @rewrites("GlobalAveragePool", "GlobalMaxPool", whole_node=True)
 def global_pool_as_reduction(op: Builder, node: Node) -> Value:
-    """GlobalAveragePool(x)  ->  ReduceMean(x, [2, ..]), where x is no image."""
+    """GlobalAveragePool(x)  ->  ReduceMean(x, [2, ..]), where x is no image or a very large one."""
     x = operands(node)[0]
     return op.apply("ReduceMax" if "Max" in node.op_type else "ReduceMean", x, list(range(2, rank(x))))
 
@@ -39,17 +40,25 @@ def reduce_by_pooling(op: Builder, node: Node) -> Value | None:
 
 def _pooled(op: Builder, op_type: str, x: Value, axes: Axes) -> Value:
     shape = list(static_shape(x))
-    if rank(x) == 4 and axes == [2, 3]:
-        return op.apply(f"Global{op_type}", x)
-    if rank(x) == 4 and axes in ([2], [3]):
-        return op.apply(op_type, x, kernel_shape=[shape[axis] if axis in axes else 1 for axis in (2, 3)])
+    if rank(x) == 4 and axes and axes[0] >= 2 and _count(x, axes) <= MOST_SUMMED_CELLS:
+        kernel = [shape[axis] if axis in axes else 1 for axis in (2, 3)]
+        return op.apply(f"Global{op_type}", x) if axes == [2, 3] else op.apply(op_type, x, kernel_shape=kernel)
     for is_reduced, group in groupby(range(len(shape)), key=axes.__contains__):
-        run = list(group)
-        if is_reduced and (count := _count(x, run)) > 1:
-            pooled = op.apply(op_type, as_image(op, x, run[0], run[-1] + 1), kernel_shape=(count, 1))
+        if is_reduced:
+            run = list(group)
+            pooled = as_image(op, x, run[0], run[-1] + 1)
+            for cells in _stages(_count(x, run)):
+                pooled = op.apply(op_type, pooled, kernel_shape=(cells, 1), strides=(cells, 1))
             shape[run[0] : run[-1] + 1] = [1] * len(run)
             x = op.Reshape(pooled, shape)
     return x
+
+
+def _stages(count: int) -> list[int]:
+    """The heights of the windows that pool `count` cells: two about equal factors of a long run."""
+    limit = math.isqrt(count) if count > MOST_SUMMED_CELLS else 1
+    first = next(factor for factor in range(limit, 0, -1) if count % factor == 0)
+    return [cells for cells in (first, count // first) if cells > 1]
 
 
 def _count(x: Value, axes: Axes) -> int:

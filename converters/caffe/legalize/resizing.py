@@ -62,6 +62,8 @@ def axis_matrices(node: Node) -> dict[int, Array]:
         raise UnsupportedError("it crops as it resizes")
     if settings.pop("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise UnsupportedError("it keeps the aspect ratio")
+    if static_shape(x) == static_shape(node.outputs[0]):
+        return {}
     axes = [axis % rank(x) for axis in settings.pop("axes", range(rank(x)))]
     factors = dict(zip(axes, constant(scales).tolist(), strict=False)) if scales else {}
     return {
@@ -72,11 +74,14 @@ def axis_matrices(node: Node) -> dict[int, Array]:
 
 
 def _resized_identity(size: int, new: int, scale: float | None, settings: dict[str, Any]) -> Array:
-    """ONNX Runtime computes it, so every mode and every rounding of a coordinate is the reference's own."""
+    """ONNX Runtime computes it, so every mode and every rounding of a coordinate is the reference's own.
+
+    The width is doubled beside it: ONNX Runtime would merely copy an image whose shape stays, whatever the scales.
+    """
     import onnxruntime
 
-    feeds = {"x": identity_matrix(size)[None, None]}
-    feeds |= {"scales": np.array([1, 1, scale, 1], np.float32)} if scale else {"sizes": np.array([1, 1, new, size])}
+    feeds = {"x": identity_matrix(size)[None, :, :, None]}
+    feeds |= {"scales": np.array([1, 1, scale, 2], np.float32)} if scale else {"sizes": np.array([1, size, new, 2])}
     inputs = [
         onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
         for name, array in feeds.items()
@@ -86,8 +91,8 @@ def _resized_identity(size: int, new: int, scale: float | None, settings: dict[s
     model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", OPSET)])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    matrix: Array = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)[0][0, 0]
-    return matrix
+    (result,) = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return np.asarray(result[0, :, :, 0].T)
 
 
 def _as_filter(matrix: Array) -> _Filter | None:
