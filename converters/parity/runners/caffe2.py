@@ -20,8 +20,9 @@ _SEVERAL_RESULTS = ("Split", "DepthSplit", "TopK")
 
 
 def inference_nodes(program: Program) -> list[SourceNode]:
-    """One for each operator of the net, in its order. Those that only train are never upstream of a result."""
-    return [replace(node, inputs=node.inputs[: _INPUTS_AT_INFERENCE.get(node.op)]) for node in program.blobs.nodes]
+    """One for each operator of the init net, then of the net. Those that only train are upstream of no result."""
+    nodes = [*program.setup, *program.blobs.nodes]
+    return [replace(node, inputs=node.inputs[: _INPUTS_AT_INFERENCE.get(node.op)]) for node in nodes]
 
 
 def steps_between(nodes: Sequence[SourceNode], feeds: Collection[str], fetch: Sequence[str]) -> list[Step]:
@@ -39,7 +40,7 @@ class Interpreter:
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source, program = source, load_program(source, options)
-        self._nodes, self._stored = [*program.setup, *inference_nodes(program)], program.stored
+        self._nodes, self._stored = inference_nodes(program), program.stored
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         return steps_between(self._nodes, feeds, fetch)

@@ -27,11 +27,15 @@ class Channel:
         except OSError as error:
             self._log.close()
             raise self._failure(error.strerror) from error
-        self.close = weakref.finalize(self, _stop, self._process, self._log)
+        self._close = weakref.finalize(self, _stop, self._process, self._log)
         self.description = f"{self._exchange(arrays, settings)[0]['description']} in {python}"
 
     def run(self, arrays: Tensors, **settings: Any) -> dict[str, Array]:
         return self._exchange(arrays, settings)[1]
+
+    def cancel(self) -> None:
+        """Ends a run that another thread waits for."""
+        self._process.kill()
 
     def _exchange(self, arrays: Tensors, settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
         try:
@@ -39,14 +43,14 @@ class Channel:
             answer, results = serve.receive(cast(IO[bytes], self._process.stdout))
         except BaseException as error:  # after an interruption too, the two sides are out of step
             cause = self._last_words()
-            self.close()
+            self._close()
             if isinstance(error, EOFError | OSError | ValueError | TypeError):
                 raise self._failure(cause) from error
             raise
-        if answer.get("rejected"):
-            raise RejectedInputs(answer["error"].removeprefix("ValueError: "))
+        if "rejected" in answer:
+            raise RejectedInputs(answer["rejected"] or self._last_words())
         if "error" in answer:
-            self.close()
+            self._close()
             raise self._failure(answer["error"])
         return answer, results
 

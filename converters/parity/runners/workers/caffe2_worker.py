@@ -16,16 +16,15 @@ _META_NET = "!!META_NET_DEF"
 class Worker:
     description = "Caffe2"
 
-    def __init__(self, weights: dict[str, Any], net: list[str], init: list[str] | None, minidb: str | None) -> None:
-        """A net is given as its path and its kind of file."""
+    def __init__(self, weights: dict[str, Any], nets: list[list[str]], minidb: str | None) -> None:
+        """`nets` holds a path and a kind of file for the init net, if there is one, and for the net."""
         core.GlobalInit(["caffe2", "--caffe2_log_level=3"])
-        for operator in _read_net(*init).op if init else ():
-            if operator.type not in ("CreateDB", "Load") and core.IsOperator(operator.type):
-                workspace.RunOperatorOnce(_on_cpu(operator))
         self.minidb = minidb
+        self.filled: set[int] = set()
+        self.nets = [self._exported_net() if kind == "minidb" else _read_net(path, kind) for path, kind in nets]
+        self.operators = [operator for net in self.nets for operator in net.op]
         for name, value in weights.items():
             workspace.FeedBlob(name, value)
-        self.operators = (self._exported_net() if net[1] == "minidb" else _read_net(*net)).op
 
     def _load(self, names: list[str]) -> None:
         """By name, since loading a saved database reader would open the training data."""
@@ -37,27 +36,24 @@ class Worker:
         nets = metanet_pb2.MetaNetDef.FromString(workspace.FetchBlob(_META_NET)).nets
         return next(entry.value for entry in nets if entry.key == "PREDICT_NET_TYPE")
 
-    def run(
-        self, feeds: dict[str, Any], nodes: list[Any], fetch: list[str], blobs: dict[str, str], saved: list[str]
-    ) -> dict[str, Any]:
-        """A node is an operator's position, inputs and outputs. `blobs` tells which tensors are the files' blobs."""
+    def run(self, feeds: dict[str, Any], nodes: list[Any], fetch: list[str], stored: dict[str, str]) -> dict[str, Any]:
+        """A node is an operator's position, inputs and outputs. `stored` gives tensors' blobs in the checkpoint."""
 
         def blob(tensor: str) -> str:
-            return blobs.get(tensor, f"tensor:{tensor}")
+            return f"fed:{tensor}" if tensor in feeds else stored.get(tensor, f"computed:{tensor}")
 
-        if self.minidb and saved:
-            self._load(saved)
+        unloaded = [name for name in stored.values() if not workspace.HasBlob(name)]
+        if unloaded:
+            self._load(unloaded)
         for name, value in feeds.items():
             workspace.FeedBlob(blob(name), value)
         for position, inputs, outputs in nodes:
-            written = [f"unused:{name}" if name in feeds else blob(name) for name in outputs]
-            for operator in _test_form(_on_cpu(self.operators[position]), list(map(blob, inputs)), written):
-                if not core.IsOperator(operator.type):
-                    raise NotImplementedError(f"this build of Caffe2 has no {operator.type}")
-                try:
-                    workspace.RunOperatorOnce(operator)
-                except RuntimeError as error:
-                    raise ValueError(f"{operator.type} {outputs[0]!r}: {str(error).splitlines()[0]}") from error
+            if position not in self.filled:
+                written = [f"computed:{name}" for name in outputs]
+                for operator in _test_form(self.operators[position], list(map(blob, inputs)), written):
+                    _run(operator)
+            if not inputs:
+                self.filled.add(position)
         return {name: np.asarray(workspace.FetchBlob(blob(name))) for name in fetch}
 
 
@@ -67,14 +63,17 @@ def _read_net(path: str, kind: str) -> Any:
     return caffe2_pb2.NetDef.FromString(Path(path).read_bytes())
 
 
-def _on_cpu(operator: Any) -> Any:
-    is_transfer = operator.type in ("CopyCPUToGPU", "CopyGPUToCPU")
-    kind = "Copy" if is_transfer else operator.type
-    return caffe2_pb2.OperatorDef(type=kind, input=operator.input, output=operator.output, arg=operator.arg)
+def _run(operator: Any) -> None:
+    if not core.IsOperator(operator.type):
+        raise NotImplementedError(f"this build has no {operator.type}")
+    try:
+        workspace.RunOperatorOnce(operator)
+    except RuntimeError as error:
+        raise ValueError(f"{operator.type}: {str(error).splitlines()[0]}") from error
 
 
 def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any]:
-    """Every tensor has a blob of its own here, so that any of them can be fetched."""
+    """Without device and engine. Every tensor has a blob of its own here, so that any of them can be fetched."""
     kind, arguments, copies = operator.type, [arg for arg in operator.arg if arg.name != "is_test"], []
     if kind == "SpatialBN":
         copies = [core.CreateOperator("Copy", old, new) for old, new in zip(inputs[3:], outputs[1:])]  # noqa: B905
@@ -82,7 +81,7 @@ def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any
         kind, outputs = "Softmax", outputs[:1]
     elif kind == "FC_Prune":  # its forward pass is FC's, and few builds have it
         kind, inputs, outputs = "FC", [*inputs[:2], inputs[3]], outputs[:1]
-    elif kind == "StopGradient":  # it works only in place
+    elif kind in ("CopyCPUToGPU", "CopyGPUToCPU", "StopGradient"):  # the last works only in place
         kind = "Copy"
     if kind in ("SpatialBN", "Dropout"):
         outputs = outputs[:1]

@@ -2,7 +2,8 @@
 
 WORKER.py defines a class `Worker`. The first request makes one, as `Worker(arrays, **settings)`, and is answered with
 its `description`. Each later one calls `run(arrays, **settings)`, which returns a dict of arrays. If that raises
-ValueError, the model does not take these arrays; any other error means that it cannot be run at all.
+ValueError, the model does not take these arrays; any other error means that it cannot be run at all. A framework that
+aborts instead of raising says so with `aborts = True`, and each of its runs gets a forked process.
 
 A message is a line of JSON, then the bytes of each array that the line lists. Nothing is pickled, so the two sides may
 have any versions of Python and NumPy.
@@ -17,6 +18,7 @@ import runpy
 import signal
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -44,31 +46,50 @@ def receive(stream: IO[bytes]) -> tuple[dict[str, Any], dict[str, Any]]:
     return fields, arrays
 
 
-def serve(script: str, requests: IO[bytes], answers: IO[bytes]) -> None:
-    worker = None
-    while True:
-        try:
-            settings, arrays = receive(requests)
-        except EOFError:
-            return
-        try:
-            if worker is None:
-                worker, results = runpy.run_path(script)["Worker"](arrays, **settings), {}
-            else:
-                results = worker.run(arrays, **settings)
-        except Exception as error:
-            is_rejection = worker is not None and isinstance(error, ValueError)
-            send(answers, {"error": f"{type(error).__name__}: {error}", "rejected": is_rejection}, {})
-        else:
-            send(answers, {"description": worker.description}, results)
+def answer(worker: Any, arrays: dict[str, Any], settings: dict[str, Any], answers: IO[bytes]) -> None:
+    try:
+        results = worker.run(arrays, **settings)
+    except Exception as error:
+        send(answers, {"rejected": str(error)} if isinstance(error, ValueError) else failure(error), {})
+    else:
+        send(answers, {}, results)
+
+
+def answer_in_fork(worker: Any, arrays: dict[str, Any], settings: dict[str, Any], answers: IO[bytes]) -> None:
+    if not os.fork():
+        end_with_parent()
+        answer(worker, arrays, settings, answers)
+        os._exit(0)
+    if os.wait()[1]:
+        send(answers, {"rejected": None}, {})  # the reason is in the log
+
+
+def failure(error: Exception) -> dict[str, str]:
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def end_with_parent() -> None:
+    """The end of the input goes unnoticed while a framework computes."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def main() -> None:
-    if sys.platform == "linux":  # the end of the input goes unnoticed while a framework computes
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    answers = os.fdopen(os.dup(1), "wb")
+    end_with_parent()
+    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # frameworks print
-    serve(sys.argv[1], sys.stdin.buffer, answers)
+    settings, arrays = receive(requests)
+    try:
+        worker = runpy.run_path(sys.argv[1])["Worker"](arrays, **settings)
+    except Exception as error:
+        send(answers, failure(error), {})
+        return
+    send(answers, {"description": worker.description}, {})
+    respond = answer_in_fork if getattr(worker, "aborts", False) and hasattr(os, "fork") else answer
+    with suppress(EOFError):
+        while True:
+            settings, arrays = receive(requests)
+            respond(worker, arrays, settings, answers)
 
 
 if __name__ == "__main__":
