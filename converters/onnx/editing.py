@@ -26,8 +26,8 @@ class Editor:
 
     def __init__(self, proto: onnx.ModelProto) -> None:
         proto.ir_version = helper.find_min_ir_version_for(proto.opset_import)  # or inference overlooks the constants
-        self._graph = proto.graph
-        self._constants = {tensor.name: tensor for tensor in proto.graph.initializer}
+        self._main = self._graph = proto.graph
+        self._constants = {tensor.name: tensor for graph in graphs_in(proto.graph) for tensor in graph.initializer}
         graphs = list(graphs_in(onnx.shape_inference.infer_shapes(proto).graph))
         self._types = {
             value.name: value.type for graph in graphs for value in (*graph.input, *graph.value_info, *graph.output)
@@ -37,9 +37,11 @@ class Editor:
         self._node = onnx.NodeProto()
         self._added: list[onnx.NodeProto] = []
 
-    def replace(self, node: onnx.NodeProto, adapter: Callable[..., str | None]) -> list[onnx.NodeProto]:
+    def replace(
+        self, graph: onnx.GraphProto, node: onnx.NodeProto, adapter: Callable[..., str | None]
+    ) -> list[onnx.NodeProto]:
         """The adapter gets the node's inputs and attributes. The last node that it adds gives the node's results."""
-        self._node, self._added = node, []
+        self._graph, self._node, self._added = graph, node, []
         settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         if adapter(self, *(name or None for name in node.input), **settings) is None:
             return [node]
@@ -96,9 +98,10 @@ class Editor:
         return [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
 
     def remove_unread_constants(self) -> None:
-        graphs = list(graphs_in(self._graph))
+        graphs = list(graphs_in(self._main))
         read = {name for graph in graphs for node in graph.node for name in node.input}
         read.update(value.name for graph in graphs for value in graph.output)
-        kept = [tensor for tensor in self._graph.initializer if tensor.name in read]
-        self._graph.ClearField("initializer")
-        self._graph.initializer.extend(kept)
+        for graph in graphs:
+            kept = [tensor for tensor in graph.initializer if tensor.name in read]
+            graph.ClearField("initializer")
+            graph.initializer.extend(kept)

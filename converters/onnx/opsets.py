@@ -24,7 +24,7 @@ def change_opset(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         nodes = []
         for node in graph.node:
             try:
-                nodes += _adapted(node, editor, opset)
+                nodes += _adapted(graph, node, editor, opset)
             except UnsupportedError as error:
                 problems.append(Problem(node.name, node.op_type, str(error)))
         graph.ClearField("node")
@@ -38,12 +38,12 @@ def change_opset(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     return proto
 
 
-def _adapted(node: onnx.NodeProto, editor: Editor, opset: int) -> Iterator[onnx.NodeProto]:
+def _adapted(graph: onnx.GraphProto, node: onnx.NodeProto, editor: Editor, opset: int) -> Iterator[onnx.NodeProto]:
     """The nodes that take its place. An adapter writes at the neutral opset, so what it adds is adapted in turn."""
     opsets, adapter = ADAPTERS.get(node.op_type, ((), None))
     if adapter is not None and opset in opsets:
-        for new in editor.replace(node, adapter):
-            yield from [_fitted(new, opset)] if new.op_type == node.op_type else _adapted(new, editor, opset)
+        for new in editor.replace(graph, node, adapter):
+            yield from [_fitted(new, opset)] if new.op_type == node.op_type else _adapted(graph, new, editor, opset)
     else:
         yield _fitted(node, opset)
 

@@ -33,10 +33,10 @@ class Fallback:
         with step("Running tf2onnx"), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder, "tf2onnx.onnx")
             interface = self._translate(path)
-            try:
+            try:  # tf2onnx leaves an op that it does not know in the file as it is; the reader refuses that
                 model = read_onnx(Source("onnx", (File(path, "onnx"),)), Options())
             except (InputError, UnsupportedError) as error:
-                raise self._failure(f"its result is of no use: {str(error).removeprefix(f'{path}: ')}") from error
+                raise self._failure(f"its result {str(error).removeprefix(f'{path}: ')}") from error
         self._adopt(model, interface)
         return model
 
@@ -66,6 +66,10 @@ class Fallback:
         model.origins = {model.inputs[port.name]: Origin(port.tensor, port.name, "Input") for port in inputs}
         model.usual_layout = "NHWC"
         model.facts["engine"] = "tf2onnx"
+        if not self.options.verify:
+            model.notes.append(
+                "tf2onnx gets some graphs wrong without saying so. Check this one with `modelport verify`."
+            )
         if self.problems:
             model.facts["forced_by"] = sorted({problem.op for problem in self.problems})
 

@@ -2,7 +2,7 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from tf2onnx import optimizer, shape_inference, tf_loader
 from tf2onnx.tfonnx import process_tf_graph
 
 from ..arrays import Array
-from ..errors import InputError, UnsupportedError, listed, reading, suggestion
+from ..errors import InputError, UnsupportedError, reading, suggestion
 from ..graph import OPSET
 from ..graph.source import pinned
 from ..interface import Interface, Port, Source, open_dims
@@ -27,6 +27,8 @@ from .execution.program import Program
 from .execution.stored import Stored
 from .locating import load_arguments
 
+_THEIRS = "tf2onnx/"  # keeps its names apart from those of our inputs and outputs
+
 
 def main() -> None:
     source, options, interface, path, answer = pickle.load(sys.stdin.buffer)
@@ -36,7 +38,6 @@ def main() -> None:
             model, result = _from_tflite(source, options)
         else:
             model, result = _from_graph(open_stored(**load_arguments(source, options)), interface), interface
-        _check(model)
         onnx.save(model, path)
     except InputError as error:
         result = error
@@ -126,42 +127,18 @@ def _name_ports(
     constants: dict[str, Array],
 ) -> None:
     """`inputs` and `outputs` give tf2onnx's name for each port's tensor. `constants` are inputs whose value is known."""
-    graph = model.graph
-    ours = {port.name for port in (*interface.inputs, *interface.outputs)}
-    for inner in _graphs(graph):
-        for item in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
-            item.name += "'" * (item.name in ours)
-        for names in (names for node in inner.node for names in (node.input, node.output)):
-            names[:] = [name + "'" * (name in ours) for name in names]
-
-    def theirs(name: str) -> str:
-        return name + "'" * (name in ours)
-
+    graph = onnx.compose.add_prefix_graph(model.graph, _THEIRS, rename_nodes=False, inplace=True)
     declared = {value.name: value for value in graph.output}
     del graph.input[:], graph.output[:]
-    graph.initializer.extend(onnx.numpy_helper.from_array(value, theirs(name)) for name, value in constants.items())
+    graph.initializer.extend(onnx.numpy_helper.from_array(value, _THEIRS + name) for name, value in constants.items())
     for port in interface.inputs:
         if port.tensor in inputs and port.dtype is not None:
             kind = onnx.helper.np_dtype_to_tensor_dtype(port.dtype)
             graph.input.append(onnx.helper.make_tensor_value_info(port.name, kind, port.dims))
-            graph.node.insert(0, onnx.helper.make_node("Identity", [port.name], [theirs(inputs[port.tensor])]))
+            graph.node.insert(0, onnx.helper.make_node("Identity", [port.name], [_THEIRS + inputs[port.tensor]]))
     for port in interface.outputs:
-        graph.output.add(name=port.name, type=declared[theirs(outputs[port.tensor])].type)
-        graph.node.append(onnx.helper.make_node("Identity", [theirs(outputs[port.tensor])], [port.name]))
-
-
-def _check(model: onnx.ModelProto) -> None:
-    """tf2onnx leaves an op that it does not know in the file as it is. The ONNX reader checks the rest."""
-    nodes = [node for graph in _graphs(model.graph) for node in graph.node]
-    if foreign := {node.op_type for node in nodes if node.domain or not onnx.defs.has(node.op_type, OPSET)}:
-        raise UnsupportedError(f"it has no standard ONNX for {listed(sorted(foreign))}")
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        if attribute.HasField("g"):
-            yield from _graphs(attribute.g)
+        graph.output.add(name=port.name, type=declared[_THEIRS + outputs[port.tensor]].type)
+        graph.node.append(onnx.helper.make_node("Identity", [_THEIRS + outputs[port.tensor]], [port.name]))
 
 
 if __name__ == "__main__":
