@@ -34,7 +34,7 @@ def _describe_graph(report: Report, source: Source, options: Options) -> bool:
     except UnsupportedError as error:
         if error.interface is None:
             raise
-        interface, problems, has_weights = error.interface, error.problems, not source.find("prototxt")
+        interface, problems, has_weights = error.interface, error.problems, source.find("prototxt") != [*source.files]
     else:
         interface, problems, has_weights = model.interface, [], not model.missing_weights
         report.notes += model.notes
