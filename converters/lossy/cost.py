@@ -1,0 +1,68 @@
+"""What a lossy file costs, measured against the source framework."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array, Tensors
+from ..errors import InputError
+from ..onnx.session import open_session, run_session
+from ..parity.compare import are_detections, found
+from ..parity.runners import RejectedInputs
+from ..parity.sides import Side
+from ..report import Table
+from .examples import Examples
+from .measures import Accuracy, Deviation, paired_detections, top_classes
+
+
+@dataclass
+class Cost:
+    """All by the outputs' names."""
+
+    labels: Array | None
+    deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
+    agreeing: Counter[str] = field(default_factory=Counter)
+    examples: int = 0
+
+    def __post_init__(self) -> None:
+        self.accuracies = [] if self.labels is None else [Accuracy(self.labels), Accuracy(self.labels)]
+
+    def add(self, got: Tensors, wanted: Tensors, rows: int, real_rows: int) -> None:
+        """A batch has `rows` rows with its padding, which repeats its examples."""
+        self.examples += real_rows
+        for name, exact in wanted.items():
+            if are_detections(exact) and are_detections(got[name]):
+                self.deviations[name].add(*paired_detections(found(got[name]), found(exact)))
+                continue
+            self.deviations[name].add(got[name], exact)
+            ours, theirs = top_classes(got[name], rows), top_classes(exact, rows)
+            if ours is not None and theirs is not None and exact.size > rows:
+                self.agreeing[name] += int(np.count_nonzero((ours == theirs)[:real_rows]))
+        for accuracy, results in zip(self.accuracies, (wanted, got), strict=False):
+            accuracy.add(results, rows, real_rows)
+
+    def table(self, title: str, budget: float) -> Table:
+        agreement = {name: count / self.examples for name, count in self.agreeing.items()}
+        shares = [agreement, *(accuracy.shares for accuracy in self.accuracies)]
+        columns = dict(zip(["top-1 agreement", "source's accuracy", "accuracy"], shares, strict=False))
+        columns = {heading: column for heading, column in columns.items() if column}
+        rows = [
+            [name, deviation.share, budget, *(column.get(name) for column in columns.values())]
+            for name, deviation in self.deviations.items()
+        ]
+        return Table(title, ["output", "RMS error", "budget", *columns], rows)
+
+
+def measure_cost(source: Side, file: Path, examples: Examples, labels: Array | None) -> Cost:
+    """The file runs as users will run it, on the runtime's integer kernels."""
+    session, cost = open_session(file), Cost(labels)
+    for batch, real_rows in examples.batches("Measuring the cost"):
+        try:
+            wanted = examples.as_written(source.run(batch))
+        except RejectedInputs as error:
+            raise InputError(f"{examples.name}: the source does not run on these inputs: {error}") from error
+        got = dict(zip(examples.model.outputs, run_session(session, examples.as_written(batch)), strict=True))
+        cost.add(got, wanted, examples.dataset.fixed_batch or real_rows, real_rows)
+    return cost

@@ -1,0 +1,47 @@
+"""The layers that hold a network's weights, and the part of the graph that lies before and between them."""
+
+import numpy as np
+
+from ..graph import Model, Node, Value, attributes, dtype, is_constant, operands, rank
+
+
+def output_axis(node: Node) -> int | None:
+    """Which axis of a convolution's or a dense layer's weight counts its outputs. None if `node` is no such layer."""
+    if node.op_type not in ("Conv", "Gemm", "MatMul"):
+        return None
+    x, weight = operands(node)[:2]
+    if is_constant(x) or not is_constant(weight) or dtype(weight) != np.float32:
+        return None
+    if node.op_type == "MatMul":
+        return 1 if rank(weight) == 2 else None
+    return 0 if node.op_type == "Conv" or attributes(node).get("transB") else 1
+
+
+def is_layer(node: Node) -> bool:
+    return output_axis(node) is not None
+
+
+def bias_of(layer: Node) -> Value | None:
+    return layer.inputs[2] if len(layer.inputs) > 2 else None
+
+
+def activations(node: Node) -> list[Value]:
+    """Its float32 inputs that are computed at run time."""
+    return [value for value in node.inputs if value and not is_constant(value) and dtype(value) == np.float32]
+
+
+def feeding(model: Model, layers: set[Node]) -> set[Value]:
+    """The tensors whose numbers reach one of `layers`. The rest, such as box decoding, is better left exact."""
+    wanted: set[Value] = set()
+    for node in reversed(model.graph):
+        if node in layers or not wanted.isdisjoint(node.outputs):
+            wanted.update(activations(node))
+    return wanted
+
+
+def name_of(model: Model, value: Value) -> str:
+    """What the user knows it by."""
+    if value in model.origins:
+        return model.origins[value].tensor
+    node = value.producer()
+    return (value.name if node is None else node.name) or "unnamed"

@@ -1,0 +1,102 @@
+"""How far approximate results are from exact ones, summed up a batch at a time."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, Tensors
+from ..errors import InputError
+
+_LEAST_OVERLAP = 0.5
+
+
+@dataclass
+class Deviation:
+    """The RMS error as a share of the RMS. Of whole numbers, such as classes, it is the share that differ."""
+
+    _error: float = 0.0
+    _signal: float = 0.0
+    _counts: bool = False
+
+    def add(self, got: Array, wanted: Array) -> None:
+        if got.shape != wanted.shape:
+            self._error = math.inf
+        elif wanted.dtype.kind in "biuOSU":
+            self._counts = True
+            self._error += np.count_nonzero(got != wanted)
+            self._signal += wanted.size
+        else:
+            finite = np.isfinite(wanted)
+            exact = wanted[finite].astype(float)
+            error = float(np.square(got[finite] - exact).sum())
+            agree = np.array_equal(got[~finite], wanted[~finite], equal_nan=True)
+            self._error += error if agree and not math.isnan(error) else math.inf
+            self._signal += float(np.square(exact).sum())
+
+    @property
+    def share(self) -> float:
+        if not self._error or not self._signal:
+            return self._error and math.inf
+        return self._error / self._signal if self._counts else math.sqrt(self._error / self._signal)
+
+
+def paired_detections(got: Array, wanted: Array) -> tuple[Array, Array]:
+    """SSD rows (image, label, score, box) as two comparable arrays of `score * (1, box)`.
+
+    A row is paired with one of its image and label that overlaps it, or else with zeros. So rows may come in any
+    order, and a faint one that comes or goes counts for little.
+    """
+    vectors, exact = (rows[:, 2:3] * np.insert(rows[:, 3:], 0, 1, axis=1) for rows in (got, wanted))
+    partners, is_free = np.zeros_like(exact), np.ones(len(got), bool)
+    for index in np.argsort(-wanted[:, 2], kind="stable"):
+        is_alike = is_free & (got[:, :2] == wanted[index, :2]).all(axis=1)
+        fit = np.where(is_alike, overlaps(wanted[index, 3:], got[:, 3:]), 0)
+        if fit.max(initial=0) >= _LEAST_OVERLAP:
+            partners[index], is_free[fit.argmax()] = vectors[fit.argmax()], False
+    extra = vectors[is_free]
+    return np.concatenate([partners, extra]), np.concatenate([exact, np.zeros_like(extra)])
+
+
+def overlaps(box: Array, others: Array) -> Array:
+    """Intersection over union, of boxes given by two corners."""
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
+    is_same = (others == box).all(axis=1).astype(shared.dtype)
+    ratios: Array = np.divide(shared, union, out=is_same, where=union > 0)
+    return ratios
+
+
+def top_classes(result: Array, rows: int) -> Array | None:
+    """Each example's class, from a row of scores, a class number or one probability. None for any other result."""
+    if result.dtype.kind in "OSU" or result.shape[:1] != (rows,) or not result.size:
+        return None
+    table = result.reshape(rows, -1)
+    if table.shape[1] == 1:
+        return np.rint(table[:, 0])
+    is_scores = result.dtype.kind == "f" and table.shape[1] in result.shape[1:]
+    return table.argmax(axis=1) if is_scores else None
+
+
+class Accuracy:
+    """Counts the right answers of each output that gives one class for each example."""
+
+    def __init__(self, labels: Array) -> None:
+        self._labels, self._done = labels, 0
+        self._right: Counter[str] = Counter()
+
+    def add(self, results: Tensors, rows: int, real_rows: int) -> None:
+        """The results of the next batch, which has `rows` rows with its padding."""
+        labels = self._labels[self._done : self._done + real_rows]
+        self._done += real_rows
+        for name, result in results.items():
+            if (classes := top_classes(result, rows)) is not None:
+                self._right[name] += int(np.count_nonzero(classes[:real_rows] == labels))
+        if not self._right:
+            raise InputError("--labels needs an output with a class, or a row of scores, for each example.")
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {name: right / self._done for name, right in self._right.items()}
