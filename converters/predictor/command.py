@@ -1,0 +1,121 @@
+"""`modelport run`: a model's results for a file or a folder of examples."""
+
+import math
+import shutil
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..api.describe import describe_ports, new_report
+from ..arrays import Array, Tensors
+from ..datasets import Dataset, open_dataset, read_labels
+from ..errors import InputError, listed
+from ..lossy.measures import Accuracy
+from ..options import Options, PathLike, Paths, options_of
+from ..progress import step
+from ..report import Report
+from ..staging import staged
+from .predictor import Predictor
+
+
+def run(source: Paths, output: PathLike, **options: Any) -> Report:
+    """Writes the results for `data` to `output`: an .npz with an array for each output, or a .npy for a single one.
+
+    Examples and results pass through memory a batch at a time.
+    """
+    settings, path = Options.parse(options, "run"), Path(output)
+    if settings.data is None:
+        raise InputError("There is nothing to run the model on. Pass a .npy, an .npz or a folder of images as --data.")
+    if path.suffix not in (".npy", ".npz"):
+        raise InputError(f"{path}: the results go to an .npz, or to a .npy if there is a single output.")
+    reading = {name: value for name, value in options.items() if name in options_of("load")}
+    predictor = Predictor(source, providers=settings.providers, batch_size=settings.batch_size, **reading)
+    if path.suffix == ".npy" and len(predictor.outputs) > 1:
+        names = listed(port.name for port in predictor.outputs)
+        raise InputError(f"{path}: a .npy cannot hold {names}. Name an .npz, or choose one with --outputs.")
+    dataset = open_dataset(settings.data, predictor.inputs)
+    accuracy = None if settings.labels is None else Accuracy(read_labels(settings.labels, len(dataset)))
+
+    given = [file for file in (settings.data, settings.labels, settings.mean, settings.scale) if isinstance(file, Path)]
+    with staged(path, [*predictor.source.paths, *given]) as scratch, step("Running", len(dataset)) as advance:
+        results, started = _Results(predictor, scratch.parent, len(dataset)), time.perf_counter()
+        for batch, count in _batches(predictor, dataset):
+            found = predictor.predict(batch)
+            named = found if isinstance(found, dict) else {predictor.outputs[0].name: found}
+            results.add(named, count)
+            if accuracy is not None:
+                accuracy.add(named, count, count)
+            advance(count)
+        seconds = time.perf_counter() - started
+        results.finish(scratch)
+
+    report = new_report("run", predictor.source)
+    report.inputs, report.outputs = describe_ports(predictor.inputs), describe_ports(predictor.outputs)
+    report.facts = {"examples": len(dataset), "examples_per_second": len(dataset) / seconds}
+    report.facts["providers"] = ", ".join(predictor.session.get_providers())
+    if accuracy is not None:
+        report.facts["accuracy"] = accuracy.shares
+    if predictor.obstacle:
+        report.notes.append(f"The data was run as a whole, as {predictor.obstacle}.")
+    report.written = [str(path)]
+    return report
+
+
+def _batches(predictor: Predictor, dataset: Dataset) -> Iterator[tuple[Tensors, int]]:
+    """Each with its number of examples."""
+    first = dataset.parts[0]
+    is_split = predictor.rows is not None and len(predictor.rows.inputs) == len(predictor.inputs)
+    if is_split and len({column.shape[0] for column in first.values()}) == 1:
+        size = predictor.batch_size_for(sum(math.prod(column.shape[1:]) for column in first.values()))
+        for batch in dataset.batches(size):
+            yield batch, len(next(iter(batch.values())))
+    elif len(dataset.parts) == 1:
+        yield {name: column.whole() for name, column in first.items()}, len(dataset)
+    else:
+        reason = predictor.obstacle or "not all of its inputs have a batch axis"
+        raise InputError(f"{dataset.name}: the model can take these only one at a time, as {reason}.")
+
+
+class _Results:
+    """A .npy for each output, filled as the batches arrive."""
+
+    def __init__(self, predictor: Predictor, folder: Path, examples: int) -> None:
+        names = [port.name for port in predictor.outputs]
+        self._files = {name: folder / f"{index}.part" for index, name in enumerate(names)}
+        self._axes = dict(zip(names, predictor.rows.axes, strict=True)) if predictor.rows else {}
+        self._examples, self._done = examples, 0
+
+    def add(self, results: Mapping[str, Array], count: int) -> None:
+        for name, result in results.items():
+            if count == self._examples:
+                with self._files[name].open("wb") as file:
+                    np.save(file, result.astype(str) if result.dtype.hasobject else result)
+            else:
+                self._store(name, result, count)
+        self._done += count
+
+    def _store(self, name: str, result: Array, count: int) -> None:
+        """The file is mapped anew each time, so that its pages leave memory."""
+        axis, mode = self._axes[name], "r+" if self._done else "w+"
+        shape = (*result.shape[:axis], self._examples, *result.shape[axis + 1 :])
+        stored = np.lib.format.open_memmap(self._files[name], mode, result.dtype, shape)
+        if stored.shape != shape:
+            raise InputError(f"The shape of {name!r} changes with the examples. Give them one size with --inputs.")
+        stored.swapaxes(0, axis)[self._done : self._done + count] = result.swapaxes(0, axis)
+
+    def finish(self, path: Path) -> None:
+        if path.suffix == ".npy":
+            next(iter(self._files.values())).rename(path)
+            return
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, file in self._files.items():
+                with (
+                    file.open("rb") as part,
+                    archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member,
+                ):
+                    shutil.copyfileobj(part, member)
+                file.unlink()

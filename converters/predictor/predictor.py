@@ -1,0 +1,144 @@
+"""One conversion and one session, for any number of predictions."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..api.load import prepare
+from ..arrays import Array, Tensors
+from ..datasets import fits
+from ..errors import InputError, listed, suggestion
+from ..formats import blaming, identify
+from ..graph import dims, dtype
+from ..interface import Port
+from ..onnx.session import Provider, check_providers, open_session, run_session
+from ..options import Options, Paths, as_paths
+from .rows import Independence, independence
+
+Inputs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+
+_BATCH_BYTES = 5 << 20  # eight ImageNet pictures
+_MOST_ROWS = 256
+
+
+class Predictor:
+    """A model of any format, converted in memory and ready to run. Any number of threads may share one.
+
+        predictor = Predictor("predict_net.pb", "init_net.pb", outputs="pool5")
+        features = predictor.predict(images)
+
+    `providers` go to ONNX Runtime as they are, and one that is absent is an error. The other keywords are the options
+    with which `convert` reads a source, such as `inputs`, `outputs` and `mean`.
+    """
+
+    def __init__(
+        self, *files: Paths, providers: str | Sequence[Provider] = (), batch_size: int | None = None, **options: Any
+    ) -> None:
+        providers = [providers] if isinstance(providers, str) else list(providers or ())
+        check_providers(providers)
+        self._batch_size = Options.parse({"batch_size": batch_size}, "run").batch_size
+        self.source = identify([path for given in files for path in as_paths(given)])
+        model = prepare(self.source, Options.parse(options, "load"))
+        with blaming(self.source):
+            self.session = open_session(model, providers)
+
+        tensors = {port.name: port.tensor for port in model.interface.inputs}
+        self.inputs = [Port(name, tensors.get(name, name), dtype(x), dims(x)) for name, x in model.inputs.items()]
+        self.outputs = [Port(name, name, dtype(y), dims(y)) for name, y in model.outputs.items()]
+        found = independence(model)
+        self.rows = None if isinstance(found, str) else found
+        self.obstacle = found if isinstance(found, str) else None
+        """Why inputs are never split or padded, if they are not."""
+        if self._batch_size and self.rows is None:
+            raise InputError(f"{self.source}: it takes no batch size, as it is never split: {self.obstacle}.")
+        if self._batch_size and self.rows and self.rows.batch not in (None, self._batch_size):
+            raise InputError(f"{self.source}: its batch size is fixed at {self.rows.batch}. Change it with --inputs.")
+
+    def predict(self, inputs: Inputs) -> Any:
+        """An array, or a dict of them by name where there are several; and so is the result.
+
+        It takes any number of examples, or a single one without the batch axis.
+        """
+        results = self._predict(self._typed(inputs))
+        return results[0] if len(results) == 1 else {y.name: x for y, x in zip(self.outputs, results, strict=True)}
+
+    def stream(self, items: Iterable[Inputs]) -> Iterator[Any]:
+        """`predict` of each item, as it arrives. Nothing is read ahead, and nothing is kept."""
+        return map(self.predict, items)
+
+    def batch_size_for(self, example_elements: int) -> int:
+        fixed = self.rows and self.rows.batch
+        return fixed or self._batch_size or min(max(_BATCH_BYTES // (4 * example_elements or 1), 1), _MOST_ROWS)
+
+    def _typed(self, inputs: Inputs) -> dict[str, Array]:
+        if not isinstance(inputs, Mapping):
+            if len(self.inputs) != 1:
+                raise InputError(f"Give a dict with an array for each of {listed(x.name for x in self.inputs)}.")
+            return {self.inputs[0].name: _cast(inputs, self.inputs[0])}
+        names = [port.name for port in self.inputs]
+        if unknown := [name for name in inputs if name not in names]:
+            raise InputError(f"The model has no input {unknown[0]!r}.{suggestion(str(unknown[0]), names)}")
+        if len(inputs) < len(names):
+            raise InputError(f"No values are given for {listed(name for name in names if name not in inputs)}.")
+        return {port.name: _cast(inputs[port.name], port) for port in self.inputs}
+
+    def _predict(self, feeds: dict[str, Array]) -> list[Array]:
+        if (rows := self.rows) is None:
+            self._check_shapes(feeds, ())
+            return run_session(self.session, feeds)
+        if all(feeds[x.name].ndim == len(x.dims or ()) - 1 for x in self.inputs if x.name in rows.inputs):
+            results = self._predict(feeds | {name: feeds[name][None] for name in rows.inputs})
+            return [y.squeeze(axis) for y, axis in zip(results, rows.axes, strict=True)]
+
+        self._check_shapes(feeds, rows.inputs)
+        counts = {len(feeds[name]) for name in rows.inputs}
+        if len(counts) > 1:  # the model may broadcast one of them
+            return run_session(self.session, feeds)
+        count = counts.pop()
+        if count == (rows.batch or 1):
+            return run_session(self.session, feeds)
+        size = self.batch_size_for(sum(math.prod(feeds[name].shape[1:]) for name in rows.inputs))
+        return self._in_batches(feeds, rows, count, size)
+
+    def _in_batches(self, feeds: Tensors, rows: Independence, count: int, size: int) -> list[Array]:
+        results: list[Array] = []
+        for start in range(0, max(count, 1), size):
+            real = min(size, count - start)
+            batch = {name: _padded(feeds[name][start : start + size], rows.batch or 1) for name in rows.inputs}
+            parts = run_session(self.session, {**feeds, **batch})
+            if not results:
+                shapes = [
+                    (*y.shape[:axis], count, *y.shape[axis + 1 :]) for y, axis in zip(parts, rows.axes, strict=True)
+                ]
+                results = [np.empty(shape, y.dtype) for shape, y in zip(shapes, parts, strict=True)]
+            for result, part, axis in zip(results, parts, rows.axes, strict=True):
+                result.swapaxes(0, axis)[start : start + real] = part.swapaxes(0, axis)[:real]
+        return results
+
+    def _check_shapes(self, feeds: Tensors, batched: Sequence[str]) -> None:
+        for port in self.inputs:
+            shape, sizes = feeds[port.name].shape, port.dims or ()
+            if not fits(shape, ("any", *sizes[1:]) if port.name in batched else sizes):
+                wanted = [size if isinstance(size, int) else -1 for size in sizes]
+                whole = f" It is run only on whole inputs, as {self.obstacle}." if self.obstacle else ""
+                raise InputError(f"The shape {list(shape)} does not fit {port.name!r}, which takes {wanted}.{whole}")
+
+
+def _cast(given: ArrayLike, port: Port) -> Array:
+    array = np.asarray(given)
+    if array.dtype == port.dtype or port.dtype is None or port.dtype.kind in "OSU":
+        return array
+    if array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            typed = array.astype(port.dtype)
+        if port.dtype.kind not in "biu" or np.array_equal(typed, array):
+            return typed
+    raise InputError(f"{port.name!r} takes {port.dtype}, which cannot hold these values of {array.dtype}.")
+
+
+def _padded(batch: Array, least: int) -> Array:
+    """With repeats of its own examples, which the model is sure to take; with zeros if it has none."""
+    return batch if len(batch) >= least else np.resize(batch, (least, *batch.shape[1:]))

@@ -1,0 +1,70 @@
+"""What can be known of how a tensor depends on the examples. One that has no state does not depend on them at all."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ..arrays import Array
+from ..graph import Model, Value, constant, dims, is_constant, rank
+
+FREE, COUNT, MULTIPLE = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The examples follow one another along `axis`. No other size depends on how many there are."""
+
+    axis: int
+    each: int | None = 1
+    """The rows of one example. None if only the other sizes at run time tell."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """Part of a shape."""
+
+    marks: Array
+    """For each element: it is FREE of the number of examples, it is that COUNT, or it is a MULTIPLE of it."""
+
+
+@dataclass(frozen=True)
+class Mixed:
+    reason: str
+
+
+State: TypeAlias = Rows | Sizes | Mixed
+
+
+@dataclass
+class Flow:
+    model: Model
+    batch: int | None
+    states: dict[Value, State]
+
+    def rows(self, x: Value | None) -> Rows | None:
+        state = None if x is None else self.states.get(x)
+        return state if isinstance(state, Rows) else None
+
+    def are_free(self, *values: Value | None) -> bool:
+        return not any(x in self.states for x in values)
+
+    def marks(self, x: Value) -> Array | None:
+        """Of a small tensor of sizes, whether or not it depends on the examples."""
+        state = self.states.get(x)
+        if state is None and all(isinstance(size, int) and size <= 64 for size in dims(x)) and rank(x) <= 1:
+            return np.full(tuple(map(int, dims(x))), FREE)
+        return state.marks if isinstance(state, Sizes) else None
+
+    def follows(self, x: Value | None, rows: Rows) -> bool:
+        """Whether `x` has these rows too, or else offers the same to every example."""
+        if x is None or x in self.states:
+            return x is None or self.states[x] == rows
+        if rows.axis < 0 or dims(x)[rows.axis] == 1:
+            return True
+        if self.batch is None or rows.each is None or dims(x)[rows.axis] != self.batch * rows.each:
+            return False
+        if not is_constant(x):
+            return False
+        blocks = np.split(constant(x), self.batch, rows.axis)  # such as a zero state, made for the fixed batch
+        return all(np.array_equal(block, blocks[0]) for block in blocks)

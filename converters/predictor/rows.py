@@ -1,0 +1,88 @@
+"""Shows from the graph that each example's results depend on that example alone.
+
+The examples' axis is followed through every operator. One that is not known to keep them apart is taken to mix them.
+"""
+
+from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from ..graph import Model, Node
+from ..graph.model import nested_nodes
+from ..graph.values import known_dims
+from . import row_sizes
+from .row_axes import Axes, axes_of
+from .row_flow import Flow, Mixed, Rows, Sizes, State
+
+
+class Independence(NamedTuple):
+    inputs: tuple[str, ...]
+    """Those that hold an example in each row. Any other input is the same for all examples."""
+    batch: int | None
+    """How many examples the model takes at once, if that is fixed."""
+    axes: tuple[int, ...]
+    """Where the examples lie in each output."""
+
+
+def independence(model: Model) -> Independence | str:
+    """Or, as a phrase, what stands in the way."""
+    firsts = {name: sizes[0] for name, x in model.inputs.items() if (sizes := known_dims(x))}
+    if not firsts:
+        return "no input has a batch axis"
+    batched = [name for name, size in firsts.items() if isinstance(size, str)]
+    batch = None if batched else int(next(iter(firsts.values())))
+    batched = batched or [name for name, size in firsts.items() if size == batch]
+
+    flow = Flow(model, batch, {model.inputs[name]: Rows(0) for name in batched})
+    for node in model.graph:
+        _follow(flow, node)
+
+    axes = []
+    for name, y in model.outputs.items():
+        state = flow.states.get(y)
+        if isinstance(state, Mixed):
+            return state.reason
+        if not isinstance(state, Rows) or state.each != 1:
+            return f"the output {name!r} does not have one row for each example"
+        axes.append(state.axis)
+    return Independence(tuple(batched), batch, tuple(axes))
+
+
+def _follow(flow: Flow, node: Node) -> None:
+    given = [x for reader in (node, *nested_nodes(node)) for x in reader.inputs if x is not None]
+    states = [flow.states[x] for x in given if x in flow.states]
+    if not states:
+        return
+    mixed = next((state for state in states if isinstance(state, Mixed)), None)
+    is_clear = mixed is None and all(known_dims(x) is not None for x in (*given, *node.outputs))
+    results = _results(flow, node, states) if is_clear else []
+    for y, state in zip(node.outputs, chain(results, repeat(None)), strict=False):
+        if not isinstance(state, Sizes) or state.marks.any():
+            flow.states[y] = state or mixed or Mixed(f"{node.name!r} ({node.op_type}) may mix the examples")
+
+
+def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | None]:
+    """None for a result that may mix the examples, as may those that are left out."""
+    has_sizes = any(isinstance(state, Sizes) for state in states)
+    if node.op_type == "Shape":
+        return [row_sizes.measured(flow, node)]
+    if node.op_type in ("Reshape", "Flatten") and flow.rows(node.inputs[0]):
+        return [row_sizes.reshaped(flow, node)]
+    if node.op_type == "Expand" or (has_sizes and node.op_type in ("ConstantOfShape", "Tile", "Resize")):
+        return [row_sizes.filled(flow, node)]
+    if has_sizes:
+        return [row_sizes.computed(flow, node)]
+    return _carried(flow, node, axes) if (axes := axes_of(node)) else []
+
+
+def _carried(flow: Flow, node: Node, axes: Axes) -> list[Rows | None]:
+    """The examples' label must mean the examples in every input that has it, and no other input may hold any."""
+    inputs = list(zip(node.inputs, chain(axes.inputs, repeat(())), strict=False))
+    rows, labels = next((rows, labels) for x, labels in inputs if (rows := flow.rows(x)))
+    if rows.axis >= len(labels) or (label := labels[rows.axis]) is None:
+        return []
+    for x, labels in inputs:
+        places = [Rows(axis, rows.each) for axis, other in enumerate(labels) if other == label]
+        if not (flow.follows(x, places[0]) if len(places) == 1 else not places and flow.are_free(x)):
+            return []
+    return [Rows(labels.index(label), rows.each) if label in labels else None for labels in axes.outputs]
