@@ -82,7 +82,7 @@ class Accountant:
         slot, names = self.architecture.slots[name], [name, *self.matching.targets[layer].names]
         if (value := _entry(self.mapping.fill, names)) is not None:
             self.plan.filled[name] = _constant(slot, value, "filled by the map")
-        elif any(covers(pattern, names) for pattern in self.mapping.keep) and not self.architecture.is_caffe:
+        elif any(covers(pattern, names) for pattern in self.mapping.keep):
             self.plan.filled[name] = Filled(slot.tensor, [], ["kept by the map"])
         elif sources := self._candidates(name, layer):
             self._used.update(sources)

@@ -33,63 +33,57 @@ def groups_of(weights: Weights) -> dict[str, Group]:
 class Matching:
     def __init__(self, weights: Weights, architecture: Architecture, mapping: Map) -> None:
         self.targets = groups_of(architecture.slots)
+        self.names_of = {name: [name, *group.names] for group in groups_of(weights).values() for name in group.tensors}
+        """What a map may call each source tensor: by its own name, or by its layer's."""
         self.skipped: dict[str, str] = {}
         """Why each of these source tensors is not needed."""
         self.direct: dict[str, str] = {}
-        """The source tensor of each slot that is matched by its own name."""
+        """The source tensor of each slot that is matched by itself."""
         self.offers: dict[str, list[str]] = {}
         """The source tensors that each layer may take."""
 
-        every = groups_of(weights)
-        self.names_of = {tensor: [tensor, *group.names] for group in every.values() for tensor in group.tensors}
-        _check_keys(mapping, self.names_of, self.targets)
-        renamed = self._rename(mapping, architecture.slots)
+        _check_keys(mapping, self.names_of, self.targets, architecture.is_caffe)
+        renamed, taken = self._rename(mapping, architecture.slots)
         for name, weight in weights.items():
-            if name in renamed:
-                continue
-            if any(covers(pattern, self.names_of[name]) for pattern in mapping.skip):
+            if name not in renamed and any(covers(pattern, self.names_of[name]) for pattern in mapping.skip):
                 self.skipped[name] = "skipped by the map"
-            elif name in architecture.slots and not self._is_renamed_to(name, architecture.slots):
-                self.direct[name] = name
-            elif weight.role == TRAINING:
+            elif name not in renamed and weight.role == TRAINING and name not in architecture.slots:
                 self.skipped[name] = "training state"
-
         self.sources = groups_of(
             Weights(item for item in weights.items() if item[0] not in renamed and item[0] not in self.skipped)
         )
-        layer_of = {tensor: layer for layer, group in self.sources.items() for tensor in group.tensors}
-        open_layers = {layer: group for layer, group in self.targets.items() if layer not in self.offers}
-        known = {
-            layer: layer_of[slot]
-            for layer, group in open_layers.items()
-            for slot in group.tensors
-            if self.direct.get(slot) == slot and slot in layer_of
-        }
-        self.pairs = pair_names(
-            {layer: list(map(mapping.rewritten, group.names)) for layer, group in self.sources.items()},
-            {layer: group.names for layer, group in open_layers.items()},
-            known,
-        )
+        self.pairs = self._pair({layer: group for layer, group in self.targets.items() if layer not in taken}, mapping)
         """The source layer of each layer that is matched by name."""
-        self.offers |= {layer: list(self.sources[source].tensors) for layer, source in self.pairs.items()}
+        for layer, source in self.pairs.items():
+            self.offers.setdefault(layer, []).extend(self.sources[source].tensors)
         self._join_scales(weights)
 
-    def _rename(self, mapping: Map, slots: Weights) -> set[str]:
-        layers = {name: layer for layer, group in self.targets.items() for name in group.names[::-1]}
+    def _rename(self, mapping: Map, slots: Weights) -> tuple[set[str], set[str]]:
+        """The source tensors that the map places, and the layers to which it gives a whole layer of the source."""
+        layers = {name: layer for layer, group in self.targets.items() for name in group.names}
         layers |= {layer: layer for layer in self.targets}
-        renamed = set()
+        renamed, taken = set(), set()
         for tensor, names in self.names_of.items():
-            for target in next((mapping.rename[name] for name in names if name in mapping.rename), ()):
+            key = next((name for name in names if name in mapping.rename), "")
+            for target in mapping.rename.get(key, ()):
                 renamed.add(tensor)
-                if target in slots and (tensor in mapping.rename or target not in layers):
-                    if self.direct.setdefault(target, tensor) != tensor:
-                        raise InputError(f"The map renames both {self.direct[target]!r} and {tensor!r} to {target!r}.")
-                else:
+                if target not in slots or (key != tensor and target in layers):
                     self.offers.setdefault(layers[target], []).append(tensor)
-        return renamed
+                    taken.update([layers[target]] if key != tensor else [])
+                elif self.direct.setdefault(target, tensor) != tensor:
+                    raise InputError(f"The map renames both {self.direct[target]!r} and {tensor!r} to {target!r}.")
+        return renamed, taken
 
-    def _is_renamed_to(self, slot: str, slots: Weights) -> bool:
-        return slot in self.direct or (slots[slot].layer or split_name(slot)[0]) in self.offers
+    def _pair(self, targets: dict[str, Group], mapping: Map) -> dict[str, str]:
+        """A tensor with the very name of a slot goes there, and shows which layers belong together."""
+        layer_of = {tensor: layer for layer, group in self.sources.items() for tensor in group.tensors}
+        known = {}
+        for layer, group in targets.items():
+            for slot in group.tensors:
+                if slot in layer_of and slot not in self.direct and mapping.rewritten(layer_of[slot]) == layer_of[slot]:
+                    self.direct[slot], known[layer] = slot, layer_of[slot]
+        sources = {layer: list(map(mapping.rewritten, group.names)) for layer, group in self.sources.items()}
+        return pair_names(sources, {layer: group.names for layer, group in targets.items()}, known)
 
     def _join_scales(self, weights: Weights) -> None:
         """Caffe's batch norm is two layers. A Scale that has no layer of its own goes with the BatchNorm before it."""
@@ -100,11 +94,11 @@ class Matching:
                 self.offers[matched[first]] += scale.tensors
 
 
-def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group]) -> None:
+def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group], is_caffe: bool) -> None:
     """An entry that names nothing is a misspelling, and must not pass as done."""
     ours = list(dict.fromkeys(name for names in names_of.values() for name in names))
     theirs = list(dict.fromkeys(name for group in targets.values() for name in (*group.names, *group.tensors)))
-    problems = []
+    problems = ["keep: a prototxt has no values to keep. Use [fill]."] if mapping.keep and is_caffe else []
     for side, names, keys in [("source", ours, ("skip", "layout")), ("architecture", theirs, ("keep", "fill"))]:
         for key in keys:
             problems += [

@@ -1,0 +1,40 @@
+import pytest
+
+from modelport.transplanting.names import pair_names
+
+
+def paired(sources, targets):
+    return pair_names(*({name: [name] for name in names.split()} for names in (sources, targets)), {})
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets"),
+    [
+        ("prelu1 conv4_1 conv41 batch_norm", "PReLU1 conv4-1 conv41 BatchNorm"),
+        ("res1/conv1 res2/conv1", "/res1/conv1 /res2/conv1"),
+        ("conv1 conv2 fc", "conv1_layer conv2_layer fc_layer"),
+        ("state_dict/module.a.conv state_dict/module.a.bn state_dict/module.fc", "net/a_conv net/a_bn net/fc"),
+        ("a/bn/cond/FusedBatchNormV3_1 b/bn/cond_1/FusedBatchNorm", "a/bn/FusedBatchNorm b/bn/FusedBatchNormV2"),
+        ("net/a net/a/BatchNorm net/fc", "net/a/Conv2D net/a/BatchNorm/FusedBatchNorm net/fc/MatMul"),
+        ("Conv conv", "Conv conv"),
+        ("größe 层1", "GRÖSSE 层_1"),
+    ],
+)
+def test_loose_matches(sources, targets):
+    assert paired(sources, " ".join(reversed(targets.split()))) == dict(
+        zip(targets.split(), sources.split(), strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("sources", "targets"),
+    [
+        ("conv_a convA", "conva other"),
+        ("conv1_1 a", "conv11 b"),
+        ("fc1 fc2", "conv1 conv2"),
+        ("model/a model/b ema/a ema/b", "a b"),
+        ("aux.fc x y", "head.fc v w"),
+    ],
+)
+def test_what_is_in_doubt_is_not_matched(sources, targets):
+    assert paired(sources, targets) == {}
