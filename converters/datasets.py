@@ -47,7 +47,7 @@ class Dataset:
     """No batch spans two parts, whose shapes may differ."""
 
     def __len__(self) -> int:
-        return sum(self._examples(part) or 1 for part in self.parts)
+        return sum(_examples(part, self.ports) or 1 for part in self.parts)
 
     @property
     def fixed_batch(self) -> int | None:
@@ -57,7 +57,7 @@ class Dataset:
     def batches(self, size: int) -> Iterator[dict[str, Array]]:
         """A fixed batch size overrides `size`. The last batch may be short; see `filled`."""
         for part in self.parts:
-            if self._examples(part) is None:
+            if _examples(part, self.ports) is None:
                 yield self._typed({name: column.whole() for name, column in part.items()})
                 continue
             rows = self.fixed_batch or size
@@ -73,11 +73,6 @@ class Dataset:
             name: np.resize(array, (sizes[name], *array.shape[1:])) if len(array.shape) and name in sizes else array
             for name, array in batch.items()
         }
-
-    def _examples(self, part: Mapping[str, Column]) -> int | None:
-        """None if the inputs share no first axis: then the part is a single run of the model."""
-        lengths = {column.shape[0] if column.shape else None for column in part.values()}
-        return lengths.pop() if len(lengths) == 1 else None
 
     def _typed(self, batch: Tensors) -> dict[str, Array]:
         typed = {}
@@ -227,12 +222,25 @@ def _fitted(name: str, columns: Mapping[str, Column], ports: Sequence[Port]) -> 
         if 0 in column.shape:
             raise InputError(f"{name}: there are no examples for {port.name!r} in it.")
         if (shape := _shape_for(column.shape, port.dims)) is None:
-            wanted = [size if isinstance(size, int) else -1 for size in port.dims or ()]
-            raise InputError(
-                f"{name}: the shape {list(column.shape)} does not fit {port.name!r}, which takes {wanted}."
-            )
+            raise _misfit(name, column, port)
         fitted[port.name] = replace(column, shape=shape)
+    if _examples(fitted, ports) is None:
+        for port in ports:
+            if not fits(fitted[port.name].shape, port.dims):
+                raise _misfit(name, fitted[port.name], port)
     return fitted
+
+
+def _misfit(name: str, column: Column, port: Port) -> InputError:
+    wanted = [size if isinstance(size, int) else -1 for size in port.dims or ()]
+    return InputError(f"{name}: the shape {list(column.shape)} does not fit {port.name!r}, which takes {wanted}.")
+
+
+def _examples(part: Mapping[str, Column], ports: Sequence[Port]) -> int | None:
+    """None if the inputs share no first axis: then the part is a single run of the model."""
+    lengths = {column.shape[0] if column.shape else None for column in part.values()}
+    fixed = {port.dims[0] for port in ports if port.dims and isinstance(port.dims[0], int)}
+    return lengths.pop() if len(lengths) == 1 and len(fixed) <= 1 else None
 
 
 def _shape_for(shape: tuple[int, ...], dims: Dims | None) -> tuple[int, ...] | None:

@@ -1,56 +1,26 @@
-"""A source and a target side by side."""
+"""Comparing a target's results with those that are wanted of it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array, Tensors
 from . import ops
 from .compare import error_of
+from .inputs import Case
 from .pairing import best_layout, like
-from .sides import INNER, Side
+from .runners import RejectedInputs, Shipping
+from .sides import IN, INNER, OUT, TO_NCHW, TO_NHWC, Side
 
 _APPROXIMATION = 3e-7
 
 
-@dataclass
-class Comparison:
-    source: Side
-    target: Side
-    tolerance: float
-
-    @property
-    def rounding(self) -> float:
-        """An error that float32 arithmetic alone may leave. A stricter tolerance excuses less."""
-        return self.tolerance / 10
-
-    @property
-    def jitter(self) -> float:
-        """How far to nudge a value, to see what rounding it otherwise would do."""
-        return self.tolerance / 100
-
-    @property
-    def is_continuous(self) -> bool:
-        return not any(step.op in ops.DISCONTINUOUS for side in (self.source, self.target) for step in side.flow.steps)
-
-    def guards(self, output: str) -> list[str]:
-        """The inner tensors whose errors this output may hide."""
-        ours, theirs = (set(hidden_keys(side, output)) for side in (self.source, self.target))
-        # A name alone may mislead, unless both models put the tensor to the same use.
-        return [
-            key
-            for key in self.target.keys(INNER)
-            if key in ours & theirs or key in (ours | theirs) - self.target.unsettled
-        ]
-
-    def errors(self, got: Tensors, wanted: Tensors, keys: Iterable[str]) -> dict[str, float]:
-        return {key: error_at(self.target, key, got[key], wanted[key]) for key in keys}
-
-
-def hidden_keys(side: Side, output: str) -> list[str]:
-    keys = {side.places[key].tensor: key for key in side.keys(INNER)}
-    return [keys[name] for name in side.flow.hidden_by(side.places[output].tensor, keys)]
+def errors_on(target: Side, case: Case, keys: Iterable[str]) -> dict[str, float]:
+    """Runs the target. Raises RejectedInputs if it does not run."""
+    _settle_inputs(target, case)
+    got = settled(target, target.compute(case.given, keys), case.wanted)
+    return {key: error_at(target, key, value, case.wanted[key]) for key, value in got.items()}
 
 
 def error_at(target: Side, key: str, got: Array, wanted: Array) -> float:
@@ -69,18 +39,39 @@ def settled(target: Side, got: Tensors, wanted: Tensors) -> dict[str, Array]:
     return results
 
 
-def nudged(given: Tensors, share: float) -> Sequence[dict[str, Array]]:
-    """Two copies, with each float moved by up to `share` of itself: in one copy up, in the other down."""
-    random = np.random.default_rng(0)
-    up, down = dict(given), dict(given)
-    for key, value in given.items():
-        if value.dtype.kind == "f" and not _may_be_indices(value):
-            step = share * random.uniform(-1, 1, value.shape).astype(np.float32)
-            step = step * value if value.any() else np.abs(step) / 10
-            up[key], down[key] = np.asarray(value + step, value.dtype), np.asarray(value - step, value.dtype)
-    return up, down
+def hidden_keys(side: Side, output: str) -> list[str]:
+    """The inner tensors whose errors this output may hide."""
+    keys = {side.places[key].tensor: key for key in side.keys(INNER)}
+    return [keys[name] for name in side.flow.hidden_by(side.places[output].tensor, keys)]
 
 
-def _may_be_indices(value: Array) -> bool:
-    """Caffe keeps indices and flags in floats."""
-    return bool(value.any() and value.min() >= 0 and value.ndim < 4 and (value == value.round()).all())
+def is_continuous(*sides: Side) -> bool:
+    return not any(step.op in ops.DISCONTINUOUS for side in sides for step in side.flow.steps)
+
+
+def as_shipped(target: Side, given: Tensors) -> dict[str, Array]:
+    """The outputs under the runtime's default settings, if those are not the ones that it was judged under."""
+    if not isinstance(target.runner, Shipping):
+        return {}
+    declared, feeds = target.runner.declared(), target.feeds(given)
+    if not set(target.tensors(IN)) <= {port.tensor for port in declared.inputs}:
+        return {}  # it is entered in the middle, as no user can
+    outputs = [port.tensor for port in declared.outputs]
+    places = {key: place for key in target.keys(OUT) if (place := target.places[key]).tensor in outputs}
+    results = target.runner.run_as_shipped(feeds, [place.tensor for place in places.values()])
+    return {key: place.restored(np.asarray(results[place.tensor])) for key, place in places.items()}
+
+
+def _settle_inputs(target: Side, case: Case) -> None:
+    """Where shapes leave the inputs' layout open, it is the one in which the outputs agree best."""
+    keys = target.unsettled.intersection(target.keys(IN))
+    target.unsettled -= keys
+    attempts = []
+    for perm in (None, TO_NCHW, TO_NHWC) if keys else ():
+        places = {key: target.places[key]._replace(perm=perm) for key in keys}
+        side = replace(target, places=target.places | places, unsettled=set(target.unsettled))
+        try:
+            attempts.append((max(errors_on(side, case, target.keys(OUT)).values()), places))
+        except RejectedInputs:
+            continue
+    target.places |= min(attempts, key=lambda attempt: attempt[0], default=(0, {}))[1]

@@ -15,15 +15,15 @@ from ..arrays import Array, Tensors
 from ..report import Difference, Fault, Layer
 from . import ops
 from .causes import likely_cause, picture
-from .compare import are_detections, differences, error_of, is_uniform
-from .comparison import Comparison, error_at, nudged, settled
+from .compare import is_uniform
+from .comparison import error_at, is_continuous, settled
 from .inputs import Case
 from .pairing import like, tapped
-from .runners import RejectedInputs, Step
+from .rounding import JITTER, ROUNDING, is_noise, reruns
+from .runners import Step
 from .sides import INNER, Side, name_of
 
 _MOST_ROUNDS = 10
-_NOISE_FACTOR = 8
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Finding:
 
 
 class Investigation:
-    def __init__(self, comparison: Comparison, case: Case) -> None:
-        self.comparison, self.case = comparison, case
-        self.source, self.target = comparison.source, comparison.target
+    def __init__(self, source: Side, target: Side, case: Case, tolerance: float) -> None:
+        self.source, self.target, self.case = source, target, case
+        self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
         self.keys = [key for key in _in_order(self.target) if key not in case.given and key in self.source.places]
         self.wanted = _tap(self.source, case.given, self.keys)
         self.got = settled(self.target, _tap(self.target, case.given, self.keys), self.wanted)
@@ -50,28 +50,30 @@ class Investigation:
             Difference(self._fault_layers(key)[0].name, self.errors[key]) for key in self.keys if key in self.got
         ]
         self.synced: dict[str, Array] = dict(case.given)
+        """The target's values, where the source is to go on from those."""
+        self.first_cut: set[str] = set()
 
     def explain(self, failing: Collection[str]) -> Finding:
         """`failing` are the keys that are out of tolerance."""
-        limits, first_errors = self.comparison, dict(self.errors)
+        original = dict(self.wanted)
         drift: Fault | None = None
         is_unstable = False
         for _ in range(_MOST_ROUNDS):
             self._advance()
-            for key, is_noise in self._suspects().items():
-                if not is_noise and self.errors[key] > limits.tolerance:
+            for key, is_rounding in self._suspects().items():
+                if not is_rounding and self.errors[key] > self.tolerance:
                     return Finding(self._fault(key, is_drift=False))
-                if not is_noise and (drift is None or self.errors[key] > drift.error):
+                if not is_rounding and (drift is None or self.errors[key] > drift.error):
                     drift = self._fault(key, is_drift=True)
-                is_unstable |= self.errors[key] > limits.tolerance
+                is_unstable |= self.errors[key] > self.tolerance
                 self.synced[key] = self.got[key]
-            if all(key in self.synced or self.errors[key] <= limits.tolerance for key in failing):
+            if all(key in self.synced or self.errors[key] <= self.tolerance for key in failing):
                 break
         else:
             is_unstable = True
         if is_unstable:
             return Finding()
-        if drift is None and not self._amplifies(failing, first_errors):
+        if drift is None and not self._amplifies(failing, original):
             drift = self._fault(max(self.synced.keys() & set(self.keys), key=self.errors.__getitem__), is_drift=True)
         return Finding(drift, {key: self.errors[key] for key in failing})
 
@@ -90,6 +92,7 @@ class Investigation:
         return before
 
     def _known(self, side: Side) -> dict[str, str]:
+        """The keys by tensor name."""
         return {side.places[key].tensor: key for key in (*self.keys, *self.case.given) if key in side.places}
 
     def _drop_false_pairs(self) -> None:
@@ -100,7 +103,7 @@ class Investigation:
                 after[earlier].append(key)
         harmless: set[str] = set()
         for key in reversed(self.keys):
-            if key not in judged and key in self.got and self.errors[key] > self.comparison.tolerance:
+            if key not in judged and key in self.got and self.errors[key] > self.tolerance:
                 fine = (later in harmless or self._proves(later) for later in after[key])
                 harmless.update([key] if all(fine) else [])
         if harmless:
@@ -108,67 +111,60 @@ class Investigation:
             self.before = self._dependencies()
 
     def _proves(self, key: str) -> bool:
-        return self.errors[key] <= self.comparison.rounding and not is_uniform(self.wanted[key])
+        return self.errors[key] <= self.rounding and not is_uniform(self.wanted[key])
 
     def _advance(self) -> None:
         """Takes in what agrees to within rounding, and runs the rest of the source on the target's values for it."""
         for key in self.keys:
-            if key not in self.synced and self._is_next(key) and self.errors[key] <= self.comparison.rounding:
+            if key not in self.synced and self._is_next(key) and self.errors[key] <= self.rounding:
                 self.synced[key] = self.got[key]
         if (rest := self._rest()) and len(self.synced) > len(self.case.given):
-            self.wanted |= _tap(self.source, self._frontier(rest), rest)
+            frontier = self._frontier(rest)
+            self.first_cut = self.first_cut or frontier.keys() - self.case.given.keys()
+            self.wanted |= _tap(self.source, frontier, rest)
             self.errors |= {key: self._error(key) for key in rest}
 
     def _rest(self) -> list[str]:
         return [key for key in self.keys if key not in self.synced]
 
     def _is_next(self, key: str) -> bool:
-        return self.before[key] <= self.synced.keys()
+        return all(earlier in self.synced for earlier in self.before[key])
 
     def _frontier(self, keys: Iterable[str]) -> dict[str, Array]:
         needed = {earlier for key in keys for earlier in self.before[key] if earlier in self.wanted}
-        inner = {
-            key: _as(self.synced[key], self.wanted[key]) for key in self.keys if key in needed & self.synced.keys()
-        }
+        needed &= self.synced.keys()
+        inner = {key: _as(self.synced[key], self.wanted[key]) for key in self.keys if key in needed}
         return self.case.given | inner
 
     def _suspects(self) -> dict[str, bool]:
-        """The keys that differ on equal inputs, and for each whether rounding in the source is as large."""
-        keys = [key for key in self._rest() if self._is_next(key) and self.errors[key] > self.comparison.rounding]
-        frontier = self._frontier(keys)
-        doubtful = [key for key in keys if key in self.got and not self._is_exact(key)]
-        reruns = self._reruns(frontier, self.comparison.jitter, doubtful)
+        """The keys that differ on equal inputs, and for each whether rounding in the source can do as much."""
+        keys = [key for key in self._rest() if self._is_next(key) and self.errors[key] > self.rounding]
+        frontier, spans = self._frontier(keys), {key: self._span(self.source, key) for key in keys}
+        doubtful = [key for key in keys if key in self.got and not _is_exact(spans[key])]
+        steps = [step for key in doubtful for step in spans[key]]
+        nudged = reruns(self.source, frontier, doubtful, JITTER * self.tolerance, steps)
 
-        def is_noise(key: str) -> bool:
-            # Frameworks differ in whether a maximum lets NaN through.
-            if key in self.got and any(_has_no_number(frontier[k]) for k in self.before[key] if k in frontier):
+        def is_rounding(key: str) -> bool:
+            # Frameworks differ in what a sum or a maximum makes of NaN and infinity.
+            if key in self.got and not all(_is_finite(frontier[other]) for other in self.before[key] & frontier.keys()):
                 return True
-            return key in doubtful and _is_within(self.got[key], self.wanted[key], [run[key] for run in reruns])
+            return key in doubtful and self._is_noise(key, self.wanted, nudged)
 
-        return {key: is_noise(key) for key in keys}
+        return {key: is_rounding(key) for key in keys}
 
-    def _is_exact(self, key: str) -> bool:
-        return [step.op in ops.EXACT for step in self._span(self.source, key) if step.op not in ops.MOVING] == [True]
-
-    def _reruns(self, given: Tensors, share: float, keys: Sequence[str]) -> list[dict[str, Array]]:
-        try:
-            return [self.source.compute(values, keys) for values in nudged(given, share)] if keys else []
-        except RejectedInputs:
-            return []
-
-    def _amplifies(self, failing: Collection[str], errors: dict[str, float]) -> bool:
+    def _amplifies(self, failing: Collection[str], original: Tensors) -> bool:
         """Whether the source is touchy enough to explain the errors. If not, a real one hid among the rounding."""
-        if not self.comparison.is_continuous:
+        if not is_continuous(self.source, self.target):
             return True
-        first = {key: self.got[key] for key in self.keys[:1] if key.startswith(INNER) and key not in failing}
-        for given in (self.case.given, self.case.given | {key: _as(first[key], self.wanted[key]) for key in first}):
-            reruns = self._reruns(given, self.comparison.rounding, list(failing))
-            noise = {
-                key: max((error_of(run[key], self.case.wanted[key]) for run in reruns), default=0) for key in failing
-            }
-            if all(errors[key] <= _NOISE_FACTOR * noise[key] for key in failing):
+        for given in (self.case.given, self.case.given | {key: original[key] for key in self.first_cut}):
+            nudged = reruns(self.source, given, failing, self.rounding, self.source.flow.steps)
+            if all(self._is_noise(key, original, nudged) for key in failing):
                 return True
         return False
+
+    def _is_noise(self, key: str, wanted: Tensors, nudged: Sequence[Tensors]) -> bool:
+        got = like(self.got[key], wanted[key]) if key.startswith(INNER) else self.got[key]
+        return is_noise(got, wanted[key], [run[key] for run in nudged])
 
     def _span(self, side: Side, key: str) -> list[Step]:
         return side.flow.span(side.places[key].tensor, self._known(side))
@@ -199,7 +195,8 @@ def _in_order(side: Side) -> list[str]:
 
 
 def _tap(side: Side, given: Tensors, keys: Collection[str]) -> dict[str, Array]:
-    places = {key: side.places[key] for key in _in_order(side) if key in set(keys)}
+    chosen = set(keys)
+    places = {key: side.places[key] for key in _in_order(side) if key in chosen}
     values = tapped(side, given, [place.tensor for place in places.values()])
     return {key: place.restored(values[place.tensor]) for key, place in places.items() if place.tensor in values}
 
@@ -208,19 +205,12 @@ def _as(value: Array, other: Array) -> Array:
     return np.asarray(like(value, other), other.dtype)
 
 
-def _has_no_number(value: Array) -> bool:
-    return value.dtype.kind == "f" and bool(np.isnan(value).any())
+def _is_finite(value: Array) -> bool:
+    return value.dtype.kind != "f" or bool(np.isfinite(value).all())
 
 
-def _is_within(got: Array, wanted: Array, reruns: Sequence[Array]) -> bool:
-    """The mean counts too: one flipped step of a staircase is as high as a staircase that is all wrong."""
-    got = like(got, wanted)
-    if got.shape != wanted.shape or are_detections(wanted) or wanted.dtype.kind not in "biuf":
-        return any(error_of(got, wanted) <= _NOISE_FACTOR * error_of(rerun, wanted) for rerun in reruns)
-    if any(rerun.shape != wanted.shape for rerun in reruns):
-        return True
-    apart, noises = differences(got, wanted), [differences(rerun, wanted) for rerun in reruns]
-    return any(all(size(apart) <= _NOISE_FACTOR * size(noise) for size in (np.max, np.mean)) for noise in noises)
+def _is_exact(span: Sequence[Step]) -> bool:
+    return [step.op in ops.EXACT for step in span if step.op not in ops.MOVING] == [True]
 
 
 def _main(span: Sequence[Layer], last: Layer) -> Layer:

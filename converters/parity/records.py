@@ -22,11 +22,12 @@ from ..progress import step
 from ..report import Verdict
 from . import deadline
 from .compare import error_of
-from .comparison import error_at, hidden_keys, nudged, settled
+from .comparison import as_shipped, errors_on, hidden_keys
 from .evidence import Evidence
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
 from .ports import Habits, Misfit, matched_side, shown
-from .runners import Declaring, RejectedInputs, Shipping, open_runner
+from .rounding import JITTER, reruns
+from .runners import Declaring, RejectedInputs, open_runner
 from .sides import IN, INNER, OUT, Place, Side, name_of, source_side, target_runner, unkeyed
 from .values import FURTHER_STYLES, USUAL_STYLES
 
@@ -60,12 +61,9 @@ def record_cases(source: Source, interface: Interface, options: Options) -> tupl
 
 
 def _is_steady(side: Side, case: Case, tolerance: float) -> bool:
-    """A record cannot be run again to excuse rounding, so it keeps no case on which rounding matters."""
-    try:
-        reruns = [side.compute(given, case.wanted) for given in nudged(case.given, tolerance / 100)]
-    except RejectedInputs:
-        return True
-    return all(error_of(run[key], wanted) <= tolerance / 2 for run in reruns for key, wanted in case.wanted.items())
+    """A record cannot be run again to excuse rounding, so it keeps no made-up case on which rounding matters."""
+    nudged = reruns(side, case.given, case.wanted, JITTER * tolerance, side.flow.steps)
+    return all(error_of(run[key], wanted) <= tolerance / 2 for run in nudged for key, wanted in case.wanted.items())
 
 
 def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
@@ -148,14 +146,8 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
         raise UnverifiedError(f"No recorded input fits the target, which takes {takes}. Record again with --inputs.")
     try:
         for case in fitting:
-            got = settled(side, side.compute(case.given, keys), case.wanted)
-            evidence.add(case, {key: error_at(side, key, got[key], case.wanted[key]) for key in keys})
-        if (
-            isinstance(side.runner, Shipping)
-            and not side.pins
-            and {port.tensor for port in inputs} == {port.tensor for port in side.runner.declared().inputs}
-        ):
-            side.runner.run_as_shipped(side.feeds(case.given), [port.tensor for port in side.runner.declared().outputs])
+            evidence.add(case, errors_on(side, case, keys))
+        as_shipped(side, case.given)
     except RejectedInputs as error:
         verdict.failure = f"the target does not run on {case.label}: {error}"
     verdict.inputs, verdict.outputs = list(evidence.labels), evidence.differences(outputs)

@@ -76,7 +76,8 @@ class OnnxRunner:
         """As its users will: the file itself, under default settings, with the runtime's optimizer on."""
         self._last = None
         with self._translated_errors():
-            return self._results(onnxruntime.InferenceSession(self.path, _quiet_settings(), _PROVIDERS), feeds, fetch)
+            session = onnxruntime.InferenceSession(self.path, _quiet_settings(), _PROVIDERS)
+            return self._results(session, feeds, fetch) if fetch else {}
 
     def cancel(self) -> None:
         """May be called from another thread."""
