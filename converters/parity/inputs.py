@@ -221,7 +221,7 @@ def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, A
     dataset = open_dataset(data, ports)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
     batches, elements, taken = [], 0, 0
-    for batch in dataset.batches(max(1, _BATCH_ELEMENTS // example)):
+    for batch in dataset.batches(max(1, _BATCH_ELEMENTS // max(example, 1))):
         batches.append(dataset.filled(batch))
         elements += sum(value.size for value in batch.values())
         lengths = {value.shape[:1] for value in batch.values()}

@@ -183,7 +183,7 @@ class Trial:
         nudged = reruns(self.source, case.given, failing, ROUNDING * self.tolerance, self.source.flow.steps)
         for key in failing:
             if not is_noise(got[key], case.wanted[key], [run[key] for run in nudged]):
-                return f"with its runtime's optimizer on, as it is by default, {name_of(key)!r} is off by {errors[key]:.1e}"
+                return f"with the optimizer on, as it is by default, {name_of(key)!r} is off by {errors[key]:.1e}"
         return None
 
 
