@@ -6,6 +6,7 @@ from typing import Any
 
 from ..interface import Dim
 from ..limits import MAX_RANK
+from .windows import Window
 
 Sizes = Sequence[Dim | None]
 
@@ -33,6 +34,8 @@ def check_shapes(
     x, second, third = [*inputs, None, None, None][:3]
     if x is None:
         return
+    if op_type in _WINDOWED and op_type != "ConvTranspose":
+        _check_window_fits(x[2:], attributes)
     if op_type in ("Conv", "ConvTranspose") and (kernel := second):
         groups = attributes.get("group", 1)
         _agree("input channels", x[1], _count([kernel[1], groups]) if op_type == "Conv" else kernel[0])
@@ -43,6 +46,16 @@ def check_shapes(
         _agree("input columns", x[1 - attributes.get("transA", 0)], matrix[attributes.get("transB", 0)])
     elif op_type == "Reshape":
         _agree("elements", _count(x), _count(result))
+
+
+def _check_window_fits(sizes: Sizes, attributes: Mapping[str, Any]) -> None:
+    """With a stride, inference rounds the missing window up to one."""
+    if "auto_pad" in attributes or attributes.get("ceil_mode") or "kernel_shape" not in attributes:
+        return
+    window = Window.make(attributes["kernel_shape"], None, attributes.get("dilations"), attributes.get("pads"))
+    for size, before, after, extent in zip(sizes, window.before, window.after, window.extents, strict=True):
+        if isinstance(size, int) and before + size + after < extent:
+            raise ValueError(f"the input is too small for a window of {list(window.kernel)}")
 
 
 def _count(sizes: Sizes) -> int | None:

@@ -38,22 +38,40 @@ def elements(value: Value, known: Mapping[Value, Array]) -> list[Dim | None] | N
 
 def product(a: Dim | None, b: Dim | None) -> Dim | None:
     """A whole multiple of a named size has a name too, such as `height*2`."""
-    size, factor = (b, a) if isinstance(a, int) else (a, b)
-    if size is None or not isinstance(factor, int):
-        return None
-    if isinstance(size, int):
-        return size * factor
-    return size if factor == 1 else f"{size}*{factor}" if factor > 1 else None
+    return None if a is None or b is None else _dim(*_factors([a, b]))
 
 
 def ratio(size: Dim | None, of: Dim) -> int | None:
     """k, if `size` is known to be k times `of`."""
-    if isinstance(size, int) and isinstance(of, int):
-        return size // of if of and size % of == 0 else None
-    if size == of:
-        return 1
-    base, _, factor = str(size).rpartition("*")
-    return int(factor) if base == of and factor.isdigit() else None
+    found = None if size is None else _quotient([size], [of])
+    return found if isinstance(found, int) else None
+
+
+def _factors(sizes: Sequence[Dim]) -> tuple[Counter[str], int]:
+    """The product of some sizes, as names and one number."""
+    names, number = Counter[str](), 1
+    for size in sizes:
+        name, _, factor = str(size).rpartition("*")
+        if isinstance(size, int):
+            number *= size
+        elif name and factor.isdecimal():
+            names[name], number = names[name] + 1, number * int(factor)
+        else:
+            names[size] += 1
+    return names, number
+
+
+def _dim(names: Counter[str], number: int) -> Dim | None:
+    if not names:
+        return number
+    if names.total() > 1 or number < 1:
+        return None
+    return next(iter(names)) + (f"*{number}" if number > 1 else "")
+
+
+def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> Dim | None:
+    (names, number), (divisors, divisor) = _factors(whole), _factors(part)
+    return _dim(names - divisors, number // divisor) if divisor and not number % divisor and divisors <= names else None
 
 
 def propagate(
@@ -93,11 +111,7 @@ def reshaped(source: Dims | None, target: Sizes) -> tuple[Dim | None, ...]:
         return tuple(None if size in (0, -1) else size for size in target)
     sizes = [source[axis] if size == 0 else None if size == -1 else size for axis, size in enumerate(target)]
     if sizes.count(None) == 1:
-        before, after = (math.prod(size for size in side if isinstance(size, int)) for side in (source, sizes))
-        named, used = (Counter(size for size in side if isinstance(size, str)) for side in (source, sizes))
-        left = list((named - used).elements())
-        if after and not used - named and before % after == 0 and (not left or (len(left), before) == (1, after)):
-            sizes[sizes.index(None)] = left[0] if left else before // after
+        sizes[sizes.index(None)] = _quotient(source, [size for size in sizes if size is not None])
     return tuple(sizes)
 
 

@@ -33,7 +33,9 @@ def if_(
 
 def loop(lowerings: Registry, op: Builder, *inputs: Value, body: Body, captured: Sequence[str]) -> Sequence[Value]:
     (count, condition, *initial), scope = _own_and_captured(inputs, captured)
-    counters = [(np.dtype(np.int64), ()), (np.dtype(bool), known_dims(condition) if condition else ())]
+    # ONNX Runtime gives the iteration number the rank that the body declares, and tf2onnx relies on that.
+    iteration = (1,) if body.inputs and body.inputs[0].dims else ()
+    counters = [(np.dtype(np.int64), iteration), (np.dtype(bool), known_dims(condition) if condition else ())]
     graph, states = _with_steady_states(op, body, counters, initial, [], scope, lowerings)
     stacked = [
         _like(step, _with_axis(known_dims(step), 0, op.model.new_dim())) for step in graph.outputs[1 + len(states) :]

@@ -12,7 +12,7 @@ import onnx
 
 from ..arrays import LazyArray
 from ..errors import UnsupportedError
-from ..graph import OPSET, Builder, Floats, Value, Window, constant, dims, dtype, is_constant, rank, static_dim
+from ..graph import OPSET, Builder, Floats, Ints, Value, Window, constant, dims, dtype, is_constant, rank
 from ..graph.inference import schema
 from ..graph.registry import Lowering, Registry
 from ..graph.source import SourceNode
@@ -214,11 +214,28 @@ def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None =
 
 @lowers("GroupNormalization", since=21)
 def group_norm(op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
-    grouped = op.Reshape(x, [0, num_groups, -1])
-    normal = op.InstanceNormalization(grouped, [1] * num_groups, [0] * num_groups, epsilon=epsilon)
-    along_channels = [static_dim(x, 1)] + [1] * (rank(x) - 2)
-    scaled = op.Mul(op.Reshape(normal, op.Shape(x)), op.Reshape(gamma, along_channels))
-    return op.Add(scaled, op.Reshape(beta, along_channels))
+    normal = per_group_norm(op, x, [1] * num_groups, [0] * num_groups, num_groups=num_groups, epsilon=epsilon)
+    along_channels = [-1] + [1] * (rank(x) - 2)
+    return op.Add(op.Mul(normal, op.Reshape(gamma, along_channels)), op.Reshape(beta, along_channels))
+
+
+@lowers("GroupNormalization", before=21)
+def per_group_norm(op: Builder, x: Value, gamma: Any, beta: Any, *, num_groups: int, epsilon: float = 1e-5) -> Value:
+    normal = op.InstanceNormalization(op.Reshape(x, [0, num_groups, -1]), gamma, beta, epsilon=epsilon)
+    return op.Reshape(normal, op.Shape(x))
+
+
+@lowers("MeanVarianceNormalization")
+def mean_variance_norm(op: Builder, x: Value, *, axes: Ints = (0, 2, 3)) -> Value:
+    centred = op.Sub(x, op.ReduceMean(x, axes))
+    return op.Div(centred, op.Add(op.Sqrt(op.ReduceMean(op.Mul(centred, centred), axes)), 1e-9))
+
+
+@lowers("RMSNormalization")
+def rms_norm(op: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5) -> Value:
+    wide = op.cast(x, np.promote_types(dtype(x), np.float32))
+    power = op.ReduceMean(op.Mul(wide, wide), range(axis % rank(x), rank(x)))
+    return op.Mul(op.cast(op.Div(wide, op.Sqrt(op.Add(power, epsilon))), dtype(scale)), scale)
 
 
 @lowers("Gelu")

@@ -26,6 +26,7 @@ class Skeleton:
         self._node_names = Names()
         self._names = {value: str(value.name) for value in (*model.graph.inputs, *model.graph.outputs)}
         self._alike: dict[Hashable, str] = {}
+        self._scope = self.proto.graph
 
         markers = {self._name_output(model, value) for value in model.graph.outputs}
         for node in model.graph:
@@ -68,7 +69,10 @@ class Skeleton:
         for attribute in node.attributes.values():
             if attribute.value in subgraphs(node):
                 body = proto.attribute.add(name=attribute.name, type=onnx.AttributeProto.GRAPH).g
+                # Shape inference in a body cannot see the constants around it, so each body has its own.
+                outer, (self._scope, self._alike) = (self._scope, self._alike), (body, {})
                 self._write_graph(body, attribute.value, set())
+                self._scope, self._alike = outer
             else:
                 ir.serde.serialize_attribute_into(proto.attribute.add(), attribute)
 
@@ -78,6 +82,8 @@ class Skeleton:
         return onnx.helper.make_tensor_value_info(self._name(value, "value"), int(value.dtype or 0), shape)
 
     def _name(self, value: Value, node_name: str) -> str:
+        if value.const_value is not None and lazy(value).nbytes <= _MOST_INLINE_BYTES:
+            return self._add_constant(value, node_name)
         if value not in self._names:
             is_constant = value.const_value is not None
             self._names[value] = self._add_constant(value, node_name) if is_constant else self._unique.unique(node_name)
@@ -97,7 +103,5 @@ class Skeleton:
         key = (value.name if array.size > 1 and array.dtype.kind == "f" else None, array.dtype, array.shape, data)
         if key not in self._alike:
             self._alike[key] = name = self._unique.unique(wanted)
-            self.proto.graph.initializer.add(
-                name=name, data_type=element_type(array.dtype), dims=array.shape, raw_data=data
-            )
+            self._scope.initializer.add(name=name, data_type=element_type(array.dtype), dims=array.shape, raw_data=data)
         return self._alike[key]

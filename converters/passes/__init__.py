@@ -3,11 +3,13 @@
 from ..graph import Model
 from ..graph.rewriting import rewrite
 from . import affine, padding, shapes
+from .fusions import fuse
 from .layout import cancel_transposes
 
 
 def simplify(model: Model, *, keep_batchnorm: bool = False) -> None:
     """Removes the transposes that lowerings left, and folds what can be folded into weights."""
+    fuse(model)
     cancel_transposes(model)
     folds = [rule for rule in affine.rewrites if not (keep_batchnorm and rule.function is affine.fold_batch_norm)]
     rewrite(model, [*shapes.rewrites, *padding.rewrites, *folds])

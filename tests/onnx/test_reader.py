@@ -53,6 +53,8 @@ SPELLINGS = [
     (20, "y = Gelu(x)"),
     (20, 'y = Gelu<approximate="tanh">(x)'),
     (21, "g = Constant<value=float[4]{1,2,3,4}>() y = GroupNormalization<num_groups=2>(x, g, g)"),
+    (13, "y = MeanVarianceNormalization(x)"),
+    (23, "g = Constant<value=float[6]{1,2,3,4,5,6}>() y = RMSNormalization(x, g)"),
     (21, "y = Cast<to=6, saturate=1>(x)"),
 ]
 
