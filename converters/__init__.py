@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from .batch import check
     from .caffe.plugins import caffe_layer
     from .network import Network
+    from .predictor import Predictor
+    from .predictor.command import run
     from .report import Report
     from .transplanting.command import transplant
     from .weights import Weight, Weights
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `modelport --help` does not wait for NumPy and ONNX.
 _HOMES = {
     "Network": ".network",
+    "Predictor": ".predictor",
     "Report": ".report",
     "Weight": ".weights",
     "Weights": ".weights",
@@ -31,6 +34,7 @@ _HOMES = {
     "load": ".api.load",
     "load_weights": ".api.load",
     "record": ".api.record",
+    "run": ".predictor.command",
     "transplant": ".transplanting.command",
     "verify": ".api.verify",
 }
@@ -40,6 +44,7 @@ __all__ = [
     "MismatchError",
     "ModelportError",
     "Network",
+    "Predictor",
     "Report",
     "UnsupportedError",
     "UnverifiedError",
@@ -52,6 +57,7 @@ __all__ = [
     "load",
     "load_weights",
     "record",
+    "run",
     "transplant",
     "verify",
 ]

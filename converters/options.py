@@ -199,8 +199,8 @@ _TARGET_TITLES = {"onnx": "ONNX", "caffe": "Caffe", "weights": "the weights alon
 _TARGETS = {
     "layout": ("weights",),
     "caffe_layers": ("caffe",),
-    **dict.fromkeys(("opset", "precision", "calibration", "runtime", "sparse"), ("onnx",)),
-    **dict.fromkeys(("mean", "scale", "swap_rb", "channels_first", "prune", "data", "report"), ("onnx", "caffe")),
+    **dict.fromkeys(("opset", "precision", "calibration", "runtime", "prune", "sparse"), ("onnx",)),
+    **dict.fromkeys(("mean", "scale", "swap_rb", "channels_first", "data", "report"), ("onnx", "caffe")),
 }
 
 _GROUPS = {

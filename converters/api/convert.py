@@ -6,6 +6,7 @@ from typing import Any
 
 from ..formats import blaming, identify, target_of, write_graph
 from ..interface import Source
+from ..lossy.usage import settled
 from ..options import Options, PathLike, Paths
 from ..report import Report
 from .describe import describe_model, new_report
@@ -24,6 +25,7 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
     settings, path = Options.parse(options, "convert"), Path(output)
     target, files = target_of(path), identify(source)
     settings.check_target(target)
+    settings = settled(settings)
     check_destination(path, files.paths, settings)
     if target == "weights":
         from .export import export
@@ -41,6 +43,10 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
             from ..parity.judge import judge
 
             report.parity = judge(files, model.interface, written, settings)
+        if settings.is_lossy and (report.parity is None or report.parity.passed):
+            from ..lossy.steps import write_lossy
+
+            write_lossy(model, files, written, path, settings, report)
     return report
 
 

@@ -56,3 +56,7 @@ def transform(model: "Model", options: Options, target: str) -> None:
     if options.channels_first or target == "caffe":
         make_channels_first(model)
     simplify(model, keep_batchnorm=options.keep_batchnorm)
+    if options.sparse or options.prune is not None:
+        from ..lossy.pruning import remove_dead_units
+
+        remove_dead_units(model)

@@ -1,7 +1,7 @@
 """Imports onnx_ir without SymPy, which takes as long as the rest of a small conversion.
 
-onnx_ir needs SymPy only for arithmetic on symbolic dimensions. For the length of its import, stand-ins take the place of
-the two modules concerned; each loads the real one at its first use, so other users of onnx_ir notice nothing.
+onnx_ir needs SymPy only for arithmetic on symbolic dimensions. While it is imported, stand-ins take the place of
+the two modules concerned. Each loads the real one at its first use, so other users of onnx_ir notice nothing.
 """
 
 import sys

@@ -1,6 +1,8 @@
 """Writes ONNX: the graph is checked first, then its weights are streamed in after it."""
 
 import io
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import onnx
@@ -13,6 +15,7 @@ from ..interface import File, Source, Written
 from ..options import Options
 from ..protobuf.streaming import MAX_MESSAGE_BYTES, Part, delimited, size_of, stream_parts, write_parts
 from .skeleton import Skeleton
+from .sparse import sparse_nodes
 
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
@@ -23,9 +26,13 @@ _ALIGNMENT = 1 << 16  # lets a runtime map external data on any platform
 def write(model: Model, path: Path, options: Options) -> Written:
     skeleton = Skeleton(model)
     proto = _checked(skeleton, options.opset)
-    parts = _parts(proto, {name: _inline(name, array) for name, array in skeleton.weights.items()})
+    sparse = sparse_nodes(skeleton.weights) if options.sparse else {}
+    dense = {name: array for name, array in skeleton.weights.items() if name not in sparse}
+    parts = _parts(proto, {name: _inline(name, array) for name, array in dense.items()}, sparse.values())
     if size_of(parts) > MAX_MESSAGE_BYTES:
-        parts = _parts(proto, _write_external_data(skeleton.weights, path.with_name(f"{path.name}.data")))
+        parts = _parts(proto, _write_external_data(dense, path.with_name(f"{path.name}.data")), sparse.values())
+    if options.sparse:
+        model.facts["sparse_constants"] = len(sparse)
     write_parts(path, parts)
     return Written(Source("onnx", (File(path, "onnx"),)), model.channels_first, skeleton.origins)
 
@@ -64,8 +71,10 @@ def _checked(skeleton: Skeleton, opset: int) -> onnx.ModelProto:
     return proto
 
 
-def _parts(proto: onnx.ModelProto, initializers: dict[str, list[Part]]) -> list[Part]:
-    graph: list[Part] = [proto.graph.SerializeToString()]
+def _parts(
+    proto: onnx.ModelProto, initializers: dict[str, list[Part]], first_nodes: Iterable[list[Part]] = ()
+) -> list[Part]:
+    graph: list[Part] = [*chain(*first_nodes), proto.graph.SerializeToString()]
     for tensor in initializers.values():
         graph += delimited(_INITIALIZER, *tensor)
     rest = onnx.ModelProto(**{field.name: value for field, value in proto.ListFields() if field.number != _GRAPH})
