@@ -33,7 +33,7 @@ def advising(source: Source, options: Options) -> Iterator[None]:
         yield
     except NeedsChoice as choice:
         if choice.settings:
-            choice.args = (f"{choice}:\n  {_command(source, options, choice.settings)}",)
+            choice.args = (f"{source}: {choice}:\n  {_command(source, options, choice.settings)}",)
         raise
 
 

@@ -1,5 +1,6 @@
 """Lowers a graph, and refuses one that still trains: with a flag left open, dropout on, or state to keep."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,6 +20,10 @@ from .flags import inference_values
 from .graph import Graph
 from .patterns import simplified
 from .schema import KINDS
+
+_DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
+_SIZES_TO_FILL_IN = ("SIZES",)
+_USUAL_SAMPLE_RATE = 16000
 
 
 def lower_for_inference(graph: Graph, interface: Interface, lowerings: Registry) -> Model:
@@ -73,10 +78,23 @@ def _explained(graph: Graph, interface: Interface, error: UnsupportedError) -> U
     flags = inference_values(graph, interface, with_defaults=is_random)
     if choice := _missing_choices(graph, live, problems, flags):
         return choice
-    hopeless = is_random or any(problem.op in ("#Update", "Input") for problem in problems)
+    if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
+        return _decoded_inputs(graph, decoders, error)
+    hopeless = is_random or any(problem.op == "#Update" for problem in problems)
     if hopeless or all(GIVE_SHAPES in problem.reason for problem in problems):
         return NeedsChoice(str(error), {}, problems, live)
     return error
+
+
+def _decoded_inputs(graph: Graph, decoders: list[str], error: UnsupportedError) -> NeedsChoice:
+    """ONNX decodes no files and no records, so the model has to start at what comes out of them."""
+    tensors = [tensor for name in decoders for tensor in graph.writers[name].outputs if tensor in graph.readers]
+    rates = [tensor for tensor in tensors if graph.writer(tensor, "DecodeWav") and tensor not in decoders]
+    settings = {
+        "inputs": {tensor: _SIZES_TO_FILL_IN for tensor in tensors if tensor not in rates},
+        "set": dict.fromkeys(rates, _USUAL_SAMPLE_RATE),
+    }
+    return NeedsChoice(f"{error}\nStart from the decoded numbers instead", settings, error.problems, error.interface)
 
 
 def _missing_choices(
@@ -94,7 +112,9 @@ def _missing_choices(
     message = ", and ".join(causes) + (
         f". Unless that removes them, these too stand in the way:\n{others}\nRun" if others else ". Run"
     )
-    return NeedsChoice(message, {"set": pins, "inputs": dict.fromkeys(shapeless, ("SIZES",))}, problems, interface)
+    return NeedsChoice(
+        message, {"set": pins, "inputs": dict.fromkeys(shapeless, _SIZES_TO_FILL_IN)}, problems, interface
+    )
 
 
 def _refuse_state(graph: Graph, interface: Interface, lowerings: Registry, updated: list[str]) -> None:

@@ -14,6 +14,7 @@ from ..limits import MAX_NESTING, MAX_NODES
 from ..protobuf.schemas import Message
 from ..tables import table
 from .graph import FunctionNode, Graph, split_name, tensor_name
+from .ops import lowers
 from .schema import KINDS, Attributes
 
 _RESULT_NAMES, _RESULT_COUNTS = table("tensorflow")["results"], table("tensorflow")["result_counts"]
@@ -23,8 +24,9 @@ _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 
 
 class Inliner:
-    def __init__(self, graph_def: Message, file: MappedFile | None) -> None:
-        self._graph_def, self._file = graph_def, file
+    def __init__(self, graph_def: Message, file: MappedFile | None, named: Collection[str]) -> None:
+        """`named` holds the tensors that a signature or the user names."""
+        self._graph_def, self._file, self._named = graph_def, file, named
         self._functions = {function.signature.name: function for function in graph_def.library.function}
         self._expandable = {*KINDS["calls"], *_CONDITIONALS, "IdentityN", *self._functions}
         self._sizes: dict[str, int] = {}
@@ -43,7 +45,7 @@ class Inliner:
 
     @cached_property
     def _top_level(self) -> Graph:
-        nodes = self._nodes(self._graph_def.node, "", lambda name: name.removesuffix(":0"))
+        nodes = self._nodes(self._graph_def.node, "", lambda name: name.removesuffix(":0"), self._named)
         if self._graph_def.versions.producer <= _LAST_WITH_EMPTY_FOR_UNKNOWN:
             _reopen_empty_shapes([node for node in nodes if node.op == "Placeholder"])
         return Graph(nodes)
@@ -54,7 +56,9 @@ class Inliner:
             name = name.rpartition("/")[0]
         return name
 
-    def _nodes(self, messages: Iterable[Message], prefix: str, resolve: Callable[[str], str]) -> list[SourceNode]:
+    def _nodes(
+        self, messages: Iterable[Message], prefix: str, resolve: Callable[[str], str], results: Iterable[str]
+    ) -> list[SourceNode]:
         nodes, repeated, kind = {}, [], FunctionNode if prefix else SourceNode
         for message in messages:
             inputs, guards = [], []
@@ -71,10 +75,10 @@ class Inliner:
                 _widen(node, self._result_count(node))
         if repeated:
             raise InputError(f"several nodes are named {listed(repeated, 4)}")
-        # Of any other op, only its readers tell how many results it has.
-        for tensor in [tensor for node in nodes.values() for tensor in node.inputs if ":" in tensor]:
+        # Of an op that we do not know, only its readers tell how many results it has.
+        for tensor in [*results, *(tensor for node in nodes.values() for tensor in node.inputs if ":" in tensor)]:
             name, index = split_name(tensor)
-            if name in nodes:
+            if name in nodes and nodes[name].op not in lowers:
                 _widen(nodes[name], index + 1)
         return list(nodes.values())
 
@@ -162,9 +166,9 @@ class Inliner:
                 first = _RESULT_NAMES[op].index(result) if op in _RESULT_NAMES else 0
             return tensor_name(prefix + name, first + int(index))
 
-        for node in self._nodes(function.node_def, prefix, resolve):
-            self._add(node, flat, branch)
         results = [resolve(function.ret[argument.name]) for argument in function.signature.output_arg]
+        for node in self._nodes(function.node_def, prefix, resolve, results):
+            self._add(node, flat, branch)
         return results, sorted(prefix + name for name in function.control_ret.values())
 
 

@@ -69,13 +69,15 @@ def load(source: Source, options: Options) -> Graph:
     else:
         file = MappedFile(path)
         message = parse_binary(file, message_type, "TensorFlow graph", PAYLOADS)
+    named = [*options.outputs, *options.inputs, *options.set]
     if source.format == "graphdef":
-        return Graph(bind_variables(Inliner(message, file).flat_nodes(), None, {}))
+        return Graph(bind_variables(Inliner(message, file, named).flat_nodes(), None, {}))
 
     meta = _for_serving(message) if source.format == "saved_model" else message
-    inliner, signature = Inliner(meta.graph_def, file), _signature(meta, options)
-    named = [*signature.outputs.values(), *(port.tensor for port in signature.inputs.values())]
-    nodes = inliner.flat_nodes([*named, *options.outputs, *options.inputs, *options.set] if named else None)
+    signature = _signature(meta, options)
+    named += [*signature.outputs.values(), *(port.tensor for port in signature.inputs.values())]
+    inliner = Inliner(meta.graph_def, file, named)
+    nodes = inliner.flat_nodes(named if signature.outputs else None)
     restore = meta.saver_def.restore_op_name
     entries = restored_entries(Graph(inliner.flat_nodes([restore]))) if restore else None
     return Graph(bind_variables(nodes, entries, read_checkpoint(checkpoint).tensors if checkpoint else {}), signature)

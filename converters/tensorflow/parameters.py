@@ -13,7 +13,7 @@ from ..weights import Weights
 from .advice import advising
 from .graph import Graph
 from .loading import load
-from .ports import _named
+from .ports import named_port
 from .schema import KINDS
 
 
@@ -44,8 +44,8 @@ def _lacks_value(node: SourceNode) -> bool:
 
 def _in_order(graph: Graph, options: Options) -> list[SourceNode]:
     keys = {key: port.tensor for key, port in graph.signature.inputs.items()}
-    given = {_named(graph, name, keys).tensor for name in (*options.inputs, *options.set)}
-    outputs = [_named(graph, name, graph.signature.outputs).tensor for name in options.outputs]
+    given = {named_port(graph, name, keys).tensor for name in (*options.inputs, *options.set)}
+    outputs = [named_port(graph, name, graph.signature.outputs).tensor for name in options.outputs]
     nodes = graph.before(outputs or graph.signature.outputs.values() or graph.writers, given)
     back_edges = {tensor for node in nodes if node.op.endswith("NextIteration") for tensor in node.outputs}
     return upstream(nodes, [tensor for node in nodes for tensor in node.outputs], back_edges)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError, Problem, listed, suggestion
+from ..graph.naming import Names
 from ..graph.source import pinned
 from ..interface import Interface, Port, open_dims
 from ..options import Options
@@ -24,15 +25,17 @@ Measure = Callable[[Interface], Port | None]
 
 def choose_interface(graph: Graph, options: Options, measure: Measure) -> Interface:
     keys = {key: port.tensor for key, port in graph.signature.inputs.items()}
-    pins = {(port := _named(graph, name, keys)).tensor: _pin(graph, port, value) for name, value in options.set.items()}
+    pins = {
+        (port := named_port(graph, name, keys)).tensor: _pin(graph, port, value) for name, value in options.set.items()
+    }
     cuts = {}
     for name, shape in options.inputs.items():
-        port = _named(graph, name, keys)
+        port = named_port(graph, name, keys)
         if port.tensor in pins:
             raise InputError(f"{name!r} is named in both --inputs and --set. Leave one out.")
         cuts[port.tensor] = _cut(graph, port, shape, pins, measure)
 
-    outputs = [_named(graph, name, graph.signature.outputs) for name in options.outputs]
+    outputs = [named_port(graph, name, graph.signature.outputs) for name in options.outputs]
     outputs = list(dict.fromkeys(outputs)) or [Port(*item) for item in graph.signature.outputs.items()]
     if outputs:
         return _interface(graph, cuts, outputs, pins)
@@ -45,7 +48,7 @@ def choose_interface(graph: Graph, options: Options, measure: Measure) -> Interf
     return interface
 
 
-def _named(graph: Graph, name: str, keys: Mapping[str, str]) -> Port:
+def named_port(graph: Graph, name: str, keys: Mapping[str, str]) -> Port:
     """A key hides a node of the same name, which `name:0` still reaches."""
     known, tensor = {**graph.signature.aliases, **keys}, name.removesuffix(":0")
     if name in known or (tensor in known and tensor not in graph.writers):
@@ -116,7 +119,9 @@ def _interface(graph: Graph, cuts: Mapping[str, Port], outputs: list[Port], pins
     for node in graph.before(results, {*inputs, *pins}) if fed else needed:
         if node.op in KINDS["placeholders"]:
             inputs[node.name] = _input(graph, Port(node.name, node.name))
-    return Interface(list(inputs.values()), outputs, pins)
+    # A signature may use one key on both sides, which no target allows.
+    names = Names(port.name for port in inputs.values())
+    return Interface(list(inputs.values()), [replace(port, name=names.unique(port.name)) for port in outputs], pins)
 
 
 def _last_copy(graph: Graph, tensor: str, results: list[str]) -> str:
@@ -130,7 +135,7 @@ def _last_copy(graph: Graph, tensor: str, results: list[str]) -> str:
 
 def _ambiguous(graph: Graph, interface: Interface) -> NeedsChoice:
     names = [port.name for port in interface.outputs]
-    likely = next((name for name in names if graph.writers[name].op in ("Softmax", "Identity")), names[0])
+    likely = next((name for name in names if graph.writers[name].op == "Softmax"), names[0])
     given = {*interface.pins, *(port.tensor for port in interface.inputs)}
     interface.op_counts = Counter(node.op for node in graph.before(names, given))
     flags = inference_values(graph, replace(interface, outputs=[Port(likely, likely)]))

@@ -56,7 +56,8 @@ def lower_graph(
 
     `variables` gives the name and the value of each weight, by the placeholder that stands for it.
     """
-    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph_def), None).flat_nodes()
+    named = [*outputs.values(), *(aliases or {}).values()]
+    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph_def), None, named).flat_nodes()
     for index, node in enumerate(nodes):
         if variables and node.name in variables:
             name, value = variables[node.name]

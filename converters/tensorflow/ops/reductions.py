@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ...graph import Builder, Value, dtype, ints, is_constant, rank
+from ...graph import Builder, Value, dtype, ints, rank
 from ...graph.values import known_dims
 from ...tables import table
 from .arithmetic import is_integer
@@ -12,8 +12,6 @@ from .registry import lowers
 
 def reduction(op_type: str, op: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
     """An empty list of axes means none of them, where ONNX would take all."""
-    if not is_constant(axes):
-        return op.apply(op_type, x, vector(op, axes), keepdims=int(keep_dims), noop_with_empty_axes=1)
     if not (listed := ints(axes)):
         return op.Abs(x) if op_type == "ReduceL2" else x
     if known_dims(x) is not None:

@@ -1,0 +1,95 @@
+"""Every lowering gives what TensorFlow's own kernel gives."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
+
+from modelport.errors import UnsupportedError
+from modelport.tables import table
+from modelport.tensorflow.ops import lowers
+from modelport.tensorflow.schema import KINDS, MESSAGES, Attributes
+from tests.support.graphs import run_onnx
+from tests.support.tensorflow import assert_same, check, load, run_tensorflow, trace
+from tests.tensorflow.cases import CASES, IMAGE, STATISTICS
+
+FACTS = table("tensorflow")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_with_fixed_sizes(name):
+    case = CASES[name]
+    check(case.function, *case.arrays, tolerance=case.tolerance)
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.open_axes])
+def test_with_open_sizes(name):
+    case = CASES[name]
+    check(case.function, *case.arrays, open_axes=case.open_axes, tolerance=case.tolerance)
+
+
+def test_ops_that_tensorflow_no_longer_writes():
+    """Their old spellings are held to the ops that replaced them."""
+    graph, outputs = trace(lambda x: [*tf.math.top_k(x, 2, name="top"), _plain_batch_norm(x)], [IMAGE])
+    graph_def = graph.as_graph_def()
+    nodes = {node.name: node for node in graph_def.node}
+    nodes["top"].op, nodes["top"].attr["k"].i = "TopK", 2
+    del nodes["top"].input[1], nodes["top"].attr["index_type"]
+    norm = nodes["norm"]
+    norm.op, norm.input[:] = "BatchNormWithGlobalNormalization", [norm.input[i] for i in (0, 3, 4, 2, 2)]
+    norm.attr.clear()
+    norm.attr["variance_epsilon"].f, norm.attr["scale_after_normalization"].b = 0.01, False
+    got = run_onnx(load(graph_def, outputs=outputs), {"x0": IMAGE})
+    assert_same(got, run_tensorflow(graph, {"x0": IMAGE}, outputs))
+
+
+def _plain_batch_norm(x):
+    given = STATISTICS | {"scale": np.ones(6, np.float32)}
+    return tf.raw_ops.FusedBatchNorm(x=x, **given, epsilon=0.01, is_training=False, name="norm")[0]
+
+
+def test_every_lowering_has_a_case():
+    traced = {op.type for case in CASES.values() for op in trace(case.function, case.arrays)[0].get_operations()}
+    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "#Dropout", "#PadAndCrop", "#Spectrum"}
+    # Those of variables and branches are run by test_forms.py and test_training.py.
+    stateful = {"Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "RefIdentity"}
+    branching = {"Switch", "RefSwitch", "Merge", "RefMerge", "PlaceholderWithDefault"}
+    assert lowers.keys() - traced - KINDS["random"] == elsewhere | stateful | branching
+
+
+@pytest.mark.parametrize("op", sorted(op for op in lowers if op_def_registry.get(op) and op != "Variable"))
+def test_the_signature_is_that_of_tensorflow(op):
+    """Exporters strip attributes that have their default, so a wrong default would be a wrong model."""
+    definition, lowering = op_def_registry.get(op), lowers[op]
+    if len(definition.output_arg) > 1:
+        assert FACTS["results"][op] == [result.name for result in definition.output_arg]
+    for attribute in definition.attr:
+        if attribute.name not in lowering.keywords:
+            known = attribute.name in {*lowering.ignores, *FACTS["redundant_attributes"]}
+            assert known or lowering.takes_any_attribute, attribute.name
+        elif attribute.HasField("default_value"):
+            node = MESSAGES["NodeDef"]()
+            node.attr["it"].ParseFromString(attribute.default_value.SerializeToString())
+            wanted, ours = Attributes(node, None)["it"], lowering.signature.parameters[attribute.name].default
+            if attribute.name == "dilations":
+                assert (set(wanted), ours) == ({1}, ())
+            else:
+                assert ours == (pytest.approx(wanted) if isinstance(wanted, float) else wanted), attribute.name
+
+
+REFUSED = {
+    "span the batch or the channels": lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"),
+    "must be constant": lambda x: tf.reduce_sum(x, tf.argmax(x[0, 0, 0, :3])),
+    "no real number": lambda x: tf.abs(tf.cast(x, tf.complex64)),
+    "ONNX rounds where this truncates": lambda x: tf.raw_ops.Cast(x=x, DstT=tf.float16, Truncate=True),
+    "no soft suppression": lambda x: tf.image.non_max_suppression_with_scores(
+        x[0, :, 0, :4], x[0, :, 0, 5], 3, 0.5, 0.0, 1.0
+    ),
+    r"Lgamma \('Lgamma'\): not supported\n  Digamma": lambda x: tf.math.digamma(tf.math.lgamma(x)),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_what_cannot_be_exact_is_refused(reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        load(trace(REFUSED[reason], [IMAGE])[0])
