@@ -24,15 +24,12 @@ def read(source: Source, options: Options) -> Model:
     forward = forward_pass(program)
     nodes = [*program.setup, *forward.nodes]
     interface, missing = _interface(program, forward, options)
-    if not missing:
-        model = lower(nodes, interface, lowers, program.stored)
-    else:
-        model = _outline(nodes, interface, missing)
-        if program.init or program.checkpoint.tensors:
-            raise InputError(
-                f"no value is given for {listed(missing)}. Do these weights belong to this net? "
-                "If such a blob is an input, name it in --inputs."
-            )
+    model = _outline(nodes, interface, missing) if missing else lower(nodes, interface, lowers, program.stored)
+    if missing and (program.init or program.checkpoint.tensors):
+        raise InputError(
+            f"no value is given for {listed(missing)}. Do these weights belong to this net? "
+            "If such a blob is an input, name it in --inputs."
+        )
     model.usual_layout = "NCHW"
     model.notes += forward.notes
     return model
@@ -54,7 +51,8 @@ def _interface(program: Program, forward: ForwardPass, options: Options) -> tupl
     unknown = [name for name in dict.fromkeys([*uses, *results]) if name not in known]
     if dropped := [name for name in unknown if name not in program.external and name not in forward.loaded]:
         raise UnsupportedError(f"{listed(dropped)} is computed only for training. Name another in --outputs.")
-    missing = [name for name in unknown if name in program.external and any(u.is_parameter for u in uses[name])]
+    parameters = {name for name, readers in uses.items() if any(use.is_parameter for use in readers)}
+    missing = [name for name in unknown if name in program.external and name in parameters]
     fed = [*shapes, *(name for name in unknown if name not in missing)]
     fed += placeholders({name: supplied[name] for name in supplied.keys() - cuts}, uses, is_fed=bool(fed))
 

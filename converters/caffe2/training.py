@@ -41,7 +41,7 @@ def forward_pass(program: Program) -> ForwardPass:
 
     loaded = [name for node in loaders for name in node.outputs]
     bookkeeping = {name for node in nodes if node.op in _ONE_RESULT for name in node.outputs[1:]}
-    declared = [program.blobs.last(blob) for blob in dict.fromkeys(program.net.outputs)]
+    declared = [program.blobs.last(blob) for blob in program.net.outputs if blob in program.blobs.versions]
     results = [name for name in declared if name not in gone and name not in bookkeeping and name not in loaded]
     is_training = len(nodes) < len(operators) or any(node.op == "SoftmaxWithLoss" for node in nodes)
     if backward or not results:

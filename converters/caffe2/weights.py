@@ -1,16 +1,16 @@
 """The weights of an init net or a checkpoint, with the roles that a net gives them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ..arrays import LazyArray
-from ..errors import Problem, UnsupportedError, describe_problems
+from ..errors import Problem, UnsupportedError, describe_problems, listed
 from ..graph.lowering import NOT_SUPPORTED
 from ..interface import Source
 from ..options import Options
 from ..tables import table
 from ..weights import Weight, Weights
 from ..weights.layouts import usual_layout
+from ..weights.naming import TRAINING, classified
 from .inputs import placeholders
 from .operands import Use, uses_in
 from .ops import lowers
@@ -25,26 +25,29 @@ _NO_WEIGHTS = {"GivenTensorStringFill", *table("caffe2")["training"]["dropped"]}
 
 
 def read_weights(source: Source, options: Options) -> Weights:
-    """With a net, the placeholders of its inputs and its shape constants are left out."""
+    """Without a net, only the names can tell roles."""
     program = load_program(source, options)
-    values = _values(program)
-    if program.net is None:
-        return Weights(((name, Weight(value)) for name, value in values.items()), "caffe2")
+    skipped = dict.fromkeys(program.checkpoint.others)
+    notes = [f"Left out {listed(skipped)}, which hold no numbers."] if skipped else []
+    weights = classified(_values(program), "caffe2", notes)
+    return weights if program.net is None else Weights(_as_the_net_reads(weights, program), "caffe2", notes)
 
+
+def _as_the_net_reads(stored: Weights, program: Program) -> Iterator[tuple[str, Weight]]:
+    """Leaves out the placeholders of the net's inputs and its shape constants, and adds what it fills in itself."""
     nodes = forward_pass(program).nodes
-    embedded = {name: value for name, value in filled(nodes).items() if name in program.blobs.versions}
-    values |= embedded
-    tensors = {program.saved_name(blob): tensor for tensor, blob in program.external.items()}
-    tensors |= {name: name for name in embedded}
-    uses, written = uses_in(nodes), {name for node in nodes for name in node.outputs}
-    supplied = {tensor: values[name] for name, tensor in tensors.items() if name in values}
-    inputs = placeholders(supplied, uses, is_fed=bool(uses.keys() - supplied.keys() - written))
-    weights = []
-    for name, value in values.items():
-        readers = uses.get(tensors.get(name, ""), ())
-        if tensors.get(name) not in inputs and not (readers and all(use.kind == "shape" for use in readers)):
-            weights.append((name, _classified(value, readers)))
-    return Weights(weights, "caffe2")
+    uses, own = uses_in(nodes), filled(nodes)
+    names = {tensor: program.saved_name(blob) for tensor, blob in program.external.items()}
+    supplied = {tensor: stored[name].tensor for tensor, name in names.items() if name in stored}
+    inputs = placeholders(supplied, uses, is_fed=any(name in uses for name in names.keys() - supplied.keys()))
+    tensors = {name: tensor for tensor, name in names.items()} | {name: name for name in own}
+    for name, weight in {**stored, **{name: Weight(value) for name, value in own.items()}}.items():
+        if name not in tensors:
+            yield name, weight
+        elif not (readers := uses.get(tensors[name])):
+            yield name, Weight(weight.tensor, TRAINING)
+        elif tensors[name] not in inputs and any(use.kind != "shape" for use in readers):
+            yield name, _classified(weight.tensor, readers)
 
 
 def _values(program: Program) -> dict[str, LazyArray]:
@@ -76,26 +79,20 @@ def _quantized(
 
 def _classified(value: LazyArray, readers: Sequence[Use]) -> Weight:
     """A weight whose readers disagree on what it is stays unclassified."""
-    weight = Weight(value, layer=readers[0].node.name if readers else None)
     views = {_role(use, value.shape) for use in readers}
     role, layout = views.pop() if len(views) == 1 else (None, None)
-    return replace(weight, role=role, layout=layout)
+    return Weight(value, role, layout, readers[0].node.name)
 
 
 def _role(use: Use, shape: tuple[int, ...]) -> tuple[str | None, str | None]:
-    arguments = use.node.attributes
-    if use.kind in ("conv", "deconv"):
-        role, (first, second) = use.kind, "OI" if use.kind == "conv" else "IO"
-        if role == "conv" and shape[1:] and arguments.get("group", 1) > 1 and shape[_channel_axis(use)] == 1:
-            role, first, second = "depthwise", "(CM)", "1"
-        plane = "DHW"[max(5 - len(shape), 0) :]
-        return role, first + second + plane if _channel_axis(use) == 1 else first + plane + second
-    if use.kind == "dense":  # Caffe's old blobs are 1 x 1 x N x K
+    arguments, role = use.node.attributes, use.role
+    if role == "dense":  # Caffe's old blobs are 1 x 1 x N x K
         is_matrix = arguments.get("axis_w", 1) == len(shape) - 1 and set(shape[:-2]) <= {1}
         letters = "IO" if use.node.op == "FCTransposed" else "OI"
-        return "dense", "1" * (len(shape) - 2) + letters if is_matrix else None
-    return use.role, usual_layout("caffe2", use.role, len(shape))
-
-
-def _channel_axis(use: Use) -> int:
-    return -1 if is_channels_last(use.node.attributes.get("order", "NCHW")) else 1
+        return role, "1" * (len(shape) - 2) + letters if is_matrix else None
+    layout = usual_layout("caffe2", role, len(shape))
+    if role in ("conv", "deconv") and layout and is_channels_last(arguments.get("order", "NCHW")):
+        return role, layout[0] + layout[2:] + layout[1]
+    if role == "conv" and arguments.get("group", 1) > 1 and shape[1:2] == (1,):
+        return "depthwise", usual_layout("caffe2", "depthwise", len(shape))
+    return role, layout

@@ -131,7 +131,7 @@ class Network:
     def flatten(self, x: Value, order: str | None = None) -> Value:
         """`order` is CHW or HWC: the one that the dense layer after it was trained on. The framework tells it."""
         if rank(x) > 2 and dims(x)[1] != 1 and set(dims(x)[2:]) != {1}:
-            order = order or table("layouts").get(self.framework, {}).get("features")
+            order = order or table("layouts").get(self.framework or "", {}).get("features")
             if order not in ("CHW", "HWC"):
                 raise InputError("State order='CHW' or order='HWC' for this flatten, or give Network a framework.")
             x = self.op.Transpose(x, perm=(0, *range(2, rank(x)), 1)) if order == "HWC" else x

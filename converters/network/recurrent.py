@@ -47,7 +47,7 @@ class CellFormat:
             raise InputError(f"gates={source!r}: {error}.") from error
 
     def _gate_order(self, cell: Cell) -> str:
-        usual = table("gates")[self.kind].get(table("layouts").get(self.framework, {}).get("gates"))
+        usual = table("gates")[self.kind].get(table("layouts").get(self.framework or "", {}).get("gates"))
         if (order := self.gates or as_weight(cell[0]).gates or usual) is None:
             example = gate_order(self.kind, "pytorch")
             raise InputError(

@@ -49,11 +49,12 @@ POSITIVE, SHARES, FLAGS = abs(noise(*ROWS)) + 0.1, np.tanh(noise(*ROWS)), noise(
 VARIANCE = floats(0.5, 2e-5, 3, 1)
 
 # Elementwise
-for kind in (
+PLAIN = (
     "Abs Alias Atan Ceil Copy CopyFromCPUInput CopyCPUToGPU CopyGPUToCPU Cos Cosh Elu EnsureCPUOutput Erf Exp Floor "
     "FloatToHalf Gelu Glu HardSigmoid LeakyRelu Mish Negative Reciprocal Relu Selu Sigmoid Sign Sin Sinh Softplus "
     "Softsign Sqr StopGradient Swish Tan Tanh ThresholdedRelu"
-).split():
+)
+for kind in PLAIN.split():
     case(kind, ROWS)
 for kind in ("Log", "Sqrt", "Rsqrt"):
     case(kind, POSITIVE)

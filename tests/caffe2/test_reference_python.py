@@ -1,5 +1,6 @@
 """`--reference-python`: the channel to another interpreter, and real Caffe and Caffe2 behind it."""
 
+import ast
 import os
 import shlex
 import subprocess
@@ -15,6 +16,7 @@ import modelport
 from modelport import UnverifiedError
 from modelport.parity.runners import RejectedInputs
 from modelport.parity.runners.channel import Channel
+from modelport.parity.runners.workers import serve
 from tests.caffe2.nets import Net, noise, operator, runner
 from tests.support.graphs import assert_close
 
@@ -49,6 +51,11 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+@pytest.mark.parametrize("script", sorted(Path(serve.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+def test_workers_are_written_in_python_3_7(script):
+    assert ast.parse(script.read_text(), feature_version=(3, 7)).body
 
 
 def test_arrays_cross_unchanged_and_one_process_serves_all_runs(python):
@@ -151,6 +158,20 @@ def test_real_caffe_runs_any_part_of_any_generation(text, caffe_python, tmp_path
         real.run({"data": noise(2, 4, 4, 5)[0, 0]}, ["conv"])
     assert_close(real.run({"data": x}, ["conv@conv", "conv"]), {"conv@conv": conv, "conv": np.maximum(conv, 0)})
     assert_close(real.run({"data": x, "conv@conv": x}, ["conv"]), {"conv": np.maximum(x, 0)})
+
+
+def test_real_caffe_still_works_in_place(caffe_python, tmp_path):
+    """Where a sum is written over its first term, Caffe loses that term."""
+    text = 'input: "a" input: "b" layer { name: "sum" type: "Eltwise" bottom: "a" bottom: "b" top: "a" }'
+    real = runner(save_caffe(tmp_path, text), reference_python=caffe_python)
+    assert_close(real.run({"a@input": noise(2, 3), "b": noise(2, 3, seed=1)}, ["a"]), {"a": noise(2, 3, seed=1)})
+
+
+def test_real_caffe_takes_no_index_outside_a_table(caffe_python, tmp_path):
+    text = """input: "x" layer { name: "embed" type: "Embed" bottom: "x" top: "y"
+                                 embed_param { input_dim: 3 num_output: 2 } }"""
+    with pytest.raises(RejectedInputs, match="none of its indices"):
+        runner(save_caffe(tmp_path, text), reference_python=caffe_python).run({"x": np.float32([3])}, ["y"])
 
 
 @pytest.mark.parametrize("kind, cause", [("ReLU6", "has no ReLU6"), ("Python", "--trust-source")])

@@ -81,6 +81,12 @@ def test_real_caffe2_runs_the_test_form(paths, caffe2_python):
     assert_close(real.run(real.run({"pixels": PIXELS}, ["conv"]), ["prob"]), {"prob": expected()})
 
 
+def test_what_only_training_reads_is_marked(paths):
+    save_minidb(paths[2], WEIGHTS | {"iter": np.int64([250])})
+    roles = {name: weight.role for name, weight in modelport.load_weights(paths).items()}
+    assert (roles["w"], roles["mask"], roles["iter"]) == ("conv", "training", "training")
+
+
 def test_a_loss_is_no_output(paths):
     with pytest.raises(UnsupportedError, match="loss"):
         modelport.load(paths, outputs="loss")

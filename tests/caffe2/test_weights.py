@@ -132,7 +132,8 @@ from caffe2.python.predictor import predictor_exporter as exporter
 
 for name, value in np.load("blobs.npz").items():
     workspace.FeedBlob(name, value)
-workspace.RunOperatorOnce(core.CreateOperator("Save", workspace.Blobs(), [], db="all", db_type="minidb", chunk_size=999))
+save = core.CreateOperator("Save", workspace.Blobs(), [], db="all", db_type="minidb", chunk_size=999)
+workspace.RunOperatorOnce(save)
 net = core.Net("predict")
 net.FC(["x", "floats", "b"], "y")
 workspace.RunNetOnce(net)

@@ -30,7 +30,7 @@ def concat(
     return op.Concat(*parts, axis=axis), op.constant(sizes, np.int32) if is_static(sizes) else None
 
 
-@lowers("Split")
+@lowers("Split", ignores={"dimensions"})  # a helper for grouped convolution wrote it, but Caffe2 never read it
 def split_up(
     op: Builder,
     x: Value,

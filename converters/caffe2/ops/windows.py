@@ -35,10 +35,7 @@ def _padded(window: Window, sizes: Dims, legacy_pad: int) -> Window:
 
 def _rounding_up(size: int | str, kernel: int, stride: int, pad: int) -> int:
     """The padding at the end that makes a window count round up, short of a window that would lie in padding alone."""
-    if not isinstance(size, int):
-        overhang = stride - 1
-    else:
-        overhang = -(size + 2 * pad - kernel) % stride
+    overhang = -(size + 2 * pad - kernel) % stride if isinstance(size, int) else stride - 1
     if pad + overhang < kernel:
         return pad + overhang
     if not pad:
@@ -78,7 +75,7 @@ lowers("Conv")(partial(conv, False))
 lowers("ConvRelu")(partial(conv, True))
 
 
-@lowers("ConvTranspose", ignores={"no_bias"})
+@lowers("ConvTranspose")
 def conv_transpose(
     op: Builder,
     x: Value,

@@ -31,7 +31,7 @@ def element_type(given: int | str) -> np.dtype[Any]:
     """An argument gives a type by its number, or by its name in any case."""
     for number, row in TYPES.items():
         if given == number or str(given).upper() == row["name"]:
-            return np.dtype(row["numpy"])
+            return np.dtype(str(row["numpy"]))
     raise UnsupportedError(f"the element type {given} is not supported")
 
 
@@ -51,6 +51,8 @@ def _node(operator: Message, file: MappedFile | None) -> SourceNode:
     """Few operators have a name, so most are called after their first result."""
     name = operator.name or next(iter(operator.output), operator.type)
     arguments = {argument.name: _value(argument, file) for argument in operator.arg}
+    if any(isinstance(text, bytes) for text in (name, operator.type, *operator.input, *operator.output, *arguments)):
+        raise InputError(f"a name at the operator {name!r} is not UTF-8 text. Is the net damaged? Fetch it again.")
     if len(arguments) < len(operator.arg) and len({arg.SerializeToString() for arg in operator.arg}) > len(arguments):
         raise InputError(f"{operator.type} {name!r} gives one argument two different values.")
     return SourceNode(name, operator.type, list(operator.input), list(operator.output), arguments)

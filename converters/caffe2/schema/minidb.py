@@ -26,10 +26,10 @@ _TRUNCATED_FLOATS = 1  # a data_format: the upper half of each float32
 
 @dataclass
 class Checkpoint:
-    """Blobs that hold no numbers, such as a database reader, are left out."""
-
     tensors: dict[str, LazyArray] = field(default_factory=dict)
     quantized: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    """Blobs that hold no numbers, such as a database reader."""
     net: Net | None = None
     """The predict net, if the predictor exporter wrote the file."""
 
@@ -55,6 +55,8 @@ def read_minidb(path: Path) -> Checkpoint:
                 checkpoint.quantized.append(name)
             elif blob.HasField("tensor") and blob.tensor.data_type in TYPES:
                 chunks.setdefault(name, []).append(_chunk(blob.tensor, record))
+            else:
+                checkpoint.others.append(name)
         checkpoint.tensors = {name: _joined(file, name, sorted(parts)) for name, parts in chunks.items()}
     return checkpoint
 

@@ -21,7 +21,8 @@ class Channel:
     def __init__(self, python: Path, framework: str, arrays: Tensors, **settings: Any) -> None:
         self._python, self._framework = python, framework
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
-        command = [python, serve.__file__, Path(serve.__file__).with_name(f"{framework.lower()}_worker.py")]
+        server = Path(serve.__file__)
+        command = [python, server, server.with_name(f"{framework.lower()}_worker.py")]
         try:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
         except OSError as error:
@@ -66,7 +67,7 @@ class Channel:
     def _failure(self, cause: str | None) -> UnverifiedError:
         return UnverifiedError(
             f"{self._python} could not run the model in {self._framework}: {str(cause).strip().rstrip('.')}. "
-            f"--reference-python needs a Python of 3.7 or later, with NumPy and a {self._framework} that has its layers."
+            f"--reference-python needs Python 3.7 or later, with NumPy and a {self._framework} that has its layers."
         )
 
 

@@ -24,7 +24,8 @@ class Worker:
         unknown = set(types).difference(caffe.layer_type_list())
         if unknown:
             raise NotImplementedError(f"this build has no {', '.join(sorted(unknown))} layer")
-        self.scratch.write_text(text_format.MessageToString(self._part(feeds, layers)))
+        part = self._part(feeds, layers)
+        self.scratch.write_text(text_format.MessageToString(part))
         net = caffe.Net(str(self.scratch), caffe.TEST)
         for path, kind in self.weights:
             (net.load_hdf5 if kind == "hdf5" else net.copy_from)(path)
@@ -32,6 +33,11 @@ class Worker:
             net.blobs[name].reshape(*value.shape)
             net.blobs[name].data[...] = value
         net.forward()
+        for layer in part.layer:
+            if layer.type == "Embed":  # a release build reads past its table, and says nothing
+                indices = net.blobs[layer.bottom[0]].data
+                if not ((indices >= 0) & (indices < layer.embed_param.input_dim) & (indices % 1 == 0)).all():
+                    raise ValueError(f"Embed {layer.name!r} is given a number that is none of its indices")
         return {name: net.blobs[name].data.copy() for name in fetch}
 
     def _part(self, feeds: dict[str, Any], layers: list[Any]) -> Any:
@@ -55,6 +61,10 @@ class Worker:
             if padding is not None:
                 add(padding, bottoms, [f"{tops[0]}@padded"])
                 bottoms = [f"{tops[0]}@padded"]
+            elif not is_oldest and layer.top[:1] == layer.bottom[:1] and bottoms:
+                # Working in place can change a result, so it still does, on a copy.
+                add(type(layer)(type="POWER" if self.net.layers else "Power"), bottoms[:1], tops[:1])
+                bottoms = [tops[0], *bottoms[1:]]
             add(layer, bottoms, tops)
         return part
 
