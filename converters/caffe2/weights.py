@@ -35,11 +35,13 @@ def read_weights(source: Source, options: Options) -> Weights:
 
 def _as_the_net_reads(stored: Weights, program: Program) -> Iterator[tuple[str, Weight]]:
     """Leaves out the placeholders of the net's inputs and its shape constants, and adds what it fills in itself."""
-    nodes = forward_pass(program).nodes
-    uses, own = uses_in(nodes), filled(nodes)
+    forward = forward_pass(program)
+    uses, own = uses_in(forward.nodes), filled(forward.nodes)
     names = {tensor: program.saved_name(blob) for tensor, blob in program.external.items()}
     supplied = {tensor: stored[name].tensor for tensor, name in names.items() if name in stored}
-    inputs = placeholders(supplied, uses, is_fed=any(name in uses for name in names.keys() - supplied.keys()))
+    inputs = placeholders(
+        supplied, uses, is_fed=any(name in uses and name not in supplied for name in [*names, *forward.loaded])
+    )
     tensors = {name: tensor for tensor, name in names.items()} | {name: name for name in own}
     for name, weight in {**stored, **{name: Weight(value) for name, value in own.items()}}.items():
         if name not in tensors:
@@ -78,7 +80,8 @@ def _quantized(
 
 
 def _classified(value: LazyArray, readers: Sequence[Use]) -> Weight:
-    """A weight whose readers disagree on what it is stays unclassified."""
+    """A weight whose readers disagree on what it is stays unclassified. Arithmetic, such as its decay, has no say."""
+    readers = [use for use in readers if use.is_parameter] or readers
     views = {_role(use, value.shape) for use in readers}
     role, layout = views.pop() if len(views) == 1 else (None, None)
     return Weight(value, role, layout, readers[0].node.name)
