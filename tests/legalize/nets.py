@@ -1,8 +1,12 @@
 """Looking at what the Caffe writer makes of a neutral model."""
 
+from google.protobuf import text_format
+
 from modelport.caffe.emit.net import Net
 from modelport.caffe.legalize import legalize
+from modelport.caffe.schema import MESSAGES
 from modelport.graph import static_shape
+from modelport.onnx.writer import to_bytes
 from tests.support.graphs import noise
 
 
@@ -14,3 +18,13 @@ def layer_types(model, fork_layers=()):
     """As one string, without the inputs."""
     legalize(model, fork_layers)
     return " ".join(layer.type for layer in Net(model).layers if layer.type != "Input")
+
+
+def saved(model, folder):
+    """As an ONNX file, for the commands to read."""
+    (path := folder / "source.onnx").write_bytes(to_bytes(model))
+    return path
+
+
+def written_layers(prototxt):
+    return list(text_format.Parse(prototxt.read_text(encoding="utf-8"), MESSAGES["NetParameter"]()).layer)

@@ -99,7 +99,7 @@ class PooledAxis:
 @emits("MaxPool", "AveragePool")
 def pooling(node: Node) -> Layers:
     x = operands(node)[0]
-    if rank(x) != 4 or len(node.outputs) > 1:
+    if rank(x) != 4:
         return None
     axes = PooledAxis.of(node)
     for axis in axes:

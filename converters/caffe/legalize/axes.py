@@ -72,9 +72,13 @@ def multiply(op: Builder, x: Value, axis: int, matrix: Value) -> Value:
     return op.Reshape(op.Conv(image, op.Reshape(matrix, [rows, columns, 1, 1])), resized(x, axis, rows))
 
 
-def blank_matrix(rows: int, columns: int) -> Array:
+def check_matrix(rows: int, columns: int) -> None:
     if rows * columns > _MOST_MATRIX_ELEMENTS:
         raise UnsupportedError(f"it would take a matrix of {rows:,} by {columns:,} weights")
+
+
+def blank_matrix(rows: int, columns: int) -> Array:
+    check_matrix(rows, columns)
     return np.zeros((rows, columns), np.float32)
 
 

@@ -39,7 +39,7 @@ def pool_as_caffe_rounds(op: Builder, node: Node) -> Value | None:
 
     For an average, k is Caffe's divisor over the wanted one: it differs from 1 only along the borders.
     """
-    x, axes = operands(node)[0], _axes(node)
+    x, axes = operands(node)[0], PooledAxis.of(node)
     return _in_caffe(op, node.op_type, x, axes, [axis.divisors for axis in axes]) if rank(x) == 4 else None
 
 
@@ -49,7 +49,7 @@ def pool_as_images(op: Builder, node: Node) -> Value | None:
     x = operands(node)[0]
     if rank(x) == 4:
         return None
-    for position, axis in enumerate(_axes(node), 2):
+    for position, axis in enumerate(PooledAxis.of(node), 2):
         shape = static_shape(x)
         if (axis.kernel, axis.count) != (1, axis.size):
             image = op.Reshape(x, [shape[0], -1, axis.size, math.prod(shape[position + 1 :])])
@@ -71,7 +71,7 @@ def pool_as_images(op: Builder, node: Node) -> Value | None:
 def max_pool_by_taps(op: Builder, node: Node) -> Value:
     """MaxPool(x, dilation=d)  ->  Max(x[0:], x[d:], x[2d:], ..), along each axis in turn."""
     x = operands(node)[0]
-    for position, axis in enumerate(_axes(node), 2):
+    for position, axis in enumerate(PooledAxis.of(node), 2):
         if not axis.reads.any(axis=1).all():
             raise UnsupportedError("one of its windows holds nothing but padding")
         cells = np.ma.masked_array(axis.cells, ~axis.reads)
@@ -84,17 +84,11 @@ def max_pool_by_taps(op: Builder, node: Node) -> Value:
 def average_pool_as_matrices(op: Builder, node: Node) -> Value:
     """AveragePool(x)  ->  A x B, where a row of A or a column of B is one window's weights."""
     x = operands(node)[0]
-    for position, axis in enumerate(_axes(node), 2):
+    for position, axis in enumerate(PooledAxis.of(node), 2):
         matrix, windows = blank_matrix(axis.count, axis.size), np.nonzero(axis.reads)[0]
         matrix[windows, axis.cells[axis.reads]] = 1 / axis.divisors[windows]
         x = multiply(op, x, position, op.constant(matrix))
     return x
-
-
-def _axes(node: Node) -> list[PooledAxis]:
-    if len(node.outputs) > 1:
-        raise UnsupportedError("Caffe numbers the maxima in another way")
-    return PooledAxis.of(node)
 
 
 def _in_caffe(

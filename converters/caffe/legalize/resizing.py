@@ -9,7 +9,7 @@ from ...arrays import Array
 from ...errors import UnsupportedError
 from ...graph import OPSET, Builder, Node, Value, attributes, constant, operands, rank, static_shape
 from ...graph.rewriting import Rules
-from .axes import identity_matrix, multiply, resized, take
+from .axes import check_matrix, identity_matrix, multiply, resized, take
 
 rewrites = Rules()
 
@@ -80,6 +80,7 @@ def _resized_identity(size: int, new: int, scale: float | None, settings: dict[s
     """
     import onnxruntime
 
+    check_matrix(new, size)
     feeds = {"x": identity_matrix(size)[None, :, :, None]}
     feeds |= {"scales": np.array([1, 1, scale, 2], np.float32)} if scale else {"sizes": np.array([1, size, new, 2])}
     inputs = [
