@@ -45,7 +45,7 @@ class Fault:
     target_span: list[Layer]
     error: float
     """When both spans are run alone, on the same values."""
-    is_drift: bool
+    is_drift: bool = False
     """No layer is out of tolerance on its own, and this is the worst of those whose errors add up."""
     cause: str | None = None
     picture: list[list[float]] = field(default_factory=list)

@@ -41,7 +41,7 @@ def settled(target: Side, got: Tensors, wanted: Tensors) -> dict[str, Array]:
 
 def hidden_keys(side: Side, output: str) -> list[str]:
     """The inner tensors whose errors this output may hide."""
-    keys = {side.places[key].tensor: key for key in side.keys(INNER)}
+    keys = side.keys_by_tensor(side.keys(INNER))
     return [keys[name] for name in side.flow.hidden_by(side.places[output].tensor, keys)]
 
 

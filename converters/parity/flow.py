@@ -7,11 +7,15 @@ from .runners import Step
 
 
 class Flow:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], pins: Iterable[str] = ()) -> None:
         self.steps = steps
         self.writers = {name: step for step in steps for name in step.outputs}
         self.readers: dict[str, list[Step]] = {}
+        self.constants = set(pins)
+        """The tensors that follow from the weights and the inputs' shapes alone, as prior boxes do."""
         for step in steps:
+            if step.op in ops.IGNORING_VALUES or (step.inputs and self.constants.issuperset(step.inputs)):
+                self.constants.update(step.outputs)
             for name in step.inputs:
                 self.readers.setdefault(name, []).append(step)
         self._positions = {step: position for position, step in enumerate(steps)}
@@ -40,16 +44,6 @@ class Flow:
         read = [name for step in tail if step.op in ops.HIDING for name in step.inputs]
         found = [[name] if name in known else self.nearest(name, known) for name in read]
         return list(dict.fromkeys(name for names in found for name in names))
-
-    def is_constant(self, tensor: str) -> bool:
-        """Whether its values follow from the weights and the inputs' shapes alone, as prior boxes do."""
-
-        def carries_values(name: str) -> bool:
-            return name not in self.writers or self.writers[name].op not in ops.IGNORING_VALUES
-
-        if not carries_values(tensor):
-            return True
-        return all(name in self.writers for step in self.behind([tensor], carries_values) for name in step.inputs)
 
     def maker(self, tensor: str) -> str:
         """The operator that computed its values, as opposed to moving them."""

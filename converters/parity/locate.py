@@ -7,21 +7,21 @@ the difference is gone, it came from rounding: a near-tie that fell the other wa
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arrays import Array, Tensors
-from ..report import Difference, Fault, Layer
+from ..report import Difference, Fault
 from . import ops
-from .causes import likely_cause, picture
 from .compare import is_uniform
 from .comparison import error_at, is_continuous, settled
+from .faults import Suspect, describe_fault
 from .inputs import Case
 from .pairing import like, tapped
 from .rounding import JITTER, ROUNDING, is_noise, reruns
 from .runners import Step
-from .sides import INNER, Side, name_of
+from .sides import INNER, Side
 
 _MOST_ROUNDS = 10
 
@@ -46,9 +46,7 @@ class Investigation:
         self.errors = {key: self._error(key) for key in self.keys}
         self.before = self._dependencies()
         self._drop_false_pairs()
-        self.layers = [
-            Difference(self._fault_layers(key)[0].name, self.errors[key]) for key in self.keys if key in self.got
-        ]
+        self.layers = [Difference(source.layer_of(key), self.errors[key]) for key in self.keys if key in self.got]
         self.synced: dict[str, Array] = dict(case.given)
         """The target's values, where the source is to go on from those."""
         self.first_cut: set[str] = set()
@@ -62,9 +60,9 @@ class Investigation:
             self._advance()
             for key, is_rounding in self._suspects().items():
                 if not is_rounding and self.errors[key] > self.tolerance:
-                    return Finding(self._fault(key, is_drift=False))
+                    return Finding(self._fault(key))
                 if not is_rounding and (drift is None or self.errors[key] > drift.error):
-                    drift = self._fault(key, is_drift=True)
+                    drift = self._fault(key)
                 is_unstable |= self.errors[key] > self.tolerance
                 self.synced[key] = self.got[key]
             if all(key in self.synced or self.errors[key] <= self.tolerance for key in failing):
@@ -74,8 +72,8 @@ class Investigation:
         if is_unstable:
             return Finding()
         if drift is None and not self._amplifies(failing, original):
-            drift = self._fault(max(self.synced.keys() & set(self.keys), key=self.errors.__getitem__), is_drift=True)
-        return Finding(drift, {key: self.errors[key] for key in failing})
+            drift = self._fault(max(self.synced.keys() & set(self.keys), key=self.errors.__getitem__))
+        return Finding(drift and replace(drift, is_drift=True), {key: self.errors[key] for key in failing})
 
     def _error(self, key: str) -> float:
         return error_at(self.target, key, self.got[key], self.wanted[key]) if key in self.got else math.inf
@@ -85,15 +83,14 @@ class Investigation:
         before: dict[str, set[str]] = {key: set() for key in self.keys}
         positions = {key: position for position, key in enumerate(self.keys)}
         for side in (self.source, self.target):
-            known = self._known(side)
+            known = side.keys_by_tensor(self._all_keys())
             for key in self.keys:
                 nearest = (known[name] for name in side.flow.nearest(side.places[key].tensor, known))
                 before[key].update(other for other in nearest if positions.get(other, -1) < positions[key])
         return before
 
-    def _known(self, side: Side) -> dict[str, str]:
-        """The keys by tensor name."""
-        return {side.places[key].tensor: key for key in (*self.keys, *self.case.given) if key in side.places}
+    def _all_keys(self) -> list[str]:
+        return [*self.case.given, *self.keys]
 
     def _drop_false_pairs(self) -> None:
         """A tensor that differs though all that is computed from it agrees was paired wrongly, or does not matter."""
@@ -139,7 +136,7 @@ class Investigation:
     def _suspects(self) -> dict[str, bool]:
         """The keys that differ on equal inputs, and for each whether rounding in the source can do as much."""
         keys = [key for key in self._rest() if self._is_next(key) and self.errors[key] > self.rounding]
-        frontier, spans = self._frontier(keys), {key: self._span(self.source, key) for key in keys}
+        frontier, spans = self._frontier(keys), {key: self.source.span(key, self._all_keys()) for key in keys}
         doubtful = [key for key in keys if key in self.got and not _is_exact(spans[key])]
         steps = [step for key in doubtful for step in spans[key]]
         nudged = reruns(self.source, frontier, doubtful, JITTER * self.tolerance, steps)
@@ -166,27 +163,12 @@ class Investigation:
         got = like(self.got[key], wanted[key]) if key.startswith(INNER) else self.got[key]
         return is_noise(got, wanted[key], [run[key] for run in nudged])
 
-    def _span(self, side: Side, key: str) -> list[Step]:
-        return side.flow.span(side.places[key].tensor, self._known(side))
-
-    def _fault_layers(self, key: str) -> tuple[Layer, Layer]:
-        writers = (side.flow.writers.get(side.places[key].tensor) for side in (self.source, self.target))
-        ours, theirs = (Layer(step.name, step.op) if step else Layer(name_of(key), "Output") for step in writers)
-        return ours, theirs
-
-    def _fault(self, key: str, *, is_drift: bool) -> Fault:
-        spans = [[Layer(step.name, step.op) for step in self._span(side, key)] for side in (self.source, self.target)]
-        ours, theirs = (_main(span, last) for span, last in zip(spans, self._fault_layers(key), strict=True))
-        ours = next((layer for layer in spans[0] if layer.name == theirs.name), ours)
-        tensor = self.source.places[key].tensor
-        fault = Fault(self.case.label, tensor, ours, theirs, spans[0], spans[1], self.errors[key], is_drift)
-        if key not in self.got:
-            fault.cause = "the target cannot compute this tensor: the shapes of its operands do not fit"
-            return fault
-        got, wanted = self.got[key], self.wanted[key]
-        got = like(got, wanted) if key.startswith(INNER) and got.ndim != wanted.ndim else got
-        fault.cause, fault.picture = likely_cause(got, wanted), picture(got, wanted)
-        return fault
+    def _fault(self, key: str) -> Fault:
+        got, wanted = self.got.get(key), self.wanted[key]
+        if got is not None and key.startswith(INNER) and got.ndim != wanted.ndim:
+            got = like(got, wanted)
+        suspect = Suspect(key, got, wanted, self.errors[key], self._frontier([key]))
+        return describe_fault(self.source, self.target, self._all_keys(), suspect, self.case.label)
 
 
 def _in_order(side: Side) -> list[str]:
@@ -211,9 +193,3 @@ def _is_finite(value: Array) -> bool:
 
 def _is_exact(span: Sequence[Step]) -> bool:
     return [step.op in ops.EXACT for step in span if step.op not in ops.MOVING] == [True]
-
-
-def _main(span: Sequence[Layer], last: Layer) -> Layer:
-    """The layer of a span that does the most, and so is the likeliest to be wrong."""
-    computing = [layer for layer in span if layer.op not in ops.MOVING]
-    return next((layer for layer in span if layer.op in ops.WEIGHTED), computing[-1] if computing else last)

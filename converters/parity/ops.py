@@ -29,10 +29,9 @@ HIDING = Ops(_EXACT, _SELECTING, "Softmax", "(Hard)?Sigmoid", "Tanh")
 APPROXIMATED = Ops("Sigmoid", "Elu", "Selu", "Celu", "Softplus", "Erf", "LogSoftmax")
 
 IGNORING_VALUES = Ops("Shape(N)?", "Size", "Rank", "PriorBox", "(Zeros|Ones)Like", "ConstantFill", "DummyData")
-MOVING = Ops(
-    "Identity", "Reshape", "Flatten", "(Un)?squeeze", "ExpandDims", "Transpose", "Permute", "(Strided)?Slice", "Split",
-    "Unpack", "Concat", "Tile", "Dropout",
-)  # fmt: skip
+_RESHAPING = "Identity|Reshape|Flatten|(Un)?squeeze|ExpandDims|Transpose|Permute|Dropout"
+MOVING = Ops(_RESHAPING, "(Strided)?Slice", "Split", "Unpack", "Concat", "Tile")
+ADAPTING = Ops(_RESHAPING, "Pad", "Cast", "Switch", "Merge")  # what converters add or drop as they please
 CASTS = Ops("Cast")
 GATHERING = Ops("(Resource)?Gather.*", "OneHot", "SparseLengths.*")
 EMBEDDING = Ops("Embed(ding)?")

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -61,7 +63,8 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
     target.unsettled.update(_add(source, target, kept))
     _add(source, target, equal.items())
     if not kept:
-        target.unsettled.update(_add(source, target, _first_apart(source, target, wanted, got)))
+        apart = (_unexplained(source, wanted, equal), _unexplained(target, got, twins))
+        target.unsettled.update(_add(source, target, _most_alike(*apart)))
 
 
 def _equal_values(wanted: Tensors, got: Tensors, named: Mapping[str, str]) -> dict[str, Place]:
@@ -116,6 +119,10 @@ def best_layout(got: Array, wanted: Array, *, reshapes: bool) -> tuple[float, Pe
     return attempts[best][2], best
 
 
+def are_equal(got: Array, wanted: Array) -> bool:
+    return got.size == wanted.size and best_layout(got, wanted, reshapes=True)[0] <= _SAME
+
+
 def like(value: Array, other: Array) -> Array:
     """Inside a model, the same elements in another shape are the same tensor."""
     return value.reshape(other.shape) if value.size == other.size else value
@@ -142,19 +149,22 @@ def _norm(value: Array) -> float:
     return float(np.abs(value).sum(dtype=np.float64))
 
 
-def _first_apart(source: Side, target: Side, wanted: Tensors, got: Tensors) -> list[tuple[str, Place]]:
-    """Past a fault no values are equal. Of the first tensors there, the two that are most alike should have been."""
+def _unexplained(side: Side, values: Tensors, matched: Iterable[str]) -> dict[str, Array]:
+    """The first few tensors from which nothing is computed that the other side has too."""
+    explained = {name for step in side.flow.behind(matched) for name in step.outputs}
+    computed = (name for name in values if name not in explained and side.flow.writers[name].op not in ops.ADAPTING)
+    return {name: values[name] for name in islice(computed, _MOST_GUESSES)}
 
-    def first_unexplained(side: Side, values: Tensors) -> list[str]:
-        explained = {name for step in side.flow.behind(side.tensors(INNER)) for name in step.outputs}
-        return [name for name in values if name not in explained][:_MOST_GUESSES]
 
-    def distance(pair: tuple[str, str]) -> float:
-        perm = best_layout(got[pair[1]], wanted[pair[0]], reshapes=True)[1]
-        a, b = Place("", perm).restored(got[pair[1]]).ravel(), wanted[pair[0]].ravel()
+def _most_alike(wanted: Tensors, got: Tensors) -> list[tuple[str, Place]]:
+    """The target's first tensor past a fault, with the one of the source's that it was probably meant to be."""
+
+    def distance(theirs: str, ours: str) -> float:
+        perm = best_layout(got[theirs], wanted[ours], reshapes=True)[1]
+        a, b = Place("", perm).restored(got[theirs]).ravel(), wanted[ours].ravel()
         return _norm(a - b) / (_norm(a) + _norm(b))
 
-    ours, theirs = first_unexplained(source, wanted), first_unexplained(target, got)
-    guesses = [(other, name) for name in theirs[:2] for other in ours if wanted[other].size == got[name].size]
-    earliest = [pair for pair in guesses if pair[1] == guesses[0][1]]
-    return [(other, Place(name)) for other, name in sorted(earliest, key=distance)[:1]]
+    for theirs in islice(got, 1):
+        if rivals := [ours for ours in wanted if wanted[ours].size == got[theirs].size]:
+            return [(min(rivals, key=partial(distance, theirs)), Place(theirs))]
+    return []

@@ -17,7 +17,7 @@ from ..preprocessing import Preprocessing
 from ..weights.layouts import permutation
 from . import deadline
 from .flow import Flow
-from .runners import Runner, open_runner
+from .runners import Runner, Step, open_runner
 
 IN, OUT, INNER = "in/", "out/", "inner/"
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
@@ -52,13 +52,25 @@ class Side:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.runner.steps([*self.tensors(IN), *self.pins], self.tensors(OUT)))
+        return Flow(self.runner.steps([*self.tensors(IN), *self.pins], self.tensors(OUT)), self.pins)
 
     def keys(self, kind: str) -> list[str]:
         return [key for key in self.places if key.startswith(kind)]
 
     def tensors(self, kind: str) -> list[str]:
         return [self.places[key].tensor for key in self.keys(kind)]
+
+    def keys_by_tensor(self, keys: Iterable[str]) -> dict[str, str]:
+        return {self.places[key].tensor: key for key in keys if key in self.places}
+
+    def span(self, key: str, keys: Iterable[str]) -> list[Step]:
+        """The steps that compute the values of `key` from the nearest of `keys` before it."""
+        steps = self.flow.span(self.places[key].tensor, self.keys_by_tensor(keys))
+        return [step for step in steps if step.outputs[0] not in self.flow.constants] or steps
+
+    def layer_of(self, key: str) -> str:
+        step = self.flow.writers.get(self.places[key].tensor)
+        return step.name if step else name_of(key)
 
     def run(self, inputs: Tensors) -> dict[str, Array]:
         """The outputs for these inputs, both by `Port.name` and in the source's layout."""

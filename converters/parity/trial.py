@@ -133,7 +133,7 @@ class Trial:
         """An output that stayed saturated or empty is set moving from inside, so that its last layers are tried too."""
         random = np.random.default_rng(0)
         for output in list(self.guards):
-            tensors = {self.source.places[key].tensor: key for key in self.guards[output]}
+            tensors = self.source.keys_by_tensor(self.guards[output])
             first = [key for tensor, key in tensors.items() if not self.source.flow.nearest(tensor, tensors)]
             if self.evidence.varies(output) or not first:
                 continue
@@ -153,7 +153,7 @@ class Trial:
         """The outputs that have not been seen to agree in a way that a wrong file could not."""
         judged = [key for key in self.guards if key in self.evidence.errors]
         varying = [key for key in judged if any(map(self.evidence.varies, [key, *self.guards[key]]))]
-        constant = [key for key in judged if varying and self.source.flow.is_constant(self.source.places[key].tensor)]
+        constant = [key for key in judged if varying and self.source.places[key].tensor in self.source.flow.constants]
         return [key for key in self.guards if key not in (*varying, *constant)]
 
     def _why_not(self, unshown: list[str], obstacle: str | None) -> str:

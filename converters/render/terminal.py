@@ -63,7 +63,7 @@ def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
             yield "", f"run alone on the same values, it {how} (with {fault.inputs})"
         if fault.cause:
             yield "Likely cause", fault.cause
-    if verdict.passing_tolerance is not None:
+    if verdict.passing_tolerance is not None and verdict.passing_tolerance < 1:
         yield "Tolerance", f"these results would pass with --tolerance {verdict.passing_tolerance:g}"
     yield from (("Note", note) for note in verdict.notes)
 
