@@ -12,6 +12,7 @@ from ..tables import table
 from .schema import Layer, read_prototxt
 
 _FACTS = table("caffe")
+_FIRST_FORK_FIELD = 1001  # of LayerParameter, in our schema
 
 
 @dataclass
@@ -37,10 +38,9 @@ class InferenceNet:
     def hazards(self) -> dict[SourceNode, str]:
         """The layers in which Caffe computes something else than the prototxt says, because it reuses memory."""
         found = {}
-        memory: dict[str, str] = {}
-        overwritten: dict[str, tuple[str, str]] = {}
-        """For each piece of memory, the layer that last wrote it in place, and under which blob's name."""
-        seen: dict[str, tuple[str, str] | None] = {}
+        memory: dict[str, str] = {}  # the blob that owns each blob's memory
+        overwritten: dict[str, tuple[str, str]] = {}  # by owner: the layer that last wrote in place, and its top
+        seen: dict[str, tuple[str, str] | None] = {}  # the last such write that each blob is meant to show
         for node, layer in self.layers.items():
             bottoms, tops = layer.message.bottom, layer.message.top
             for blob in bottoms:
@@ -89,8 +89,17 @@ def _node(layer: Layer) -> SourceNode:
     """Like Caffe, this looks only at the block of the layer's own type. An unknown field counts wherever it is."""
     message, block = layer.message, _FACTS["blocks"].get(layer.message.type)
     attributes = _settings(getattr(message, block)) if block else {}
-    attributes |= dict.fromkeys(layer.unknown + ["blobs"] * bool(message.blobs))
+    attributes |= dict.fromkeys(layer.unknown + _doubtful_blocks(message, block))
     return SourceNode(message.name, message.type, list(message.bottom), list(message.top), attributes)
+
+
+def _doubtful_blocks(layer: Message, own: str | None) -> list[str]:
+    """Other types' blocks mean nothing to BVLC Caffe. Where the layer or the block is a fork's, they might."""
+    fields = layer.DESCRIPTOR.fields_by_name
+    is_fork = own is not None and fields[own].number >= _FIRST_FORK_FIELD
+    blocks = [field for field, value in layer.ListFields() if field.name.endswith("_param") and value.ByteSize()]
+    others = [field for field in blocks if field.name not in (own, "transform_param")]
+    return [field.name for field in others if is_fork or field.number >= _FIRST_FORK_FIELD]
 
 
 def _settings(block: Message) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from ..tables import table
 from .schema import Layer, StoredBlob, StoredLayer
 from .sizes import BATCH, BatchIsFixed, shown
 
+_MOST_FAULTS = 20
+
 
 class Store:
     """`stored` is None for a bare prototxt: then every blob is a stand-in."""
@@ -28,9 +31,11 @@ class Store:
         self.stored = {layer.name: layer for layer in stored or ()}
         self.contexts = [LayerContext(layer, self) for layer in layers]
         self.notes: list[str] = []
-        weighted = Counter(layer.message.name for layer in layers if layer.message.type in table("caffe")["roles"])
-        twice_stored = Counter(layer.name for layer in stored or ())
-        self._twins = {name for name, count in (weighted | twice_stored).items() if count > 1}
+        self._weighted = Counter(
+            layer.message.name for layer in layers if layer.message.type in table("caffe")["roles"]
+        )
+        counts = self._weighted | Counter(layer.name for layer in stored or ())
+        self._twins = {name for name, count in counts.items() if count > 1}
         # Layers that name a param alike share its memory, so the copy that is loaded last is the one that all use.
         specs = {layer.message.name: layer.message.param for layer in layers if layer.message.param}
         self.shared = {
@@ -52,19 +57,21 @@ class Store:
         return [name for name in self.stored if name not in names]
 
     def check(self, lowered: set[LayerContext]) -> None:
-        faults = [fault for context in self.contexts if context in lowered for fault in self._faults(context)]
-        if faults and self.has_file:
-            lines = "".join(f"\n  {fault}" for fault in faults[:20]) + "\n  ..." * (len(faults) > 20)
-            raise InputError(f"the weights do not fit the prototxt. Do the two files belong together?{lines}")
+        """Raises what is wrong with the blobs of these layers. A bare prototxt has nothing to be wrong."""
+        faults = (fault for context in self.contexts if context in lowered for fault in self._faults(context))
+        if self.has_file and (first := list(islice(faults, _MOST_FAULTS + 1))):
+            lines = "\n  ".join(first[:_MOST_FAULTS] + ["and more"] * (len(first) > _MOST_FAULTS))
+            raise InputError(f"the weights do not fit the prototxt. Do the two files belong together?\n  {lines}")
 
     def _faults(self, context: LayerContext) -> list[str]:
         name, wanted, stored = context.name, len(context.taken), context.stored
+        if name in self._weighted and context.source.message.type not in table("caffe")["roles"] and not wanted:
+            return []  # an activation that is named like the layer before it
         if wanted and name in self._twins:
             return [f"several layers are named {name!r}, and Caffe would load all their weights into the first"]
         if context.lacks_blobs and not stored:
             return [f"no weights are stored for {name!r}.{suggestion(name, self.unused())}"]
-        shares_a_name = not wanted and sum(other.name == name for other in self.contexts) > 1 if stored else False
-        if context.lacks_blobs or (max(stored, default=-1) >= wanted and not shares_a_name):
+        if context.lacks_blobs or max(stored, default=-1) >= wanted:
             return [f"{name!r} needs {wanted} blobs, but {len(stored)} are stored"]
         return context.misfits
 
@@ -87,7 +94,7 @@ class LayerContext:
     @property
     def stored(self) -> dict[int, StoredBlob]:
         layer = self.store.stored.get(self.name)
-        return layer.blobs if layer else {}
+        return layer.blobs if layer else self.source.blobs
 
     @property
     def in_place(self) -> bool:

@@ -13,6 +13,7 @@ from ..protobuf.parsing import parse_binary
 from ..tables import table
 from ..weights import Weight, Weights
 from ..weights.gates import gate_order
+from ..weights.layouts import usual_layout
 from .schema import MESSAGES, Layer, StoredBlob, StoredLayer, read_caffemodel, read_prototxt
 from .schema.caffemodel import PAYLOADS, stored_blob
 
@@ -93,8 +94,6 @@ def _roles(layer: StoredLayer) -> list[str]:
 
 
 def _layout(role: str | None, rank: int, transposed: bool) -> str | None:
-    if role in _KERNELS and 3 <= rank <= 5:
-        return str(table("layouts")["caffe"][role]).replace("HW", "DHW"[2 - rank :])
-    if role in _MATRICES and role != "embedding" and rank == 2:
-        return "IO" if transposed else "OI"
-    return "O" if role == "lstm_bias" else None
+    if transposed and role == "dense":
+        return "IO"
+    return "O" if role == "lstm_bias" else usual_layout("caffe", role, rank)

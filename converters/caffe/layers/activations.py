@@ -24,7 +24,7 @@ def relu6(op: Builder, x: Value, *, negative_slope: float = 0) -> Value:
 @lowers("PReLU")
 def prelu(op: Builder, x: Value, *, layer: LayerContext, channel_shared: bool = False) -> Value:
     channels = dims(x)[canonical(1, x)]
-    slope = layer.blob(1, any_layout=True) if channel_shared else aligned(op, layer.blob(channels), x, 1)
+    slope = layer.blob(any_layout=True) if channel_shared else aligned(op, layer.blob(channels), x, 1)
     return op.PRelu(x, slope)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -57,6 +58,15 @@ def _window(x: Value, axis: int, layer: LayerContext) -> Window:
     return Window(kernel, setting("stride", block.stride, 1), dilations, pads, pads)
 
 
+def _covering(window: Window, x: Value) -> Window:
+    """Caffe's division rounds towards zero, so an image that falls short by less than a stride still gets a window."""
+    after = []
+    for size, pad, extent, stride in zip(dims(x)[2:], window.before, window.extents, window.strides, strict=True):
+        short = max(extent - size - 2 * pad, 0) if isinstance(size, int) else 0
+        after.append(pad + short if short < stride else pad)
+    return replace(window, after=tuple(after))
+
+
 def _batched(op: Builder, x: Value, axis: int, function: Callable[[Value], Value]) -> Value:
     """All the axes before the channels are the batch."""
     if (axis := canonical(axis, x)) == 1:
@@ -89,7 +99,8 @@ def _convolution(
     bias = layer.blob(num_output) if bias_term else None
 
     def convolve(x: Value) -> Value:
-        return op.apply(op_type, x, weight, bias, group=group, **window.attributes())
+        reach = _covering(window, x) if op_type == "Conv" else window
+        return op.apply(op_type, x, weight, bias, group=group, **reach.attributes())
 
     return [_batched(op, x, axis, convolve) for x in (first, *others)]
 
@@ -112,4 +123,6 @@ def im2col(op: Builder, x: Value, *, layer: LayerContext, axis: int = 1) -> Valu
     cells = math.prod(window.kernel)
     check_tensor("its window", (channels, cells, cells), 4, MAX_IMPLIED_BYTES)
     picks = np.tile(np.eye(cells, dtype=np.float32), (channels, 1)).reshape(-1, 1, *window.kernel)
-    return _batched(op, x, axis, lambda images: op.Conv(images, picks, group=channels, **window.attributes()))
+    return _batched(
+        op, x, axis, lambda images: op.Conv(images, picks, group=channels, **_covering(window, images).attributes())
+    )

@@ -36,7 +36,8 @@ def fork_batch_norm(
     """SegNet's has two blobs, scale and shift. PSPNet's has mean and variance too."""
     channels = dims(x)[canonical(1, x)]
     is_segnet = bn_mode is not None or len(layer.stored) == 2
-    gamma, beta, *statistics = (layer.blob(channels, any_layout=True) for _ in range(2 if is_segnet else 4))
+    blobs = [layer.blob(1, channels, 1, 1, any_layout=True) for _ in range(2 if is_segnet else 4)]
+    gamma, beta, *statistics = (op.Reshape(blob, [-1]) for blob in blobs)
     if statistics and (frozen or not layer.is_training):
         return op.BatchNormalization(x, gamma, beta, *statistics, epsilon=eps)
     if bn_mode != "INFERENCE":
@@ -98,7 +99,7 @@ def normalize(
     channel_shared: bool = True,
     eps: float = 1e-10,
 ) -> Value:
-    scale = layer.blob(1 if channel_shared else dims(x)[canonical(1, x)], any_layout=True)
+    scale = layer.blob(*[] if channel_shared else [dims(x)[canonical(1, x)]], any_layout=True)
     length = op.Sqrt(op.Add(op.ReduceSumSquare(x, range(1, rank(x) if across_spatial else 2)), eps))
     return op.Mul(op.Div(x, length), aligned(op, scale, x, 1))
 

@@ -1,7 +1,8 @@
 """Lists the layers of a caffemodel, binary or HDF5, and leaves their numbers in the file."""
 
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,23 +79,14 @@ def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob
 
 
 def _read_hdf5(path: Path) -> list[StoredLayer]:
-    """The blobs are the datasets `data/<layer>/<index>`."""
-    import h5py
+    from ...weights.hdf5 import hdf5_tensors, open_hdf5
 
     layers: dict[str, dict[int, StoredBlob]] = {}
-
-    def add(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
-            layer, _, index = name.rpartition("/")
-            if item.external or item.is_virtual or item.dtype.kind != "f":
-                raise ValueError(f"{name} does not hold floats of its own")
-            check_tensor(f"{path}: {name}", item.shape, item.dtype.itemsize)
-            values = LazyArray(item.shape, item.dtype, lambda: np.asarray(item))
-            layers.setdefault(layer, {})[int(index)] = StoredBlob(values)
-
-    with reading(path, "HDF5 caffemodel"):
-        file = h5py.File(path, "r")
-        if not isinstance(file.get("data", getlink=True), h5py.HardLink):
-            raise InputError(f"{path}: this HDF5 file has no group `data`, so it is no caffemodel.")
-        file["data"].visititems(add)  # follows no links
+    for name, values in hdf5_tensors(path, open_hdf5(path)).items():
+        if match := re.fullmatch(r"data/(.+)/(\d+)", name):
+            layers.setdefault(match[1], {})[int(match[2])] = StoredBlob(values)
+        elif not name.startswith("diff/"):
+            raise InputError(
+                f"{path}: it holds {name!r}, so it is no caffemodel, whose blobs are data/<layer>/<index>."
+            )
     return [StoredLayer(name, dict(sorted(blobs.items()))) for name, blobs in layers.items()]

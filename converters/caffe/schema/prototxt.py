@@ -10,6 +10,7 @@ from ...errors import InputError
 from ...files import read_text
 from ...protobuf.schemas import Message
 from ...tables import table
+from .caffemodel import StoredBlob, stored_blob
 from .messages import MESSAGES
 from .text import Field, parse_fields, plain
 from .upgrade import upgraded
@@ -24,6 +25,12 @@ class Layer:
     unknown: list[str]
     """The fields that the schema lacks and that might change the result, such as `pooling_param.torch_pooling`."""
     fields: list[Field]
+
+    @property
+    def blobs(self) -> dict[int, StoredBlob]:
+        """Those that are spelled out in the prototxt. A caffemodel's take their place."""
+        what = f"a blob of {self.message.name!r}"
+        return {index: stored_blob(None, blob, what) for index, blob in enumerate(self.message.blobs)}
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -87,7 +94,10 @@ def _fill(message: Message, fields: list[Field]) -> list[str]:
         elif known.enum_type and not field.value.isdigit() and field.value not in known.enum_type.values_by_name:
             unknown += [] if field.name in _HARMLESS else [f"{field.name}: {field.value}"]
         else:
+            earlier = getattr(message, field.name) if not known.is_repeated and message.HasField(field.name) else None
             _set(message, known, field.value, field.line)
+            if earlier is not None and earlier != getattr(message, field.name):  # a fork may take it for a list
+                unknown.append(f"{field.name} with several values")
     return unknown
 
 

@@ -24,9 +24,9 @@ class Wired:
     """A layer. The last value of a blob has the blob's name, and an earlier one is `blob@writer`."""
 
     source: schema.Layer
+    blobs: dict[int, schema.StoredBlob]
     bottoms: list[str] = field(default_factory=list)
     tops: list[str] = field(default_factory=list)
-    blobs: dict[int, schema.StoredBlob] = field(default_factory=dict)
     fault: str | None = None
     """Why it cannot be run, unless a plugin does so."""
 
@@ -38,7 +38,7 @@ class Wired:
 class Net:
     def __init__(self, definition: schema.Net, stored: list[schema.StoredLayer]) -> None:
         stages = set(definition.state.stage)
-        self.layers = [Wired(layer) for layer in definition.layers if _runs_in_test(layer.message, stages)]
+        self.layers = [Wired(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)]
         self._name_values()
         self._check_memory()
         self._load(stored)

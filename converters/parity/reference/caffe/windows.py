@@ -19,14 +19,19 @@ def _setting(block: Message, stem: str, values: Sequence[int], count: int, defau
     return list(map(int, np.broadcast_to(values or default, count)))
 
 
-def _geometry(block: Message, count: int) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
+def _geometry(layer: Message, sizes: Sequence[int]) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
     """Kernel, strides, pads and dilations."""
-    pads = [(pad, pad) for pad in _setting(block, "pad", block.pad, count, 0)]
+    block, count = layer.convolution_param, len(sizes)
     kernel, strides = (
         _setting(block, "kernel", block.kernel_size, count, 0),
         _setting(block, "stride", block.stride, count, 1),
     )
-    return kernel, strides, pads, list(map(int, np.broadcast_to(block.dilation or 1, count)))
+    dilations, pads = list(map(int, np.broadcast_to(block.dilation or 1, count))), []
+    for axis, pad in enumerate(_setting(block, "pad", block.pad, count, 0)):
+        slack = sizes[axis] + 2 * pad - (kernel[axis] - 1) * dilations[axis] - 1
+        still_counts = layer.type != "Deconvolution" and -strides[axis] < slack < 0  # C divides towards zero
+        pads.append((pad, pad - slack if still_counts else pad))
+    return kernel, strides, pads, dilations
 
 
 @computes("Convolution", "Deconvolution", "ConvolutionDepthwise", "DepthwiseConvolution")
@@ -34,7 +39,7 @@ def convolution(call: Call, *bottoms: Array) -> Any:
     block, x = call.layer.convolution_param, bottoms[0]
     same_shape(*bottoms)
     axis = axis_of(x, block.axis)
-    kernel, *window = _geometry(block, x.ndim - axis - 1)
+    kernel, *window = _geometry(call.layer, x.shape[axis + 1 :])
     inputs, outputs, groups = x.shape[axis], block.num_output, block.group
     if call.layer.type == "ConvolutionDepthwise":
         outputs = groups = inputs
@@ -49,9 +54,8 @@ def convolution(call: Call, *bottoms: Array) -> Any:
 
 @computes("Im2col")
 def im2col(call: Call, x: Array) -> Any:
-    block = call.layer.convolution_param
-    axis = axis_of(x, block.axis)
-    view = kernels.windows(x.reshape(-1, *x.shape[axis:]), *_geometry(block, x.ndim - axis - 1))
+    axis = axis_of(x, call.layer.convolution_param.axis)
+    view = kernels.windows(x.reshape(-1, *x.shape[axis:]), *_geometry(call.layer, x.shape[axis + 1 :]))
     columns = np.stack(list(kernels.taps(view)), axis=2)
     return columns.reshape(*x.shape[:axis], -1, *columns.shape[3:])
 
