@@ -1,4 +1,4 @@
-"""A plugin for the Python layer of Faster R-CNN, which turns anchors into regions. With it, the whole detector converts:
+"""A plugin for the Python layer of Faster R-CNN, which turns anchors into regions. The whole net then converts:
 
     modelport convert test.prototxt faster_rcnn.caffemodel --plugin caffe_plugin.py -o faster_rcnn.onnx \\
         --inputs 'data[1,3,600,800]'

@@ -29,7 +29,8 @@ V0 = (
 AS_TYPED = (
     "\ufeff# a net { \r\ninput: ['x']\r\ninput_shape < dim: [1, 1, 0x1, 2] >;\r\n"
     "layer: {\tname: 'a/' \"\\303\\251\", type: 'Convolution' bottom: 'x' top: 'y' # }\r\n"
-    "convolution_param { num_output: 1 kernel_size: 1 pad: 1 bias_term: True engine: MKL2017 weight_filler { std: 1e-2f } } }"
+    "convolution_param { num_output: 1 kernel_size: 1 pad: 1 bias_term: True "
+    "engine: MKL2017 weight_filler { std: 1e-2f } } }"
 )
 FEEDS = {"x": np.float32([[[[1, 2]]]])}
 RESULT = {"y": [[[[5, 5, 5, 5], [5, 8, 11, 5], [5, 5, 5, 5]]]]}

@@ -16,7 +16,8 @@ TRAIN_VAL = (
         "Data",
         "",
         "data label",
-        "include { phase: TEST } data_param { batch_size: 5 source: 'val' } transform_param { crop_size: 6 mean_value: 120 scale: 0.5 }",
+        "include { phase: TEST } data_param { batch_size: 5 source: 'val' } "
+        "transform_param { crop_size: 6 mean_value: 120 scale: 0.5 }",
     )
     + CONV
     + layer("Frobnicate", "conv", "conv", "exclude { phase: TEST }")

@@ -80,7 +80,7 @@ def check_agreement(folder, net, in_caffe=None):
             assert_close(wanted, in_caffe(files, {"x": x}, [last]), 1e-4)
 
 
-@settings(max_examples=50)
+@settings(max_examples=100)
 @given(nets())
 def test_conversion_and_interpreter_agree(tmp_path_factory, net):
     check_agreement(tmp_path_factory.mktemp("net"), net)
@@ -92,7 +92,7 @@ def in_caffe(caffe_python):
         yield run
 
 
-@settings(max_examples=80)
+@settings(max_examples=120)
 @given(nets())
 def test_real_caffe_agrees_too(tmp_path_factory, in_caffe, net):
     check_agreement(tmp_path_factory.mktemp("net"), net, in_caffe)

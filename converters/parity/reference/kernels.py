@@ -6,7 +6,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,12 +19,18 @@ Pads: TypeAlias = Sequence[tuple[int, int]]
 _COLUMN_BYTES = 16 << 20
 
 
+def at(x: Array, *places: int | slice) -> Array:
+    """A view that indexes the last axes."""
+    index: Any = (..., *places)
+    return np.asarray(x[index])
+
+
 def padded(x: Array, pads: Pads, fill: float = 0) -> Array:
     if not any(map(any, pads)):
         return x
     sizes = x.shape[2:]
     result = np.full((*x.shape[:2], *(size + sum(pad) for size, pad in zip(sizes, pads, strict=True))), fill, x.dtype)
-    result[(..., *(slice(before, before + size) for size, (before, _) in zip(sizes, pads, strict=True)))] = x
+    at(result, *(slice(before, before + size) for size, (before, _) in zip(sizes, pads, strict=True)))[...] = x
     return result
 
 
@@ -34,14 +40,14 @@ def windows(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints |
     if len(kernel) != x.ndim - 2 or min(*kernel, *strides, *dilations) < 1:
         raise ValueError(f"a {list(kernel)} window with strides {list(strides)} does not fit {list(x.shape)}")
     extents = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    view = sliding_window_view(padded(x, pads, fill), extents, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
-    return np.asarray(view[(..., *(slice(None, None, step) for step in (*strides, *dilations)))])
+    view = sliding_window_view(padded(x, pads, fill), extents, tuple(range(2, x.ndim)))
+    return at(view, *(slice(None, None, step) for step in (*strides, *dilations)))
 
 
 def taps(view: Array) -> Iterator[Array]:
     """For each cell of the kernel in row-major order, what every one of `windows` holds there."""
     kernel = view.shape[1 + view.ndim // 2 :]
-    return (view[(..., *cell)] for cell in itertools.product(*map(range, kernel)))
+    return (at(view, *cell) for cell in itertools.product(*map(range, kernel)))
 
 
 def max_pool(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None) -> Array:
@@ -80,7 +86,7 @@ def convolve(
     result = np.empty((len(x), *matrices.shape[:2], math.prod(positions)), np.result_type(x, weight))
     rows = max(1, _COLUMN_BYTES // (groups * depth * row * x.itemsize))
     for item, start in itertools.product(range(len(x)), range(0, positions[0], rows)):
-        piece = view[(item, *[slice(None)] * (x.ndim - 1), slice(start, start + rows))]
+        piece = at(view[item], slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
         columns = np.ascontiguousarray(piece).reshape(groups, depth, -1)
         np.matmul(matrices, columns, out=result[item, :, :, start * row : (start + rows) * row])
     return _biased(result.reshape(len(x), len(weight), *positions), bias)
@@ -108,12 +114,12 @@ def convolve_transposed(
     result = np.zeros((len(x), channels, *full), np.result_type(x, weight))
     grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, -1)
     for cell in itertools.product(*map(range, kernel)):
-        matrices = np.ascontiguousarray(weight[(..., *cell)]).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
+        matrices = np.ascontiguousarray(at(weight, *cell)).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
         places = zip(cell, dilations, spans, strides, strict=True)
         target = [slice(tap * dilation, tap * dilation + span, stride) for tap, dilation, span, stride in places]
-        result[(..., *target)] += (matrices @ grouped).reshape(len(x), channels, *sizes)
+        at(result, *target)[...] += (matrices @ grouped).reshape(len(x), channels, *sizes)
     kept = [slice(before, size - after) for (before, after), size in zip(pads, full, strict=True)]
-    return _biased(result[(..., *kept)], bias)
+    return _biased(at(result, *kept), bias)
 
 
 def dense(x: Array, weight: Array) -> Array:

@@ -75,7 +75,7 @@ def interp(call: Call, x: Array, like: Array | None = None) -> Any:
         count = given or (size - 1) // block.shrink_factor * block.zoom_factor + 1
         places = np.linspace(0, size - 1, count if like is None else like.shape[axis])
         below = places.astype(int)
-        above, share = np.minimum(below + 1, size - 1), along(np.float32(places - below), x, axis)  # type: ignore[arg-type]
+        above, share = np.minimum(below + 1, size - 1), along((places - below).astype(np.float32), x, axis)
         x = x.take(below - block.pad_beg, axis) * (1 - share) + x.take(above - block.pad_beg, axis) * share
     return x
 
@@ -129,7 +129,7 @@ def prior_box(call: Call, x: Array, image: Array) -> Any:
     for ratio in block.aspect_ratio:
         if not np.isclose(ratios, ratio, rtol=0, atol=1e-6).any():
             ratios += [ratio, 1 / ratio][: 1 + block.flip]
-    sizes = []
+    sizes: list[Array] = []
     for small, large in itertools.zip_longest(np.trunc(block.min_size), np.trunc(block.max_size)):
         boxes = [small * np.sqrt([ratio, 1 / ratio]) for ratio in ratios]
         sizes += boxes if large is None else [boxes[0], np.sqrt([small * large] * 2), *boxes[1:]]

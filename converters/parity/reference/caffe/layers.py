@@ -7,7 +7,7 @@ import numpy as np
 
 from ....arrays import Array
 from ....limits import MAX_IMPLIED_BYTES, check_tensor
-from ..kernels import dense, sigmoid, softmax
+from ..kernels import at, dense, sigmoid, softmax
 from .call import LAYERS, Call, along, axis_of, check, choice, computes, same_shape
 
 LAYERS["AbsVal"] = lambda call, x: np.abs(x)
@@ -110,7 +110,7 @@ def standardized(x: Array, eps: float, mean: Array | None = None, variance: Arra
     if mean is None or variance is None:
         others = (0, *range(2, x.ndim))
         mean, variance = x.mean(others, np.float64), x.var(others, np.float64)
-    y = x - along(np.float32(mean), x)  # type: ignore[arg-type]
+    y = x - along(mean.astype(np.float32), x)
     y /= along(np.sqrt(variance + eps), x)
     return y
 
@@ -232,7 +232,7 @@ def crop(call: Call, x: Array, like: Array) -> Any:
     block = call.layer.crop_param
     first = axis_of(x, block.axis)
     offsets = np.broadcast_to(block.offset or 0, x.ndim - first)
-    y = x[(..., *(slice(start, start + size) for start, size in zip(offsets, like.shape[first:], strict=True)))]
+    y = at(x, *(slice(start, start + size) for start, size in zip(offsets, like.shape[first:], strict=True)))
     check(y.shape[first:] == like.shape[first:], "the crop does not fit")
     return y
 
