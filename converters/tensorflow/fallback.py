@@ -16,6 +16,9 @@ from ..options import Options
 from ..progress import step
 from .importing import INSTALL, is_installed
 
+# In the file, our names have prefixes that keep them apart from tf2onnx's.
+INPUT, OUTPUT = "modelport.input/", "modelport.output/"
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -36,7 +39,7 @@ class Fallback:
             try:  # tf2onnx leaves an op that it does not know in the file as it is; the reader refuses that
                 model = read_onnx(Source("onnx", (File(path, "onnx"),)), Options())
             except (InputError, UnsupportedError) as error:
-                raise self._failure(f"its result {str(error).removeprefix(f'{path}: ')}") from error
+                raise self._failure(f"in its result, {str(error).removeprefix(f'{path}: ')}") from error
         self._adopt(model, interface)
         return model
 
@@ -56,6 +59,9 @@ class Fallback:
 
     def _adopt(self, model: Model, interface: Interface) -> None:
         """Makes it a model of the source. tf2onnx keeps the names of tensors that it transposes, so none is an origin."""
+        for values, prefix in ((model.inputs, INPUT), (model.outputs, OUTPUT)):
+            for name, value in values.items():
+                value.name = name.removeprefix(prefix)
         inputs = [port for port in interface.inputs if port.name in model.inputs]
         outputs = [
             replace(port, dtype=dtype(model.outputs[port.name]), dims=known_dims(model.outputs[port.name]))

@@ -25,13 +25,12 @@ from .execution.nodes import CannotRun
 from .execution.opening import open_stored
 from .execution.program import Program
 from .execution.stored import Stored
+from .fallback import INPUT, OUTPUT
 from .locating import load_arguments
 
-_THEIRS = "tf2onnx/"  # keeps its names apart from those of our inputs and outputs
 
-
-def main() -> None:
-    source, options, interface, path, answer = pickle.load(sys.stdin.buffer)
+def serve(request: bytes) -> None:
+    source, options, interface, path, answer = pickle.loads(request)
     result: Interface | InputError | str
     try:
         if interface is None:
@@ -127,19 +126,19 @@ def _name_ports(
     constants: dict[str, Array],
 ) -> None:
     """`inputs` and `outputs` give tf2onnx's name for each port's tensor. `constants` are inputs whose value is known."""
-    graph = onnx.compose.add_prefix_graph(model.graph, _THEIRS, rename_nodes=False, inplace=True)
+    graph = model.graph
     declared = {value.name: value for value in graph.output}
     del graph.input[:], graph.output[:]
-    graph.initializer.extend(onnx.numpy_helper.from_array(value, _THEIRS + name) for name, value in constants.items())
+    graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
     for port in interface.inputs:
         if port.tensor in inputs and port.dtype is not None:
             kind = onnx.helper.np_dtype_to_tensor_dtype(port.dtype)
-            graph.input.append(onnx.helper.make_tensor_value_info(port.name, kind, port.dims))
-            graph.node.insert(0, onnx.helper.make_node("Identity", [port.name], [_THEIRS + inputs[port.tensor]]))
+            graph.input.append(onnx.helper.make_tensor_value_info(INPUT + port.name, kind, port.dims))
+            graph.node.insert(0, onnx.helper.make_node("Identity", [INPUT + port.name], [inputs[port.tensor]]))
     for port in interface.outputs:
-        graph.output.add(name=port.name, type=declared[_THEIRS + outputs[port.tensor]].type)
-        graph.node.append(onnx.helper.make_node("Identity", [_THEIRS + outputs[port.tensor]], [port.name]))
+        graph.output.add(name=OUTPUT + port.name, type=declared[outputs[port.tensor]].type)
+        graph.node.append(onnx.helper.make_node("Identity", [outputs[port.tensor]], [OUTPUT + port.name]))
 
 
 if __name__ == "__main__":
-    main()
+    serve(sys.stdin.buffer.read())
