@@ -31,6 +31,8 @@ class Fallback:
     problems: Sequence[Problem] = ()
 
     def run(self, read_onnx: Callable[[Source, Options], Model]) -> Model:
+        if self.options.engine == "native":
+            raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
         if missing := [package for package in ("tensorflow", "tf2onnx") if not is_installed(package)]:
             raise self._refusal(f"The fallback, tf2onnx, needs {listed(missing)}: {INSTALL}.")
         with step("Running tf2onnx"), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
