@@ -129,11 +129,15 @@ class Network:
         return self.op.AveragePool(x, count_include_pad=int(count_padding), **window.attributes())
 
     def flatten(self, x: Value, order: str | None = None) -> Value:
-        """`order` is CHW or HWC: the one that the dense layer after it was trained on. The framework tells it."""
+        """`order` is CHW or HWC: the one that the dense layer after it was trained on. CHW leaves the axes as they are.
+
+        The framework tells the order, except of three axes from TensorFlow: those may be a sequence or a 1-D image.
+        """
         if rank(x) > 2 and dims(x)[1] != 1 and set(dims(x)[2:]) != {1}:
-            order = order or table("layouts").get(self.framework or "", {}).get("features")
+            usual = table("layouts").get(self.framework or "", {}).get("features")
+            order = order or (usual if rank(x) > 3 or usual == "CHW" else None)
             if order not in ("CHW", "HWC"):
-                raise InputError("State order='CHW' or order='HWC' for this flatten, or give Network a framework.")
+                raise InputError("State order='CHW' or order='HWC': the order in which the next layer reads this.")
             x = self.op.Transpose(x, perm=(0, *range(2, rank(x)), 1)) if order == "HWC" else x
         return self.op.Flatten(x)
 

@@ -143,6 +143,15 @@ def test_an_init_net_may_compute_a_weight(tmp_path):
     assert_close(runner(paths).run({"data": X}, ["conv"]), {"conv": CONV})
 
 
+def test_slice_bounds_that_are_built_as_the_onnx_importer_does(tmp_path):
+    net = Net().given(axes=np.int64([1]), first=np.int64([1]), last=np.int64([3])).add("Shape", "x", "shape")
+    for bounds, value, given in (("starts", 0, "first"), ("ends", -1, "last")):
+        net.add("ConstantFill", "shape", bounds, value=value).add("ScatterAssign", f"{bounds} axes {given}", bounds)
+    paths = net.add("Slice", "x starts ends", "y").save(tmp_path)
+    assert modelport.load(paths, inputs="x[-1,3,4,5]").op_counts() == {"Slice": 1}
+    assert_close(converted(paths, {"x": X}), {"y": X[:, 1:3]})
+
+
 def test_nhwc_layers_share_their_transposes(tmp_path):
     net = Net().given(w=W.transpose(0, 2, 3, 1), b=B, s=B, m=B, v=abs(B))
     net.add("Conv", "data w b", "a", kernel=1, order="NHWC").add("SpatialBN", "a s b m v", "c", is_test=1, order="NHWC")

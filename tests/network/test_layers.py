@@ -141,6 +141,7 @@ def test_an_lstm_with_chainers_interleaved_gates_and_one_bias():
         (lambda net, x, s: net.deconv(x, Weight(LazyArray.of(KERNEL), "conv", "OIHW")), "is a conv weight"),
         (lambda net, x, s: net.max_pool(x, 9), "too small"),
         (lambda net, x, s: net.flatten(x), "order='CHW'"),
+        (lambda net, x, s: Network("tensorflow").flatten(s), "order='CHW'"),
         (lambda net, x, s: net.dense(net.flatten(x, "CHW"), noise(5, 100), layout="OI"), "108.*100"),
         (lambda net, x, s: net.dense(s, noise(5, 4), noise(1), layout="OI"), "1 biases for 5"),
         (lambda net, x, s: net.batch_norm(x, mean=noise(4), variance=BIAS, epsilon=1), "BatchNormalization"),

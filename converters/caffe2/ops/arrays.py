@@ -117,6 +117,12 @@ def slice_of(
     return op.Slice(x, [bound(starts[a]) for a in axes], [bound(ends[a]) for a in axes], axes) if axes else x
 
 
+@lowers("ScatterAssign")
+def scatter_assign(op: Builder, x: Value, indices: Value, rows: Value) -> Value:
+    """Nets that came from ONNX build the bounds of each Slice with it."""
+    return op.ScatterND(x, op.Unsqueeze(op.cast(indices, np.int64), [-1]), rows)
+
+
 @lowers("Tile", ignores={"dynamic"})
 def tile(
     op: Builder, x: Value, count: Value | None = None, along: Value | None = None, *, tiles: int = 1, axis: int = 0

@@ -50,6 +50,12 @@ def _kernel(filters: Value, declared: Ints) -> Ints:
     return found
 
 
+def _refuse_dilation(dilations: Ints) -> None:
+    """Nets that came from ONNX state dilations of one everywhere."""
+    if any(dilation != 1 for dilation in dilations):
+        raise UnsupportedError("Caffe2 cannot run it dilated")
+
+
 def conv(
     is_rectified: bool,
     op: Builder,
@@ -86,11 +92,13 @@ def conv_transpose(
     strides: Ints = (),
     pads: Ints = (),
     adjs: Ints = (),
+    dilations: Ints = (),
     group: int = 1,
     legacy_pad: int = 0,
     order: str = "NCHW",
 ) -> Value:
     """Both VALID and SAME mean no padding here."""
+    _refuse_dilation(dilations)
     x, filters = to_channels_first(op, x, order), to_channels_first(op, filters, order)
     window = Window.make(_kernel(filters, kernels), strides, pads=None if legacy_pad else pads)
     extra = adjs if any(adjs) else None
@@ -118,8 +126,7 @@ def pool(
         return from_channels_first(op, op.apply(f"Global{kind}", x), order)
     if len(kernels) != rank(x) - 2:
         raise InputError(f"its kernel {list(kernels)} does not fit an input of {rank(x)} axes")
-    if any(dilation != 1 for dilation in dilations):
-        raise UnsupportedError("Caffe2 has no dilated pooling")
+    _refuse_dilation(dilations)
     window = _padded(Window.make(kernels, strides, pads=pads), dims(x)[2:], legacy_pad)
     if any(pad >= size for pad, size in zip(window.before + window.after, window.kernel * 2, strict=True)):
         raise UnsupportedError("its padding is as large as its kernel")

@@ -134,6 +134,13 @@ def slice_of(arg: Arguments, x: Array, *bounds: Array) -> Array:
     return x[tuple(index)]
 
 
+@computes("ScatterAssign")
+def scatter_assign(arg: Arguments, x: Array, indices: Array, rows: Array) -> Array:
+    result = x.copy()
+    result[indices] = rows
+    return result
+
+
 @computes("Tile")
 def tile(arg: Arguments, x: Array, count: Array | None = None, axis: Array | None = None) -> Array:
     copies = arg.get("tiles", 1) if count is None else count.item()

@@ -77,6 +77,8 @@ def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any
     kind, arguments, copies = operator.type, [arg for arg in operator.arg if arg.name != "is_test"], []
     if kind == "SpatialBN":
         copies = [core.CreateOperator("Copy", old, new) for old, new in zip(inputs[3:], outputs[1:])]  # noqa: B905
+    elif kind == "ScatterAssign":  # it works only in place
+        copies, inputs = [core.CreateOperator("Copy", inputs[0], outputs[0])], [outputs[0], *inputs[1:]]
     elif kind == "SoftmaxWithLoss":
         kind, outputs = "Softmax", outputs[:1]
     elif kind == "FC_Prune":  # its forward pass is FC's, and few builds have it
@@ -87,4 +89,4 @@ def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any
         outputs = outputs[:1]
     if kind in ("SpatialBN", "Dropout", "RoIPool") and len(outputs) == 1:
         arguments.append(caffe2_pb2.Argument(name="is_test", i=1))
-    return [caffe2_pb2.OperatorDef(type=kind, input=inputs, output=outputs, arg=arguments), *copies]
+    return [*copies, caffe2_pb2.OperatorDef(type=kind, input=inputs, output=outputs, arg=arguments)]
