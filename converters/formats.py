@@ -70,7 +70,9 @@ def identify(paths: Paths) -> Source:
 
 
 def has_graph(source: Source) -> bool:
-    weights_alone = len(source.find("caffemodel", "minidb", "tf_checkpoint")) == len(source.files)
+    if source.format == "tf_checkpoint":
+        return _module(".tensorflow.loading").model_files(source).graph is not None
+    weights_alone = len(source.find("caffemodel", "minidb")) == len(source.files)
     return FORMATS[source.format].graph_reader is not None and not weights_alone
 
 

@@ -132,6 +132,11 @@ def test_a_factor_along_the_width_does_not_fold():
     assert simplified(lambda op, x: op.Mul(conv(op, x, 6), noise(6)), NCHW) == {"Conv": 1, "Mul": 1}
 
 
+def test_padding_of_an_nhwc_input_folds_into_the_first_convolution():
+    counts = simplified(lambda op, x: nhwc_conv(op, op.Pad(x, [0, 1, 2, 0, 0, 3, 0, 0])), NHWC)
+    assert counts == {"Conv": 1, "Transpose": 2}
+
+
 def test_a_tiny_addend_stays():
     assert simplified(lambda op, x: op.Log(op.Add(op.Relu(x), 1e-10)), NCHW)["Add"] == 1
 

@@ -2,12 +2,37 @@
 
 from dataclasses import replace
 from operator import add
+from typing import Any
 
-from ..graph import Builder, Node, Value, Window, attributes, constant, ints, is_constant, operands, producer
+from ..graph import (
+    Builder,
+    Node,
+    Value,
+    Window,
+    attributes,
+    constant,
+    ints,
+    is_constant,
+    operands,
+    producer,
+    sole_producer,
+)
 from ..graph.rewriting import Rules
 from ..graph.values import known_dims
 
 rewrites = Rules()
+
+
+@rewrites("Conv")
+def pad_after_transposing(op: Builder, y: Value, *weights: Value, **settings: Any) -> Value | None:
+    """Conv(Transpose(Pad(x)))  ->  Conv(Pad(Transpose(x))), so that the padding of an NHWC input can fold too."""
+    transpose = sole_producer(y, "Transpose")
+    pad = transpose and sole_producer(operands(transpose)[0], "Pad")
+    if transpose is None or pad is None or len(pad.inputs) > 3:
+        return None
+    (x, amounts, *fill), perm = operands(pad), attributes(transpose)["perm"]
+    moved = op.Gather(amounts, [side + axis for side in (0, len(perm)) for axis in perm])
+    return op.Conv(op.Pad(op.Transpose(x, perm=perm), moved, *fill, **attributes(pad)), *weights, **settings)
 
 
 @rewrites("Conv", "MaxPool", whole_node=True)
