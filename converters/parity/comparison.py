@@ -45,6 +45,19 @@ def hidden_keys(side: Side, output: str) -> list[str]:
     return [keys[name] for name in side.flow.hidden_by(side.places[output].tensor, keys)]
 
 
+def guards_of(source: Side, target: Side, output: str) -> list[str]:
+    """The inner tensors to compare along with an output. A guessed pair must be put to the same use on both sides."""
+    ours, theirs = (set(hidden_keys(side, output)) for side in (source, target))
+    direct = {
+        side.keys_by_tensor(ours).get(name)
+        for side in (source, target)
+        for step in side.flow.hiding(side.places[output].tensor)
+        for name in step.inputs
+    }
+    chosen = ((ours | theirs) - target.unsettled) | (ours & theirs & direct)
+    return [key for key in target.keys(INNER) if key in chosen]
+
+
 def is_continuous(*sides: Side) -> bool:
     return not any(step.op in ops.DISCONTINUOUS for side in sides for step in side.flow.steps)
 

@@ -38,10 +38,14 @@ class Flow:
         """The known tensors that `tensor` is computed from."""
         return list(dict.fromkeys(name for step in self.span(tensor, known) for name in step.inputs if name in known))
 
-    def hidden_by(self, output: str, known: Collection[str]) -> list[str]:
-        """The known tensors just before each softmax, threshold or the like that no weighted layer follows."""
+    def hiding(self, output: str) -> list[Step]:
+        """Each softmax, threshold or the like that no weighted layer follows on the way to `output`."""
         tail = self.behind([output], lambda name: name in self.writers and self.writers[name].op not in ops.WEIGHTED)
-        read = [name for step in tail if step.op in ops.HIDING for name in step.inputs]
+        return [step for step in tail if step.op in ops.HIDING]
+
+    def hidden_by(self, output: str, known: Collection[str]) -> list[str]:
+        """The known tensors that are nearest before those steps."""
+        read = [name for step in self.hiding(output) for name in step.inputs]
         found = [[name] if name in known else self.nearest(name, known) for name in read]
         return list(dict.fromkeys(name for names in found for name in names))
 

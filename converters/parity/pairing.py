@@ -1,7 +1,7 @@
 """Finds the inner tensors that two models have in common, and gives each pair a key."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 
@@ -12,7 +12,7 @@ from ..interface import Origin, Perm
 from . import ops
 from .compare import error_of, is_uniform
 from .runners import RejectedInputs
-from .sides import INNER, TO_NCHW, TO_NHWC, Place, Side
+from .sides import INNER, OUT, TO_NCHW, TO_NHWC, Place, Side
 
 _LAYOUTS: dict[int, tuple[Perm | None, ...]] = {
     2: (None, (1, 0)),
@@ -29,11 +29,18 @@ def pair_by_origin(source: Side, target: Side, origins: Mapping[str, Origin]) ->
 
 
 def pair_by_name(source: Side, target: Side) -> None:
-    """A tensor's own name, or else that of the layer which wrote it."""
+    """A tensor's own name, that of its layer, or else its place before the same softmax or the like."""
     layers = {step.name: step.outputs[0] for step in source.flow.steps if len(step.outputs) == 1}
     plain = [(name.removesuffix(":0"), Place(name)) for name in target.flow.writers]
     by_layer = [(layers[step.name], Place(name)) for name, step in target.flow.writers.items() if step.name in layers]
-    target.unsettled.update(_add(source, target, [*plain, *by_layer]))
+    target.unsettled.update(_add(source, target, [*plain, *by_layer, *_by_use(source, target)]))
+
+
+def _by_use(source: Side, target: Side) -> Iterator[tuple[str, Place]]:
+    for key in source.keys(OUT):
+        ours, theirs = (side.flow.hiding(side.places[key].tensor) for side in (source, target))
+        if len(ours) == len(theirs) == 1 and ours[0].op.lower() == theirs[0].op.lower():
+            yield from zip(ours[0].inputs[:1], map(Place, theirs[0].inputs), strict=False)
 
 
 def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
@@ -42,7 +49,7 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
     named = {target.places[key].tensor: source.places[key].tensor for key in target.keys(INNER)}
     equal = _equal_values(wanted, got, named)
     twins = {place.tensor: ours for ours, place in equal.items()}
-    tested = [twins[theirs] == ours for theirs, ours in named.items() if theirs in twins]
+    tested = [twins.get(theirs) == ours for theirs, ours in named.items() if theirs in twins or ours in equal]
 
     def leads_to(side: Side, earlier: str, later: str) -> bool:
         return any(earlier in step.inputs for step in side.flow.behind([later]))

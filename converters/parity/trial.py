@@ -9,7 +9,8 @@ from ..errors import UnverifiedError, listed
 from ..interface import Interface, Port
 from ..options import Options
 from ..report import Verdict
-from .comparison import as_shipped, error_at, errors_on, hidden_keys, is_continuous
+from .compare import error_of
+from .comparison import as_shipped, error_at, errors_on, guards_of, is_continuous
 from .evidence import Evidence
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
 from .locate import Investigation
@@ -29,7 +30,7 @@ class Trial:
         self.are_pairs_guessed = not target.keys(INNER)
         if self.are_pairs_guessed:
             pair_by_name(source, target)
-        self.guards = {output: self._guards(output) for output in source.keys(OUT)}
+        self.guards = {output: guards_of(source, target, output) for output in source.keys(OUT)}
         """For each output, the inner tensors that are compared with it."""
         self.keys = list(dict.fromkeys([*self.guards, *(key for keys in self.guards.values() for key in keys)]))
         self.tolerance = _tolerance(interface, options)
@@ -62,12 +63,6 @@ class Trial:
         if not result.passed and not result.failure:
             result.passing_tolerance = self.evidence.passing_tolerance
         return result
-
-    def _guards(self, output: str) -> list[str]:
-        ours, theirs = (set(hidden_keys(side, output)) for side in (self.source, self.target))
-        # A name alone may mislead, unless both models put the tensor to the same use.
-        chosen = ours & theirs if self.are_pairs_guessed else ours | theirs
-        return [key for key in self.target.keys(INNER) if key in chosen]
 
     def _cases(self, ports: Sequence[Port]) -> Iterator[Case]:
         label, batches = real_inputs(self.options.data, ports) if self.options.data is not None else ("", [])
@@ -103,7 +98,7 @@ class Trial:
     def _investigate(self, case: Case, failing: list[str]) -> dict[str, float] | None:
         """The errors that remain of those which rounding explains. None if there is a fault."""
         if self.are_pairs_guessed:
-            self._check_pairs(case)
+            self._check_pairs(case, failing)
             if not (failing := [key for key in failing if key in self.keys]):
                 return {}
         investigation = Investigation(self.source, self.target, case, self.tolerance)
@@ -120,12 +115,16 @@ class Trial:
         self.result.notes += [] if note in self.result.notes else [note]
         return finding.errors
 
-    def _check_pairs(self, case: Case) -> None:
-        """Drops the guards that only had a name in common."""
+    def _check_pairs(self, case: Case, failing: list[str]) -> None:
+        """Drops the guards that differ only because the guess was wrong, or the other tool arranges them otherwise."""
         before = {key: self.target.places[key].tensor for key in self.keys}
+        if all(key.startswith(INNER) for key in failing):
+            got = self.target.compute(case.given, failing)
+            apart = {key: error_of(np.sort(got[key], None), np.sort(case.wanted[key], None)) for key in failing}
+            before = {key: name for key, name in before.items() if apart.get(key, np.inf) > self.tolerance}
         pair_by_value(self.source, self.target, case.given)
         after = {key: place.tensor for key, place in self.target.places.items()}
-        self.keys[:] = [key for key in self.keys if after.get(key) == before[key]]
+        self.keys[:] = [key for key in before if after.get(key) == before[key]]
         self.guards = {output: [key for key in keys if key in self.keys] for output, keys in self.guards.items()}
         self.are_pairs_guessed = False
 
