@@ -1,14 +1,15 @@
 """What a lossy file costs, measured against the source framework."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from ..arrays import Array, Tensors
 from ..errors import InputError
-from ..onnx.session import open_session, run_session
+from ..onnx.session import run_session
 from ..parity.compare import are_detections, found
 from ..parity.runners import RejectedInputs
 from ..parity.sides import Side
@@ -55,14 +56,16 @@ class Cost:
         return Table(title, ["output", "RMS error", "budget", *columns], rows)
 
 
-def measure_cost(source: Side, file: Path, examples: Examples, labels: Array | None) -> Cost:
-    """The file runs as users will run it, on the runtime's integer kernels."""
-    session, cost = open_session(file), Cost(labels)
+def measure_costs(
+    source: Side, sessions: Mapping[str, InferenceSession], examples: Examples, labels: Array | None
+) -> dict[str, Cost]:
+    costs = {name: Cost(labels) for name in sessions}
     for batch, real_rows in examples.batches("Measuring the cost"):
         try:
             wanted = examples.as_written(source.run(batch))
         except RejectedInputs as error:
             raise InputError(f"{examples.name}: the source does not run on these inputs: {error}") from error
-        got = dict(zip(examples.model.outputs, run_session(session, examples.as_written(batch)), strict=True))
-        cost.add(got, wanted, examples.dataset.fixed_batch or real_rows, real_rows)
-    return cost
+        for name, session in sessions.items():
+            got = dict(zip(examples.model.outputs, run_session(session, examples.as_written(batch)), strict=True))
+            costs[name].add(got, wanted, examples.dataset.fixed_batch or real_rows, real_rows)
+    return costs

@@ -5,17 +5,18 @@ from functools import partial
 
 import numpy as np
 import onnx_ir as ir
+import onnxruntime
 
 from ..arrays import Tensors
 from ..errors import UnsupportedError
 from ..graph import Builder, Model, Node, Value, constant, dtype, is_constant, lazy, operands
 from ..graph.folding import RESHAPES
-from ..graph.inference import type_variables
 from ..graph.values import element_type, known_dims, new_value
+from ..onnx.session import open_session
 from .examples import Examples
-from .layers import activations, feeding
-from .probing import Range, measure_ranges
-from .sensitivity import Lowered, Site, ruinous
+from .layers import Lowered, activations, feeding
+from .probing import Range, interpose, measure_ranges, restored
+from .sensitivity import Site, ruinous
 
 _HALF = np.finfo(np.float16)
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Gather"}
@@ -47,8 +48,10 @@ def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
     chosen = _chosen(able, layers, kept | spared)
     # The range of its activations is no reason for a layer's weights to take twice the room.
     stored = {layer for layer in layers if not any(x in spared for x in _tensors(layer))}
-    _insert(model, set(chosen), {x for layer in stored for x in _constants(layer) if x not in kept})
-    return Lowered(len(layers.intersection(chosen)), len(layers), kept | spared)
+    weights = [x for layer in able if layer in stored for x in _constants(layer) if x not in kept]
+    strict = _strict_session(model, [*weights, *(x for node in chosen for x in (*_constants(node), *_tensors(node)))])
+    _insert(model, set(chosen), set(weights))
+    return Lowered(len(layers.intersection(chosen)), len(layers), kept | spared, strict)
 
 
 def _is_layer(node: Node) -> bool:
@@ -64,14 +67,8 @@ def _may_follow(node: Node, wanted: set[Value]) -> bool:
 
 def _numbers(node: Node) -> dict[int, Value]:
     """By position, the inputs whose type goes with the node's. That of a Resize's scales does not."""
-    variables = type_variables(node.op_type)
-    return {
-        index: x
-        for index, x in enumerate(node.inputs)
-        if x is not None
-        and dtype(x) == np.float32
-        and not (node.op_type == "Resize" and variables[index] != variables[0])
-    }
+    inputs = node.inputs[:1] if node.op_type == "Resize" else node.inputs
+    return {index: x for index, x in enumerate(inputs) if x is not None and dtype(x) == np.float32}
 
 
 def _constants(node: Node) -> list[Value]:
@@ -128,6 +125,14 @@ def _sites(chosen: Iterable[Node], layers: set[Node]) -> dict[Value, Site]:
         site.roundings |= {x: partial(_rounded, x=x) for x in _constants(node)}
         site.layers += node in layers
     return sites
+
+
+def _strict_session(model: Model, halved: Iterable[Value]) -> onnxruntime.InferenceSession:
+    """On a CPU, ONNX Runtime computes float16 nodes in float32, which would hide both rounding and overflow."""
+    with restored(model) as op:
+        for x in dict.fromkeys(halved):
+            interpose(op, x, partial(_rounded, x=x))
+        return open_session(model)
 
 
 def _rounded(op: Builder, x: Value) -> Value:

@@ -11,9 +11,9 @@ from ..graph import Builder, Model, Node, Value, is_constant, operands, producer
 from ..graph.folding import RESHAPES
 from .examples import Examples
 from .int8_weights import SMALLEST_SCALE, IntegerWeights
-from .layers import activations, feeding, is_layer
+from .layers import Lowered, activations, feeding, is_layer
 from .probing import Range, measure_ranges
-from .sensitivity import Lowered, Site, ruinous
+from .sensitivity import Site, ruinous
 
 _REARRANGING = {*RESHAPES, "Transpose", "MaxPool", "Slice"}
 _WITH_INTEGER_KERNELS = {"Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid", "LeakyRelu"}

@@ -1,8 +1,24 @@
 """The layers that hold a network's weights, and the part of the graph that lies before and between them."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from ..graph import Model, Node, Value, attributes, dtype, is_constant, operands, rank
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+
+class Lowered(NamedTuple):
+    """What became of a model's layers in a lower precision."""
+
+    layers: int
+    of: int
+    kept: dict[Value, str]
+    """The tensors that stay in float32, and why."""
+    strict: "InferenceSession | None" = None
+    """Rounds as the hardware would that the file is meant for, where a CPU does not."""
 
 
 def output_axis(node: Node) -> int | None:

@@ -1,6 +1,6 @@
 """Runs a graph with probes attached, to learn what passes through it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -41,6 +41,18 @@ def restored(model: Model) -> Iterator[Builder]:
         model.remove_unread([node for node in graph if node not in wiring])
         while len(graph.inputs) > inputs:
             graph.inputs.pop()
+
+
+def interpose(op: Builder, x: Value, make: Callable[[Builder], Value]) -> None:
+    """The readers of `x` get what `make` adds instead. Outputs and the bodies of loops keep `x`."""
+    readers = [use for use in x.uses() if use.node.graph is op.model.graph and use.node.op_type != "Identity"]
+    if (node := x.producer()) is None:
+        op.continue_before(op.model.graph[0])
+    else:
+        op.continue_after(node)
+    made = make(op)
+    for reader, index in readers:
+        reader.replace_input_with(index, made)
 
 
 def unused_name(model: Model) -> str:

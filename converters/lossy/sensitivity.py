@@ -7,7 +7,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ..graph.model import nested_nodes
 from ..onnx.session import open_session, run_session
 from ..progress import step
 from .measures import Deviation
-from .probing import restored, unused_name
+from .probing import interpose, restored, unused_name
 
 Rounding: TypeAlias = Callable[[Builder], Value]
 
@@ -33,15 +34,6 @@ class Site:
 
     roundings: dict[Value, Rounding] = field(default_factory=dict)
     layers: int = 0
-
-
-class Lowered(NamedTuple):
-    """What became of a model's layers."""
-
-    layers: int
-    of: int
-    kept: dict[Value, str]
-    """The tensors that stay in float32, and why."""
 
 
 def ruinous(model: Model, sites: Mapping[Value, Site], sample: Sequence[Tensors], aim: float) -> dict[Value, str]:
@@ -79,7 +71,7 @@ class _Simulation:
                 op.output(unused_name(model), part)
             for index, site in enumerate(sites):
                 for value, rounding in site.roundings.items():
-                    _attach(op, value, rounding, switches, index)
+                    interpose(op, value, partial(_switched, x=value, rounding=rounding, switches=switches, index=index))
             self._session = open_session(model)
         self._exact = [self._run(feeds, np.zeros(len(sites))) for feeds in sample]
 
@@ -95,16 +87,8 @@ class _Simulation:
         return run_session(self._session, {**feeds, self._switches: rounded.astype(np.float32)})[self._first :]
 
 
-def _attach(op: Builder, x: Value, rounding: Rounding, switches: Value, index: int) -> None:
-    """x  ->  x + (rounded x - x) * switch"""
-    readers = [use for use in x.uses() if use.node.graph is op.model.graph and use.node.op_type != "Identity"]
-    if (node := x.producer()) is None:
-        op.continue_before(op.model.graph[0])
-    else:
-        op.continue_after(node)
-    chosen = op.Add(x, op.Mul(op.Sub(rounding(op), x), op.Gather(switches, index)))
-    for reader, position in readers:
-        reader.replace_input_with(position, chosen)
+def _switched(op: Builder, x: Value, rounding: Rounding, switches: Value, index: int) -> Value:
+    return op.Add(x, op.Mul(op.Sub(rounding(op), x), op.Gather(switches, index)))
 
 
 def _result_parts(model: Model) -> dict[Value, Hashable]:

@@ -1,20 +1,24 @@
 """Takes a conversion that has been proved exact through the lossy steps, and holds the result to a budget."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..arrays import Array
+from onnxruntime import InferenceSession
+
 from ..datasets import read_labels
 from ..errors import MismatchError
 from ..formats import blaming, write_graph
 from ..graph import Model
 from ..interface import Source, Written
+from ..onnx.session import open_session
 from ..options import Options
 from ..parity import deadline
 from ..parity.inputs import made_up_inputs
 from ..parity.sides import source_side, written_side
 from ..report import Report, Table
 from . import tensorrt
-from .cost import measure_cost
+from .cost import Cost, measure_costs
 from .examples import Examples
 from .fp16 import to_fp16
 from .int8 import to_int8
@@ -27,21 +31,12 @@ _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
 
 def write_lossy(model: Model, source: Source, exact: Written, output: Path, options: Options, report: Report) -> None:
     """Replaces the `exact` file, which is in a scratch folder on its way to `output`. `options` are `settled`."""
-    path = exact.files.paths[0]
-    if options.data is not None:
-        examples = Examples.open(model, options.data)
-    else:
-        examples = Examples.make_up(
-            model, made_up_inputs(written_side(exact, model.interface, options), model.interface)
-        )
+    path, examples = exact.files.paths[0], _examples(model, exact, options)
     labels = None if options.labels is None else read_labels(options.labels, len(examples.dataset))
-
     with blaming(source):
         if options.prune is not None:
             _prune(model, options.prune, report)
-        if options.precision != "fp32":
-            calibration = examples if options.calibration is None else Examples.open(model, options.calibration)
-            _lower_precision(model, calibration, options, report)
+        strict = None if options.precision == "fp32" else _lower_precision(model, examples, options, report)
         for file in path.parent.iterdir():
             file.unlink()
         write_graph(model, path, options)
@@ -49,8 +44,20 @@ def write_lossy(model: Model, source: Source, exact: Written, output: Path, opti
         if options.runtime == "tensorrt":
             tensorrt.check_rules(path)
             report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples.feeds("Reading")))
-    if options.verify:
-        _hold_to_budget(model, source, path, examples, labels, options, report)
+        if not options.verify:
+            return
+        sessions = {"Cost": open_session(path)} | ({"Cost with every step rounded": strict} if strict else {})
+
+    def measure() -> dict[str, Cost]:
+        return measure_costs(source_side(source, model.interface, options), sessions, examples, labels)
+
+    _hold_to_budget(deadline.within(options.timeout, measure), examples, budget_of(options), report)
+
+
+def _examples(model: Model, exact: Written, options: Options) -> Examples:
+    if options.data is not None:
+        return Examples.open(model, options.data)
+    return Examples.make_up(model, made_up_inputs(written_side(exact, model.interface, options), model.interface))
 
 
 def _prune(model: Model, threshold: float, report: Report) -> None:
@@ -59,7 +66,10 @@ def _prune(model: Model, threshold: float, report: Report) -> None:
     remove_dead_units(model)
 
 
-def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> None:
+def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> InferenceSession | None:
+    """Returns `Lowered.strict`."""
+    if options.calibration is not None:
+        examples = Examples.open(model, options.calibration)
     aim = _AIM * budget_of(options)
     if options.precision == "fp16":
         lowered = to_fp16(model, examples, aim)
@@ -71,28 +81,24 @@ def _lower_precision(model: Model, examples: Examples, options: Options, report:
     if lowered.kept:
         rows = [[name_of(model, tensor), reason] for tensor, reason in lowered.kept.items()]
         report.tables.append(Table("Kept in float32", ["tensor", "reason"], rows))
+    return lowered.strict
 
 
-def _hold_to_budget(
-    model: Model, source: Source, path: Path, examples: Examples, labels: Array | None, options: Options, report: Report
-) -> None:
-    cost = deadline.within(
-        options.timeout, lambda: measure_cost(source_side(source, model.interface, options), path, examples, labels)
-    )
-    budget = budget_of(options)
+def _hold_to_budget(costs: Mapping[str, Cost], examples: Examples, budget: float, report: Report) -> None:
     report.notes.append("Parity is that of the exact float32 graph. The cost is that of the lossy file.")
-    count = f"{cost.examples:,} example{'s' * (cost.examples > 1)}"
-    report.tables.append(cost.table(f"Cost against the source, on {examples.name} ({count})", budget))
-    name, worst = max(cost.deviations.items(), key=lambda item: item[1].share)
-    if worst.share > budget:
-        report.exit_code = MismatchError.exit_code
-        advice = (
-            "Raise --budget if that will do, or take a gentler step."
-            if worst.share < float("inf")
-            else "Its shape or its NaNs differ; if it selects boxes, end the model before that with --outputs."
-        )
+    where = f"on {examples.name} ({len(examples.dataset):,} example{'s' * (len(examples.dataset) > 1)})"
+    report.tables += [cost.table(f"{title}, {where}", budget) for title, cost in costs.items()]
+    error, name = max((found.share, name) for cost in costs.values() for name, found in cost.deviations.items())
+    if error == math.inf:
         raise MismatchError(
-            f"{source}: the RMS error of {name!r} is {worst.share:.3g} of its RMS, over the budget of {budget:g}, "
-            f"so nothing was written. {advice}",
+            f"The shape, the infinities or the NaNs of {name!r} are not the source's, so nothing was written. "
+            "Calibrate on inputs like these; or, if the model selects boxes, end it before that with --outputs.",
+            report,
+        )
+    if error > budget:
+        advice = "pass real inputs with --data" if examples.made_up else "take a gentler step"
+        raise MismatchError(
+            f"The RMS error of {name!r} is {error:.3g} of its RMS, over the budget of {budget:g}, so nothing was "
+            f"written. Raise --budget if that will do, or {advice}.",
             report,
         )

@@ -49,19 +49,20 @@ def reshaped(flow: Flow, node: Node) -> Rows | None:
     x, y = operands(node)[0], node.outputs[0]
     if (rows := flow.rows(x)) is None:
         return None
-    for axis in _batch_places(flow, node, rows):
-        if _quotient(dims(x)[: rows.axis], dims(y)[:axis]) != 1:
-            continue
-        if flow.batch is not None and isinstance(size := dims(y)[axis], int):
-            return None if size % flow.batch else Rows(axis, size // flow.batch)
-        if dims(y)[axis] == dims(x)[rows.axis]:
-            return Rows(axis, rows.each)
-        marks = _target_marks(flow, node)
-        if marks is not None and marks[axis] != FREE:
-            return Rows(axis, 1 if marks[axis] == COUNT else None)
-        each = _quotient([rows.each or "each", *dims(x)[rows.axis + 1 :]], dims(y)[axis + 1 :])
-        return None if each == 0 else Rows(axis, each)
-    return None
+    places = [axis for axis in _batch_places(flow, node, rows) if _quotient(dims(x)[: rows.axis], dims(y)[:axis]) == 1]
+    if flow.batch == 1 and 1 in dims(y):  # a lone example is whole on any axis of that size
+        return Rows(next((axis for axis in places if dims(y)[axis] == 1), dims(y).index(1)))
+    if not places:
+        return None
+    axis, marks = next((axis for axis in places if dims(y)[axis] != 1), places[0]), _target_marks(flow, node)
+    if flow.batch is not None and isinstance(size := dims(y)[axis], int):
+        return None if size % flow.batch else Rows(axis, size // flow.batch)
+    if dims(y)[axis] == dims(x)[rows.axis]:
+        return Rows(axis, rows.each)
+    if marks is not None and marks[axis] != FREE:
+        return Rows(axis, 1 if marks[axis] == COUNT else None)
+    each = _quotient([rows.each or "each", *dims(x)[rows.axis + 1 :]], dims(y)[axis + 1 :])
+    return None if each == 0 else Rows(axis, each)
 
 
 def _target_marks(flow: Flow, node: Node) -> Array | None:
