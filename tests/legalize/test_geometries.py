@@ -1,12 +1,13 @@
-"""Random geometries are exact in real Caffe."""
+"""Random geometries, and random graphs, are exact in real Caffe."""
 
 import os
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.legalize.cases import floats, one
-from tests.support.graphs import build, noise
+from tests.legalize.cases import IMAGE, floats, one, shuffle_channels
+from tests.legalize.nets import feeds_for
+from tests.support.graphs import build, noise, run_onnx
 
 many = settings(max_examples=int(os.environ.get("EXAMPLES", 150)))
 
@@ -105,3 +106,34 @@ def test_broadcasting(real_caffe, axes, data):
     else:
         model = build(lambda op, x: op.apply(op_type, *(x, noise(*b, seed=1))[::order]), a=a)
     real_caffe.assert_agrees(model)
+
+
+UNARY = [
+    *map(one, ("Relu", "Neg", "Tanh", "Abs", "HardSwish", "Softmax")),
+    *(one(op_type, operand) for op_type in ("Add", "Mul", "Sub") for operand in (0.7, noise(4, 1, 1), noise(8))),
+    one("Clip", -1, 2),
+    one("Pow", 2.0),
+    one("MatMul", noise(8, 8) / 8),
+    one("BatchNormalization", *noise(3, 4), floats(1, 2, 3, 4)),
+    one("Gather", [2, 3, 0, 1], axis=1),
+    shuffle_channels,
+    lambda op, x: op.Mul(x, op.Sigmoid(op.ReduceMean(x, [2, 3]))),
+    lambda op, x: op.Reshape(op.Relu(op.Flatten(x)), IMAGE),
+]
+BINARY = [one(op_type) for op_type in ("Add", "Sub", "Mul", "Max", "Min")]
+earlier = st.sampled_from([1, 1, 1, 2, 3])
+
+
+@many
+@given(st.lists(st.tuples(st.sampled_from(UNARY + BINARY), earlier, earlier, earlier), min_size=2, max_size=8))
+def test_layers_that_merge_or_work_in_place_leave_other_readers_their_values(real_caffe, steps):
+    def function(op, x):
+        values, outputs = [x] * 3, []
+        for apply, first, second, kept in steps:
+            values.append(apply(op, values[-first], *[values[-second]] * (apply in BINARY)))
+            outputs += values[-1:] * (kept == 3)
+        return [*outputs, values[-1]]
+
+    model = build(function, x=IMAGE)
+    assume(all(abs(y).max() > 0.01 for y in run_onnx(model, feeds_for(model)).values()))  # else it is all rounding
+    real_caffe.assert_agrees(model, tolerance=1e-4)

@@ -121,14 +121,12 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
         op.layer = "kernel"
         kernel = op.Tanh(x)
         op.layer = "correlate"
-        return [op.Relu(y), op.Conv(x, kernel), op.Abs(x)]
+        return [op.Conv(x, kernel), op.Relu(y), op.Abs(x)]
 
     source, output = saved(build(function, x=IMAGE), tmp_path), tmp_path / "net.caffemodel"
     refused = cli("convert", source, "-o", output)
     assert refused.code == 2 and list(tmp_path.iterdir()) == [source]
-    assert all(f"'{name}'" in refused.err for name in ("correlate", *(f"sine{index}" for index in range(6)))), (
-        refused.err
-    )
+    assert all(f"'{name}'" in refused.err for name in ("correlate", *(f"sine{index}" for index in range(6))))
     cut = shlex.split(re.search(r"--outputs .*", refused.err)[0])
     assert cut == ["--outputs", "it's,kernel,y2"]
     assert cli("convert", source, "-o", output, *cut).code == 0

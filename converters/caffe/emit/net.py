@@ -95,12 +95,8 @@ class Net:
         self.layers = [layer for layer in self.layers if layer.tops[0] not in same]
 
     def _name_layers(self) -> None:
-        """Of the layers that one source layer became, the first with weights has its name, or else the last."""
-        principal: dict[str, Layer] = {}
-        for layer in self.layers:
-            earlier = principal.get(layer.name)
-            if earlier is None or not (earlier.blobs or earlier.type == "Input"):
-                principal[layer.name] = layer
+        """Of the layers that one source layer became, the one that does the most has its name."""
+        principal = {layer.name: layer for layer in sorted(self.layers, key=_importance)}
         names = Names(principal)
         for layer in self.layers:
             if principal[layer.name] is not layer:
@@ -118,6 +114,7 @@ class Net:
         for top in sorted(nameless, key=lambda value: value not in self._model.origins):
             origin = self._model.origins.get(top)
             wanted = origin.tensor.removesuffix(":0") if origin else writers[top].name
+            wanted += "" if self._reads[top] else "/unused"
             blobs[top] = names.unique(wanted.replace("@", "/"))  # an @ marks a blob's earlier value
         for bottom, top in reversed(overwritten.items()):
             blobs[bottom] = blobs[top]
@@ -125,3 +122,8 @@ class Net:
 
     def _is_spare(self, value: Value, writers: dict[Value, Layer]) -> bool:
         return self._reads[value] == 1 and value not in self._ports and writers[value].type not in _SHARES_ITS_TOP
+
+
+def _importance(layer: Layer) -> tuple[bool, int, bool]:
+    moves_only = layer.type in ("Slice", "Reshape", "Flatten", "Split", "Silence")
+    return layer.type in ("Input", "Convolution", "Deconvolution", "Pooling"), len(layer.blobs), not moves_only

@@ -48,7 +48,8 @@ def _pooled(op: Builder, op_type: str, x: Value, axes: Axes) -> Value:
             run = list(group)
             pooled = as_image(op, x, run[0], run[-1] + 1)
             for cells in _stages(_count(x, run)):
-                pooled = op.apply(op_type, pooled, kernel_shape=(cells, 1), strides=(cells, 1))
+                strides = (cells, 1) if cells < static_shape(pooled)[2] else None
+                pooled = op.apply(op_type, pooled, kernel_shape=(cells, 1), strides=strides)
             shape[run[0] : run[-1] + 1] = [1] * len(run)
             x = op.Reshape(pooled, shape)
     return x
