@@ -101,8 +101,8 @@ def _lite_interface(lite: LiteExecutor, options: Options) -> Interface:
 
 
 def _infer_cautiously(infer: Callable[[Any], bool], op: Any) -> bool:
-    """Where one branch's shape is unknown, tf2onnx gives it that of the other. Only the rank is safe to carry over."""
-    if op.type != "Merge" or any(tensor.op.type == "NextIteration" for tensor in op.inputs):
+    """Where two paths join, tf2onnx assumes that their shapes are equal. Only the rank is safe to carry over."""
+    if op.type != "Merge":
         return infer(op)
     ranks = {tensor.shape.rank for tensor in op.inputs} - {None}
     unknown = [tensor for tensor in (*op.inputs, op.outputs[0]) if tensor.shape.rank is None and len(ranks) == 1]
