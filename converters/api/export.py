@@ -1,7 +1,6 @@
 """Writes the weights alone, and reads them back bit for bit."""
 
 import hashlib
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,8 +14,9 @@ from ..options import Options
 from ..progress import step
 from ..report import Report, Table
 from ..staging import staged
+from ..tables import table
 from ..weights import Weights, checkpoints
-from ..weights.conventions import in_layouts_of
+from ..weights.conventions import check_layouts_known, relaid
 from .describe import new_report
 
 
@@ -38,12 +38,9 @@ def export(source: Source, output: Path, options: Options) -> Report:
 def verify_export(source: Source, against: Source, options: Options) -> Report:
     """The report is false unless `against` holds exactly the weights of `source`."""
     weights, got = _weights(source, options), read_weights(against, Options())
-    if any(
-        (got[name].layout, got[name].gates) != (one.layout, one.gates)
-        for name, one in weights.items()
-        if name in got and got[name].layout
-    ):
-        weights = _weights(source, replace(options, layout=got.framework))  # it was exported with --layout
+    if not _same_layouts(weights, got):  # it was exported with --layout
+        attempts = (relaid(framework, weights) for framework in table("layouts"))
+        weights = next((attempt for attempt in attempts if _same_layouts(attempt, got)), weights)
     return _compare(_describe(new_report("verify", source), weights), weights, got)
 
 
@@ -51,8 +48,16 @@ def _weights(source: Source, options: Options) -> Weights:
     weights = read_weights(source, options)
     if not weights:
         raise InputError(f"{source}: this model holds no weights. Name the file that has them too.")
+    if options.layout is None:
+        return weights
     with blaming(source):
-        return in_layouts_of(options.layout, weights) if options.layout else weights
+        check_layouts_known(options.layout, weights)
+        return relaid(options.layout, weights)
+
+
+def _same_layouts(weights: Weights, got: Weights) -> bool:
+    shared = [(weights[name], other) for name, other in got.items() if name in weights and other.layout]
+    return all((one.layout, one.gates) == (other.layout, other.gates) for one, other in shared)
 
 
 def _describe(report: Report, weights: Weights) -> Report:

@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
 
 from ..arrays import LazyArray
 from ..errors import InputError, UnsupportedError, listed
 from ..graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
 from ..graph.source import SourceNode, upstream
+from ..graph.values import Ints, is_static
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
@@ -30,6 +34,8 @@ def read_weights(source: Source, options: Options) -> Weights:
 def slots(source: Source, options: Options) -> Weights:
     """The weights that `reader.read` can replace."""
     weights, graph = read_weights(source, options), read_nodes(source)[1]
+    if all(weight.role is None for weight in weights.values()):
+        return _declared_only(graph)
     outer = {*graph.constants, *(name for node in graph.nodes for name in node.outputs)}
     if inner := [name for name, weight in weights.items() if name not in outer and weight.tensor.size > 1]:
         raise UnsupportedError(
@@ -37,6 +43,19 @@ def slots(source: Source, options: Options) -> Weights:
             "Make them initializers of the main graph."
         )
     return Weights([(name, weight) for name, weight in weights.items() if name in outer], weights.framework)
+
+
+def _declared_only(graph: Body) -> Weights:
+    """A file that was exported without its parameters lists them as inputs, after the real ones."""
+    multiplied = {node.inputs[0] for node in graph.nodes if node.op in ("Gemm", "MatMul")}
+    stand_ins = {
+        port.name: LazyArray.of(np.broadcast_to(np.zeros((), port.dtype), cast(Ints, port.dims)))
+        for port in graph.inputs[1:]
+        if is_static(port.dims) and port.name not in multiplied
+    }
+    nodes = upstream(graph.nodes, graph.outputs)
+    found = find_weights(nodes, _stored(nodes, stand_ins | graph.constants), _ONNX)
+    return Weights([item for item in found.items() if item[1].role or item[0] not in stand_ins], found.framework)
 
 
 def _with_bodies(

@@ -20,8 +20,7 @@ class Architecture:
             title = FORMATS[self.source.format].title
             raise InputError(f"{path}: --into takes a .prototxt or an ONNX file, and this is neither ({title}).")
         self.is_caffe = self.source.format == "caffe"
-        # --inputs, --outputs and --set are about the source of the weights.
-        self._options = Options(plugin=options.plugin)
+        self._options = options
         with blaming(self.source):
             self.slots = (caffe.slots if self.is_caffe else onnx_slots)(self.source, self._options)
             """A stand-in for each tensor that it needs."""

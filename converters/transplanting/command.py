@@ -43,15 +43,16 @@ def transplant(
     """
     settings = Options.parse(options, "transplant")
     mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
-    files, architecture = identify(source), Architecture(Path(into), settings)
+    files = identify(source)
     given = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
-    path = None if dry_run else _checked_output(output, architecture, given, settings)
     if expect is not None and (not settings.verify or settings.data is not None):
         raise InputError("--expect checks the result on the record's own inputs. Leave out --no-verify and --data.")
-
     weights = read_weights(files, settings)
     # A checkpoint's tensors have layers if a meta graph lies beside it.
     is_graph = has_graph(files) or (files.format == "tf_checkpoint" and any(one.layer for one in weights.values()))
+    architecture = Architecture(Path(into), _architecture_options(settings, is_graph))
+    path = None if dry_run else _checked_output(output, architecture, given, settings)
+
     framework = mapping.framework or weights.framework
     fitter = Fitter(architecture, framework, cache(lambda: Layers(read_graph(files, settings)) if is_graph else None))
     matching = Matching(weights, architecture, mapping)
@@ -79,6 +80,15 @@ def transplant(
         if _is_beside(path, architecture):
             scratch.with_suffix(".prototxt").unlink()
     return report
+
+
+def _architecture_options(options: Options, is_graph: bool) -> Options:
+    """--inputs, --outputs and --set are about the source. Where that has no graph, --inputs can size the other."""
+    if not is_graph and (options.outputs or options.set):
+        raise InputError(
+            "--outputs and --set cut the source's graph, and these weights come with none. Leave them out."
+        )
+    return Options(plugin=options.plugin, inputs={} if is_graph else options.inputs)
 
 
 def _checked_output(output: PathLike | None, architecture: Architecture, given: list[Path], options: Options) -> Path:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..errors import UnsupportedError
 from ..graph import Model, Node, Value, attributes, is_constant, operands, producer
 from ..graph.values import known_dims
 from ..interface import Dims
@@ -23,19 +24,22 @@ class Stretch(NamedTuple):
 
     dims: Dims
     """Of the tensor that was flattened, without the batch axis."""
-    order: str | None = None
-    """What those axes are, such as `HWC`, where a convolution or a pooling shows it."""
+    order: str = ""
+    """What those axes are, such as `HWC`. Empty unless it is a feature map."""
+    is_assumed: bool = False
+    """No convolution or pooling shows the order: it follows from the format's habit for inputs and outputs."""
 
     @property
     def is_map(self) -> bool:
         """Whether its features could lie in more than one order."""
-        return sum(size != 1 for size in self.dims) > 1 and (self.order is not None or len(self.dims) == 3)
+        return bool(self.order) and sum(size != 1 for size in self.dims) > 1
 
 
 class Layers:
     """What lies around each layer of a graph."""
 
     def __init__(self, model: Model) -> None:
+        self._habit = model.usual_layout or "NCHW"
         self._nodes: dict[str, list[Node]] = {}
         for node in model.graph:
             if node.op_type != "Identity":
@@ -51,13 +55,22 @@ class Layers:
         before = nodes and _data(nodes[0]).producer()
         return before.name if before else None
 
-    def features_in(self, layer: str) -> list[Stretch]:
+    def features(self, layer: str, *, is_input: bool) -> list[Stretch]:
+        """Where the layer reads a flat tensor, what that was before; where it gives one, what that becomes."""
         core = self._core(layer)
-        return _before(_data(core)) if core else []
+        if core is None:
+            return []
+        return _before(_data(core), self._habit) if is_input else _after(core.outputs[0], self._habit)
 
-    def features_out(self, layer: str) -> list[Stretch]:
-        core = self._core(layer)
-        return _after(core.outputs[0]) if core else []
+    def orders(self, layer: str, *, is_input: bool) -> list[str]:
+        """One for each stretch. The nodes of a Keras layer have other names, so there all flattens must agree."""
+        if layer in self._nodes:
+            return [stretch.order for stretch in self.features(layer, is_input=is_input)]
+        stretches = [stretch for other in self._nodes for stretch in self.features(other, is_input=is_input)]
+        orders = list({stretch.order for stretch in stretches if stretch.is_map})
+        if len(orders) > 1:
+            raise UnsupportedError("it flattens in several orders")
+        return orders
 
     def is_dense(self, layer: str) -> bool:
         core = self._core(layer)
@@ -77,7 +90,7 @@ def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
             raise ValueError("the feature map beside it has no fixed size, so its rows cannot be reordered")
         positions = np.arange(start, start := start + math.prod(sizes))
         if stretch.is_map:
-            own = stretch.order or "CHW"
+            own = stretch.order
             # The tables spell two spatial axes, and stand for any number.
             order = order.replace("HW", own.replace("C", "")) if len(order) != len(own) else order
             positions = positions.reshape([sizes[axis] for axis in permutation(own, order)])
@@ -96,7 +109,7 @@ def _dims(value: Value) -> Dims:
     return known_dims(value) or ()
 
 
-def _before(flat: Value) -> list[Stretch]:
+def _before(flat: Value, habit: str) -> list[Stretch]:
     stretches, pending = [], [flat] if len(_dims(flat)) == 2 else []
     while pending:
         value = pending.pop()
@@ -111,17 +124,17 @@ def _before(flat: Value) -> list[Stretch]:
         if whole is not value and len(_dims(whole)) == 2:
             pending.append(whole)
         else:
-            stretches.append(Stretch(_dims(whole)[1:], _order(whole, forwards=False)))
+            stretches.append(_stretch(whole, habit, forwards=False))
     return stretches
 
 
-def _after(flat: Value) -> list[Stretch]:
+def _after(flat: Value, habit: str) -> list[Stretch]:
     while len(_dims(flat)) == 2 and (readers := flat.consumers()):
         result = readers[0].outputs[0]
         if readers[0].op_type not in (*_PER_FEATURE, *_RESHAPES) or not _same_features(result, flat):
             break
         if len(_dims(result)) > 2:
-            return [Stretch(_dims(result)[1:], _order(result, forwards=True))]
+            return [_stretch(result, habit, forwards=True)]
         flat = result
     return []
 
@@ -136,18 +149,20 @@ def _same_features(one: Value, other: Value) -> bool:
     return len(counts) < 2 and len(_dims(one)) > 1
 
 
-def _order(value: Value, *, forwards: bool) -> str | None:
-    """Follows the axes to the nearest operator that takes its channels first."""
-    rank = len(_dims(value))
+def _stretch(value: Value, habit: str, *, forwards: bool) -> Stretch:
+    """Follows the axes to the nearest operator that takes its channels first, or else to an input or output."""
+    dims, rank = _dims(value)[1:], len(_dims(value))
     axes = list(range(rank))
     while 2 < len(_dims(value)) == rank <= 5:
         node = next(iter(value.consumers()), None) if forwards else value.producer()
-        if node is None or node.op_type in (*_RESHAPES, *_PRODUCTS):
+        if node is None:
+            return Stretch(dims, "".join(habit[axis] for axis in axes[1:]) if rank == 4 and not axes[0] else "", True)
+        if node.op_type in (*_RESHAPES, *_PRODUCTS):
             break
-        if node.op_type.startswith("Conv") or node.op_type.endswith("Pool"):
-            return None if axes[0] else "".join(("NC" + "DHW"[2 - rank :])[axis] for axis in axes[1:])
+        if (node.op_type.startswith("Conv") or node.op_type.endswith("Pool")) and not axes[0]:
+            return Stretch(dims, "".join(("NC" + "DHW"[2 - rank :])[axis] for axis in axes[1:]))
         if node.op_type == "Transpose":
             perm = list(attributes(node)["perm"])
             axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]
         value = node.outputs[0] if forwards else _data(node)
-    return None
+    return Stretch(dims)

@@ -55,7 +55,7 @@ class Fitter:
 
         # A convolution that covers its whole input is a dense layer, and the other way round.
         layers, layer = self.architecture.layers, str(slot.layer)
-        inputs, outputs = layers.features_in(layer), layers.features_out(layer)
+        inputs, outputs = layers.features(layer, is_input=True), layers.features(layer, is_input=False)
         if len(layout) > 2:
             orders["I"] = layout.replace("O", "").replace("I", "C")
         if len(wanted) > 2:
@@ -91,10 +91,10 @@ class Fitter:
         if not is_vector(weight.shape) or weight.tensor.size != slot.tensor.size:
             return weight.tensor, steps
         layers, layer = self.architecture.layers, str(slot.layer)
-        before = [] if layers.is_dense(layer) else layers.features_in(layer)
+        before = [] if layers.is_dense(layer) else layers.features(layer, is_input=True)
         is_after_flatten = any(stretch.is_map for stretch in before)
         order = match[1] if given and (match := _FLAT.fullmatch(given)) else None
-        stretches = before if is_after_flatten else layers.features_out(layer)
+        stretches = before if is_after_flatten else layers.features(layer, is_input=False)
         flat = weight.tensor.reshape([weight.tensor.size])
         return self._reordered(flat, 0, stretches, weight, order, steps, is_after_flatten).reshape(slot.shape), steps
 
@@ -126,7 +126,7 @@ class Fitter:
         rows = row_order(stretches, orders)
         if len(rows) != tensor.shape[axis] or (rows == np.arange(len(rows))).all():
             return tensor
-        source, target = next((a, b.order or "CHW") for a, b in zip(orders, stretches, strict=True) if b.is_map)
+        source, target = next((a, b.order) for a, b in zip(orders, stretches, strict=True) if b.is_map)
         steps.append(f"features from {source} to {target}")
         return derive(lambda values: values[(slice(None),) * axis + (rows,)], tensor)
 
@@ -134,16 +134,18 @@ class Fitter:
         advice = 'give the order of its features under [layout] in the map, such as "(HWC)O" or "O(CHW)"'
         usual = table("layouts").get(self.framework or "", {}).get("features")
         try:
-            layers = self.source_layers() if weight.layer else None
+            layers = self.source_layers()
+            told = layers.orders(weight.layer or "", is_input=is_input) if layers else []
         except ModelportError as error:
             cause = " ".join(str(error).split())
-            raise ValueError(f"it lies beside a flatten, and its graph cannot be read ({cause}); {advice}") from error
-        found = layers and (layers.features_in if is_input else layers.features_out)(str(weight.layer))
-        if not found or len(found) != len(stretches):
-            found = [Stretch(())] * len(stretches)
-        orders = [stretch.order or usual for stretch in found]
-        # Caffe's channels always come first. An ONNX file without a convolution may have them anywhere.
-        is_open = not self.architecture.is_caffe and any(s.is_map and s.order is None for s in stretches)
+            raise ValueError(
+                f"it lies beside a flatten whose order its graph does not tell ({cause}); {advice}"
+            ) from error
+        if len(told) != len(stretches):
+            told = [told[0] if len(told) == 1 else ""] * len(stretches)
+        orders = [order or usual for order in told]
+        # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
+        is_open = not self.architecture.is_caffe and any(one.is_map and one.is_assumed for one in stretches)
         if None in orders or (is_open and set(orders) != {"CHW"}):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {advice}")
         return orders

@@ -54,7 +54,7 @@ class Weights(Mapping[str, Weight]):
         self, items: Iterable[tuple[str, Weight]] = (), framework: str | None = None, notes: Iterable[str] = ()
     ) -> None:
         self.framework = framework
-        """Whose conventions the tensors follow: a table of `mappings/layouts.toml`."""
+        """Whose conventions hold where a weight tells no layout: a table of `mappings/layouts.toml`."""
         self.notes = list(notes)
         """What the source holds besides, and was left out."""
         self._items: dict[str, Weight] = {}

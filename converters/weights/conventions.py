@@ -12,10 +12,10 @@ from .naming import TRAINING, split_name
 _HALVES = 2
 
 
-def in_layouts_of(framework: str, weights: Weights) -> Weights:
-    _check_known(framework, weights)
+def relaid(framework: str, weights: Weights) -> Weights:
+    """The result still names the source's framework: unclassified tensors and the order of flat features stay its."""
     moved = [(name, _regated(_transposed(weight, framework), framework)) for name, weight in weights.items()]
-    return Weights(moved, framework, weights.notes)
+    return Weights(moved, weights.framework, weights.notes)
 
 
 def with_gates(weight: Weight, order: str) -> Weight:
@@ -47,7 +47,7 @@ def _regated(weight: Weight, framework: str) -> Weight:
     return with_gates(weight, orders.get(table("layouts")[framework]["gates"], weight.gates))
 
 
-def _check_known(framework: str, weights: Weights) -> None:
+def check_layouts_known(framework: str, weights: Weights) -> None:
     """A kernel that stayed as it is, among others that moved, would be a silent fault."""
     layouts, kernels = table("layouts"), table("parameters")["roles"]["conv"]
     if weights.framework in layouts and layouts[weights.framework]["conv"] == layouts[framework]["conv"]:

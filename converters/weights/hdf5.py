@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import ml_dtypes
 import numpy as np
 
 from ..arrays import Array, LazyArray
@@ -42,7 +43,7 @@ def hdf5_tensors(path: Path, file: Any) -> dict[str, LazyArray]:
     """Each dataset of numbers in an open file, by its path. Text is left out, and so is Chainer's None."""
     with reading(path, _KIND):
         return {
-            name: LazyArray(dataset.shape, dataset.dtype.newbyteorder("="), partial(_read, path, file, name))
+            name: LazyArray(dataset.shape, _element_type(dataset), partial(_read, path, file, name))
             for name, dataset in _datasets(file, _links(file)).items()
             if dataset.shape is not None and dataset.dtype.kind not in "OSU"
         }
@@ -58,7 +59,15 @@ def _datasets(file: Any, links: dict[str, Any]) -> dict[str, Any]:
     return {name: item for name in links if isinstance(item := file[name], h5py.Dataset)}
 
 
+def _element_type(dataset: Any) -> np.dtype[Any]:
+    """HDF5 has no bfloat16, so Keras stores it as opaque bytes and says so."""
+    if dataset.dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16":
+        return np.dtype(ml_dtypes.bfloat16)
+    native: np.dtype[Any] = dataset.dtype.newbyteorder("=")
+    return native
+
+
 def _read(path: Path, file: Any, name: str) -> Array:
     with reading(path, f"{_KIND}, at {name!r}"):
         dataset = file[name]
-        return np.asarray(dataset[()], dataset.dtype.newbyteorder("="))
+        return np.asarray(dataset[()], dataset.dtype.newbyteorder("=")).view(_element_type(dataset))

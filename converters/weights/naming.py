@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from ..arrays import LazyArray
 from ..tables import table
@@ -23,14 +24,15 @@ def split_name(name: str) -> tuple[str, str]:
     """`block/conv/kernel:0` is the parameter `kernel` of `block/conv`, and `conv1_w` the parameter `w` of `conv1`."""
     name = _DECORATION.sub("", name)
     cut = max(name.rfind("/"), name.rfind("."))
-    stem, _, ending = name[cut + 1 :].rpartition("_")
-    if stem and not _is_parameter(name[cut + 1 :]) and _is_parameter(ending):
-        cut = len(name) - len(ending) - 1
+    if ending := _parameter_ending().search(name, cut + 1):
+        cut = max(cut, ending.start(1) - 1)
     return name[: max(cut, 0)], name[cut + 1 :]
 
 
-def _is_parameter(name: str) -> bool:
-    return name == "recurrent_kernel" or any(name in names for names in table("parameters")["roles"].values())
+@cache
+def _parameter_ending() -> re.Pattern[str]:
+    names = {"recurrent_kernel", *(name for names in table("parameters")["roles"].values() for name in names)}
+    return re.compile(rf"(?<![^_./])({'|'.join(sorted(names))})$")
 
 
 def framework_by_names(names: Iterable[str]) -> str | None:
@@ -66,7 +68,22 @@ def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: I
             weights |= {name: _in_fused_cell(weights[name]) for name in names.values()}
         for cell in _cells(names, framework):
             weights |= zip(cell, recurrent_cell([weights[name] for name in cell], str(framework)), strict=True)
+    for layer in layers if framework == "chainer" else ():
+        weights |= _chainer_lstm(layer, weights)
     return Weights(weights.items(), framework, notes)
+
+
+def _chainer_lstm(layer: str, weights: Mapping[str, Weight]) -> dict[str, Weight]:
+    """Chainer's LSTM is two links, `upward` and `lateral`."""
+    cell = layer.removesuffix("lateral")
+    parts = {f"{cell}upward/W": "input", f"{cell}lateral/W": "recurrent", f"{cell}upward/b": "bias"}
+    if cell == layer or not parts.keys() <= weights.keys():
+        return {}
+    gates, owner = gate_order("lstm", "chainer"), cell.rstrip("/") or None
+    return {
+        name: Weight(weights[name].tensor, f"lstm_{part}", "O" if part == "bias" else "OI", owner, gates)
+        for name, part in parts.items()
+    }
 
 
 def _in_fused_cell(weight: Weight) -> Weight:

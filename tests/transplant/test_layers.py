@@ -142,3 +142,36 @@ def test_a_kernel_of_another_role_is_refused_though_its_shape_fits(tmp_path):
     net = chain(tmp_path / "net.prototxt", (1, 2, 3, 3), conv("up", 2, 2, "bias_term: false"))
     with pytest.raises(InputError, match=r"w: deconv \[2, 2, 2, 2\], in up"):
         transplant(source, net, tmp_path / "out.onnx", verify=False)
+
+
+def test_an_onnx_file_that_lists_its_parameters_as_inputs(tmp_path):
+    text = """(float[2,3] x, float[3,3] "fc.weight", float[3] "fc.bias") => (float[2,3] y) {
+        y = Gemm<transB = 1>(x, "fc.weight", "fc.bias")
+    }"""
+    np.savez(tmp_path / "w.npz", **{"fc.weight": noise(3, 3), "fc.bias": noise(3)})
+    got = result(tmp_path / "w.npz", save_onnx(tmp_path / "net.onnx", text, {}), {"x": noise(2, 3)})
+    assert_close(got, noise(2, 3) @ noise(3, 3).T + noise(3))
+
+
+def test_an_image_that_is_flattened_at_once(tmp_path):
+    np.savez(tmp_path / "w.npz", **{"fc/kernel": noise(24, 5)})
+    x, net = noise(1, 2, 3, 4), chain(tmp_path / "net.prototxt", (1, 2, 3, 4), dense("fc", 5, "bias_term: false"))
+    assert_close(result(tmp_path / "w.npz", net, {"x": x}), x.transpose(0, 2, 3, 1).reshape(1, 24) @ noise(24, 5))
+
+    text = "(float[1,2,3,4] x) => (float[1,5] y) { flat = Flatten(x) [fc] y = MatMul(flat, matrix) }"
+    net = save_onnx(tmp_path / "net.onnx", text, zeros(matrix=(24, 5)))
+    with pytest.raises(InputError, match="flatten whose order is unknown"):  # this input may be NHWC already
+        result(tmp_path / "w.npz", net, {"x": x})
+    got = result(tmp_path / "w.npz", net, {"x": x}, map={"layout": {"fc": "unchanged"}})
+    assert_close(got, x.reshape(1, 24) @ noise(24, 5))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_keras_model_tells_its_flatten_order(tmp_path):
+    keras = pytest.importorskip("keras")
+    layers = [keras.layers.Conv2D(2, 1, name="conv"), keras.layers.Permute((3, 2, 1)), keras.layers.Flatten()]
+    keras.Sequential([keras.Input((3, 4, 5)), *layers, keras.layers.Dense(2, name="fc")]).save(tmp_path / "model.keras")
+    net = chain(tmp_path / "net.prototxt", (1, 5, 3, 4), conv("conv", 2, 1), dense("fc", 2))
+    report = transplant(tmp_path / "model.keras", net, tmp_path / "out.onnx")
+    assert report.parity.passed
+    assert report.facts["changes"]["features from CWH to CHW"] == 1

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from modelport import InputError, load_weights
+from modelport import InputError, convert, load_weights
 from tests.support.graphs import noise
 from tests.support.weights import assert_same, roles_of
 
@@ -112,3 +112,18 @@ def test_a_huge_dataset_that_is_not_stored_is_refused(tmp_path, size, message):
         file.create_dataset("w", (size,), "f4", chunks=(1024,))
     with pytest.raises(InputError, match=message):
         load_weights(tmp_path / "model.h5")
+
+
+def test_a_chainer_lstm_is_exported_with_its_gates_apart(tmp_path):
+    tensors = {"rnn/upward/W": noise(8, 3), "rnn/upward/b": noise(8), "rnn/lateral/W": noise(8, 2)}
+    np.savez(tmp_path / "model.npz", **tensors)
+    convert(tmp_path / "model.npz", tmp_path / "out.npz", layout="pytorch")
+    ifgo = [1, 5, 2, 6, 0, 4, 3, 7]
+    assert_same(np.load(tmp_path / "out.npz"), {name: array[ifgo] for name, array in tensors.items()})
+
+
+def test_keras_bfloat16(tmp_path):
+    keras = pytest.importorskip("keras")
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, use_bias=False, dtype="bfloat16")])
+    model.save_weights(tmp_path / "model.weights.h5")
+    assert_same(load_weights(tmp_path / "model.weights.h5"), {"layers/dense/vars/0": model.get_weights()[0]})

@@ -94,10 +94,9 @@ class Harvest:
 
     def _children(self, children: Iterable[tuple[Any, Any]], separator: str = "/") -> Found:
         found = []
-        for key, child in children:
+        for position, (key, child) in enumerate(children):
             for path, tensor in self._walk(child):
-                if (part := _key(key)) is None:
-                    raise UnsupportedError("a tensor's key is neither text nor a number. Save it under a name.")
+                part = _key(key) or str(position)  # an optimizer's state is keyed by the parameters themselves
                 found.append((f"{part}{separator}{path}" if path else part, tensor))
                 self._name_bytes += len(found[-1][0]) + 32
             if self._name_bytes > _MOST_NAME_BYTES:
