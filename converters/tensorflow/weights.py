@@ -1,11 +1,11 @@
 """The weights of a TensorFlow checkpoint or graph."""
 
-from ..errors import ModelportError, UnsupportedError, listed
+from ..errors import InputError, ModelportError, UnsupportedError, listed
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
-from ..weights.naming import classified
-from .checkpoint import read_checkpoint
+from ..weights.naming import classified, is_training
+from .checkpoint import Checkpoint, read_checkpoint
 from .loading import model_files
 from .parameters import graph_weights
 
@@ -18,8 +18,7 @@ def read_weights(source: Source, options: Options) -> Weights:
     if prefix is None or source.format == "saved_model":
         return graph_weights(source, options)
     checkpoint = read_checkpoint(prefix)
-    left_out = [name for name in (*checkpoint.strings, *checkpoint.unreadable) if not name.startswith("_")]
-    notes = [f"Skipped {listed(left_out, 4)}: no numbers are stored there."] if left_out else []
+    notes = _left_out(checkpoint)
     stored = classified(checkpoint.tensors, "tensorflow", notes)
     if graph is None:
         return stored
@@ -30,3 +29,11 @@ def read_weights(source: Source, options: Options) -> Weights:
             raise
         return Weights(stored.items(), stored.framework, [*notes, f"{graph} was of no use for the roles: {error}"])
     return used if options.outputs or options.inputs else Weights({**stored, **used}.items(), stored.framework, notes)
+
+
+def _left_out(checkpoint: Checkpoint) -> list[str]:
+    if gaps := [name for name in checkpoint.incomplete if not is_training(name)]:
+        raise InputError(f"some slices of {listed(gaps)} are missing. Save the checkpoint again, with all its parts.")
+    others = [name for name in (*checkpoint.strings, *checkpoint.unreadable) if not name.startswith("_")]
+    kinds = {"they hold no numbers": others, "only a part of this training state is stored": checkpoint.incomplete}
+    return [f"Skipped {listed(names, 4)}: {reason}." for reason, names in kinds.items() if names]

@@ -162,6 +162,8 @@ def _in_plain_letters(tensor: LazyArray, layout: str) -> tuple[LazyArray, str, d
         spatial = re.sub("[CM]", "", layout)
         tensor, layout = rearrange(tensor, layout, f"(CM)1{spatial}"), f"(CM)1{spatial}"
     layout = layout.replace("(CM)1", "OI")
+    if layout.startswith("1"):
+        tensor, layout = rearrange(tensor, layout, layout.lstrip("1")), layout.lstrip("1")
     if match := _FLAT.search(layout := re.sub(r"\(\w+\)", lambda group: group[0].replace("I", "C"), layout)):
         letter = "I" if "O" in layout else "O"
         orders[letter], layout = match[1], layout.replace(match[0], letter, 1)

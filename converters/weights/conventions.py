@@ -30,7 +30,8 @@ def _transposed(weight: Weight, framework: str) -> Weight:
     if weight.layout is None:
         return weight
     directions = "R" if weight.layout.startswith("R") else ""
-    layout = usual_layout(framework, weight.role, len(weight.shape) - len(directions))
+    padding = len(weight.layout) - len(weight.layout.lstrip("1"))  # old Caffe gave every blob four axes
+    layout = usual_layout(framework, weight.role, len(weight.shape) - len(directions) - padding)
     if layout is None or directions + layout == weight.layout:
         return weight
     if "(CM)" in weight.layout:  # it does not tell C from M, so it stays the grouped convolution that it is

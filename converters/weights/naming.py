@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
 
 from ..arrays import LazyArray
 from ..tables import table
@@ -15,6 +14,9 @@ TRAINING = "training"
 """The role of optimizer state and counters."""
 
 _DECORATION = re.compile(r"(:0|/\.ATTRIBUTES/VARIABLE_VALUE)$")
+_TRAINING_NAME = re.compile("|".join(table("parameters")["training"]))
+_NAMES = sorted({"recurrent_kernel", *(name for names in table("parameters")["roles"].values() for name in names)})
+_PARAMETER = re.compile(rf"(?<![^_./])({'|'.join(_NAMES)})$")
 _CELLS = {4: "lstm", 3: "gru"}
 _FUSED_CELLS = ({"kernel", "bias"}, {"weights", "biases"})
 _IN_BATCH_NORM = {"weight": "gamma", "scale": "gamma", "s": "gamma", "bias": "beta", "b": "beta", "offset": "beta"}
@@ -24,15 +26,13 @@ def split_name(name: str) -> tuple[str, str]:
     """`block/conv/kernel:0` is the parameter `kernel` of `block/conv`, and `conv1_w` the parameter `w` of `conv1`."""
     name = _DECORATION.sub("", name)
     cut = max(name.rfind("/"), name.rfind("."))
-    if ending := _parameter_ending().search(name, cut + 1):
+    if ending := _PARAMETER.search(name, cut + 1):
         cut = max(cut, ending.start(1) - 1)
     return name[: max(cut, 0)], name[cut + 1 :]
 
 
-@cache
-def _parameter_ending() -> re.Pattern[str]:
-    names = {"recurrent_kernel", *(name for names in table("parameters")["roles"].values() for name in names)}
-    return re.compile(rf"(?<![^_./])({'|'.join(sorted(names))})$")
+def is_training(name: str) -> bool:
+    return _TRAINING_NAME.search(name) is not None
 
 
 def framework_by_names(names: Iterable[str]) -> str | None:
@@ -50,10 +50,9 @@ def with_role(weight: Weight, role: str | None, framework: str | None) -> Weight
 def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: Iterable[str] = ()) -> Weights:
     """Gives each tensor the role that its name tells. A `weight` or `kernel` may be of several, and so gets none."""
     weights = {name: Weight(tensor) for name, tensor in tensors.items()}
-    training = re.compile("|".join(table("parameters")["training"]))
     layers: dict[str, dict[str, str]] = {}
     for name in weights:
-        if training.search(name):
+        if is_training(name):
             weights[name] = replace(weights[name], role=TRAINING)
         else:
             layer, parameter = split_name(name)

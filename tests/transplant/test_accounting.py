@@ -59,6 +59,7 @@ def test_every_fault_is_listed_at_once(blobs):
         (TENSORS | {"fc.weight": noise(3, 8).T}, {"layout": {"fc.weight": "IO"}}),
         (TENSORS | {"fc.weight": noise(3, 8).reshape(3, 2, 2, 2)}, {"layout": {"fc": "OIHW"}}),
         (TENSORS | {"conv.weight": noise(2, 2, 2, 2).reshape(2, 8)}, {"layout": {"conv": "OI"}}),
+        (TENSORS | {"fc.weight": noise(3, 8)[None, None]}, {"layout": {"fc.weight": "11OI"}}),
         (BLOBS, {"framework": "caffe"}),
     ],
 )

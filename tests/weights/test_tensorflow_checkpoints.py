@@ -72,8 +72,18 @@ def test_a_damaged_variable_is_named(tmp_path, version, name):
 
 
 def test_slices_that_leave_a_gap_are_refused(tmp_path):
-    with pytest.raises(InputError, match="slices of 'table' do not add up"):
+    with pytest.raises(InputError, match="slices of 'table' are missing"):
         load_weights(save(tmp_path / "model", {}, 2, [(0, 7), (8, 9000)]))
+
+
+def test_training_state_that_is_stored_in_part_is_skipped(tmp_path):
+    names, slices = ["w", "w/Adam"], ["", "4 0,2"]
+    tf.raw_ops.SaveV2(
+        prefix=str(tmp_path / "model"), tensor_names=names, shape_and_slices=slices, tensors=[noise(4), noise(2)]
+    )
+    weights = load_weights(tmp_path / "model")
+    assert_same(weights, {"w": noise(4)})
+    assert "'w/Adam'" in weights.notes[0]
 
 
 def test_an_object_checkpoint(tmp_path):

@@ -39,9 +39,9 @@ def read_bundle(index: Path) -> Checkpoint:
         elif dtype is None:
             checkpoint.unreadable[name] = entry.dtype
         elif entry.slices:
-            checkpoint.tensors[name] = _partitioned(name, entry, dtype, entries, shards)
+            checkpoint.add(name, _partitioned(name, entry, dtype, entries, shards))
         else:
-            checkpoint.tensors[name] = shards.tensor(name, entry, dtype)
+            checkpoint.add(name, shards.tensor(name, entry, dtype))
     checkpoint.files += [file.path for file in shards.files.values()]
     return checkpoint
 
@@ -91,7 +91,7 @@ class _Shards:
 
 def _partitioned(
     name: str, entry: Message, dtype: np.dtype[Any], entries: dict[bytes, Message], shards: _Shards
-) -> LazyArray:
+) -> LazyArray | None:
     shape = dims_of(entry.shape)
     check_tensor(f"{shards.index}: {name!r}", shape, dtype.itemsize)
     pieces: list[Piece] = []

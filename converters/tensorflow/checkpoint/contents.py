@@ -20,6 +20,14 @@ class Checkpoint:
     """Reads the elements of a string entry, such as `_CHECKPOINTABLE_OBJECT_GRAPH`."""
     unreadable: dict[str, int] = field(default_factory=dict)
     """The type number of each entry that holds neither numbers nor strings, such as an iterator's state."""
+    incomplete: list[str] = field(default_factory=list)
+    """Variables of which only some slices are stored, as TensorFlow 1 does with a partitioned variable's Adam slots."""
+
+    def add(self, name: str, tensor: LazyArray | None) -> None:
+        if tensor is None:
+            self.incomplete.append(name)
+        elif self.tensors.setdefault(name, tensor) is not tensor:
+            raise ValueError(f"its shards disagree on the type or shape of {name!r}")
 
 
 def dims_of(shape: Message) -> tuple[int, ...]:

@@ -36,9 +36,7 @@ def read_tables(paths: list[Path]) -> Checkpoint:
                 for extents in map(extents_of, variable.slices)
             )
     for (name, shape, dtype), parts in pieces.items():
-        if name in checkpoint.tensors:
-            raise ValueError(f"its shards disagree on the type or shape of {name!r}")
-        checkpoint.tensors[name] = assemble(name, shape, dtype, parts)
+        checkpoint.add(name, assemble(name, shape, dtype, parts))
     return checkpoint
 
 

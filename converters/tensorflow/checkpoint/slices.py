@@ -38,13 +38,14 @@ def _signed(number: int) -> bytes:
     return (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")
 
 
-def assemble(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], pieces: Sequence[Piece]) -> LazyArray:
+def assemble(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], pieces: Sequence[Piece]) -> LazyArray | None:
+    """None if the pieces leave a gap."""
     regions = [_region(name, shape, extents) for extents, _ in pieces]
-    if sum(math.prod(sizes_of(shape, extents)) for extents, _ in pieces) != math.prod(shape):
-        raise ValueError(f"the slices of {name!r} do not add up to its shape {list(shape)}")
+    _check_disjoint(name, regions)
+    if sum(math.prod(sizes_of(shape, extents)) for extents, _ in pieces) < math.prod(shape):
+        return None
     if len(pieces) == 1:
         return LazyArray(shape, dtype, pieces[0][1])
-    _check_disjoint(name, regions)
 
     def whole() -> Array:
         array = np.empty(shape, dtype)
