@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from onnxruntime import InferenceSession
@@ -31,33 +32,34 @@ _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
 
 def write_lossy(model: Model, source: Source, exact: Written, output: Path, options: Options, report: Report) -> None:
     """Replaces the `exact` file, which is in a scratch folder on its way to `output`. `options` are `settled`."""
-    path, examples = exact.files.paths[0], _examples(model, exact, options)
-    labels = None if options.labels is None else read_labels(options.labels, len(examples.dataset))
+    path = exact.files.paths[0]
+
+    @cache
+    def examples() -> Examples:
+        if options.data is not None:
+            return Examples.open(model, options.data)
+        return Examples.make_up(model, made_up_inputs(written_side(exact, model.interface, options), model.interface))
+
+    labels = None if options.labels is None else read_labels(options.labels, len(examples().dataset))
     with blaming(source):
         if options.prune is not None:
             _prune(model, options.prune, report)
-        strict = None if options.precision == "fp32" else _lower_precision(model, examples, options, report)
+        strict = None if options.precision == "fp32" else _lower_precision(model, examples(), options, report)
         for file in path.parent.iterdir():
             file.unlink()
         write_graph(model, path, options)
         report.facts |= model.facts
         if options.runtime == "tensorrt":
             tensorrt.check_rules(path)
-            report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples.feeds("Reading")))
+            report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
         if not options.verify:
             return
         sessions = {"Cost": open_session(path)} | ({"Cost with every step rounded": strict} if strict else {})
 
     def measure() -> dict[str, Cost]:
-        return measure_costs(source_side(source, model.interface, options), sessions, examples, labels)
+        return measure_costs(source_side(source, model.interface, options), sessions, examples(), labels)
 
-    _hold_to_budget(deadline.within(options.timeout, measure), examples, budget_of(options), report)
-
-
-def _examples(model: Model, exact: Written, options: Options) -> Examples:
-    if options.data is not None:
-        return Examples.open(model, options.data)
-    return Examples.make_up(model, made_up_inputs(written_side(exact, model.interface, options), model.interface))
+    _hold_to_budget(deadline.within(options.timeout, measure), examples(), budget_of(options), report)
 
 
 def _prune(model: Model, threshold: float, report: Report) -> None:
