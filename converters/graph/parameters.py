@@ -8,7 +8,7 @@ from ..arrays import LazyArray
 from ..limits import MAX_RANK
 from ..tables import table
 from ..weights import Weight, Weights
-from ..weights.layouts import inverse, usual_layout
+from ..weights.layouts import inverse, is_vector, usual_layout
 from ..weights.naming import classified
 from .source import SourceNode
 
@@ -95,8 +95,8 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
 
 
 def _handed_on(node: SourceNode, view: _View, dialect: Dialect) -> _View | None:
-    is_vector = view.stored.array.size == max(view.stored.array.shape, default=1)
-    if node.op in dialect.passes or node.op in dialect.dequantizes or (node.op in dialect.reshapes and is_vector):
+    is_harmless = node.op in dialect.reshapes and is_vector(view.stored.array.shape)
+    if node.op in dialect.passes or node.op in dialect.dequantizes or is_harmless:
         return view
     perm = dialect.permutation(node, len(view.perm))
     is_valid = perm is not None and sorted(perm) == sorted(view.perm)
@@ -112,7 +112,7 @@ def _roles(
     found = {}
     for index, (stored, perm) in read.items():
         array = stored.array
-        if is_bias and array.size == max(array.shape, default=-1):
+        if is_bias and array.shape and is_vector(array.shape):
             found[stored.name] = Weight(array, "bias", layer=layer)
         elif array.size and (use := dialect.use(node, index, len(perm))):
             layout = use.layout

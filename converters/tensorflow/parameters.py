@@ -27,7 +27,7 @@ def graph_weights(source: Source, options: Options, stored: Mapping[str, LazyArr
             f"it holds no value for the variables {listed(missing, 4)}. Name the checkpoint too, or a frozen graph."
         )
     constants = {
-        node.outputs[0]: _stored(node, stored)
+        node.outputs[0]: _stored(node, graph, stored)
         for node in nodes
         if node.op in ("Const", "Variable") and node.attributes.get("value") is not None
     }
@@ -51,11 +51,12 @@ def _in_order(graph: Graph, options: Options) -> list[SourceNode]:
     return upstream(nodes, [tensor for node in nodes for tensor in node.outputs], back_edges)
 
 
-def _stored(node: SourceNode, stored: Mapping[str, LazyArray] | None) -> Stored:
+def _stored(node: SourceNode, graph: Graph, stored: Mapping[str, LazyArray] | None) -> Stored:
     """The parts of a partitioned variable share one key."""
     if stored is not None and (key := node.attributes.get("key", "")) in stored:
         return Stored(key, stored[key], True)
-    return Stored(node.name, node.attributes["value"], node.op == "Variable")
+    was_variable = f"{node.name}/read" in graph.writers  # before the graph was frozen
+    return Stored(node.name, node.attributes["value"], node.op == "Variable" or was_variable)
 
 
 def _use(node: SourceNode, index: int, rank: int) -> Use | None:
@@ -76,5 +77,5 @@ _TENSORFLOW = Dialect(
     reshapes={"ExpandDims", "Reshape", "Squeeze"},
     dequantizes={"Dequantize", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"},
     adds={"Add", "AddV2", "BiasAdd"},
-    settings={*KINDS["updates"], "Shape"},
+    settings={*KINDS["updates"], "ParseExample", "ParseExampleV2", "Shape"},
 )

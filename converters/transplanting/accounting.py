@@ -106,14 +106,15 @@ class Accountant:
             return [self.matching.direct[name]]
         spare = {other: self.weights[other] for other in self._spare[layer] if other not in self._reserved}
         usual_names = table("parameters")["roles"].get(slot.role, ())
-        position = str(self.matching.targets[layer].tensors.index(name))
-        is_list = layer in self.matching.offers and all(weight.role is None for weight in spare.values())
+        siblings = self.matching.targets[layer].tensors
+        is_untold = layer in self.matching.offers and all(weight.role is None for weight in spare.values())
         ranks = [
             [other for other, weight in spare.items() if slot.role and weight.role == slot.role],
             [other for other, weight in spare.items() if _may_fill(weight.role, slot.role)],
             [other for other, weight in spare.items() if weight.role is None and _last(other) in usual_names],
             [other for other in spare if slot.role is None and _last(other) == _last(name)],
-            [other for other in spare if is_list and _last(other) == position],
+            [other for other in spare if is_untold and _last(other) == str(siblings.index(name))],
+            [other for other in spare if is_untold and len(siblings) == len(spare) == 1],
         ]
         # A separable convolution is one layer in Keras, and its depthwise kernel comes first.
         if slot.role in _PRODUCTS and slot.shape[1] == 1:

@@ -12,7 +12,7 @@ from ..graph import Model, Node, Value, attributes, is_constant, operands, produ
 from ..graph.values import known_dims
 from ..interface import Dims
 from ..tables import table
-from ..weights.layouts import permutation
+from ..weights.layouts import is_vector, permutation
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _PER_FEATURE = {*table("operators")["elementwise"], "BatchNormalization", "LpNormalization", "Softmax"}
@@ -32,7 +32,7 @@ class Stretch(NamedTuple):
     @property
     def is_map(self) -> bool:
         """Whether its features could lie in more than one order."""
-        return bool(self.order) and sum(size != 1 for size in self.dims) > 1
+        return bool(self.order) and not is_vector(self.dims)
 
 
 class Layers:

@@ -11,7 +11,7 @@ from ..arrays import LazyArray, derive
 from ..errors import ModelportError
 from ..tables import table
 from ..weights import Weight
-from ..weights.layouts import axes, rearrange, usual_layout
+from ..weights.layouts import axes, is_vector, rearrange, usual_layout
 from .architecture import Architecture
 from .features import Layers, Stretch, row_order
 from .mapfile import UNCHANGED
@@ -149,10 +149,6 @@ class Fitter:
         if None in orders or (is_open and set(orders) != {"CHW"}):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {advice}")
         return orders
-
-
-def is_vector(shape: tuple[int, ...]) -> bool:
-    return sum(size != 1 for size in shape) <= 1
 
 
 def _in_plain_letters(tensor: LazyArray, layout: str) -> tuple[LazyArray, str, dict[str, str]]:

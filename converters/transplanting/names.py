@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import product
+from itertools import product, starmap
 from typing import TypeAlias
 
 from ..tables import table
@@ -12,7 +12,7 @@ from ..tables import table
 Names: TypeAlias = Mapping[str, Sequence[str]]
 """Each layer, with the names that it goes by."""
 Words: TypeAlias = tuple[str, ...]
-Key: TypeAlias = Callable[[str], Hashable]
+Key: TypeAlias = Callable[[str], str]
 
 _LONGEST_AFFIX = 8
 _OP_NAMES = frozenset(table("parameters")["op_names"])
@@ -22,27 +22,35 @@ def pair_names(sources: Names, targets: Names, known: Mapping[str, str]) -> dict
     """The source layer of each target layer that has one, beyond the `known` pairs."""
     pairs = dict(known)
 
-    def found(source_key: Key, target_key: Key) -> dict[str, str]:
+    def still_open() -> tuple[Names, Names]:
         taken = set(pairs.values())
-        ours = _unique({layer: names for layer, names in sources.items() if layer not in taken}, source_key)
-        theirs = _unique({layer: names for layer, names in targets.items() if layer not in pairs}, target_key)
-        candidates = {(layer, ours[key]): None for key, layer in theirs.items() if key in ours}
-        per_target, per_source = Counter(pair[0] for pair in candidates), Counter(pair[1] for pair in candidates)
-        return {target: source for target, source in candidates if per_target[target] == per_source[source] == 1}
+        return (
+            {layer: names for layer, names in sources.items() if layer not in taken},
+            {layer: names for layer, names in targets.items() if layer not in pairs},
+        )
 
     keys: list[Key] = [str, lambda name: _joined(_words(name)), lambda name: _joined(_core(name))]
     for key in keys:
-        pairs |= found(key, key)
-    if len(pairs) < len(targets):
-        attempts = [found(*keys) for keys in product(_without_affixes(sources), list(_without_affixes(targets)))]
-        best = max(attempts, key=len)
-        if all(attempt == best for attempt in attempts if len(attempt) == len(best)):
-            pairs |= best
-    return pairs
+        pairs |= _one_to_one(*(_unique(layers, key) for layers in still_open()))
+    # What counts as a common prefix is decided by all the layers, not just by those that are left.
+    spellings = [
+        [_unique(layers, key) for key in _without_affixes(every)]
+        for layers, every in zip(still_open(), (sources, targets), strict=True)
+    ]
+    attempts = list(starmap(_one_to_one, product(*spellings)))
+    best = max(attempts, key=len)
+    return pairs | best if all(attempt == best for attempt in attempts if len(attempt) == len(best)) else pairs
 
 
-def _unique(layers: Names, key: Key) -> dict[Hashable, str]:
-    owners: dict[Hashable, set[str]] = {}
+def _one_to_one(sources: Mapping[str, str], targets: Mapping[str, str]) -> dict[str, str]:
+    """Both give a layer for each spelling. A layer may go by several, so it may find several partners."""
+    found = {(layer, sources[spelling]): None for spelling, layer in targets.items() if spelling in sources}
+    per_target, per_source = Counter(target for target, _ in found), Counter(source for _, source in found)
+    return {target: source for target, source in found if per_target[target] == per_source[source] == 1}
+
+
+def _unique(layers: Names, key: Key) -> dict[str, str]:
+    owners: dict[str, set[str]] = {}
     for layer, names in layers.items():
         for name in names:
             owners.setdefault(key(name), set()).add(layer)

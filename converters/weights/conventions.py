@@ -6,7 +6,7 @@ from ..errors import UnsupportedError, listed
 from ..tables import table
 from .collection import Weight, Weights
 from .gates import permute_gates
-from .layouts import axes, usual_layout
+from .layouts import axes, is_vector, usual_layout
 from .naming import TRAINING, split_name
 
 _HALVES = 2
@@ -56,7 +56,7 @@ def check_layouts_known(framework: str, weights: Weights) -> None:
     unknown = [
         name
         for name, weight in weights.items()
-        if weight.layout is None and weight.role != TRAINING and len(weight.shape) > 1
+        if weight.layout is None and weight.role != TRAINING and not is_vector(weight.shape)
         if weights.framework is None or split_name(name)[1] in kernels
     ]
     if unknown:

@@ -35,6 +35,11 @@ def permutation(source: str, target: str) -> tuple[int, ...]:
     return tuple(map(source.index, target))
 
 
+def is_vector(shape: Sequence[object]) -> bool:
+    """Whether at most one axis is longer than one, so that no layout could change the order of its values."""
+    return sum(size != 1 for size in shape) <= 1
+
+
 def inverse(perm: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 

@@ -18,7 +18,7 @@ _TRAINING_NAME = re.compile("|".join(table("parameters")["training"]))
 _NAMES = sorted({"recurrent_kernel", *(name for names in table("parameters")["roles"].values() for name in names)})
 _PARAMETER = re.compile(rf"(?<![^_./])({'|'.join(_NAMES)})$")
 _CELLS = {4: "lstm", 3: "gru"}
-_FUSED_CELLS = ({"kernel", "bias"}, {"weights", "biases"})
+_FUSED_PARTS = {"kernel", "bias", "weights", "biases"}
 _IN_BATCH_NORM = {"weight": "gamma", "scale": "gamma", "s": "gamma", "bias": "beta", "b": "beta", "offset": "beta"}
 
 
@@ -63,8 +63,8 @@ def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: I
             roles |= {parameter: role for parameter, role in _IN_BATCH_NORM.items() if parameter in names}
         for parameter, name in names.items():
             weights[name] = with_role(weights[name], roles[parameter], framework)
-        if layer.endswith("lstm_cell") and names.keys() in _FUSED_CELLS:
-            weights |= {name: _in_fused_cell(weights[name]) for name in names.values()}
+        if layer.endswith("lstm_cell") and "recurrent_kernel" not in names:
+            weights |= {names[part]: _in_fused_cell(weights[names[part]]) for part in names.keys() & _FUSED_PARTS}
         for cell in _cells(names, framework):
             weights |= zip(cell, recurrent_cell([weights[name] for name in cell], str(framework)), strict=True)
     for layer in layers if framework == "chainer" else ():
