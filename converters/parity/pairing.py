@@ -69,7 +69,7 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
     unpair(source, target, target.keys(INNER))
     target.unsettled.update(_add(source, target, kept))
     _add(source, target, equal.items())
-    if not kept:
+    if 2 * sum(tested) <= len(twins):  # too few names to expect one at the fault
         apart = (_unexplained(source, wanted, equal), _unexplained(target, got, twins))
         target.unsettled.update(_add(source, target, _most_alike(*apart)))
 
