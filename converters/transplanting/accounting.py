@@ -101,6 +101,7 @@ class Accountant:
             self.plan.note(MISSING, name, f"{name}: {slot.role or 'unclassified'} {list(slot.shape)}{hint}")
 
     def _candidates(self, name: str, layer: str) -> list[str]:
+        """The tensors of the best kind that is on offer: by role, by a usual name, by position, or as the only one."""
         slot = self.architecture.slots[name]
         if name in self.matching.direct:
             return [self.matching.direct[name]]
@@ -129,12 +130,7 @@ class Accountant:
             return Filled(tensor, sources, steps)
         if len(sources) > 1:
             raise ValueError("each of these could be meant; give the right one under [rename] in the map")
-        if (
-            weight.role not in (None, slot.role)
-            and slot.role
-            and layout is None
-            and not _may_fill(weight.role, slot.role)
-        ):
+        if weight.role and slot.role and layout is None and not _may_fill(weight.role, slot.role):
             raise ValueError(f"it is a {weight.role} weight, but the slot takes a {slot.role} weight")
         tensor, steps = self.fitter.fit(weight, slot, layout)
         factors = [name for name in self._spare[layer] if self.weights[name].role == "factor"]
@@ -181,7 +177,8 @@ def _last(name: str) -> str:
 
 def _may_fill(role: str | None, wanted: str | None) -> bool:
     """Some PReLU layers call their slope gamma."""
-    return any({role, wanted} <= roles for roles in _ALIKE) or (role, wanted) == ("gamma", "slope")
+    is_alike = any({role, wanted} <= roles for roles in _ALIKE) or (role, wanted) == ("gamma", "slope")
+    return role is not None and (role == wanted or is_alike)
 
 
 def _entry(values: dict[str, float], names: list[str]) -> float | None:

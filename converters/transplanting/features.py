@@ -76,6 +76,10 @@ class Layers:
         core = self._core(layer)
         return core is not None and core.op_type in _PRODUCTS
 
+    def groups(self, layer: str) -> int:
+        """Of a convolution."""
+        return max((attributes(node).get("group", 1) for node in self._nodes.get(layer, [])), default=1)
+
     def _core(self, layer: str) -> Node | None:
         nodes = self._nodes.get(layer, [])
         return next((node for node in nodes if node.op_type in _PRODUCTS), nodes[-1] if nodes else None)

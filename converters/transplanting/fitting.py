@@ -82,7 +82,8 @@ class Fitter:
                 'give its axes under [layout] in the map, such as "HWIO" or "OI"'
             )
         # With one input for each group, either of two layouts may be meant. Both hold the values in one order.
-        if role == "conv" and slot.shape[1] == 1 and weight.shape[layout.index("I")] != 1:
+        groups = self.architecture.layers.groups(str(slot.layer))
+        if role == "conv" and slot.shape[1] == 1 < groups == weight.shape[layout.index("I")]:
             return usual_layout(self.framework, "depthwise", len(weight.shape)) or layout
         return layout
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array, LazyArray
 from ..errors import InputError, listed, reading
-from ..limits import check_tensor
+from ..limits import MAX_NESTING, check_tensor
 from .bounds import check_expansion
 
 _KIND = "HDF5 file"
@@ -50,8 +50,24 @@ def hdf5_tensors(path: Path, file: Any) -> dict[str, LazyArray]:
 
 
 def _links(file: Any) -> dict[str, Any]:
+    """Each link by its path. A group that several links lead to is entered once."""
     links: dict[str, Any] = {}
-    file.visititems_links(links.__setitem__)
+    entered = {file["/"].id}
+
+    def enter(group: Any, prefix: str, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise ValueError(f"its groups nest more than {MAX_NESTING} deep")
+        for name in group:
+            links[prefix + name] = link = group.get(name, getlink=True)
+            if (
+                isinstance(link, h5py.HardLink)
+                and isinstance(item := group[name], h5py.Group)
+                and item.id not in entered
+            ):
+                entered.add(item.id)
+                enter(item, f"{prefix}{name}/", depth + 1)
+
+    enter(file, "", 0)
     return links
 
 

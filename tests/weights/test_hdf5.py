@@ -99,6 +99,13 @@ def test_data_in_another_file_is_refused(tmp_path, reach):
         load_weights(tmp_path / "model.h5")
 
 
+def test_groups_without_end_are_refused(tmp_path):
+    with h5py.File(tmp_path / "model.h5", "w") as file:
+        file["a/" * 100 + "w"] = noise(2)
+    with pytest.raises(InputError, match="nest more than"):
+        load_weights(tmp_path / "model.h5")
+
+
 def test_links_inside_the_file_are_followed_once(tmp_path):
     with h5py.File(tmp_path / "model.h5", "w") as file:
         file["a/w"] = noise(2).astype(">f4")
