@@ -46,7 +46,7 @@ def fuse(model: Model) -> None:
 
 
 def fuses(*patterns: Pattern) -> Callable[[Fusion], Fusion]:
-    """A fusion gets what the pattern's names stand for. It is tried in float32, where the result has the rank of `x`."""
+    """A fusion gets what the pattern's names stand for, if the result is float32 and has the rank of `x`."""
 
     def register(fusion: Fusion) -> Fusion:
         _FUSIONS.extend((pattern, fusion) for pattern in patterns)
@@ -195,7 +195,7 @@ _CENTRED = ("Sub", "x", _mean("x"))
 def fuse_normalization(
     op: Builder, x: Value, axes: Value, epsilon: float, scale: Value | None = None, shift: Value | None = None
 ) -> Value | None:
-    """(x - mean) / Sqrt(variance + eps)  ->  LayerNorm(x) over the last axes, InstanceNorm(x) over those of an image."""
+    """(x - mean) / Sqrt(variance + eps)  ->  LayerNorm(x) over the last axes, InstanceNorm(x) over an image's."""
     if not is_constant(axes) or not ints(axes):
         return None
     sizes = dims(x)

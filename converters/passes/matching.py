@@ -46,8 +46,10 @@ def _matches(pattern: Pattern | str | float, value: Value | None, bound: Binding
         if _same(bound.get(pattern, value), value):
             yield {pattern: value} | bound
     elif is_constant(value) and lazy(value).size == 1 and math.isfinite(number := constant(value).item()):
-        if number == (bound.get(pattern, number) if isinstance(pattern, str) else pattern):
-            yield {pattern: number} | bound if isinstance(pattern, str) else bound
+        if pattern == number:
+            yield bound
+        elif isinstance(pattern, str) and bound.get(pattern, number) == number:
+            yield {pattern: number} | bound
 
 
 def _all_match(patterns: Sequence[Any], values: Sequence[Value | None], bound: Bindings) -> Iterator[Bindings]:

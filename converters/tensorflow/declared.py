@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..graph.source import SourceNode
+from ..limits import MAX_RANK
 from ..tables import table
 from .graph import Graph, split_name
 from .schema import KINDS
@@ -22,26 +23,25 @@ _KEEP_SHAPE = (
     | {"BiasAdd", "Cast", "ClipByValue", "FakeQuantWithMinMaxVars", "FusedBatchNormV3", "LeakyRelu", "Relu6"}
 )
 _KEEP_CHANNELS = {"AvgPool", "MaxPool", "FusedBatchNorm", "FusedBatchNormV2", "LRN", "ResizeBilinear"}
+_STATE_RESULT_TYPES = ("output_types", "component_types", "Tout", "Tdense", "DstT", "out_type", "output_type")
 _ONE_ENTRY_AN_AXIS = {"Transpose", "Pad", "PadV2", "MirrorPad", "Slice", "Tile"}
 
 
 def declared_type(graph: Graph, tensor: str) -> np.dtype[Any] | None:
     """None for a type that is no number."""
     for copy in graph.copies(tensor, ("Identity", "Merge", "Switch")):
-        node, index = graph.writers[copy], split_name(copy)[1]
-        for name in ("output_types", "component_types", "Tout", "Tdense", "DstT", "out_type", "output_type"):
-            if name in node.attributes:
-                return _entry(node.attributes[name], index)  # type: ignore[no-any-return]
-        if node.op in _FACTS["result_types"]:
-            return np.dtype(_entry(tuple(_FACTS["result_types"][node.op]), index))
-        for name in ("dtype", "Tparams", "T"):
-            if name in node.attributes:
-                return node.attributes[name]  # type: ignore[no-any-return]
+        if stated := _stated_types(graph.writers[copy]):
+            return stated[min(split_name(copy)[1], len(stated) - 1)]
     return np.dtype(np.float32)  # the default of every op that may leave its type out
 
 
-def _entry(declared: Any, index: int) -> Any:
-    return declared[min(index, len(declared) - 1)] if isinstance(declared, tuple) else declared
+def _stated_types(node: SourceNode) -> list[np.dtype[Any] | None]:
+    """Those of its results, the last one repeating."""
+    fixed = _FACTS["result_types"].get(node.op)
+    for name in _STATE_RESULT_TYPES if fixed else (*_STATE_RESULT_TYPES, "dtype", "Tparams", "T"):
+        if name in node.attributes:
+            return list(types) if isinstance(types := node.attributes[name], tuple) else [types]
+    return [np.dtype(name) for name in fixed or ()]
 
 
 def declared_shape(graph: Graph, tensor: str) -> Shape:
@@ -62,7 +62,7 @@ def _queued_shape(graph: Graph, node: SourceNode, index: int) -> Shape:
 
 
 def shape_from_readers(graph: Graph, tensor: str) -> Shape:
-    """The rank that the nearest layer needs of `tensor`, with the number of channels if that layer's weights tell it."""
+    """The rank that the nearest layer needs of `tensor`, and the number of channels if its weights tell that."""
     pending, seen, found = deque([tensor]), {tensor}, None
     while pending:
         for node in graph.readers.get(current := pending.popleft(), ()):
@@ -81,7 +81,7 @@ def shape_from_readers(graph: Graph, tensor: str) -> Shape:
 def _needed_shape(graph: Graph, node: SourceNode) -> Shape:
     stored = graph.stored(node.inputs[1]) if len(node.inputs) > 1 else None
     if node.op in _ONE_ENTRY_AN_AXIS and stored is not None and stored.shape:
-        return (-1,) * min(stored.shape[0], 32)
+        return (-1,) * min(stored.shape[0], MAX_RANK)
     if node.op not in _FACTS["input_ranks"]:
         return None
     shape = [-1] * _FACTS["input_ranks"][node.op]

@@ -122,12 +122,13 @@ class Inliner:
         if node.op not in self._expandable:
             node.guards = guards
             flat.append(node)
+        elif node.op == "IdentityN":
+            flat += _ends(node, "Identity", [[tensor] for tensor in node.inputs], guards)
         elif node.op in _CONDITIONALS:
             self._add_conditional(node, flat, guards)
         else:
-            results, effects = node.inputs, []
-            for function in self._called(node.op, node.attributes):
-                results, effects = self._add_body(function, f"{node.name}/", node.inputs, flat, branch)
+            (function,) = self._called(node.op, node.attributes)
+            results, effects = self._add_body(function, f"{node.name}/", node.inputs, flat, branch)
             flat += _ends(node, "Identity", [[result] for result in results], [*guards, *effects])
 
     def _add_conditional(self, node: SourceNode, flat: list[SourceNode], guards: Sequence[str]) -> None:
@@ -193,5 +194,5 @@ def _widen(node: SourceNode, count: int) -> None:
 
 def _ends(node: SourceNode, op: str, inputs: Sequence[Sequence[str]], guards: Sequence[str]) -> list[SourceNode]:
     """One node for each result, so that a result which nobody needs stands in nobody's way."""
-    ends = [SourceNode(node.name, op, each, [tensor_name(node.name, i)], {}, guards) for i, each in enumerate(inputs)]
-    return ends or [SourceNode(node.name, "NoOp", [], [node.name], {}, guards)]
+    ends = [type(node)(node.name, op, each, [tensor_name(node.name, i)], {}, guards) for i, each in enumerate(inputs)]
+    return ends or [type(node)(node.name, "NoOp", [], [node.name], {}, guards)]

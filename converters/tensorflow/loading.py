@@ -1,4 +1,4 @@
-"""Loads each form that a TensorFlow model is saved in: a frozen graph, a meta graph with its checkpoint, a SavedModel."""
+"""Loads a TensorFlow model in any form: a frozen graph, a meta graph with its checkpoint, a SavedModel."""
 
 import glob
 from pathlib import Path

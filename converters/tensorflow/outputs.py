@@ -14,7 +14,7 @@ _BOOKKEEPING = re.compile(
 )
 _OBSERVERS = re.compile(r"\w*Summary\w*|PrintV2")
 _TRAINING_SCOPES = re.compile(r"(^|/)(gradients(_\d+)?|\w*(cross_entropy|CrossEntropy|logistic_loss)\w*)/")
-_INTO_BRANCHES, _OUT_OF_BRANCHES = KINDS["switches"], ("Merge", "RefMerge", "Exit", "RefExit")
+_OUT_OF_BRANCHES = ("Merge", "RefMerge", "Exit", "RefExit")
 _LOOP_REMAINS = re.compile(r"Exit|TensorArraySizeV\d")
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
 _CARRY_WEIGHTS = KINDS["identities"] | KINDS["switches"] | {"Enter", "Transpose", "Reshape", "Cast"}
@@ -43,7 +43,7 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
     model = _without(graph, [node for node in graph.nodes if node.op in chores - KINDS["feeders"]])
 
     # Functions, branches and loops leave many tensors unread.
-    switched = [tensor for node in graph.nodes if node.op in _INTO_BRANCHES for tensor in node.outputs]
+    switched = [tensor for node in graph.nodes if node.op in KINDS["switches"] for tensor in node.outputs]
     inner = graph.after(switched, _OUT_OF_BRANCHES)
     guards = {tensor for node in graph.nodes for tensor in node.guards}
     ends = [
@@ -60,6 +60,7 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
         lambda tensor: tensor in behind_cuts,
         lambda tensor: inputs.isdisjoint(model.copies(tensor)),
         lambda tensor: tensor not in guards,
+        lambda tensor: not tensor.endswith("/pred_id"),
         lambda tensor: not _LOOP_REMAINS.fullmatch(model.writers[tensor].op),
     ):
         ends = list(filter(test, ends)) or ends

@@ -1,6 +1,6 @@
 """Groups of nodes that only make sense together. Each gives way to nodes that have a lowering.
 
-The nodes that a pattern replaces stay in the list, for whatever else reads them. New ops have a `#` in their type.
+The nodes that a pattern replaces stay in the list, for whatever else reads them. Our own ops are in lower case.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -71,7 +71,7 @@ def _number(graph: Graph, tensor: str) -> float | None:
 def _dropout(graph: Graph, node: SourceNode) -> list[SourceNode] | None:
     if (found := dropout_of(graph, node)) is None:
         return None
-    return [SourceNode(node.name, "#Dropout", found[:3], node.outputs, {"keeps": found.keeps}, node.guards)]
+    return [SourceNode(node.name, "dropout", found[:3], node.outputs, {"keeps": found.keeps}, node.guards)]
 
 
 def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | None:
@@ -92,7 +92,7 @@ def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | No
         return None
     dilations = [1, *block.numpy().tolist(), *[1] * (rank - 1 - bool(squeeze) - block.size)]
     if squeeze:
-        axis = expand and graph.stored(expand.inputs[1])
+        axis = graph.stored(expand.inputs[1]) if expand else None
         squeezed = [each % rank for each in squeeze.attributes.get("squeeze_dims", ())]
         if axis is None or squeezed != [axis.numpy().item() % rank] or squeezed == [0]:
             return None
@@ -101,7 +101,7 @@ def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | No
         return None
 
     x, _, paddings = start.inputs
-    steps = [SourceNode(start.name, "#PadAndCrop", [x, paddings, end.inputs[2]], [f"{end.name}#padded"])]
+    steps = [SourceNode(start.name, "atrous padding", [x, paddings, end.inputs[2]], [f"{end.name}#padded"])]
     for node in filter(None, (expand, conv, squeeze)):
         attributes = {**settings, "dilations": tuple(dilations)} if node is conv else node.attributes
         inputs = [*steps[-1].outputs, *node.inputs[1:]]
@@ -114,13 +114,13 @@ def _spectrum(graph: Graph, node: SourceNode) -> list[SourceNode] | None:
     """ONNX computes with no complex numbers, so a transform is lowered with the op that makes it real again."""
     if (transform := graph.writer(graph.origin(node.inputs[0]), "RFFT")) is None:
         return None
-    return [SourceNode(node.name, "#Spectrum", transform.inputs, node.outputs, {"part": node.op}, node.guards)]
+    return [SourceNode(node.name, "spectrum", transform.inputs, node.outputs, {"part": node.op}, node.guards)]
 
 
 def _update(graph: Graph, node: SourceNode) -> list[SourceNode]:
     """Whether an update runs must show even if its value cannot be computed, so it reads nothing."""
     variable = graph.origin(node.inputs[0], KINDS["identities"] | KINDS["switches"])
-    return [SourceNode(node.name, "#Update", (), node.outputs, {"variable": variable}, [*node.inputs, *node.guards])]
+    return [SourceNode(node.name, "assignment", (), node.outputs, {"variable": variable}, [*node.inputs, *node.guards])]
 
 
 Pattern = Callable[[Graph, SourceNode], list[SourceNode] | None]
@@ -139,7 +139,8 @@ def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
     The loop is still refused. But all that it reads can now be found, and so can its place in a dead branch.
     """
     graph = Graph(nodes)
-    frames, back_edges = {}, {}  # type: ignore[var-annotated]
+    frames: dict[str, str] = {}
+    back_edges: dict[str, list[str]] = {}
     for node in nodes:
         edges = [tensor for tensor in node.inputs if graph.writer(tensor, "NextIteration", "RefNextIteration")]
         if edges and (enter := graph.writer(node.inputs[0], "Enter", "RefEnter")):
@@ -149,7 +150,7 @@ def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
     def rewired(node: SourceNode) -> SourceNode:
         inputs = node.inputs[:1] if node.name in frames else node.inputs
         if node.op in ("Exit", "RefExit"):
-            inputs = [*inputs, *back_edges.get(frames.get(graph.origin(inputs[0], KINDS["switches"])), ())]
+            inputs = [*inputs, *back_edges.get(frames.get(graph.origin(inputs[0], KINDS["switches"]), ""), ())]
         return SourceNode(node.name, node.op, inputs, node.outputs, node.attributes, node.guards)
 
     return list(map(rewired, nodes))

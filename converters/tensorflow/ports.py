@@ -14,7 +14,7 @@ from ..interface import Interface, Port, open_dims
 from ..options import Options
 from .advice import NeedsChoice
 from .declared import Shape, declared_shape, declared_type, shape_from_readers
-from .flags import inference_values
+from .flags import open_flags
 from .graph import Graph, split_name
 from .outputs import find_outputs
 from .schema import KINDS
@@ -126,10 +126,11 @@ def _interface(graph: Graph, cuts: Mapping[str, Port], outputs: list[Port], pins
 
 def _last_copy(graph: Graph, tensor: str, results: list[str]) -> str:
     """Authors mark the place to feed with a well-named copy of what a queue gives."""
-    while len(readers := graph.readers.get(tensor, ())) == 1 and tensor not in results:
-        if readers[0].op not in ("Identity", "PlaceholderWithDefault") or readers[0].outputs[0] in results:
+    while len(readers := graph.readers.get(tensor, [])) == 1 and tensor not in results:
+        (reader,) = readers
+        if reader.op not in ("Identity", "PlaceholderWithDefault") or reader.outputs[0] in results:
             break
-        tensor = readers[0].outputs[0]
+        tensor = reader.outputs[0]
     return tensor
 
 
@@ -138,10 +139,10 @@ def _ambiguous(graph: Graph, interface: Interface) -> NeedsChoice:
     likely = next((name for name in names if graph.writers[name].op == "Softmax"), names[0])
     given = {*interface.pins, *(port.tensor for port in interface.inputs)}
     interface.op_counts = Counter(node.op for node in graph.before(names, given))
-    flags = inference_values(graph, replace(interface, outputs=[Port(likely, likely)]))
+    flags = open_flags(graph, replace(interface, outputs=[Port(likely, likely)]))
     return NeedsChoice(
         f"this is a training graph, whose result may be {listed(names, 12)}. Name it",
-        {"outputs": [likely], "set": flags},
+        {"outputs": [likely], "set": {flag.tensor: flag.inference for flag in flags if not flag.has_default}},
         [Problem(name, graph.writers[name].op, "it may be the result: choose with --outputs") for name in names],
         interface,
     )

@@ -13,11 +13,12 @@ from ..options import Options
 from .advice import NeedsChoice, advising
 from .fallback import Fallback
 from .graph import Graph, Signature
-from .inference_mode import lower_for_inference, require_inputs
+from .inference_mode import lower_for_inference
 from .inlining import Inliner
 from .loading import load
 from .ops import lowers
 from .ports import choose_interface
+from .refusals import missing_choices, needed_part
 from .schema import MESSAGES
 
 
@@ -28,7 +29,9 @@ def read(source: Source, options: Options) -> Model | Fallback:
         graph = load(source, options)
         interface = choose_interface(graph, options, partial(_measure, graph, lowers))
         if options.engine == "tf2onnx":
-            return Fallback(source, options, require_inputs(graph, interface))
+            if choice := missing_choices(graph, needed := needed_part(graph, interface)):
+                raise choice
+            return Fallback(source, options, needed)
         try:
             model = lower_for_inference(graph, interface, lowers)
         except UnsupportedError as error:
@@ -74,5 +77,5 @@ def lower_graph(
 def _measure(graph: Graph, lowerings: Registry, interface: Interface) -> Port | None:
     try:
         return lower_for_inference(graph, interface, lowerings).interface.outputs[0]
-    except UnsupportedError:
+    except (InputError, UnsupportedError):  # what lies before a cut need not convert
         return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, KeysView, Mapping
 from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,8 @@ def element_type(number: int) -> np.dtype[Any] | None:
     if (row := _TYPES.get(number % _REFERENCE)) is None:
         return None
     if row["numpy"] == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(row["numpy"])
+        import_module("ml_dtypes")  # it teaches NumPy that name
+    return np.dtype(str(row["numpy"]))
 
 
 def shape_of(shape: Message) -> tuple[int, ...] | None:

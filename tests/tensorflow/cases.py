@@ -50,10 +50,8 @@ X, IMAGE, VOLUME = noise(2, 3, 4), noise(2, 9, 8, 6), noise(2, 5, 7, 6, 3)
 SPECIAL = floats(0, -0.0, 0.5, 1.5, 2.5, -0.5, -2.5, np.inf, -np.inf, np.nan)
 
 # Elementwise
-for name in (
-    "Abs Atan Asinh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Inv Neg Reciprocal Sigmoid Sin Sinh Square Tan Tanh".split()
-):
-    case(name, each(name, "x"), X)
+case("unary", each("Abs Atan Asinh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Inv Neg", "x"), X)
+case("more_unary", each("Reciprocal Sigmoid Sin Sinh Square Tan Tanh", "x"), X)
 case("bounded", each("Acos Asin Atanh Log1p", "x"), np.tanh(X / 4))
 case("positive", each("Acosh Log Log1p Rsqrt Sqrt", "x"), 1 + np.abs(X))
 case("tiny", each("Expm1 Log1p", "x"), X * 1e-9)
@@ -64,9 +62,21 @@ case("activations", each("Elu LeakyRelu Relu Relu6 Selu Softplus Softsign", "fea
 case("leaky_relu", lambda x: [tf.nn.leaky_relu(x, alpha) for alpha in (0.1, 1.5, -1.0)], X)
 case("softmax", lambda x: [tf.nn.softmax(x), tf.nn.log_softmax(x), tf.nn.softmax(x, 1)], X)
 for kind, (a, b) in {"float": (X, noise(3, 1)), "int": (whole(2, 3, 4), whole(3, 1) | 1)}.items():
-    for name in (
-        "Add AddV2 Div FloorDiv FloorMod Maximum Minimum Mod Mul SquaredDifference Sub TruncateDiv TruncateMod".split()
-    ):
+    for name in [
+        "Add",
+        "AddV2",
+        "Div",
+        "FloorDiv",
+        "FloorMod",
+        "Maximum",
+        "Minimum",
+        "Mod",
+        "Mul",
+        "SquaredDifference",
+        "Sub",
+        "TruncateDiv",
+        "TruncateMod",
+    ]:
         case(f"{name}_{kind}", each(name, "x y"), a, b)
     case(f"compare_{kind}", each("Equal Greater GreaterEqual Less LessEqual NotEqual", "x y"), a.round(), b.round())
 case("large_integers", each("Div FloorDiv FloorMod Mod", "x y"), np.array([2**60 + 1, -(2**60) - 3]), np.array([7, 5]))
@@ -108,7 +118,15 @@ case("TopKV2", lambda x, k: [*tf.math.top_k(x, 2), *tf.math.top_k(x, k)], X.roun
 case("Cumsum", lambda x: [tf.cumsum(x, -2, *flags) for flags in product([False, True], repeat=2)], X)
 case("Unique", lambda x, n: [*tf.unique(x), *tf.unique(n, tf.int64)], noise(9).round() + 0, whole(12, low=-3, high=3))
 
+for kind in ("uint8", "int16", "uint32"):
+    case(
+        f"along_{kind}",
+        lambda x: [tf.reduce_sum(x, 1), tf.reduce_max(x, 0), tf.argmin(x, 1), tf.cumsum(x), *tf.math.top_k(x, 2)],
+        whole(3, 9, low=0, high=255, kind=kind),
+    )
+
 # Matrix products
+case("MatMul_after_squeeze", lambda x: tf.raw_ops.MatMul(a=tf.squeeze(x), b=noise(3, 4)), noise(2, 1, 1, 3))
 case(
     "MatMul",
     lambda a, b: [tf.matmul(a, b, True), tf.matmul(b, a, True), tf.matmul(a, a, False, True)],
@@ -257,6 +275,8 @@ case(
 )
 case("MatrixBandPart", lambda x: [tf.linalg.band_part(x, *band) for band in ((-1, 0), (0, -1), (1, 1), (0, 2))], X)
 
+case("MatrixDiagV3", lambda x: [tf.linalg.diag(x, padding_value=2), tf.eye(tf.shape(x)[1])], X)
+
 # Windows
 KERNEL = noise(3, 2, 6, 5)
 for padding, strides in product(["SAME", "VALID"], [(1, 1), (2, 2), (1, 3), (4, 3)]):
@@ -332,6 +352,27 @@ case(
     IMAGE,
 )
 case("space_and_depth", lambda x: [tf.nn.space_to_depth(x, 2), tf.nn.depth_to_space(x, 2)], noise(2, 4, 6, 12))
+
+case(
+    "blocks_of_integers",
+    lambda x: [tf.nn.space_to_depth(x, 2), tf.nn.depth_to_space(x > 0, 2)],
+    whole(2, 4, 6, 12, high=2**31),
+)
+case(
+    "MaxPoolWithArgmax",
+    lambda x: [
+        list(tf.nn.max_pool_with_argmax(x, [3, 2], 2, padding, include_batch_in_index=padding == "SAME"))
+        for padding in ("SAME", "VALID")
+    ],
+    IMAGE.round(),
+)
+FUSED = {"paddings": [[0, 0], [1, 2], [2, 0], [0, 0]], "filter": KERNEL, "strides": [1, 2, 1, 1], "padding": "SAME"}
+case("FusedPadConv2D", lambda x: raw.FusedPadConv2D(input=x, mode="REFLECT", **FUSED), IMAGE)
+case(
+    "FusedResizeAndPadConv2D",
+    lambda x: raw.FusedResizeAndPadConv2D(input=x, size=[13, 11], mode="SYMMETRIC", resize_align_corners=True, **FUSED),
+    IMAGE,
+)
 
 # Normalization
 STATISTICS = {
@@ -459,6 +500,20 @@ case(
     lambda x: quantization.fake_quant_with_min_max_vars_per_channel(x, floats(-1, -2, 0, -3), floats(1, 5, 2, 0.5), 6),
     X,
 )
+
+for name, settings in product(
+    ["QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4"],
+    [{}, {"signed_input": False, "num_bits": 4}, {"narrow_range": True, "round_mode": "HALF_UP"}],
+):
+    rounding = partial(getattr(raw, name), range_given=True, **settings)
+    case(
+        f"{name}_{settings}",
+        lambda x, f=rounding: [
+            f(input=x, input_min=-3.0, input_max=2.0),
+            f(input=x, input_min=floats(-1, -2, 0), input_max=floats(4, 1, 2), axis=1),
+        ],
+        X,
+    )
 
 # Sequences and sound
 STATE = {"cs_prev": noise(3, 5), "h_prev": noise(3, 5, seed=1)}

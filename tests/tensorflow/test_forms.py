@@ -190,7 +190,7 @@ def test_a_saved_model_as_text(saved_model, tmp_path):
 
 
 def test_the_signatures_are_listed(saved_model, tmp_path):
-    with pytest.raises(InputError, match="no signature 'serve'. There are: 'other', 'serving_default'"):
+    with pytest.raises(InputError, match=r"no signature 'serve'\. There are: 'other', 'serving_default'"):
         modelport.load(saved_model[0], signature="serve")
     module = saved_model[1]
     tf.saved_model.save(module, str(tmp_path), {"a": module.other, "b": module.serve})

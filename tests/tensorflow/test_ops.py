@@ -50,7 +50,7 @@ def _plain_batch_norm(x):
 
 def test_every_lowering_has_a_case():
     traced = {op.type for case in CASES.values() for op in trace(case.function, case.arrays)[0].get_operations()}
-    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "#Dropout", "#PadAndCrop", "#Spectrum"}
+    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "dropout", "atrous padding", "spectrum"}
     # Those of variables and branches are run by test_forms.py and test_training.py.
     stateful = {"Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "RefIdentity"}
     branching = {"Switch", "RefSwitch", "Merge", "RefMerge", "PlaceholderWithDefault"}

@@ -234,3 +234,19 @@ def test_the_fallback_is_not_asked_for_what_only_the_user_knows(tmp_path, engine
     graph, _ = trace(lambda: loop(v1.placeholder(tf.float32, name="it"), 2.0), [])
     with pytest.raises(NeedsChoice, match=r"the shape of 'it' is unknown.*\n(.*\n)*.* --inputs 'it\[SIZES\]'"):
         read(graph, tmp_path, engine=engine)
+
+
+def test_state_is_not_left_to_the_fallback(tmp_path):
+    module = Counter()
+    serve = tf.function(lambda x: loop(module.depends_on_count(x), 2.0))
+    tf.saved_model.save(module, str(tmp_path), serve.get_concrete_function(tf.TensorSpec(X.shape)))
+    with pytest.raises(NeedsChoice, match="it changes with every run"):
+        modelport.load(tmp_path)
+
+
+def test_a_default_that_means_inference_is_not_questioned(cli, tmp_path, cond):
+    def network(x):
+        x = cond(flag(False), lambda: batch_statistics(x), lambda: -x)
+        return floor_dropout(x, v1.placeholder(tf.float32, name="keep"))
+
+    assert suggested(cli, trace(network, [X])[0], tmp_path) == "--set keep=1"

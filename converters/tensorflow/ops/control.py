@@ -55,7 +55,7 @@ def merge(op: Builder, *taken: Value) -> Value:
     return taken[0]
 
 
-@lowers("#Dropout")
+@lowers("dropout")
 def dropout(op: Builder, x: Value, rate: Value, noise_shape: Value, *, keeps: bool) -> Value:
     """Where nothing is dropped the mask is all ones, which only broadcasts."""
     if not is_constant(rate) or not (constant(rate) == int(keeps)).all():

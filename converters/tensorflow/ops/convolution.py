@@ -4,12 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 from ...errors import InputError
-from ...graph import Builder, Ints, Value, dims, static_dim, static_shape
+from ...graph import Builder, Ints, Value, dims, dtype, static_dim, static_shape
 from ...graph.sizes import ratio
 from ...interface import Dim
 from ...limits import MAX_IMPLIED_BYTES, check_tensor
+from .arrays import mirror_pad
 from .operands import END, Cut, Size, calculate, channels_first, elements, padded, size_of, sliced
 from .registry import lowers
+from .resizing import bilinear
 from .windows import same_padding, same_sides, spatial, tf_window
 
 
@@ -126,3 +128,27 @@ def image_patches(op: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: 
         for axis, extent, stride, rate in axes
     )
     return op.Concat(*(sliced(op, x, [row, column]) for row in rows for column in columns), axis=3)
+
+
+@lowers("FusedPadConv2D")
+def pad_and_convolve(
+    op: Builder, x: Value, paddings: Value, kernel: Value, *, mode: str, strides: Ints, padding: str
+) -> Value:
+    return convolution(False, op, mirror_pad(op, x, paddings, mode=mode), kernel, strides=strides, padding=padding)
+
+
+@lowers("FusedResizeAndPadConv2D")
+def resize_pad_and_convolve(
+    op: Builder,
+    x: Value,
+    size: Value,
+    paddings: Value,
+    kernel: Value,
+    *,
+    mode: str,
+    strides: Ints,
+    padding: str,
+    resize_align_corners: bool = False,
+) -> Value:
+    x = op.cast(bilinear(op, x, size, align_corners=resize_align_corners), dtype(x))
+    return pad_and_convolve(op, x, paddings, kernel, mode=mode, strides=strides, padding=padding)

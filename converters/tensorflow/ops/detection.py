@@ -43,7 +43,7 @@ def crop_and_resize(
 
 
 def _samples(op: Builder, boxes: Value, side: int, size: Value, count: Size, across: list[int]) -> Sequence[Value]:
-    """Along one axis, where each box is sampled, and whether that lies in the image. One sample is taken in the middle."""
+    """Where each box is sampled along one axis, and whether that is in the image. A lone sample is in the middle."""
     start, stop = (op.Gather(boxes, [index], axis=1) for index in (side, side + 2))
     last, number = op.cast(op.Sub(size, 1), FLOAT32), scalar(op, joined(op, [count]))
     step = op.Div(op.Mul(op.Sub(stop, start), last), op.cast(op.Max(op.Sub(number, 1), 1), FLOAT32))
@@ -92,7 +92,7 @@ def suppress_with_scores(
     indices = suppress(op, boxes, scores, most, overlap, least)
     results, count = [indices, op.Gather(scores, indices)], size_of(op, indices, 0)
     if pad_to_max_output_size:
-        missing = calculate(op, "Sub", *elements(op, most), count)
+        missing = calculate(op, "Sub", elements(op, most)[0], count)
         results = [op.Reshape(padded(op, x, [(0, missing)]), vector(op, most)) for x in results]
     return [*results, op.cast(scalar(op, joined(op, [count])), INT32)]
 
@@ -123,7 +123,7 @@ def suppress_by_class(
     (total,), box_count = elements(op, most), joined(op, [size_of(op, boxes, 1)])
     if pad_per_class:
         total = calculate(
-            op, "Min", total, calculate(op, "Mul", *elements(op, most_of_a_class), size_of(op, scores, 1))
+            op, "Min", total, calculate(op, "Mul", elements(op, most_of_a_class)[0], size_of(op, scores, 1))
         )
     nothing = op.Expand(op.constant(-math.inf), op.Shape(scores))
     survivors = op.Flatten(op.ScatterND(nothing, rows, op.GatherND(scores, rows)))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ...errors import UnsupportedError
-from ...graph import Builder, Value, dtype, rank
+from ...graph import Builder, Value, dtype, ints, rank
 from .arithmetic import select
 from .operands import INT64, Cut, axis_of, calculate, elements, from_front, joined, scalar, size_of, sliced, vector
 from .registry import lowers
@@ -95,3 +95,11 @@ def band_part(op: Builder, x: Value, below: Value, above: Value) -> Value:
         for distance, limit in ((offsets, below), (op.Neg(offsets), above))
     ]
     return select(op, op.And(*inside), x, op.constant(0, dtype(x)))
+
+
+@lowers("MatrixDiagV3", ignores={"align"})
+def diagonal_matrix(op: Builder, diagonal: Value, offset: Value, rows: Value, columns: Value, fill: Value) -> Value:
+    if any(ints(offset)) or ints(rows) + ints(columns) != (-1, -1):
+        raise UnsupportedError("only the main diagonal of a square matrix is supported")
+    places = op.Range(0, scalar(op, joined(op, [size_of(op, diagonal, -1)])), 1)
+    return select(op, op.Equal(op.Unsqueeze(places, [1]), places), op.Unsqueeze(diagonal, [-1]), fill)

@@ -5,7 +5,7 @@ import string
 from collections.abc import Sequence
 
 from ...graph import Builder, Value, dims, rank
-from ...graph.values import is_static
+from ...graph.values import is_static, known_dims
 from .operands import Type, joined, size_of
 from .registry import lowers
 
@@ -16,7 +16,9 @@ def _transposed(op: Builder, x: Value, wanted: bool) -> Value:
 
 @lowers("MatMul")
 def matmul(op: Builder, a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
-    return op.MatMul(_transposed(op, a, transpose_a), _transposed(op, b, transpose_b))
+    """Its inputs are matrices, even where a Squeeze of open sizes has hidden that."""
+    a, b = (op.Flatten(x) if known_dims(x) is None else x for x in (a, b))
+    return batch_matmul(op, a, b, adj_x=transpose_a, adj_y=transpose_b)
 
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
@@ -24,7 +26,7 @@ def batch_matmul(
     op: Builder, a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False, Tout: Type | None = None
 ) -> Value:
     a, b = (x if Tout is None else op.cast(x, Tout) for x in (a, b))
-    return matmul(op, a, b, transpose_a=adj_x, transpose_b=adj_y)
+    return op.MatMul(_transposed(op, a, adj_x), _transposed(op, b, adj_y))
 
 
 @lowers("Einsum")
@@ -46,7 +48,7 @@ def _spelled_out(equation: str, inputs: Sequence[Value]) -> tuple[list[str], str
 
 
 def _contraction(op: Builder, a: Value, b: Value, left: str, right: str, result: str) -> Value | None:
-    """[batch.., rows.., summed] x [batch.., summed, columns]. None unless the axes that it must join have fixed sizes."""
+    """[batch.., rows.., summed] x [batch.., summed, columns]. None unless the axes to join have fixed sizes."""
     batch = [letter for letter in result if letter in left and letter in right]
     rows, columns = ([letter for letter in result if letter not in other] for other in (right, left))
     summed = [letter for letter in left if letter in right and letter not in result]

@@ -5,8 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from ...errors import UnsupportedError
 from ...graph import Builder, Ints, Value, dtype, ints
-from .operands import channels_first, joined, size_of
+from ...graph.values import GIVE_SHAPES
+from .operands import INT64, Cut, Type, channels_first, joined, size_of, sliced
 from .registry import lowers
 from .windows import same_padding, spatial, tf_window
 
@@ -56,3 +58,29 @@ def max_pool_v2(
     op: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str = "NHWC"
 ) -> Value:
     return max_pool(op, x, ksize=ints(ksize), strides=ints(strides), padding=padding, data_format=data_format)
+
+
+@lowers("MaxPoolWithArgmax")
+def max_pool_with_positions(
+    op: Builder,
+    x: Value,
+    *,
+    ksize: Ints,
+    strides: Ints,
+    padding: str,
+    Targmax: Type = INT64,
+    include_batch_in_index: bool = False,
+) -> list[Value]:
+    """ONNX counts positions through NCHW and TensorFlow through NHWC, so a table of the second is read at the first."""
+    shape = op.Shape(x)
+    positions = op.Reshape(op.Range(0, op.ReduceProd(shape, keepdims=0), 1), shape)
+    if not include_batch_in_index:
+        positions = op.Expand(sliced(op, positions, [Cut(0, 0, 1)]), shape)
+    x = op.relayout(x, "NHWC", "NCHW")
+    window = tf_window(spatial(ksize, "NHWC", "windows"), "NHWC", strides, padding, (), ())
+    wider, window = same_padding(op, x, window) if padding == "SAME" else (x, window)
+    if wider is not x:
+        raise UnsupportedError(f"its windows have gaps between them; {GIVE_SHAPES}")
+    y, chosen = op.several("MaxPool", 2, x, **window.attributes())
+    found = op.Gather(op.Reshape(op.relayout(positions, "NHWC", "NCHW"), [-1]), chosen)
+    return [op.relayout(each, "NCHW", "NHWC") for each in (y, op.cast(found, Targmax))]

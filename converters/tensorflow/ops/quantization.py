@@ -2,16 +2,23 @@
 
 import numpy as np
 
-from ...errors import InputError
+from ...arrays import Array
+from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Value, constant, rank
 from ...graph import dtype as type_of
 from .operands import FLOAT32, Type
 from .registry import lowers
 
 
-def _rounded(x: np.typing.ArrayLike) -> np.typing.NDArray[np.float32]:
+def _rounded(x: Array) -> Array:
     """Halves go away from zero, as in C."""
-    return np.trunc(np.asarray(x, float) + np.copysign(0.5, x)).astype(FLOAT32)
+    return np.asarray(np.trunc(x.astype(float) + np.copysign(0.5, x)), FLOAT32)
+
+
+def _ranges(x: Value, low: Value, high: Value, axis: int) -> tuple[Array, Array]:
+    """An axis of -1 is no axis: one range holds for all."""
+    shape = () if axis == -1 else (-1,) + (1,) * (rank(x) - 1 - axis)
+    return constant(low).reshape(shape), constant(high).reshape(shape)
 
 
 @lowers("Dequantize")
@@ -26,9 +33,7 @@ def dequantize(
     axis: int = -1,
     dtype: Type = FLOAT32,
 ) -> Value:
-    """An axis of -1 is no axis: one range holds for all."""
-    shape = () if axis == -1 else (-1,) + (1,) * (rank(x) - 1 - axis)
-    least, most = (constant(limit).reshape(shape) for limit in (low, high))
+    least, most = _ranges(x, low, high, axis)
     steps = np.iinfo(type_of(x))
     numbers, scale = op.cast(x, FLOAT32), (most - least) / np.float32(steps.max - steps.min)
     if mode == "SCALED":
@@ -45,7 +50,7 @@ def dequantize(
 def fake_quantize(
     op: Builder, x: Value, low: Value, high: Value, *, num_bits: int = 8, narrow_range: bool = False
 ) -> Value:
-    """The range is moved so that zero is one of the steps. Halves round up, where QuantizeLinear rounds them to even."""
+    """The range is moved so that zero is one of the steps. Halves round up; QuantizeLinear would round to even."""
     first, last = np.float32(narrow_range), np.float32(2**num_bits - 1)
     least, most = constant(low), constant(high)
     scale = (most - least) / (last - first)
@@ -61,3 +66,31 @@ def fake_quantize_fixed(
     op: Builder, x: Value, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
 ) -> Value:
     return fake_quantize(op, x, op.constant(min), op.constant(max), num_bits=num_bits, narrow_range=narrow_range)
+
+
+@lowers("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+def quantize_and_dequantize(
+    op: Builder,
+    x: Value,
+    low: Value,
+    high: Value,
+    *,
+    signed_input: bool = True,
+    num_bits: int = 8,
+    range_given: bool = False,
+    round_mode: str = "HALF_TO_EVEN",
+    narrow_range: bool = False,
+    axis: int = -1,
+) -> Value:
+    """The steps are symmetric about zero, and as fine as the wider end of the range allows."""
+    if not range_given:
+        raise UnsupportedError("it measures its range anew on every input, as in training")
+    first = np.float32(narrow_range - 2 ** (num_bits - 1) if signed_input else 0)
+    last = np.float32(2 ** (num_bits - signed_input) - 1)
+    least, most = _ranges(x, low, high, axis)
+    with np.errstate(all="ignore"):
+        by_least = np.where(first * least > 0, first / least, np.inf)
+        by_most = np.where(last * most > 0, last / most, np.inf)
+        step = np.where(by_least < by_most, least / first, most / last)
+    steps = op.Mul(op.Max(op.Min(x, last * step), first * step), np.minimum(by_least, by_most))
+    return op.Mul(op.Round(steps) if round_mode == "HALF_TO_EVEN" else op.Floor(op.Add(steps, 0.5)), step)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from ...graph import Builder, Value, dtype, ints, rank
 from ...graph.values import known_dims
 from ...tables import table
@@ -10,13 +12,23 @@ from .operands import INT32, INT64, Type, from_front, integer, scalar, vector
 from .registry import lowers
 
 
+def _widened(op: Builder, x: Value) -> Value:
+    """Runtimes have these operators for int32 and int64 only. Cutting the result down again wraps it as it should."""
+    kind = dtype(x)
+    return (
+        op.cast(x, INT32 if kind.itemsize < 4 else INT64)
+        if kind.kind in "biu" and kind not in (INT32, np.uint64)
+        else x
+    )
+
+
 def reduction(op_type: str, op: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
     """An empty list of axes means none of them, where ONNX would take all."""
     if not (listed := ints(axes)):
         return op.Abs(x) if op_type == "ReduceL2" else x
     if known_dims(x) is not None:
         listed = tuple(sorted({from_front(axis, rank(x)) for axis in listed}))
-    return op.apply(op_type, x, listed, keepdims=int(keep_dims))
+    return op.cast(op.apply(op_type, _widened(op, x), listed, keepdims=int(keep_dims)), dtype(x))
 
 
 for _op, _onnx_op in table("tensorflow")["reductions"].items():
@@ -49,8 +61,7 @@ def l2_loss(op: Builder, x: Value) -> Value:
 
 
 def _arg_extreme(op_type: str, op: Builder, x: Value, axis: Value, *, output_type: Type = INT64) -> Value:
-    numbers = op.cast(x, INT32) if dtype(x) == "bool" else x
-    return op.cast(op.apply(op_type, numbers, axis=integer(axis), keepdims=0), output_type)
+    return op.cast(op.apply(op_type, _widened(op, x), axis=integer(axis), keepdims=0), output_type)
 
 
 for _op in ("ArgMax", "ArgMin"):
@@ -60,8 +71,8 @@ for _op in ("ArgMax", "ArgMin"):
 @lowers("TopKV2", ignores={"sorted"})
 def top_k(op: Builder, x: Value, k: Value, *, index_type: Type = INT32) -> list[Value]:
     """Unsorted results may come in any order, so sorted ones will do."""
-    values, indices = op.several("TopK", 2, x, vector(op, k))
-    return [values, op.cast(indices, index_type)]
+    values, indices = op.several("TopK", 2, _widened(op, x), vector(op, k))
+    return [op.cast(values, dtype(x)), op.cast(indices, index_type)]
 
 
 @lowers("TopK", ignores={"sorted"})
@@ -71,7 +82,8 @@ def top_k_v1(op: Builder, x: Value, *, k: int) -> list[Value]:
 
 @lowers("Cumsum")
 def cumulative_sum(op: Builder, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
-    return op.CumSum(x, scalar(op, axis), exclusive=int(exclusive), reverse=int(reverse))
+    sums = op.CumSum(_widened(op, x), scalar(op, axis), exclusive=int(exclusive), reverse=int(reverse))
+    return op.cast(sums, dtype(x))
 
 
 @lowers("Unique")

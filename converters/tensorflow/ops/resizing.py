@@ -16,6 +16,8 @@ from .operands import FLOAT32, INT64, Size, elements, joined, scalar, size_of, v
 from .registry import lowers
 
 _CUBIC_STEPS = 1024  # TensorFlow looks its cubic weights up in a table of this many
+_MOST_EXACT_REPEATS = 32  # with larger factors, TensorFlow's coordinates can round down to the pixel before
+_RESIZED_BY_RUNTIMES = ("float16", "float32", "int8", "uint8", "int32")
 
 
 def _resized(
@@ -23,11 +25,11 @@ def _resized(
 ) -> Value:
     mode = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
     factors, x = _factors(op, x, size), op.relayout(x, "NHWC", "NCHW")
-    if all(factors):
-        operands = [[1.0, 1.0, *map(float, factors)]]
-    else:
-        operands = [None, joined(op, [size_of(op, x, 0), size_of(op, x, 1), *elements(op, size)])]
-    return op.relayout(op.Resize(x, None, *operands, coordinate_transformation_mode=mode, **settings), "NCHW", "NHWC")
+    scales = [1.0, 1.0, *map(float, factors)] if all(factors) else None
+    sizes = None if scales else joined(op, [size_of(op, x, 0), size_of(op, x, 1), *elements(op, size)])
+    return op.relayout(
+        op.Resize(x, None, scales, sizes, coordinate_transformation_mode=mode, **settings), "NCHW", "NHWC"
+    )
 
 
 def _factors(op: Builder, x: Value, size: Value) -> list[int]:
@@ -48,8 +50,9 @@ def nearest(
     op: Builder, x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Value:
     """A coordinate that falls exactly between two pixels goes by how float32 rounds it."""
-    if not align_corners and all(0 < factor <= 32 for factor in _factors(op, x, size)):
-        return _resized(op, x, size, False, False, mode="nearest", nearest_mode="floor")  # each pixel is repeated
+    repeats = not align_corners and all(0 < factor <= _MOST_EXACT_REPEATS for factor in _factors(op, x, size))
+    if repeats and dtype(x).name in _RESIZED_BY_RUNTIMES:
+        return _resized(op, x, size, False, False, mode="nearest", nearest_mode="floor")
     for axis, new in enumerate(elements(op, size), 1):
         old = size_of(op, x, axis)
         if new != old:

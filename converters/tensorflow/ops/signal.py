@@ -23,7 +23,7 @@ def _power(op: Builder, real: Value, imaginary: Value) -> Value:
     return op.Add(op.Mul(real, real), op.Mul(imaginary, imaginary))
 
 
-@lowers("#Spectrum")
+@lowers("spectrum")
 def spectrum(op: Builder, x: Value, length: Value, *, part: str) -> Value:
     """RFFT, and then ComplexAbs, Real or Imag."""
     x = sliced(op, x, [Cut(rank(x) - 1, 0, integer(length))])

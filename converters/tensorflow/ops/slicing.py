@@ -42,7 +42,10 @@ def strided_slice(
     consumed = sum(not (ellipsis_mask | new_axis_mask) >> entry & 1 for entry in range(len(entries)))
     if consumed > rank(x) or ellipsis_mask.bit_count() > 1 or 0 in ints(strides):
         raise InputError(f"its index does not fit a tensor of {rank(x)} axes")
-    cuts, picks, new_axes, axis = [], {}, [], 0
+    cuts: list[Cut] = []
+    picks: dict[int, Size] = {}
+    new_axes: list[int] = []
+    axis = 0
     for entry, (start, stop, step) in enumerate(entries):
         bit = 1 << entry
         if ellipsis_mask & bit:

@@ -3,18 +3,21 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from ...errors import InputError
-from ...graph import Builder, Value, ints, rank
+from ...graph import Builder, Value, dtype, ints, rank
 from .operands import END, Cut, Size, calculate, channels_first, joined, padded, pairs, size_of, sliced, vector
 from .registry import lowers
 
 
 def _by_blocks(op_type: str, op: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
     """The row and the column within a block are the slow part of the channel's index, as is ONNX's default."""
-    layout = channels_first(data_format)
-    return op.relayout(
-        op.apply(op_type, op.relayout(x, data_format, layout), blocksize=block_size), layout, data_format
-    )
+    layout, kind = channels_first(data_format), dtype(x)
+    if kind.kind != "f" and kind.itemsize < 8:  # runtimes move only floats, and these hold such a type exactly
+        x = op.cast(x, np.float32 if kind.itemsize < 4 else np.float64)
+    y = op.apply(op_type, op.relayout(x, data_format, layout), blocksize=block_size)
+    return op.cast(op.relayout(y, layout, data_format), kind)
 
 
 for _op in ("DepthToSpace", "SpaceToDepth"):
@@ -26,7 +29,7 @@ def _pad_leading(op: Builder, x: Value, sides: list[tuple[Size, Size]]) -> Value
     return padded(op, x, [(0, 0), *sides, *[(0, 0)] * (rank(x) - 1 - len(sides))])
 
 
-@lowers("#PadAndCrop")
+@lowers("atrous padding")
 def pad_and_crop(op: Builder, x: Value, paddings: Value, crops: Value) -> Value:
     return _pad_leading(op, x, pairs(op, op.Sub(vector(op, paddings), vector(op, crops))))
 

@@ -1,0 +1,86 @@
+"""Tells a refusal that the user can lift, or nobody can, from one that another engine might."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ..errors import Problem, UnsupportedError, describe_problems, listed
+from ..graph.values import GIVE_SHAPES
+from ..interface import Interface
+from .advice import NeedsChoice
+from .flags import Flag, open_flags
+from .graph import Graph
+from .schema import KINDS
+
+_DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
+_MERGES = frozenset({"Merge", "RefMerge"})
+_SIZES_TO_FILL_IN = ("SIZES",)
+_USUAL_SAMPLE_RATE = 16000
+
+
+def explained(graph: Graph, interface: Interface, error: UnsupportedError) -> UnsupportedError:
+    """A plain UnsupportedError comes with all that the fallback has to be told."""
+    problems, ops = error.problems, {problem.op for problem in error.problems}
+    # A branch that reads nothing depends on its predicate by a control edge alone.
+    needed = needed_part(graph, interface) if ops & _MERGES or error.interface is None else error.interface
+    is_random = bool(ops & {"dropout", *KINDS["random"]})
+    inputs = {port.tensor for port in needed.inputs}
+    flags = [
+        flag
+        for flag in open_flags(graph, interface)
+        if flag.tensor in inputs or (is_random and flag.has_default and not _defaults_to_inference(graph, flag))
+    ]
+    if choice := missing_choices(graph, needed, problems, flags):
+        return choice
+    if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
+        message = f"{error}\nStart from the decoded numbers instead"
+        return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
+    if is_random or "assignment" in ops or all(GIVE_SHAPES in problem.reason for problem in problems):
+        return NeedsChoice(str(error), {}, problems, needed)
+    return UnsupportedError(str(error), problems, needed)
+
+
+def needed_part(graph: Graph, interface: Interface) -> Interface:
+    """Without the inputs and pins that no branch reads."""
+    results = [port.tensor for port in interface.outputs]
+    nodes = graph.before(results, {*interface.pins, *(port.tensor for port in interface.inputs)})
+    read = {*results, *(tensor for node in nodes for tensor in node.inputs)}
+    return Interface(
+        [port for port in interface.inputs if port.tensor in read],
+        interface.outputs,
+        {tensor: value for tensor, value in interface.pins.items() if tensor in read},
+        Counter(node.op for node in nodes),
+    )
+
+
+def missing_choices(
+    graph: Graph, interface: Interface, problems: Sequence[Problem] = (), flags: Sequence[Flag] = ()
+) -> NeedsChoice | None:
+    """Asks for `flags`, and for the shape of each input that has none."""
+    keys = {port.tensor: key for key, port in graph.signature.inputs.items()}
+    pins = {keys.get(flag.tensor, flag.tensor): flag.inference for flag in flags}
+    shapeless = [p.name for p in interface.inputs if p.dims is None and p.dtype is not None and p.name not in pins]
+    causes = [f"{listed(pins)} must be pinned, to choose inference over training"] if pins else []
+    causes += [f"the shape of {listed(shapeless)} is unknown (write -1 for an open size)"] if shapeless else []
+    if not causes:
+        return None
+    mended = {"Input", "dropout", *_MERGES, *KINDS["switches"]}
+    others = describe_problems(problem for problem in problems if problem.op not in mended)
+    rest = f"These may then still stand in the way:\n{others}\n" if others else ""
+    settings = {"set": pins, "inputs": dict.fromkeys(shapeless, _SIZES_TO_FILL_IN)}
+    return NeedsChoice(f"{', and '.join(causes)}. {rest}Run", settings, problems, interface)
+
+
+def _defaults_to_inference(graph: Graph, flag: Flag) -> bool:
+    default = graph.stored(flag.tensor)
+    return default is not None and bool((default.numpy() == flag.inference).all())
+
+
+def _behind_decoders(graph: Graph, decoders: list[str]) -> dict[str, object]:
+    """ONNX decodes no files and no records, so the model has to start at what comes out of them."""
+    tensors = [tensor for name in decoders for tensor in graph.writers[name].outputs if tensor in graph.readers]
+    rates = [tensor for tensor in tensors if graph.writer(tensor, "DecodeWav") and tensor not in decoders]
+    return {
+        "inputs": {tensor: _SIZES_TO_FILL_IN for tensor in tensors if tensor not in rates},
+        "set": dict.fromkeys(rates, _USUAL_SAMPLE_RATE),
+    }
