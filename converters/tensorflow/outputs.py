@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ..graph.source import SourceNode
-from .graph import FunctionNode, Graph
+from .graph import FunctionNode, Graph, split_name
 from .schema import KINDS
 
 _OPTIMIZERS = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w*")
@@ -45,11 +45,12 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
     # Functions, branches and loops leave many tensors unread.
     switched = [tensor for node in graph.nodes if node.op in KINDS["switches"] for tensor in node.outputs]
     inner = graph.after(switched, _OUT_OF_BRANCHES)
+    read = {split_name(tensor)[0] for tensor in graph.readers}
     guards = {tensor for node in graph.nodes for tensor in node.guards}
     ends = [
         tensor
         for node in model.nodes
-        if not isinstance(node, FunctionNode) and not any(tensor in graph.readers for tensor in node.outputs)
+        if not isinstance(node, FunctionNode) and node.name not in read
         for tensor in (node.outputs[:1] if node.op.startswith(("FusedBatchNorm", "Merge")) else node.outputs)
         if tensor not in inputs and tensor not in inner
     ]

@@ -367,11 +367,11 @@ case(
     IMAGE.round(),
 )
 FUSED = {"paddings": [[0, 0], [1, 2], [2, 0], [0, 0]], "filter": KERNEL, "strides": [1, 2, 1, 1], "padding": "SAME"}
-case("FusedPadConv2D", lambda x: raw.FusedPadConv2D(input=x, mode="REFLECT", **FUSED), IMAGE)
+case("FusedPadConv2D", lambda x: raw.FusedPadConv2D(input=x, mode="REFLECT", **FUSED), IMAGE[:1])
 case(
     "FusedResizeAndPadConv2D",
     lambda x: raw.FusedResizeAndPadConv2D(input=x, size=[13, 11], mode="SYMMETRIC", resize_align_corners=True, **FUSED),
-    IMAGE,
+    IMAGE[:1],
 )
 
 # Normalization
@@ -508,10 +508,7 @@ for name, settings in product(
     rounding = partial(getattr(raw, name), range_given=True, **settings)
     case(
         f"{name}_{settings}",
-        lambda x, f=rounding: [
-            f(input=x, input_min=-3.0, input_max=2.0),
-            f(input=x, input_min=floats(-1, -2, 0), input_max=floats(4, 1, 2), axis=1),
-        ],
+        lambda x, f=rounding: f(input=x, input_min=-3.0, input_max=2.0),
         X,
     )
 

@@ -250,7 +250,7 @@ def test_functions_that_expand_without_bound():
         ({"name": "Neg", "op": "Abs", "input": ["x0"]}, "several nodes are named 'Neg'"),
         ({"name": "y", "op": "Add", "input": ["x0", "gone"]}, "'y' reads 'gone', which nothing produces"),
         ({"name": "y", "op": "Add", "input": ["x0", "y"]}, "has a cycle"),
-        ({"name": "y", "op": "Abs", "input": ["Neg:999999999"]}, "would have 1,000,000,000 results"),
+        ({"name": "y", "op": "Lgamma", "input": ["y:999999999"]}, "would have 1,000,000,000 results"),
         (
             {"name": "y", "op": "PartitionedCall", "attr": {"f": {"func": {"name": "gone"}}}},
             "calls the function 'gone'",

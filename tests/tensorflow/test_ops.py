@@ -1,5 +1,7 @@
 """Every lowering gives what TensorFlow's own kernel gives."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -93,3 +95,14 @@ REFUSED = {
 def test_what_cannot_be_exact_is_refused(reason):
     with pytest.raises(UnsupportedError, match=reason):
         load(trace(REFUSED[reason], [IMAGE])[0])
+
+
+def test_quantizing_by_axis_is_quantizing_each_slice():
+    """TensorFlow's own kernel no longer takes the ranges that its older releases wrote."""
+    lows, highs = [-1.0, -2.0], [4.0, 1.0]
+    rounding = partial(tf.raw_ops.QuantizeAndDequantizeV2, range_given=True)
+    whole, _ = trace(lambda x: rounding(input=x, input_min=lows, input_max=highs, axis=0), [IMAGE])
+    apart, _ = trace(
+        lambda x: tf.stack([rounding(input=x[i], input_min=lows[i], input_max=highs[i]) for i in (0, 1)]), [IMAGE]
+    )
+    assert_same(run_onnx(load(whole), {"x0": IMAGE}), run_tensorflow(apart, {"x0": IMAGE}, ["y0"]))

@@ -66,6 +66,14 @@ def test_unread_inputs_and_constants_are_no_ports():
     assert (list(model.inputs), list(model.outputs)) == (["x0"], ["y0", "y1"])
 
 
+def test_the_spare_results_of_a_node_or_a_call_are_no_outputs():
+    def function(x):
+        first, _ = tf.function(lambda x: (tf.nn.silu(x), tf.math.top_k(x)))(tf.nn.silu(x))
+        return tf.cond(tf.shape(x)[0] > 1, lambda: first, lambda: x)
+
+    assert list(load(trace(function, [X])[0]).outputs) == ["y0"]
+
+
 def test_a_cut_takes_its_shape_and_type_from_the_graph():
     model = load(GRAPH, inputs="halves:1,greater:0")
     assert sizes(model) == {"halves:1": [-1, 3, 4, 3], "greater": [-1, 3, 4, 3]}

@@ -17,7 +17,7 @@ def _transposed(op: Builder, x: Value, wanted: bool) -> Value:
 @lowers("MatMul")
 def matmul(op: Builder, a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
     """Its inputs are matrices, even where a Squeeze of open sizes has hidden that."""
-    a, b = (op.Flatten(x) if known_dims(x) is None else x for x in (a, b))
+    a, b = (op.Reshape(x, op.Gather(op.Shape(x), [0, 1]), allowzero=1) if known_dims(x) is None else x for x in (a, b))
     return batch_matmul(op, a, b, adj_x=transpose_a, adj_y=transpose_b)
 
 
