@@ -19,6 +19,12 @@ def error_of(got: Array, wanted: Array, slack: float = 0.0) -> float:
     return _error(got, wanted, slack)
 
 
+def mean_error(got: Array, wanted: Array) -> float:
+    if got.shape != wanted.shape:
+        return math.inf
+    return _share(float(differences(got, wanted).mean()), largest(wanted))
+
+
 def differences(got: Array, wanted: Array) -> Array:
     """Absolute, elementwise. Zero where both hold the same NaN or infinity; infinite where only one does."""
     kind = np.result_type(got, wanted, np.float32)

@@ -10,7 +10,7 @@ from . import ops
 from .compare import error_of
 from .inputs import Case
 from .pairing import best_layout, like
-from .runners import RejectedInputs, Shipping
+from .runners import RejectedInputs, Shipping, Step
 from .sides import IN, INNER, OUT, TO_NCHW, TO_NHWC, Side
 
 _APPROXIMATION = 3e-7
@@ -58,8 +58,8 @@ def guards_of(source: Side, target: Side, output: str) -> list[str]:
     return [key for key in target.keys(INNER) if key in chosen]
 
 
-def is_continuous(*sides: Side) -> bool:
-    return not any(step.op in ops.DISCONTINUOUS for side in sides for step in side.flow.steps)
+def is_continuous(steps: Iterable[Step]) -> bool:
+    return not any(step.op in ops.DISCONTINUOUS for step in steps)
 
 
 def as_shipped(target: Side, given: Tensors) -> dict[str, Array]:

@@ -5,11 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..arrays import Array
 from ..report import Difference
 from .compare import are_detections, error_of, found, is_uniform, largest
 from .inputs import Case
 from .sides import name_of
+
+_LEAST_VARIATION = 1e-3  # a wide tolerance must not make every output look constant
 
 
 @dataclass
@@ -27,7 +31,7 @@ class Evidence:
         for key, error in errors.items():
             self.errors[key] = max(error, self.errors.get(key, 0.0))
             if key not in self._varied:
-                self._observe(key, case.wanted[key], case.is_real)
+                self._observe(key, case)
 
     def varies(self, key: str) -> bool:
         """Whether the source's tensor was seen to depend on the inputs."""
@@ -45,21 +49,24 @@ class Evidence:
         unit = 10.0 ** (math.floor(math.log10(worst)) - 1)
         return float(f"{(math.floor(worst / unit) + 1) * unit:.2g}")
 
-    def _observe(self, key: str, tensor: Array, is_real: bool) -> None:
+    def _observe(self, key: str, case: Case) -> None:
+        tensor, least = case.wanted[key], min(self.tolerance, _LEAST_VARIATION)
         if are_detections(tensor) and not len(found(tensor)):
             return
         if not tensor.size or (tensor.dtype.kind == "f" and not largest(tensor) and tensor.any()):  # empty, or all NaN
             return
         sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
-        if (earlier := self._samples.get((key, sample.shape))) is None:
+        is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.given.values())
+        if case.is_real and is_batch and error_of(tensor, np.broadcast_to(sample, tensor.shape)) > least:
+            self._varied.add(key)
+        elif (earlier := self._samples.get((key, sample.shape))) is None:
             self._samples[key, sample.shape] = sample.copy()
             # One real result may be all that there is. It counts until another shows it to be a constant.
-            if (is_real or are_detections(tensor)) and (not is_uniform(tensor) or (tensor.size == 1 and tensor.any())):
+            if (case.is_real or are_detections(tensor)) and (
+                not is_uniform(tensor) or (tensor.size == 1 and tensor.any())
+            ):
                 self._unrivalled.add(key)
-        elif error_of(sample, earlier) > min(self.tolerance, _LEAST_VARIATION):
+        elif error_of(sample, earlier) > least:
             self._varied.add(key)
-        elif not is_real:
+        else:
             self._unrivalled.discard(key)
-
-
-_LEAST_VARIATION = 1e-3

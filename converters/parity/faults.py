@@ -10,9 +10,9 @@ from ..report import Fault, Layer
 from . import ops
 from .causes import likely_cause, picture
 from .compare import is_uniform
-from .pairing import are_equal, tapped
+from .pairing import are_equal, like, tapped
 from .runners import Step
-from .sides import Side, name_of
+from .sides import INNER, Side, name_of
 
 
 class Suspect(NamedTuple):
@@ -36,6 +36,7 @@ def describe_fault(source: Side, target: Side, keys: Collection[str], suspect: S
     if got is None:
         fault.cause = "the target cannot compute this tensor: the shapes of its operands do not fit"
         return fault
+    got = like(got, wanted) if key.startswith(INNER) and got.ndim != wanted.ndim else got
     fault.cause, fault.picture = likely_cause(got, wanted), picture(got, wanted)
     if left_out := _left_out(source, ours, got, suspect.given):
         fault.source = _layer(left_out[0])

@@ -40,7 +40,11 @@ class Flow:
 
     def hiding(self, output: str) -> list[Step]:
         """Each softmax, threshold or the like that no weighted layer follows on the way to `output`."""
-        tail = self.behind([output], lambda name: name in self.writers and self.writers[name].op not in ops.WEIGHTED)
+
+        def is_in_tail(name: str) -> bool:
+            return name in self.writers and self.writers[name].op not in ops.WEIGHTED
+
+        tail = self.behind(filter(is_in_tail, [output]), is_in_tail)
         return [step for step in tail if step.op in ops.HIDING]
 
     def hidden_by(self, output: str, known: Collection[str]) -> list[str]:

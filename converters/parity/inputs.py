@@ -78,7 +78,6 @@ class Inventor:
 
     def __post_init__(self) -> None:
         self._plan: _Plan | None = None
-        self._failed_searches = 0
         sides = [side for side in (self.source, self.target) if side is not None]
         self._roles = {
             port.name: role_of(
@@ -113,16 +112,14 @@ class Inventor:
                 yield case
 
     def _first(self, style: Style) -> Case | None:
-        if self._failed_searches == 3:  # values are not what stands in the way
-            return None
         bounded = [name for name, role in self._roles.items() if role in BOUNDED]
         plans = (
             _Plan(shapes, dict.fromkeys(bounded, bound))
             for shapes in self._shapes((2, 1))
             for bound in (INDEX_BOUNDS if bounded else INDEX_BOUNDS[:1])
         )
-        case = self._search(style, plans)
-        self._failed_searches += case is None
+        # Once every size has failed, it is the values that may stand in the way.
+        case = self._search(style, islice(plans, _RETRIES * len(INDEX_BOUNDS) if self.obstacle else None))
         indices = [name for name in bounded if self._roles[name] is Role.INDEX]
         for name in indices if len(bounded) > 1 else []:  # the shortest table has set the bound for all
             if (plan := self._plan) is not None:

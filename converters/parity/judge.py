@@ -7,7 +7,7 @@ from ..progress import step
 from ..report import Verdict
 from . import deadline
 from .pairing import pair_by_origin
-from .ports import Habits, Misfit, matched_side
+from .ports import Habits, Misfit, matched_side, narrowed, shown
 from .runners import Declaring
 from .sides import IN, OUT, name_of, source_side, target_runner, written_side
 from .trial import Trial
@@ -22,7 +22,8 @@ def judge(source: Source, interface: Interface, written: Written, options: Optio
         ours, theirs = source_side(source, interface, options), written_side(written, interface, options)
         pair_by_origin(ours, theirs, written.origins)
         assert isinstance(theirs.runner, Declaring)
-        return Trial(ours, theirs, interface, options).verdict(theirs.runner.declared().inputs)
+        ports = narrowed(interface.inputs, theirs.runner.declared().inputs, theirs)
+        return Trial(ours, theirs, interface, options).verdict(ports)
 
     with step("Checking parity"):
         return deadline.within(options.timeout, work)
@@ -40,9 +41,12 @@ def judge_other(
         changes_layout = (source.format in _CHANNELS_FIRST_FORMATS) != (target.format in _CHANNELS_FIRST_FORMATS)
         try:
             side, notes = matched_side(runner, interface, theirs, Habits(changes_layout, bool(options.outputs)))
+            ports = narrowed(interface.inputs, theirs.inputs, side)
         except Misfit as error:
             return Verdict(False, ours.description, runner.description, options.tolerance, [], [], failure=str(error))
-        verdict = Trial(ours, side, interface, options).verdict(theirs.inputs)
+        verdict = Trial(ours, side, interface, options).verdict(ports)
+        fixed = [port for port in ports if port not in interface.inputs]
+        notes += [f"The target takes {port.name!r} only as {shown(port.dims or ())}." for port in fixed]
         moved = [name_of(key) for key in (*side.keys(IN), *side.keys(OUT)) if side.places[key].perm]
         verdict.notes[:0] = notes + ([f"The target has {listed(moved)} in another layout."] if moved else [])
         return verdict

@@ -1,20 +1,21 @@
 """Why two results differ: a wrong layer, small errors that add up, or rounding that the source itself amplifies.
 
-Both models are tapped at every tensor that they share. The source is then run again from the last tensors that agree,
-on the target's own values for them. A layer that differs now has had the very same inputs, so it is wrong. If instead
-the difference is gone, it came from rounding: a near-tie that fell the other way, or an ill-conditioned layer.
+Both models are tapped at every tensor that they share. Each layer of the source is then run alone, on the target's own
+values for its inputs. One that differs now is wrong. If none does, the difference came from rounding: a near-tie that
+fell the other way, or an ill-conditioned layer.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 
 from ..arrays import Array, Tensors
 from ..report import Difference, Fault
 from . import ops
-from .compare import is_uniform
+from .compare import is_uniform, mean_error
 from .comparison import error_at, is_continuous, settled
 from .faults import Suspect, describe_fault
 from .inputs import Case
@@ -22,8 +23,6 @@ from .pairing import like, tapped
 from .rounding import JITTER, ROUNDING, is_noise, reruns
 from .runners import Step
 from .sides import INNER, Side
-
-_MOST_ROUNDS = 10
 
 
 @dataclass
@@ -39,44 +38,39 @@ class Investigation:
     def __init__(self, source: Side, target: Side, case: Case, tolerance: float) -> None:
         self.source, self.target, self.case = source, target, case
         self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
-        self.keys = [key for key in _in_order(self.target) if key not in case.given and key in self.source.places]
-        self.wanted = _tap(self.source, case.given, self.keys)
-        self.got = settled(self.target, _tap(self.target, case.given, self.keys), self.wanted)
-        self.keys = [key for key in self.keys if key in self.wanted]
-        self.errors = {key: self._error(key) for key in self.keys}
+        keys = [key for key in _in_order(target) if key not in case.given and key in source.places]
+        self.wanted = _tap(source, case.given, keys)
+        self.got = settled(target, _tap(target, case.given, keys), self.wanted)
+        self.keys = [key for key in keys if key in self.wanted]
+        self.errors = {key: self._error(key, self.wanted[key]) for key in self.keys}
         self.before = self._dependencies()
         self._drop_false_pairs()
         self.layers = [Difference(source.layer_of(key), self.errors[key]) for key in self.keys if key in self.got]
-        self.synced: dict[str, Array] = dict(case.given)
-        """The target's values, where the source is to go on from those."""
-        self.first_cut: set[str] = set()
 
     def explain(self, failing: Collection[str]) -> Finding:
         """`failing` are the keys that are out of tolerance."""
-        original = dict(self.wanted)
-        drift: Fault | None = None
-        is_unstable = False
-        for _ in range(_MOST_ROUNDS):
-            self._advance()
-            for key, is_rounding in self._suspects().items():
-                if not is_rounding and self.errors[key] > self.tolerance:
-                    return Finding(self._fault(key))
-                if not is_rounding and (drift is None or self.errors[key] > drift.error):
-                    drift = self._fault(key)
-                is_unstable |= self.errors[key] > self.tolerance
-                self.synced[key] = self.got[key]
-            if all(key in self.synced or self.errors[key] <= self.tolerance for key in failing):
-                break
-        else:
-            is_unstable = True
-        if is_unstable:
-            return Finding()
-        if drift is None and not self._amplifies(failing, original):
-            drift = self._fault(max(self.synced.keys() & set(self.keys), key=self.errors.__getitem__))
-        return Finding(drift and replace(drift, is_drift=True), {key: self.errors[key] for key in failing})
+        alone: dict[str, float] = {}
+        suspects: dict[str, Suspect] = {}
+        for keys in self._independent_groups(self._leading_to(failing)):
+            errors, found = self._run_alone(keys)
+            alone, suspects = alone | errors, suspects | found
+        for key in self.keys:
+            if key in suspects and suspects[key].error > self.tolerance:
+                return Finding(self._fault(suspects[key]))
+        # Past a step or a choice, no size of error tells rounding from drift; before it, the guards are judged.
+        smooth = [key for key in failing if is_continuous(self._since_agreeing(key))]
+        is_unstable = max(alone.values(), default=math.inf) > self.tolerance
+        if smooth and not is_unstable and (suspects or not self._amplifies(smooth)):
+            worst = max(suspects or alone, key=alone.__getitem__)
+            suspect = Suspect(worst, self.got[worst], self.wanted[worst], alone[worst], self.case.given)
+            return Finding(replace(self._fault(suspects.get(worst, suspect)), is_drift=True))
+        return Finding() if is_unstable else Finding(errors={key: alone[key] for key in failing if key in alone})
 
-    def _error(self, key: str) -> float:
-        return error_at(self.target, key, self.got[key], self.wanted[key]) if key in self.got else math.inf
+    def _error(self, key: str, wanted: Array) -> float:
+        return error_at(self.target, key, self.got[key], wanted) if key in self.got else math.inf
+
+    def _all_keys(self) -> list[str]:
+        return [*self.case.given, *self.keys]
 
     def _dependencies(self) -> dict[str, set[str]]:
         """For each key, the nearest before it in either model: a runner may hide the inside of a loop."""
@@ -86,88 +80,78 @@ class Investigation:
             known = side.keys_by_tensor(self._all_keys())
             for key in self.keys:
                 nearest = (known[name] for name in side.flow.nearest(side.places[key].tensor, known))
-                before[key].update(other for other in nearest if positions.get(other, -1) < positions[key])
+                before[key].update(other for other in nearest if positions.get(other, math.inf) < positions[key])
         return before
-
-    def _all_keys(self) -> list[str]:
-        return [*self.case.given, *self.keys]
 
     def _drop_false_pairs(self) -> None:
         """A tensor that differs though all that is computed from it agrees was paired wrongly, or does not matter."""
-        judged, after = set(self.case.wanted), {key: list[str]() for key in self.keys}
-        for key in self.keys:
-            for earlier in self.before[key] & after.keys():
-                after[earlier].append(key)
+        matters: set[str] = set()
         harmless: set[str] = set()
         for key in reversed(self.keys):
-            if key not in judged and key in self.got and self.errors[key] > self.tolerance:
-                fine = (later in harmless or self._proves(later) for later in after[key])
-                harmless.update([key] if all(fine) else [])
+            differs = self.errors[key] > self.tolerance
+            if differs and key in self.got and key not in matters and key not in self.case.wanted:
+                harmless.add(key)
+            elif self.errors[key] > self.rounding or is_uniform(self.wanted[key]):
+                matters |= self.before[key]
         if harmless:
             self.keys = [key for key in self.keys if key not in harmless]
             self.before = self._dependencies()
 
-    def _proves(self, key: str) -> bool:
-        return self.errors[key] <= self.rounding and not is_uniform(self.wanted[key])
+    def _leading_to(self, failing: Collection[str]) -> list[str]:
+        """Those from which the failing keys are computed, as far as anything differs there."""
+        needed = set(failing)
+        for key in reversed(self.keys):
+            needed |= self.before[key] if key in needed else set()
+        return [key for key in self.keys if key in needed and (key in failing or self.errors[key] > self.rounding)]
 
-    def _advance(self) -> None:
-        """Takes in what agrees to within rounding, and runs the rest of the source on the target's values for it."""
-        for key in self.keys:
-            if key not in self.synced and self._is_next(key) and self.errors[key] <= self.rounding:
-                self.synced[key] = self.got[key]
-        if (rest := self._rest()) and len(self.synced) > len(self.case.given):
-            frontier = self._frontier(rest)
-            self.first_cut = self.first_cut or frontier.keys() - self.case.given.keys()
-            self.wanted |= _tap(self.source, frontier, rest)
-            self.errors |= {key: self._error(key) for key in rest}
+    def _independent_groups(self, keys: Sequence[str]) -> Iterator[list[str]]:
+        """No key of a group is an input of another, so one run tries them all alone. Two or three groups suffice."""
+        groups: dict[str, int] = {}
+        for key in keys:
+            if all(earlier in self.got for earlier in self.before[key]):
+                taken = {groups.get(earlier) for earlier in self.before[key]}
+                groups[key] = next(number for number in count() if number not in taken)
+        return ([key for key in groups if groups[key] == number] for number in sorted(set(groups.values())))
 
-    def _rest(self) -> list[str]:
-        return [key for key in self.keys if key not in self.synced]
-
-    def _is_next(self, key: str) -> bool:
-        return all(earlier in self.synced for earlier in self.before[key])
-
-    def _frontier(self, keys: Iterable[str]) -> dict[str, Array]:
-        needed = {earlier for key in keys for earlier in self.before[key] if earlier in self.wanted}
-        needed &= self.synced.keys()
-        inner = {key: _as(self.synced[key], self.wanted[key]) for key in self.keys if key in needed}
-        return self.case.given | inner
-
-    def _suspects(self) -> dict[str, bool]:
-        """The keys that differ on equal inputs, and for each whether rounding in the source can do as much."""
-        keys = [key for key in self._rest() if self._is_next(key) and self.errors[key] > self.rounding]
-        frontier, spans = self._frontier(keys), {key: self.source.span(key, self._all_keys()) for key in keys}
-        doubtful = [key for key in keys if key in self.got and not _is_exact(spans[key])]
+    def _run_alone(self, keys: Sequence[str]) -> tuple[dict[str, float], dict[str, Suspect]]:
+        """Each layer's own error, and the layers whose error is more than rounding in the source can account for."""
+        inputs = {earlier for key in keys for earlier in self.before[key]}
+        given = self.case.given | {key: _as(self.got[key], self.wanted[key]) for key in self.keys if key in inputs}
+        wanted = _tap(self.source, given, keys)
+        errors = {key: self._error(key, value) for key, value in wanted.items()}
+        spans = {key: self.source.span(key, self._all_keys()) for key in errors if errors[key] > self.rounding}
+        doubtful = [key for key in spans if key in self.got and not _is_exact(spans[key])]
         steps = [step for key in doubtful for step in spans[key]]
-        nudged = reruns(self.source, frontier, doubtful, JITTER * self.tolerance, steps)
+        nudged = reruns(self.source, given, doubtful, JITTER * self.tolerance, steps)
+        suspects = {}
+        for key in spans:
+            if key in self.got and not all(_is_finite(given[earlier]) for earlier in self.before[key]):
+                continue  # frameworks differ in what a sum or a maximum makes of NaN and infinity
+            if key in doubtful and is_noise(got := self._got(key), wanted[key], [run[key] for run in nudged]):
+                errors[key] = min(errors[key], mean_error(got, wanted[key]))  # a few tipped steps spoil nothing
+            else:
+                suspects[key] = Suspect(key, self.got.get(key), wanted[key], errors[key], given)
+        return errors | dict.fromkeys(set(keys) - errors.keys(), math.inf), suspects
 
-        def is_rounding(key: str) -> bool:
-            # Frameworks differ in what a sum or a maximum makes of NaN and infinity.
-            if key in self.got and not all(_is_finite(frontier[other]) for other in self.before[key] & frontier.keys()):
-                return True
-            return key in doubtful and self._is_noise(key, self.wanted, nudged)
+    def _got(self, key: str) -> Array:
+        return like(self.got[key], self.wanted[key]) if key.startswith(INNER) else self.got[key]
 
-        return {key: is_rounding(key) for key in keys}
+    def _since_agreeing(self, key: str) -> list[Step]:
+        agreeing = [other for other in self._all_keys() if self.errors.get(other, 0) <= self.rounding]
+        return [step for side in (self.source, self.target) for step in side.span(key, agreeing)]
 
-    def _amplifies(self, failing: Collection[str], original: Tensors) -> bool:
+    def _amplifies(self, failing: Sequence[str]) -> bool:
         """Whether the source is touchy enough to explain the errors. If not, a real one hid among the rounding."""
-        if not is_continuous(self.source, self.target):
-            return True
-        for given in (self.case.given, self.case.given | {key: original[key] for key in self.first_cut}):
+        apart = set(self._leading_to(failing))
+        last_agreeing = {earlier for key in apart for earlier in self.before[key]} - apart
+        inner = {key: self.wanted[key] for key in self.keys if key in last_agreeing}
+        for given in (self.case.given, self.case.given | inner):
             nudged = reruns(self.source, given, failing, self.rounding, self.source.flow.steps)
-            if all(self._is_noise(key, original, nudged) for key in failing):
+            if all(is_noise(self._got(key), self.wanted[key], [run[key] for run in nudged]) for key in failing):
                 return True
         return False
 
-    def _is_noise(self, key: str, wanted: Tensors, nudged: Sequence[Tensors]) -> bool:
-        got = like(self.got[key], wanted[key]) if key.startswith(INNER) else self.got[key]
-        return is_noise(got, wanted[key], [run[key] for run in nudged])
-
-    def _fault(self, key: str) -> Fault:
-        got, wanted = self.got.get(key), self.wanted[key]
-        if got is not None and key.startswith(INNER) and got.ndim != wanted.ndim:
-            got = like(got, wanted)
-        suspect = Suspect(key, got, wanted, self.errors[key], self._frontier([key]))
+    def _fault(self, suspect: Suspect) -> Fault:
         return describe_fault(self.source, self.target, self._all_keys(), suspect, self.case.label)
 
 

@@ -68,6 +68,10 @@ class Side:
         steps = self.flow.span(self.places[key].tensor, self.keys_by_tensor(keys))
         return [step for step in steps if step.outputs[0] not in self.flow.constants] or steps
 
+    def is_constant(self, key: str) -> bool:
+        tensor = self.places[key].tensor
+        return tensor in self.flow.constants or tensor not in (*self.flow.writers, *self.tensors(IN))
+
     def layer_of(self, key: str) -> str:
         step = self.flow.writers.get(self.places[key].tensor)
         return step.name if step else name_of(key)

@@ -1,7 +1,6 @@
 """Puts a target through case after case, until it has been shown right or wrong."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from .evidence import Evidence
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
 from .locate import Investigation
 from .pairing import pair_by_name, pair_by_value
-from .ports import Misfit, narrowed, shown
 from .rounding import ROUNDING, is_noise, reruns
 from .runners import RejectedInputs
 from .sides import INNER, OUT, Side, name_of
@@ -26,7 +24,7 @@ _HALF_PRECISION_TOLERANCE = 1e-2
 
 class Trial:
     def __init__(self, source: Side, target: Side, interface: Interface, options: Options) -> None:
-        self.source, self.target, self.interface, self.options = source, target, interface, options
+        self.source, self.target, self.options = source, target, options
         self.are_pairs_guessed = not target.keys(INNER)
         if self.are_pairs_guessed:
             pair_by_name(source, target)
@@ -41,15 +39,9 @@ class Trial:
         self.is_witness_calm = False
         self.unstable: set[str] = set()
 
-    def verdict(self, declared: Sequence[Port]) -> Verdict:
-        """`declared` are the target's inputs."""
+    def verdict(self, ports: Sequence[Port]) -> Verdict:
+        """`ports` are the inputs that both sides take."""
         result = self.result
-        try:
-            ports = narrowed(self.interface.inputs, declared, self.target)
-        except Misfit as error:
-            return replace(result, passed=False, failure=str(error))
-        fixed = [new for old, new in zip(self.interface.inputs, ports, strict=True) if old != new]
-        result.notes += [f"The target takes {port.name!r} only as {shown(port.dims or ())}." for port in fixed]
         for case in self._cases(ports):
             self._judge(case)
         if result.passed and self.witness is not None:
@@ -152,7 +144,7 @@ class Trial:
         """The outputs that have not been seen to agree in a way that a wrong file could not."""
         judged = [key for key in self.guards if key in self.evidence.errors]
         varying = [key for key in judged if any(map(self.evidence.varies, [key, *self.guards[key]]))]
-        constant = [key for key in judged if varying and self.source.places[key].tensor in self.source.flow.constants]
+        constant = [key for key in judged if varying and self.source.is_constant(key)]
         return [key for key in self.guards if key not in (*varying, *constant)]
 
     def _why_not(self, unshown: list[str], obstacle: str | None) -> str:
@@ -176,9 +168,11 @@ class Trial:
         except RejectedInputs as error:
             return f"the target fails under its runtime's default settings: {error}"
         errors = {key: error_at(self.target, key, value, case.wanted[key]) for key, value in got.items()}
-        failing = [key for key, error in errors.items() if error > self.tolerance]
-        if not (failing and self.is_witness_calm and is_continuous(self.source, self.target)):
-            return None
+        failing = [
+            key
+            for key, error in errors.items()
+            if error > self.tolerance and self.is_witness_calm and is_continuous(self.target.span(key, ()))
+        ]
         nudged = reruns(self.source, case.given, failing, ROUNDING * self.tolerance, self.source.flow.steps)
         for key in failing:
             if not is_noise(got[key], case.wanted[key], [run[key] for run in nudged]):

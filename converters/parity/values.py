@@ -75,6 +75,8 @@ def role_of(port: Port, is_alone: bool, flows: Sequence[tuple[Flow, str]]) -> Ro
     kind, dims = np.dtype(port.dtype).kind, port.dims or ()
     if kind == "b" or (not is_alone and "mask" in port.name.lower()):
         return Role.MASK
+    if kind in "iu" and re.search("size|shape|len", port.name, re.IGNORECASE):
+        return Role.COUNT
     if any(step.op in ops.EMBEDDING or (step.op in ops.GATHERING and (cast or kind != "f")) for step, _, cast in uses):
         return Role.INDEX
     if kind in "iu":

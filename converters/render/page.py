@@ -9,7 +9,7 @@ from string import Template
 
 from ..report import Fault, Report, Table, Verdict
 from ..staging import staged
-from .terminal import findings, overview, printable, shown
+from .terminal import findings, inputs_of, overview, printable, shown
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 880, 260, 48, 22
 _LOWEST, _HIGHEST = -9, 1  # powers of ten
@@ -55,7 +55,7 @@ def _table(table: Table) -> str:
 
 
 def _verdict(verdict: Verdict) -> Iterator[str]:
-    compared = [("Reference", verdict.reference), ("Target", verdict.target), ("Inputs", "; ".join(verdict.inputs))]
+    compared = [("Reference", verdict.reference), ("Target", verdict.target), ("Inputs", inputs_of(verdict))]
     yield _rows(row for row in (*findings(verdict), *compared) if row[1])
     rows = [
         [tensor.name, kind, f"{tensor.error:.1e}", "agrees" if tensor.error <= verdict.tolerance else "differs"]

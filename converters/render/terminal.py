@@ -1,6 +1,7 @@
 """A report as plain text."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,12 +40,21 @@ def _tensor(tensor: Tensor) -> str:
 def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "Parity", f"{'passed' if verdict.passed else 'FAILED'}: {verdict.target} against {verdict.reference}"
     if verdict.inputs:
-        yield "", f"on {'; '.join(verdict.inputs)}"
+        yield "", f"on {inputs_of(verdict)}"
     for output in verdict.outputs:
         yield "", f"{output.name}: error {output.error:.1e} (allowed {verdict.tolerance:g})"
     for tensor in verdict.inner:
         yield "", f"{tensor.name} (inner): error {tensor.error:.1e}"
     yield from findings(verdict)
+
+
+def inputs_of(verdict: Verdict) -> str:
+    """Inputs of one shape name it once: `zeros, 0..1 [1, 8]`."""
+    by_shape: dict[str, list[str]] = {}
+    for label in verdict.inputs:
+        name = re.sub(r" \[[\d, ]*\]$", "", label)
+        by_shape.setdefault(label.removeprefix(name), []).append(name)
+    return "; ".join(", ".join(names) + shape for shape, names in by_shape.items())
 
 
 def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:

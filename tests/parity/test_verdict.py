@@ -199,3 +199,21 @@ def test_half_precision_has_a_tolerance_that_it_can_meet(model):
     source = model(signature, "y = Div(x, k)", k=np.float16(3))
     assert verify(source, model(signature, "y = Mul(x, k)", k=np.float16(1 / 3))).parity.tolerance == 0.01
     assert not verify(source, model(signature, "y = Mul(x, k)", k=np.float16(0.35))).ok
+
+
+def test_drift_over_many_layers_of_less_than_rounding_each(model):
+    body = "".join(f"t{n + 1} = Mul(t{n}, k) " for n in range(200))
+    source, target = (model("(float[N,8] t0) => (float[N,8] t200)", body, k=k) for k in (1.01, 1.01 * 1.000005))
+    assert verify(source, target).parity.fault.is_drift
+
+
+def test_a_tipped_step_in_every_one_of_many_layers_is_no_alarm(model):
+    def staircase(division, k, last="Floor"):
+        steps = ["Floor"] * 19 + [last]
+        layer = "a{0} = {1}(t{0}, k) b{0} = {2}(a{0}) c{0} = Mul(b{0}, step) t{3} = Add(c{0}, t0) "
+        body = "".join(layer.format(n, division, step, n + 1) for n, step in enumerate(steps))
+        return model("(float[1,3,160,160] t0) => (float[1,3,160,160] t20)", body, k=k, step=0.0007)
+
+    source = staircase("Div", 0.003)
+    assert verify(source, staircase("Mul", 1 / 0.003), tolerance=1e-5).ok
+    assert verify(source, staircase("Mul", 1 / 0.003, "Ceil"), tolerance=1e-5).parity.fault.source.name == "b19"

@@ -1,5 +1,6 @@
 """Runs an ONNX file in ONNX Runtime, node for node as it is written."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from ...options import Options
 from . import RejectedInputs, Step
 
 _PROVIDERS = ["CPUExecutionProvider"]
+_MOST_INLINE_ELEMENTS = 64  # shape inference has to see operands such as pads and axes
 _CANNOT_RUN = ("is not a registered function/op", "No Op registered", "Unsupported model IR", "official support")
 
 
@@ -41,10 +43,13 @@ class OnnxRunner:
             sparse.values.name for sparse in graph.sparse_initializer
         }
         self._nodes = [
-            SourceNode(node.name or node.output[0], node.op_type, _reads(node), list(node.output), {"proto": node})
+            SourceNode(
+                node.name or "".join(node.output[:1]), node.op_type, _reads(node), list(node.output), {"proto": node}
+            )
             for node in graph.node
         ]
-        self._last: tuple[object, onnxruntime.InferenceSession] | None = None
+        self._last: tuple[object, onnxruntime.InferenceSession | str] | None = None
+        """The session for the latest feeds and fetches, or why there is none."""
         self._running = onnxruntime.RunOptions()
         self._running.log_severity_level = 4
 
@@ -65,11 +70,17 @@ class OnnxRunner:
         results = {name: feeds[name] for name in fetch if name in feeds}
         if wanted := [name for name in dict.fromkeys(fetch) if name not in feeds]:
             key = ({name: value.dtype for name, value in feeds.items()}, wanted)
+            if self._last is None or self._last[0] != key:
+                self._last = None  # so that two sessions are never in memory at once
+                try:
+                    with self._translated_errors():
+                        self._last = key, self._session(feeds, wanted)
+                except RejectedInputs as error:  # other sizes will fare no better
+                    self._last = key, str(error)
+            if isinstance(session := self._last[1], str):
+                raise RejectedInputs(session)
             with self._translated_errors():
-                if self._last is None or self._last[0] != key:
-                    self._last = None  # so that two sessions are never in memory at once
-                    self._last = key, self._session(feeds, wanted)
-                results |= self._results(self._last[1], feeds, wanted)
+                results |= self._results(session, feeds, wanted)
         return results
 
     def run_as_shipped(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
@@ -166,7 +177,7 @@ def _refer_to_weights(file: OnnxFile) -> Path:
     graphs: list[onnx.GraphProto | onnx.FunctionProto] = [file.proto.graph, *file.proto.functions]
     for tensor in [tensor for graph in graphs for tensor in _stored_tensors(graph) if tensor.external_data]:
         place = file.place_of(tensor)
-        if place is None or id(tensor) not in plain:
+        if place is None or id(tensor) not in plain or math.prod(tensor.dims) <= _MOST_INLINE_ELEMENTS:
             tensor.CopyFrom(onnx.numpy_helper.from_array(file.tensor(tensor).numpy(), tensor.name))
         else:
             places.append((tensor, *place))
