@@ -8,6 +8,7 @@ Each folder below those given holds one model, and a case.json with its files (`
 
 import argparse
 import contextlib
+import importlib
 import io
 import json
 import multiprocessing
@@ -19,7 +20,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -85,21 +86,35 @@ def outcome(case: Case) -> str:
 
 
 def outcome_within_limits(case: Case) -> str:
+    result = _in_a_fork(lambda: outcome(case))
+    return "out of memory" if "MemoryError" in result or "Unable to allocate" in result else result
+
+
+def _import_what_it_needs(case: Case) -> None:
+    """Then a fork is quick. The case itself runs in a fork too: a runtime that has started threads cannot be forked."""
+    with working_copy(case):
+        loaded = _in_a_fork(lambda: outcome(case) and " ".join(sys.modules), 300).split()
+    for name in loaded:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+
+
+def _in_a_fork(work: Callable[[], str], seconds: int = SECONDS) -> str:
     def child(answer: Connection) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-        answer.send(outcome(case))
+        answer.send(work())
 
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("fork").Process(target=child, args=[theirs])
     process.start()
     theirs.close()
     try:
-        result = ours.recv() if ours.poll(SECONDS) else f"no answer in {SECONDS} s"
+        return ours.recv() if ours.poll(seconds) else f"no answer in {seconds} s"
     except EOFError:
-        result = "crash"
-    process.kill()
-    process.join()
-    return "out of memory" if "MemoryError" in result or "Unable to allocate" in result else result
+        return "crash"
+    finally:
+        process.kill()
+        process.join()
 
 
 @contextlib.contextmanager
@@ -176,8 +191,7 @@ def main() -> int:
         guided(cases[0], options.atheris)
     tally = Counter[str]()
     for case in cases:
-        with working_copy(case):
-            outcome(case)  # imports what it needs, before the forks
+        _import_what_it_needs(case)
         for result, file, data in at_random(case, -(-options.count // len(cases)), options.seed):
             tally[result if result in ("converted", "refused") else "failed"] += 1
             if result not in ("converted", "refused"):

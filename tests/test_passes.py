@@ -115,6 +115,13 @@ def test_batch_norm_and_channel_arithmetic_fold(layer):
     assert simplified(net, NCHW).keys() - {"Flatten"} == {layer}
 
 
+def test_batch_norm_folds_through_added_axes():
+    def net(op, x):
+        return op.Reshape(batch_norm(op, op.Reshape(LAYERS["Gemm"](op, x), [-1, 6, 1, 1])), [-1, 6])
+
+    assert simplified(net, NCHW) == {"Flatten": 1, "Gemm": 1}
+
+
 def test_batch_norm_can_be_kept():
     counts = simplified(lambda op, x: op.Mul(batch_norm(op, conv(op, x)), 3), NCHW, keep_batchnorm=True)
     assert counts == {"Conv": 1, "BatchNormalization": 1}

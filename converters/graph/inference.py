@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, UnsupportedError, suggestion
 from ..interface import Dim, Dims
 from .checks import check_attributes, check_shapes
 from .values import Value, known_dims, lazy, numpy_type
@@ -86,6 +86,8 @@ def _infer(
         check_shapes(op_type, shapes, attributes, results[0].dims)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError) as error:
         described = ", ".join(f"{numpy_type(o.kind)}{list(o.dims or ())}" for o in given.values())
+        if "has unsupported type" in str(error):
+            raise UnsupportedError(f"ONNX has no {op_type} of {described}") from error
         raise InputError(f"{op_type} of {described}: {str(error).splitlines()[0]}") from error
     return Inferred(results, typed)
 

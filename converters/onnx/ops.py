@@ -40,7 +40,7 @@ class _Lowerings(Registry):
 
     def _make(self, op_type: str) -> Lowering | None:
         lowering = next((each for name, opsets, each in _SPECIAL if name == op_type and self._opset in opsets), None)
-        if not onnx.defs.has(op_type, OPSET) or "Sequence" in op_type.removeprefix("Reverse") or "Optional" in op_type:
+        if not onnx.defs.has(op_type, OPSET) or _handles_containers(op_type):
             return lowering
         if op_type in control_flow.LOWERINGS:
             lowering = Lowering(partial(control_flow.LOWERINGS[op_type], self))
@@ -49,6 +49,11 @@ class _Lowerings(Registry):
             lowering = Lowering(partial(_attributes_as_inputs, lowering, moved["names"]))
             accepted.update(moved["names"])
         return replace(lowering, accepts=frozenset(accepted | _LATER_ATTRIBUTES.get(op_type, set())))
+
+
+def _handles_containers(op_type: str) -> bool:
+    """Sequences and optionals; the neutral graph has only tensors."""
+    return "Optional" in op_type or ("Sequence" in op_type and op_type != "ReverseSequence")
 
 
 lowerings_at = cache(_Lowerings)

@@ -22,6 +22,7 @@ def read(source: Source, options: Options, weights: Mapping[str, LazyArray] | No
     """`weights` replace the file's constants of the same names."""
     file, graph = read_nodes(source)
     interface = _interface(graph, file.proto, options)
+    interface.inputs = [port for port in interface.inputs if port.name not in (weights or ())]
     constants = {name: value for name, value in graph.constants.items() if name not in options.inputs}
     model = lower(graph.nodes, interface, lowerings_at(opset_of(file.proto)), {**constants, **(weights or {})})
     if file.opset < OLDEST_OPSET:

@@ -16,6 +16,7 @@ from ..graph import (
     operands,
     producer,
     rank,
+    sole_producer,
     static_shape,
 )
 from ..graph.folding import RESHAPES
@@ -36,6 +37,19 @@ def merge_reshapes(op: Builder, node: Node) -> Value | None:
     x = operands(earlier)[0]
     operand = reshape_operand(known_dims(x), target)
     return None if operand is None else op.Reshape(x, operand)
+
+
+@rewrites("BatchNormalization", whole_node=True)
+def normalize_before_reshaping(op: Builder, node: Node) -> Value | None:
+    """BatchNorm(Reshape(x, [N, C, 1, 1]))  ->  Reshape(BatchNorm(x), [N, C, 1, 1]), so that it can fold into a Gemm."""
+    y, *parameters = operands(node)
+    reshape = sole_producer(y, "Reshape", "Unsqueeze")
+    if reshape is None or len(node.outputs) > 1 or known_dims(y) is None or set(dims(y)[2:]) != {1}:
+        return None
+    x = operands(reshape)[0]
+    if known_dims(x) != dims(y)[:2]:
+        return None
+    return op.Unsqueeze(op.BatchNormalization(x, *parameters, **attributes(node)), range(2, rank(y)))
 
 
 @rewrites("ReduceMean", "ReduceMax", whole_node=True)

@@ -49,6 +49,7 @@ SPELLINGS = [
     (11, "y = ReduceSum<axes=[1], keepdims=0>(x)"),
     (13, "y = ReduceMax(x)"),
     (13, "y = Softmax(x)"),
+    (13, "n = Constant<value=int64[2]{3,2}>() y = ReverseSequence<batch_axis=0, time_axis=1>(x, n)"),
     (19, "y = AveragePool<kernel_shape=[2,2], dilations=[1,1]>(x)"),
     (20, "y = Gelu(x)"),
     (20, 'y = Gelu<approximate="tanh">(x)'),
