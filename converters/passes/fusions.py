@@ -26,6 +26,7 @@ from ..graph import (
 )
 from ..graph.folding import RESHAPES
 from ..graph.rewriting import Rule, Rules, rewrite
+from ..graph.sizes import ratio
 from ..graph.values import is_static, known_dims
 from . import shapes
 from .matching import Pattern, match, op_types
@@ -97,6 +98,24 @@ def dense_on_last_axis(op: Builder, node: Node) -> Value | None:
         return None
     # The number of rows stays, so if all sizes but one are known to be equal, that one is too.
     return op.MatMul(x, w) if sum(a != b for a, b in zip(before[:-1], after[:-1], strict=True)) <= 1 else None
+
+
+@rewrites("Reshape", whole_node=True)
+def repeat_as_resize(op: Builder, node: Node) -> Value | None:
+    """Reshape(Tile(Unsqueeze(x)))  ->  Resize(x), where that repeats the rows or the columns of an NHWC image."""
+    found = match(("Reshape", ("Tile", ("Unsqueeze", "x", "#axis"), "counts"), "target"), node.outputs[0])
+    if found is None or found["axis"] not in (2, 3) or not is_constant(found["counts"]):
+        return None
+    x, counts, after = found["x"], list(ints(found["counts"])), known_dims(node.outputs[0])
+    count = counts.pop(found["axis"]) if len(counts) == 5 else 0
+    if count < 1 or set(counts) != {1} or dtype(x) != np.float32 or after is None or len(after) != rank(x):
+        return None
+    scales = [count if axis == found["axis"] - 1 else 1 for axis in range(4)]
+    if list(map(ratio, after, dims(x))) != scales:
+        return None
+    image, factors = op.relayout(x, "NHWC", "NCHW"), np.array([1, 1, *scales[1:3]], np.float32)
+    y = op.Resize(image, None, factors, nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+    return op.relayout(y, "NCHW", "NHWC")
 
 
 @fuses(

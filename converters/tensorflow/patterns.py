@@ -123,6 +123,11 @@ def _update(graph: Graph, node: SourceNode) -> list[SourceNode]:
     return [SourceNode(node.name, "assignment", (), node.outputs, {"variable": variable}, [*node.inputs, *node.guards])]
 
 
+def _random(graph: Graph, node: SourceNode) -> list[SourceNode]:
+    """Likewise for randomness, whose seed may come from ops that have no lowering."""
+    return [SourceNode(node.name, node.op, (), node.outputs, {}, [*node.inputs, *node.guards])]
+
+
 Pattern = Callable[[Graph, SourceNode], list[SourceNode] | None]
 # The ops without which it is not worth looking, the ops that it ends in, and the pattern.
 _PATTERNS: list[tuple[Collection[str], Collection[str], Pattern]] = [
@@ -130,6 +135,7 @@ _PATTERNS: list[tuple[Collection[str], Collection[str], Pattern]] = [
     (("SpaceToBatchND",), ("BatchToSpaceND",), _dilated_convolution),
     (("RFFT",), ("ComplexAbs", "Real", "Imag"), _spectrum),
     (KINDS["updates"], KINDS["updates"], _update),
+    (KINDS["random"], KINDS["random"], _random),
 ]
 
 

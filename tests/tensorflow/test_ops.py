@@ -59,7 +59,7 @@ def test_every_lowering_has_a_case():
     assert lowers.keys() - traced - KINDS["random"] == elsewhere | stateful | branching
 
 
-@pytest.mark.parametrize("op", sorted(op for op in lowers if op_def_registry.get(op) and op != "Variable"))
+@pytest.mark.parametrize("op", sorted(op for op in lowers if op_def_registry.get(op) and op not in {"Variable", *KINDS["random"]}))
 def test_the_signature_is_that_of_tensorflow(op):
     """Exporters strip attributes that have their default, so a wrong default would be a wrong model."""
     definition, lowering = op_def_registry.get(op), lowers[op]
@@ -67,8 +67,7 @@ def test_the_signature_is_that_of_tensorflow(op):
         assert FACTS["results"][op] == [result.name for result in definition.output_arg]
     for attribute in definition.attr:
         if attribute.name not in lowering.keywords:
-            known = attribute.name in {*lowering.ignores, *FACTS["redundant_attributes"]}
-            assert known or lowering.takes_any_attribute, attribute.name
+            assert attribute.name in {*lowering.ignores, *FACTS["redundant_attributes"]}
         elif attribute.HasField("default_value"):
             node = MESSAGES["NodeDef"]()
             node.attr["it"].ParseFromString(attribute.default_value.SerializeToString())

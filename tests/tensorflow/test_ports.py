@@ -68,7 +68,7 @@ def test_unread_inputs_and_constants_are_no_ports():
 
 def test_the_spare_results_of_a_node_or_a_call_are_no_outputs():
     def function(x):
-        first, _ = tf.function(lambda x: (tf.nn.silu(x), tf.math.top_k(x)))(tf.nn.silu(x))
+        first, _ = tf.function(lambda x: (tf.nn.silu(x), tf.math.top_k(x)))(tf.identity_n([x, -x])[0])
         return tf.cond(tf.shape(x)[0] > 1, lambda: first, lambda: x)
 
     assert list(load(trace(function, [X])[0]).outputs) == ["y0"]

@@ -250,3 +250,9 @@ def test_a_default_that_means_inference_is_not_questioned(cli, tmp_path, cond):
         return floor_dropout(x, v1.placeholder(tf.float32, name="keep"))
 
     assert suggested(cli, trace(network, [X])[0], tmp_path) == "--set keep=1"
+
+
+def test_randomness_is_not_left_to_the_fallback(tmp_path):
+    graph, _ = trace(lambda x: x + tf.random.stateless_normal(X.shape, tf.bitcast(x[0, 0, 0], tf.int32)), [X])
+    with pytest.raises(NeedsChoice, match="its result is random"):
+        read(graph, tmp_path)

@@ -64,5 +64,5 @@ def dropout(op: Builder, x: Value, rate: Value, noise_shape: Value, *, keeps: bo
 
 
 @lowers(*KINDS["random"])
-def random(op: Builder, *inputs: Value, **settings: Any) -> Value:
-    raise UnsupportedError("its result is random, and cannot be reproduced. Feed it instead: name it in --inputs")
+def random(op: Builder) -> Value:
+    raise UnsupportedError("its result is random. Export the model for inference, or name it in --inputs to feed it")
