@@ -37,7 +37,8 @@ class Cost:
             if are_detections(exact) and are_detections(got[name]):
                 self.deviations[name].add(*paired_detections(found(got[name]), found(exact)))
                 continue
-            self.deviations[name].add(got[name], exact)
+            real = slice(real_rows) if exact.shape[:1] == got[name].shape[:1] == (rows,) else ...
+            self.deviations[name].add(got[name][real], exact[real])
             ours, theirs = top_classes(got[name], rows), top_classes(exact, rows)
             if ours is not None and theirs is not None and exact.size > rows:
                 self.agreeing[name] += int(np.count_nonzero((ours == theirs)[:real_rows]))

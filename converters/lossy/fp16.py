@@ -35,7 +35,7 @@ def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
     layers = {node for node in model.graph if _is_layer(node)}
     if not layers:
         raise UnsupportedError("it has no float32 layer with weights, so there is nothing to put in float16")
-    wanted = feeding(model, layers)
+    total, wanted = sum(map(_is_layer, model.graph.all_nodes())), feeding(model, layers)
     able = [node for node in model.graph if node in layers or _may_follow(node, wanted)]
     tensors = list(dict.fromkeys(x for node in able for x in _tensors(node)))
     feeds = examples.feeds("Measuring ranges")
@@ -51,7 +51,7 @@ def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
     weights = [x for layer in able if layer in stored for x in _constants(layer) if x not in kept]
     strict = _strict_session(model, [*weights, *(x for node in chosen for x in (*_constants(node), *_tensors(node)))])
     _insert(model, set(chosen), set(weights))
-    return Lowered(len(layers.intersection(chosen)), len(layers), kept | spared, strict)
+    return Lowered(len(layers.intersection(chosen)), total, kept | spared, strict)
 
 
 def _is_layer(node: Node) -> bool:

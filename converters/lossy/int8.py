@@ -29,6 +29,7 @@ def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) ->
     layers = list(filter(is_layer, model.graph))
     if not layers:
         raise UnsupportedError("it has no float32 convolution or dense layer, so there is nothing to put in int8")
+    total = sum(map(is_layer, model.graph.all_nodes()))
     inputs = [operands(layer)[0] for layer in layers]
     owners = {x: x for x in inputs} if for_tensorrt else _owners_on_cpu(model, set(layers))
     ranges = measure_ranges(model, list(dict.fromkeys(owners.values())), examples.feeds("Calibrating"))
@@ -41,7 +42,7 @@ def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) ->
     if not (count := sum(x in grids for x in inputs)):
         raise UnsupportedError(f"on {examples.name}, the input of every layer is zero or not finite; check the data")
     _insert(model, grids, weights, for_tensorrt)
-    return Lowered(count, len(layers), kept)
+    return Lowered(count, total, kept)
 
 
 def _owners_on_cpu(model: Model, layers: set[Node]) -> dict[Value, Value]:

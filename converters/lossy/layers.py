@@ -15,6 +15,7 @@ class Lowered(NamedTuple):
 
     layers: int
     of: int
+    """With those inside loops, which stay as they are."""
     kept: dict[Value, str]
     """The tensors that stay in float32, and why."""
     strict: "InferenceSession | None" = None

@@ -79,7 +79,10 @@ def _lower_precision(model: Model, examples: Examples, options: Options, report:
         lowered = to_int8(model, examples, aim, options.runtime == "tensorrt")
     report.facts["precision"] = f"{lowered.layers} of {lowered.of} layers compute in {options.precision}"
     if examples.made_up:
-        report.notes.append("Ranges were measured on made-up inputs, with a wide margin. --calibration takes yours.")
+        report.notes.append(
+            "Ranges were measured on made-up inputs, with a wide margin; a layer that this keeps in float32 still "
+            "stores float16 weights. Pass real inputs with --calibration."
+        )
     if lowered.kept:
         rows = [[name_of(model, tensor), reason] for tensor, reason in lowered.kept.items()]
         report.tables.append(Table("Kept in float32", ["tensor", "reason"], rows))
