@@ -15,12 +15,14 @@ def section() -> str:
     groups = defaultdict(list)
     for op, lowering in sorted(lowers.items()):
         if op[0].isupper() and op not in KINDS["random"]:  # lower case is for our own ops, and random ones are refused
-            module = inspect.getmodule(getattr(lowering.function, "func", lowering.function)).__name__.rpartition(".")[2]
+            module = inspect.getmodule(getattr(lowering.function, "func", lowering.function)).__name__.rpartition(".")[
+                2
+            ]
             groups["arithmetic" if module == "registry" else module].append(f"`{op}`")
     rows = "".join(f"| {group} | {', '.join(ops)} |\n" for group, ops in sorted(groups.items()))
     count = sum(map(len, groups.values()))
     return (
-        f"{HEADING}\nThese {count} ops have a lowering, in the module of `converters/tensorflow/ops/` that the row names.\n"
+        f"{HEADING}\nThese {count} ops are lowered, in the module of `converters/tensorflow/ops/` that is named.\n"
         f"`scripts/list_tensorflow_ops.py` writes this table.\n\n| Module | Ops |\n|---|---|\n{rows}"
     )
 

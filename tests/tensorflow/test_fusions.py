@@ -59,7 +59,10 @@ FUSED = {
     "ones that broadcast": (lambda x: x * np.ones((3, 1, 1, 1, 1), np.float32), {"Mul": 1}),
     "a tiny term": (lambda x: x + 1e-10, {"Add": 1}),
     "repeated pixels": (lambda x: tf.repeat(tf.repeat(x, 2, 1), 3, 2), {"Resize": 2, "Transpose": 2}),
-    "repeated rows of another shape": (lambda x: tf.reshape(tf.repeat(x, 2, 1), [-1, 7, 12, 5]), {"Unsqueeze": 1, "Tile": 1, "Reshape": 1}),
+    "repeated rows of another shape": (
+        lambda x: tf.reshape(tf.tile(tf.expand_dims(x, 2), [1, 1, 2, 1, 1]), [-1, 7, 12, 5]),
+        {"Unsqueeze": 1, "Tile": 1, "Reshape": 1},
+    ),
     "dense on the last axis": (lambda x: tf.tensordot(x, noise(5, 3), 1), {"MatMul": 1}),
 }
 

@@ -59,7 +59,9 @@ def test_every_lowering_has_a_case():
     assert lowers.keys() - traced - KINDS["random"] == elsewhere | stateful | branching
 
 
-@pytest.mark.parametrize("op", sorted(op for op in lowers if op_def_registry.get(op) and op not in {"Variable", *KINDS["random"]}))
+@pytest.mark.parametrize(
+    "op", sorted(op for op in lowers if op_def_registry.get(op) and op not in {"Variable", *KINDS["random"]})
+)
 def test_the_signature_is_that_of_tensorflow(op):
     """Exporters strip attributes that have their default, so a wrong default would be a wrong model."""
     definition, lowering = op_def_registry.get(op), lowers[op]
