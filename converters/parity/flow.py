@@ -30,6 +30,9 @@ class Flow:
                 pending += filter(passes, step.inputs)
         return sorted(found, key=self._positions.__getitem__)
 
+    def leads_to(self, earlier: str, later: str) -> bool:
+        return any(earlier in step.inputs for step in self.behind([later]))
+
     def span(self, tensor: str, known: Collection[str]) -> list[Step]:
         """The steps between `tensor` and the nearest known tensors before it."""
         return self.behind([tensor], lambda name: name not in known)

@@ -12,38 +12,13 @@ from ..arrays import Array, Tensors
 from ..datasets import open_dataset
 from ..errors import InputError, UnverifiedError, listed
 from ..interface import Interface, Port
-from ..limits import MAX_IMPLIED_BYTES
 from .runners import RejectedInputs
+from .shapes import Shape, Shapes, candidates, elements, largest_shape
 from .sides import IN, OUT, Side, keyed, unkeyed
-from .values import BOUNDED, FURTHER_STYLES, INDEX_BOUNDS, USUAL_STYLES, Role, Shape, Style, draw, role_of
+from .values import BOUNDED, FURTHER_STYLES, INDEX_BOUNDS, USUAL_STYLES, Role, Style, draw, role_of
 
 GIVE_DATA = "Pass real inputs with --data"
 
-# Height and width, first of all unequal and of both parities; then the sizes that nets are commonly built for.
-_IMAGE_SIZES = ((96, 128), (115, 93), (128, 160), (192, 256), (32, 48), (19, 22))
-_OTHER_SIZES = ((12, 10), (7, 9), (32, 16), (96, 128))
-_COMMON_SIZES = (
-    224,
-    256,
-    299,
-    227,
-    *range(1, 65),
-    96,
-    100,
-    112,
-    128,
-    160,
-    300,
-    320,
-    384,
-    416,
-    512,
-    640,
-    784,
-    1024,
-    16000,
-)
-_MOST_OPEN_ELEMENTS = 1 << 22
 _CHEAP_ELEMENTS = 1 << 16
 _DATA_ELEMENTS, _BATCH_ELEMENTS, _MOST_DATA_RUNS = 1 << 23, 1 << 19, 256
 _RETRIES = 4
@@ -58,7 +33,7 @@ class Case(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    shapes: Mapping[str, Shape]
+    shapes: Shapes
     bounds: Mapping[str, int]
 
 
@@ -90,17 +65,12 @@ class Inventor:
 
     @property
     def is_cheap(self) -> bool:
-        return self._plan is not None and _elements(self._plan.shapes) <= _CHEAP_ELEMENTS
+        return self._plan is not None and elements(self._plan.shapes) <= _CHEAP_ELEMENTS
 
     def cases(self, styles: Sequence[Style]) -> Iterator[Case]:
         """The first has a batch of two where it can, and the others other sizes and a batch of one."""
-        unknown = [
-            port.name for port in self.ports if port.dims is None or np.dtype(port.dtype or str).kind not in "biuf"
-        ]
-        if unknown:
-            self.obstacle = (
-                f"values for {listed(unknown)} cannot be made up, as its shape is unknown or it is no number"
-            )
+        if unknown := [port.name for port in self.ports if not _can_be_drawn(port)]:
+            self.obstacle = f"the input {listed(unknown)} is no number, or of unknown rank"
             return
         for style in styles:
             if self._plan is None:
@@ -128,11 +98,14 @@ class Inventor:
         return case
 
     def _other_plans(self, plan: _Plan) -> list[_Plan]:
-        def sizes(shapes: Mapping[str, Shape]) -> list[Shape]:
+        """A few with other sizes, and then the same sizes with a batch of one."""
+
+        def sizes(shapes: Shapes) -> list[Shape]:
             return [shape[1:] if len(shape) > 1 else shape for shape in shapes.values()]
 
-        others = (shapes for shapes in self._shapes((1,)) if sizes(shapes) != sizes(plan.shapes))
-        alike = (shapes for shapes in self._shapes((1,)) if sizes(shapes) == sizes(plan.shapes))
+        single = self._shapes((1,))
+        others = (shapes for shapes in single if sizes(shapes) != sizes(plan.shapes))
+        alike = (shapes for shapes in single if sizes(shapes) == sizes(plan.shapes))
         return [plan._replace(shapes=shapes) for shapes in (*islice(others, _RETRIES), *islice(alike, 1))]
 
     def _search(self, style: Style, plans: Iterator[_Plan]) -> Case | None:
@@ -145,7 +118,7 @@ class Inventor:
             except RejectedInputs as error:
                 self.obstacle = self.obstacle or f"the source rejects made-up inputs ({str(error)[:300]})"
                 continue
-            case = Case(f"{style.label} {_described(plan.shapes)}".strip(), given, wanted)
+            case = Case(f"{style.label} {list(largest_shape(plan.shapes))}", given, wanted)
             if all(value.size for key, value in wanted.items() if key.startswith(OUT)):
                 self._plan = plan
                 return case
@@ -154,12 +127,12 @@ class Inventor:
                 break
         if not hollow:
             return None
-        self._plan, case = max(hollow, key=lambda found: _elements(found[0].shapes))
+        self._plan, case = max(hollow, key=lambda found: elements(found[0].shapes))
         return case
 
     def _draw(self, style: Style, plan: _Plan) -> dict[str, Array]:
         random = np.random.default_rng(list(style.label.encode()))
-        largest = max(plan.shapes.values(), key=math.prod, default=())
+        largest = largest_shape(plan.shapes)
         image = (largest[1:3] if largest[3] <= 4 else largest[2:]) if len(largest) == 4 else (16, 16)
         values = {}
         for port in self.ports:
@@ -170,60 +143,26 @@ class Inventor:
                 values[port.name] = draw(port, role, shape, style, plan.bounds.get(port.name, 0), image, random)
         return keyed(IN, values)
 
-    def _shapes(self, batches: Sequence[int]) -> Iterator[dict[str, Shape]]:
-        is_image = any(len(port.dims or ()) == 4 or (port.dims or ())[2:] == (3,) for port in self.ports)
-        sizes = [*(_IMAGE_SIZES if is_image else _OTHER_SIZES), *((size, size) for size in _COMMON_SIZES)]
-        candidates = [
-            _filled(self.ports, batch, size, channels) for size in sizes for batch in batches for channels in _CHANNELS
-        ]
-        least = min(map(_elements, candidates))
-        if least * 4 > MAX_IMPLIED_BYTES:
-            raise UnverifiedError(f"Its inputs of {least:,} values are too large to make up. Pass smaller --inputs.")
-        if self.example:
-            candidates.insert(0, {name: value.shape for name, value in self.example.items()})
-        unique = {tuple(shapes.values()): shapes for shapes in candidates}.values()
-        return (shapes for shapes in unique if _elements(shapes) <= max(_MOST_OPEN_ELEMENTS, 2 * least))
+    def _shapes(self, batches: Sequence[int]) -> list[Shapes]:
+        real: list[Shapes] = [{name: value.shape for name, value in self.example.items()}] if self.example else []
+        return real + candidates(self.ports, batches)
 
 
-_CHANNELS = ((3, 3), (1, 3), (3, 1), (1, 1))
-"""The axis and the size to try for the channels of an image that does not state them."""
-
-
-def _filled(ports: Sequence[Port], batch: int, sizes: tuple[int, int], channels: tuple[int, int]) -> dict[str, Shape]:
-    """Open sizes go by their place, so that inputs which must agree do, though nothing says that they must."""
-    chosen: dict[int | str, int] = {}
-    for port in ports:
-        dims = port.dims or ()
-        is_bare_image = len(dims) == 3 and dims[2] == 3 and all(isinstance(size, str) for size in dims[:2])
-        axes = [axis for axis, size in enumerate(dims) if isinstance(size, str)]
-        if axes[:1] == [0] and not is_bare_image and (len(dims) > 1 or len(ports) > 1):
-            chosen.setdefault(dims[axes.pop(0)], batch)
-        if len(dims) == 4 and axes == [1, 2, 3]:
-            chosen.setdefault(dims[axes.pop(channels[0] - 1)], channels[1])
-        for position, axis in enumerate(axes):
-            chosen.setdefault(dims[axis], sizes[position % 2])
-    return {port.name: tuple(int(chosen.get(size, size)) for size in port.dims or ()) for port in ports}
-
-
-def _elements(shapes: Mapping[str, Shape]) -> int:
-    return sum(map(math.prod, shapes.values()))
-
-
-def _described(shapes: Mapping[str, Shape]) -> str:
-    return str(list(max(shapes.values(), key=math.prod))) if shapes else ""
+def _can_be_drawn(port: Port) -> bool:
+    return port.dims is not None and port.dtype is not None and port.dtype.kind in "biuf"
 
 
 def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, Array]]]:
     """A label, and batches of as many of the user's examples as a quick check has time for."""
     dataset = open_dataset(data, ports)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
-    batches, elements, taken = [], 0, 0
+    batches, values, taken = [], 0, 0
     for batch in dataset.batches(max(1, _BATCH_ELEMENTS // max(example, 1))):
         batches.append(dataset.filled(batch))
-        elements += sum(value.size for value in batch.values())
+        values += sum(value.size for value in batch.values())
         lengths = {value.shape[:1] for value in batch.values()}
         taken += max(lengths.pop(), default=1) if len(lengths) == 1 else 1
-        if elements >= _DATA_ELEMENTS or len(batches) == _MOST_DATA_RUNS:
+        if values >= _DATA_ELEMENTS or len(batches) == _MOST_DATA_RUNS:
             break
     count = (
         f"{taken:,} of {len(dataset):,} examples" if taken < len(dataset) else f"{taken:,} example{'s' * (taken > 1)}"

@@ -32,6 +32,7 @@ IGNORING_VALUES = Ops("Shape(N)?", "Size", "Rank", "PriorBox", "(Zeros|Ones)Like
 _RESHAPING = "Identity|Reshape|Flatten|(Un)?squeeze|ExpandDims|Transpose|Permute|Dropout"
 MOVING = Ops(_RESHAPING, "(Strided)?Slice", "Split", "Unpack", "Concat", "Tile")
 ADAPTING = Ops(_RESHAPING, "Pad", "Cast", "Switch", "Merge")  # what converters add or drop as they please
+JOINING = Ops("Concat")
 CASTS = Ops("Cast")
 GATHERING = Ops("(Resource)?Gather.*", "OneHot", "SparseLengths.*")
 EMBEDDING = Ops("Embed(ding)?")

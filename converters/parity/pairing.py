@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 
@@ -33,7 +33,9 @@ def pair_by_name(source: Side, target: Side) -> None:
     layers = {step.name: step.outputs[0] for step in source.flow.steps if len(step.outputs) == 1}
     plain = [(name.removesuffix(":0"), Place(name)) for name in target.flow.writers]
     by_layer = [(layers[step.name], Place(name)) for name, step in target.flow.writers.items() if step.name in layers]
-    target.unsettled.update(_add(source, target, [*plain, *by_layer, *_by_use(source, target)]))
+    # Shape arithmetic keeps its names when a converter changes the layout, but not its values.
+    guesses = [pair for pair in (*plain, *by_layer, *_by_use(source, target)) if pair[0] not in source.flow.constants]
+    target.unsettled.update(_add(source, target, guesses))
 
 
 def _by_use(source: Side, target: Side) -> Iterator[tuple[str, Place]]:
@@ -49,27 +51,29 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
     named = {target.places[key].tensor: source.places[key].tensor for key in target.keys(INNER)}
     equal = _equal_values(wanted, got, named)
     twins = {place.tensor: ours for ours, place in equal.items()}
-    tested = [twins.get(theirs) == ours for theirs, ours in named.items() if theirs in twins or ours in equal]
+    doubtful = {theirs: ours for theirs, ours in named.items() if twins.get(theirs) != ours}
 
-    def leads_to(side: Side, earlier: str, later: str) -> bool:
-        return any(earlier in step.inputs for step in side.flow.behind([later]))
+    def is_contradicted(theirs: str, ours: str) -> bool:
+        """Not if the target's tensor merely stops short of its namesake: a lost bias does that."""
+        return ours in equal or (theirs in twins and not source.flow.leads_to(twins[theirs], ours))
 
     def is_refuted(theirs: str, ours: str) -> bool:
         """One side gave the name to a part of what the other calls so. Any other twin may be the work of a fault."""
-        is_folded = theirs in twins and leads_to(source, ours, twins[theirs])
-        is_split = ours in equal and leads_to(target, theirs, equal[ours].tensor)
-        is_moved = target.flow.writers[theirs].op in ops.MOVING and source.flow.writers[ours].op not in ops.MOVING
-        return is_folded or is_split or is_moved
+        op = target.flow.writers[theirs].op
+        is_folded = theirs in twins and source.flow.leads_to(ours, twins[theirs])
+        is_split = ours in equal and target.flow.leads_to(theirs, equal[ours].tensor)
+        is_moved = op in ops.MOVING and source.flow.writers[ours].op not in ops.MOVING
+        # A converter may store a tensor in any order that it likes; only joining parts in another is a fault.
+        is_rearranged = theirs in got and ours in wanted and _have_same_values(got[theirs], wanted[ours])
+        return is_folded or is_split or is_moved or (is_rearranged and op not in ops.JOINING)
 
-    doubtful = {theirs: ours for theirs, ours in named.items() if twins.get(theirs) != ours}
-    can_be_trusted = 2 * sum(tested) >= len(tested)
-    kept = [
-        (ours, Place(theirs)) for theirs, ours in doubtful.items() if can_be_trusted and not is_refuted(theirs, ours)
-    ]
-    unpair(source, target, target.keys(INNER))
+    confirmed = len(named) - len(doubtful)
+    trusted = doubtful if sum(starmap(is_contradicted, doubtful.items())) <= confirmed else {}
+    kept = [(ours, Place(theirs)) for theirs, ours in trusted.items() if not is_refuted(theirs, ours)]
+    _unpair(source, target, target.keys(INNER))
     target.unsettled.update(_add(source, target, kept))
     _add(source, target, equal.items())
-    if 2 * sum(tested) <= len(twins):  # too few names to expect one at the fault
+    if 2 * confirmed <= len(twins):  # too few names to expect one at the fault
         apart = (_unexplained(source, wanted, equal), _unexplained(target, got, twins))
         target.unsettled.update(_add(source, target, _most_alike(*apart)))
 
@@ -92,7 +96,7 @@ def _equal_values(wanted: Tensors, got: Tensors, named: Mapping[str, str]) -> di
     return equal
 
 
-def unpair(source: Side, target: Side, keys: Iterable[str]) -> None:
+def _unpair(source: Side, target: Side, keys: Iterable[str]) -> None:
     for key in list(keys):
         del source.places[key], target.places[key]
         target.unsettled.discard(key)
@@ -128,6 +132,13 @@ def best_layout(got: Array, wanted: Array, *, reshapes: bool) -> tuple[float, Pe
 
 def are_equal(got: Array, wanted: Array) -> bool:
     return got.size == wanted.size and best_layout(got, wanted, reshapes=True)[0] <= _SAME
+
+
+def _have_same_values(got: Array, wanted: Array) -> bool:
+    """In whatever order."""
+    if got.size != wanted.size or not math.isclose(_norm(got), _norm(wanted), rel_tol=10 * _SAME):
+        return False
+    return error_of(np.sort(got, None), np.sort(wanted, None)) <= _SAME
 
 
 def like(value: Array, other: Array) -> Array:

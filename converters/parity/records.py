@@ -109,10 +109,9 @@ def judge_record(path: Path, written: Written, options: Options, declared: Inter
         theirs = declared or (runner.declared() if isinstance(runner, Declaring) else None)
         assert theirs is not None
         verdict = Verdict(False, reference, runner.description, options.tolerance, [], [])
+        habits = Habits(changes_layout=bool(written.channels_first), is_cut=bool(options.outputs))
         try:
-            side, verdict.notes = matched_side(
-                runner, _interface(cases), theirs, Habits(bool(written.channels_first), bool(options.outputs))
-            )
+            side, verdict.notes = matched_side(runner, _interface(cases), theirs, habits)
         except Misfit as error:
             return replace(verdict, failure=str(error))
         side.preprocessing = theirs.preprocessing
@@ -137,9 +136,9 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
         for key in cases[0].wanted
         if key.startswith(INNER) and name_of(key) in side.flow.writers
     }
-    guards = {output: hidden_keys(side, output) for output in outputs}
-    keys = list(dict.fromkeys([*outputs, *(key for hidden in guards.values() for key in hidden)]))
-    side.unsettled.update(keys[len(outputs) :])
+    guards = list(dict.fromkeys(key for output in outputs for key in hidden_keys(side, output)))
+    keys = [*outputs, *guards]
+    side.unsettled.update(guards)
     evidence = Evidence(verdict.tolerance)
     if not (fitting := [part for case in cases for part in _fitting(side, inputs, case)]):
         takes = ", ".join(f"{port.name!r} as {shown(port.dims or ())}" for port in inputs)
@@ -151,7 +150,7 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
     except RejectedInputs as error:
         verdict.failure = f"the target does not run on {case.label}: {error}"
     verdict.inputs, verdict.outputs = list(evidence.labels), evidence.differences(outputs)
-    verdict.inner = evidence.differences(keys[len(outputs) :])
+    verdict.inner = evidence.differences(guards)
     verdict.passed = not verdict.failure and max(evidence.errors.values()) <= verdict.tolerance
     if not verdict.passed:
         verdict.passing_tolerance = None if verdict.failure else evidence.passing_tolerance

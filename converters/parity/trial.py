@@ -8,7 +8,6 @@ from ..errors import UnverifiedError, listed
 from ..interface import Interface, Port
 from ..options import Options
 from ..report import Verdict
-from .compare import error_of
 from .comparison import as_shipped, error_at, errors_on, guards_of, is_continuous
 from .evidence import Evidence
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
@@ -23,10 +22,12 @@ _HALF_PRECISION_TOLERANCE = 1e-2
 
 
 class Trial:
-    def __init__(self, source: Side, target: Side, interface: Interface, options: Options) -> None:
+    def __init__(
+        self, source: Side, target: Side, interface: Interface, options: Options, *, guesses_pairs: bool
+    ) -> None:
         self.source, self.target, self.options = source, target, options
-        self.are_pairs_guessed = not target.keys(INNER)
-        if self.are_pairs_guessed:
+        self.are_pairs_guessed = guesses_pairs
+        if guesses_pairs:
             pair_by_name(source, target)
         self.guards = {output: guards_of(source, target, output) for output in source.keys(OUT)}
         """For each output, the inner tensors that are compared with it."""
@@ -90,7 +91,7 @@ class Trial:
     def _investigate(self, case: Case, failing: list[str]) -> dict[str, float] | None:
         """The errors that remain of those which rounding explains. None if there is a fault."""
         if self.are_pairs_guessed:
-            self._check_pairs(case, failing)
+            self._check_pairs(case)
             if not (failing := [key for key in failing if key in self.keys]):
                 return {}
         investigation = Investigation(self.source, self.target, case, self.tolerance)
@@ -107,13 +108,9 @@ class Trial:
         self.result.notes += [] if note in self.result.notes else [note]
         return finding.errors
 
-    def _check_pairs(self, case: Case, failing: list[str]) -> None:
+    def _check_pairs(self, case: Case) -> None:
         """Drops the guards that differ only because the guess was wrong, or the other tool arranges them otherwise."""
         before = {key: self.target.places[key].tensor for key in self.keys}
-        if all(key.startswith(INNER) for key in failing):
-            got = self.target.compute(case.given, failing)
-            apart = {key: error_of(np.sort(got[key], None), np.sort(case.wanted[key], None)) for key in failing}
-            before = {key: name for key, name in before.items() if apart.get(key, np.inf) > self.tolerance}
         pair_by_value(self.source, self.target, case.given)
         after = {key: place.tensor for key, place in self.target.places.items()}
         self.keys[:] = [key for key in before if after.get(key) == before[key]]

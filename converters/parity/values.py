@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -12,8 +12,7 @@ from ..arrays import Array
 from ..interface import Port
 from . import ops
 from .flow import Flow
-
-Shape: TypeAlias = tuple[int, ...]
+from .shapes import Shape
 
 
 class Style(NamedTuple):

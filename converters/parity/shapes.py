@@ -1,0 +1,61 @@
+"""Shapes to try for inputs whose sizes are open."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from ..errors import UnverifiedError
+from ..interface import Port
+from ..limits import MAX_IMPLIED_BYTES
+
+Shape: TypeAlias = tuple[int, ...]
+Shapes: TypeAlias = Mapping[str, Shape]
+
+# First of all unequal and of both parities; then the sizes that nets are commonly built for.
+_IMAGE_SIZES = ((96, 128), (115, 93), (128, 160), (192, 256), (32, 48), (19, 22))
+_OTHER_SIZES = ((12, 10), (7, 9), (32, 16), (96, 128))
+_LARGE_SIZES = (96, 100, 112, 128, 160, 300, 320, 384, 416, 512, 640, 784, 1024, 16000)
+_EQUAL_SIZES = [(size, size) for size in (224, 256, 299, 227, *range(1, 65), *_LARGE_SIZES)]
+_CHANNELS = ((3, 3), (1, 3), (3, 1), (1, 1))  # the axis and its size, for an image that states neither
+_MOST_OPEN_ELEMENTS = 1 << 22
+
+
+def candidates(ports: Sequence[Port], batches: Sequence[int]) -> list[Shapes]:
+    """The likeliest first."""
+    is_image = any(len(port.dims or ()) == 4 or _is_bare_image(port) for port in ports)
+    sizes = [*(_IMAGE_SIZES if is_image else _OTHER_SIZES), *_EQUAL_SIZES]
+    filled = (_filled(ports, batch, size, channels) for size in sizes for batch in batches for channels in _CHANNELS)
+    unique = {tuple(shapes.values()): shapes for shapes in filled}.values()
+    least = min(map(elements, unique))
+    if least * 4 > MAX_IMPLIED_BYTES:
+        raise UnverifiedError(f"Inputs of {least:,} values are too large to make up. Pass smaller --inputs.")
+    return [shapes for shapes in unique if elements(shapes) <= max(_MOST_OPEN_ELEMENTS, 2 * least)]
+
+
+def elements(shapes: Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+def largest_shape(shapes: Shapes) -> Shape:
+    return max(shapes.values(), key=math.prod, default=())
+
+
+def _is_bare_image(port: Port) -> bool:
+    """Height, width and channels, with no batch."""
+    dims = port.dims or ()
+    return len(dims) == 3 and dims[2] == 3 and all(isinstance(size, str) for size in dims[:2])
+
+
+def _filled(ports: Sequence[Port], batch: int, sizes: tuple[int, int], channels: tuple[int, int]) -> Shapes:
+    """Open sizes go by their place, so that inputs which must agree do, though nothing says that they must."""
+    chosen: dict[int | str, int] = {}
+    for port in ports:
+        dims = port.dims or ()
+        axes = [axis for axis, size in enumerate(dims) if isinstance(size, str)]
+        if axes[:1] == [0] and not _is_bare_image(port) and (len(dims) > 1 or len(ports) > 1):
+            chosen.setdefault(dims[axes.pop(0)], batch)
+        if len(dims) == 4 and axes == [1, 2, 3]:
+            chosen.setdefault(dims[axes.pop(channels[0] - 1)], channels[1])
+        for position, axis in enumerate(axes):
+            chosen.setdefault(dims[axis], sizes[position % 2])
+    return {port.name: tuple(int(chosen.get(size, size)) for size in port.dims or ()) for port in ports}
