@@ -92,7 +92,7 @@ def shape(edit: Editor, x: str, *, start: int = 0, end: int = _END) -> str | Non
 
 @adapts("Reshape", before=14)
 def reshape(edit: Editor, x: str, target: str, *, allowzero: int = 0) -> str | None:
-    """A 0 in the target copies the input's size. So where it is to mean 0, the input, then empty, is given that size."""
+    """A 0 in the target copies the input's size. Where it is to mean 0, the empty input is first given that size."""
     known = edit.known(target)
     if not allowzero or (known is not None and known.all()):
         return edit.Reshape(x, target)

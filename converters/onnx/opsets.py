@@ -21,7 +21,7 @@ def change_opset(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     """Changes `proto` itself. The caller's full check then finds any type that the other opset lacks."""
     editor, problems = Editor(proto), []
     for graph in reversed(list(graphs_in(proto.graph))):  # inner ones first: rebuilding a graph copies them
-        nodes = []
+        nodes: list[onnx.NodeProto] = []
         for node in graph.node:
             try:
                 nodes += _adapted(graph, node, editor, opset)

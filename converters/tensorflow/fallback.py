@@ -60,7 +60,7 @@ class Fallback:
         raise result if isinstance(result, InputError) else self._failure(result)
 
     def _adopt(self, model: Model, interface: Interface) -> None:
-        """Makes it a model of the source. tf2onnx keeps the names of tensors that it transposes, so none is an origin."""
+        """Makes it a model of the source. Inner tensors get no origin: tf2onnx may transpose one and keep its name."""
         for values, prefix in ((model.inputs, INPUT), (model.outputs, OUTPUT)):
             for name, value in values.items():
                 value.name = name.removeprefix(prefix)

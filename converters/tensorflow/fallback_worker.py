@@ -125,7 +125,7 @@ def _name_ports(
     outputs: dict[str, str],
     constants: dict[str, Array],
 ) -> None:
-    """`inputs` and `outputs` give tf2onnx's name for each port's tensor. `constants` are inputs whose value is known."""
+    """`inputs` and `outputs` give tf2onnx's name for each port's tensor. `constants` are inputs of known value."""
     graph = model.graph
     declared = {value.name: value for value in graph.output}
     del graph.input[:], graph.output[:]

@@ -35,9 +35,9 @@ def frozen(tf, tmp_path):
 
 @pytest.fixture
 def checkpoint(tf, tmp_path):
-    """y = x * w, with w = [1, 2, 3]. `edit` may change the meta graph's nodes before it is saved."""
+    """y = x * w, with w = [1, 2, 3]. `edit` may change the meta graph before it is saved."""
 
-    def saved(edit=lambda nodes: None):
+    def saved(edit=lambda meta: None):
         v1 = tf.compat.v1
         with tf.Graph().as_default(), v1.Session() as session:
             tf.multiply(v1.placeholder(tf.float32, (None, 3), "x"), v1.Variable([1.0, 2, 3], name="w"), "y")
@@ -45,7 +45,7 @@ def checkpoint(tf, tmp_path):
             saver = v1.train.Saver()
             saver.save(session, str(tmp_path / "model"))
             meta = saver.export_meta_graph()
-        edit(meta.graph_def.node)
+        edit(meta)
         (path := tmp_path / "model.meta").write_bytes(meta.SerializeToString())
         return path
 

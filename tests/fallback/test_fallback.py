@@ -1,6 +1,9 @@
 """What the native reader cannot convert goes to tf2onnx, and comes back under our names."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -145,3 +148,24 @@ def test_tflite_refusals(tflite, tmp_path, quick_worker):
     (cut := tmp_path / "cut.tflite").write_bytes(tflite.read_bytes()[:300])
     with pytest.raises(modelport.InputError, match="cut off"):
         modelport.load(cut)
+
+
+def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quick_worker):
+    def serve(x):
+        tf.io.write_file(str(tmp_path / "touched"), "text")
+        return -x
+
+    function = tf.function(serve, [tf.TensorSpec((3,))], autograph=False).get_concrete_function()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    (path := tmp_path / "model.tflite").write_bytes(converter.convert())
+    with pytest.raises(modelport.UnsupportedError, match="since WriteFile "):
+        modelport.load(path)
+    assert not (tmp_path / "touched").exists()
+
+
+def test_the_commands_in_the_docs_run(tf, frozen, cli, tmp_path, monkeypatch, quick_worker):
+    page = (Path(__file__).parents[2] / "docs/leaving-tf2onnx.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    frozen(tf.tanh).rename("frozen.pb")
+    assert [cli(*shlex.split(line)).code for line in re.findall(r"^modelport (convert .*)", page, re.M)] == [0] * 3

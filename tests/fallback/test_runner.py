@@ -100,25 +100,28 @@ def test_an_op_that_would_not_run_is_no_obstacle_and_printing_is_silent(tf, froz
     assert capfd.readouterr() == ("", "") and not (tmp_path / "touched").exists()
 
 
-def test_a_saver_may_only_restore_the_models_own_checkpoint(tf, checkpoint, tmp_path):
-    def adding(nodes, op, inputs):
-        nodes.add(
-            name="elsewhere",
-            op="Const",
-            attr={"dtype": {"type": 7}, "value": {"tensor": tf.make_tensor_proto(str(tmp_path / "touched"))}},
-        )
-        nodes.add(name="write", op="WriteFile", input=["elsewhere", "elsewhere"])
-        restore = next(node for node in nodes if node.op == op)
-        restore.input[:] = inputs(list(restore.input))
+@pytest.mark.parametrize("refused", ["WriteFile", "RestoreV2"])
+def test_a_saver_may_only_restore_the_models_own_checkpoint(tf, checkpoint, tmp_path, refused):
+    def tamper(meta):
+        nodes, path = meta.graph_def.node, tf.make_tensor_proto(str(tmp_path / "touched"))
+        restore = next(node for node in nodes if node.op == "RestoreV2")
+        restore.input[:] = [*restore.input, "^write"] if refused == "WriteFile" else ["other", *restore.input[1:]]
+        nodes.add(name="other", op="Const", attr={"dtype": {"type": path.dtype}, "value": {"tensor": path}})
+        nodes.add(name="write", op="WriteFile", input=["other", "other"])
 
-    assert_close(runner(checkpoint()).run({"x": X}, ["y"]), {"y": X * [1, 2, 3]})
-    for refused, inputs in {
-        "WriteFile": lambda old: [*old, "^write"],
-        "RestoreV2": lambda old: ["elsewhere", *old[1:]],
-    }.items():
-        with pytest.raises(modelport.UnverifiedError, match=f"since {refused} "):
-            runner(checkpoint(lambda nodes, inputs=inputs: adding(nodes, "RestoreV2", inputs))).run({"x": X}, ["y"])
+    with pytest.raises(modelport.UnverifiedError, match=f"since {refused} "):
+        runner(checkpoint(tamper)).run({"x": X}, ["y"])
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize("edit", [lambda meta: None, lambda meta: meta.ClearField("saver_def")])
+def test_a_checkpoint_is_restored_wherever_it_lies(checkpoint, tmp_path, edit):
+    checkpoint(edit)
+    files, folder = list(tmp_path.iterdir()), tmp_path / "run [1] é*"
+    folder.mkdir()
+    for file in files:
+        file.rename(folder / file.name)
+    assert_close(runner(folder / "model.meta").run({"x": X}, ["y"]), {"y": X * [1, 2, 3]})
 
 
 def test_of_an_init_op_only_what_the_results_need_is_run(tf, tmp_path):

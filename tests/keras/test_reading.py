@@ -1,6 +1,9 @@
 """Files of Keras 2 and 3: their names, their cuts and their damage."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -96,3 +99,24 @@ def test_a_missing_weight_is_refused(keras, save):
         file["model_weights/conv"].attrs["weight_names"] = file["model_weights/conv"].attrs["weight_names"][:1]
     with pytest.raises(modelport.UnsupportedError, match=r"cannot load it.*conv"):
         modelport.load(path)
+
+
+def test_weights_that_the_file_cannot_hold_are_not_allocated(keras, save):
+    with h5py.File(path := save(convnet(keras), "model.h5"), "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace('"units": 5', '"units": 5000000')
+    with pytest.raises(modelport.UnsupportedError, match=r"'logits' declares a weight of shape \[48, 5000000\]"):
+        modelport.load(path)
+
+
+def test_names_that_tensorflow_does_not_allow(keras3, check):
+    x = keras3.Input((3,), name="größe")
+    report, _ = check(keras3.Model(x, keras3.layers.Dense(2, name="my layer")(x)), [noise(2, 3)], verify=True)
+    assert (names(report.inputs), names(report.outputs)) == (["größe"], ["my layer"])
+
+
+def test_the_commands_in_the_docs_run(keras2, keras3, save, cli, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/keras.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for keras in (keras2, keras3):
+        save(convnet(keras))
+    assert [cli(*shlex.split(line)).code for line in re.findall(r"^modelport (convert .*)", page, re.M)] == [0] * 3

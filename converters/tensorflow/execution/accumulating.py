@@ -18,7 +18,7 @@ from .nodes import full_name, new_constant, new_node, new_placeholder, node_name
 
 
 def accumulate_concatenations(graph: Any) -> dict[str, Any]:
-    """Returns the empty arrays by the placeholders that stand for them: tf2onnx would take a constant's size for final."""
+    """Returns the empty arrays, which are placeholders here: tf2onnx would take a constant's size for final."""
     empties = {}
     nodes = {node.name: node for node in graph.node}
     readers: dict[str, list[Any]] = {}

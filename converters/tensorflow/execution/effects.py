@@ -60,7 +60,8 @@ def _restores(node: Any, nodes: Mapping[Any, Any], checkpoint: str | None) -> bo
         return False
     path = node.input[0]
     for _ in nodes:  # a bound, since a damaged graph may have a cycle
-        if path == checkpoint or nodes[node_name(path)].op != "Identity":
+        writer = nodes.get(node_name(path))
+        if path == checkpoint or writer is None or writer.op != "Identity":
             break
-        path = nodes[node_name(path)].input[0]
+        path = writer.input[0]
     return bool(path == checkpoint)

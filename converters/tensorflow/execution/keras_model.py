@@ -7,15 +7,20 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from .nodes import CannotRun
 from .stored import Stored
+
+_SPARE_ELEMENTS = 1 << 26
+_MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
 
 
 class Trace(NamedTuple):
@@ -55,7 +60,8 @@ def load_model(keras: Any, path: str, suffix: str, trusted: bool) -> Any:
         warnings.simplefilter("ignore")
         named = path if path.endswith(suffix) else shutil.copyfile(path, Path(folder, f"model{suffix}"))
         try:
-            model = keras.models.load_model(str(named), compile=False, **settings)
+            with _weights_bounded(keras, _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(path).stat().st_size):
+                model = keras.models.load_model(str(named), compile=False, **settings)
         except Exception as error:  # Keras raises whatever its layers do
             raise CannotRun(f"Keras {keras.__version__} cannot load it: {_cause(error)}") from error
     if not getattr(model, "inputs", None):
@@ -63,28 +69,46 @@ def load_model(keras: Any, path: str, suffix: str, trusted: bool) -> Any:
     return model
 
 
+@contextmanager
+def _weights_bounded(keras: Any, most: int) -> Iterator[None]:
+    """Keras fills all that the configuration declares with random numbers, before it looks at what is stored."""
+    add_weight, declared = keras.layers.Layer.add_weight, 0
+
+    def bounded(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        nonlocal declared
+        shape = next((one for one in (keywords.get("shape"), *arguments) if isinstance(one, (list, tuple))), ())
+        declared += np.prod([float(int(size or 1)) for size in shape])
+        if declared > most:
+            raise ValueError(f"{layer.name!r} declares a weight of shape {list(shape)}, more than the file can hold")
+        return add_weight(layer, *arguments, **keywords)
+
+    keras.layers.Layer.add_weight = bounded
+    try:
+        yield
+    finally:
+        keras.layers.Layer.add_weight = add_weight
+
+
 def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) -> Trace:
     """The model at inference. `shapes` override those of its inputs; -1 is a dynamic size."""
     nest = getattr(keras, "tree", tf.nest)
-    names, layers = _layer_names(model.inputs), {}
+    names, result_names, named = _layer_names(model.inputs), _layer_names(model.outputs), list(_named_layers(model))
     specs = [
-        tf.TensorSpec(
-            [None if size == -1 else size for size in shapes.get(name) or shapes.get(f"{name}:0") or given.shape],
-            given.dtype,
-            _node(name),
-        )
-        for name, given in zip(names, model.inputs)
+        _spec(name, given, shapes.get(name) or shapes.get(f"{name}:0")) for name, given in zip(names, model.inputs)
     ]
+    for layer in model._flatten_layers() if hasattr(keras, "ops") else ():
+        layer.name = _node(layer.name)  # Keras 3 makes a scope of it, unchecked
+    layers: dict[str, str] = {}
     inputs: dict[str, str] = {}
     outputs: dict[str, str] = {}
 
     def forward(*tensors: Any) -> Any:
         inputs.update(zip(names, [tensor.name for tensor in tensors]))
-        for name, layer in _named_layers(model):
+        for name, layer in named:
             replace_call(layer, _marking(layer.call, name, tf.compat.v1.get_default_graph(), layers))
         given = tensors[0] if isinstance(model, keras.Sequential) else nest.pack_sequence_as(model.input, tensors)
         results = nest.flatten(model(given, training=False))
-        for name, result in zip(_layer_names(model.outputs), results):
+        for name, result in zip(result_names, results):
             outputs[name] = result.name if result.name in layers.values() else _marked(result, name).name
         return results
 
@@ -108,6 +132,10 @@ def _cause(error: Exception) -> str:
     if re.search(r"Could not locate|Unknown \w+|Cannot deserialize object of type", text):
         text = f"{text.partition('. ')[0]}. A file holds no code for a custom object: export a SavedModel instead"
     return text[:500].rstrip(". ") or type(error).__name__
+
+
+def _spec(name: str, given: Any, shape: Sequence[int] | None) -> Any:
+    return tf.TensorSpec([None if size == -1 else size for size in shape or given.shape], given.dtype, _node(name))
 
 
 def _layer_names(tensors: Sequence[Any]) -> list[str]:

@@ -29,7 +29,8 @@ def node_name(tensor: str) -> str:
 
 
 def new_node(name: str, op: str, inputs: Sequence[str] = (), **types: int) -> Any:
-    return NodeDef(name=name, op=op, input=inputs, attr={key: {"type": kind} for key, kind in types.items()})
+    settings = {key: tf.compat.v1.AttrValue(type=kind) for key, kind in types.items()}
+    return NodeDef(name=name, op=op, input=inputs, attr=settings)
 
 
 def new_placeholder(name: str, kind: int, sizes: Sequence[int] | None = None) -> Any:

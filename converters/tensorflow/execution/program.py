@@ -79,7 +79,6 @@ class Program:
         """Raises CannotRun if it has side effects."""
         stored = self._stored
         given = {f"{name}:0": value for name, value in stored.constants.items()}
-        given.update(stored.assets)
         given.update([stored.checkpoint] if stored.checkpoint else [])
         cuts = {*fed, *given}
         setup = self._setup(self.upstream(fetch, cuts), cuts)

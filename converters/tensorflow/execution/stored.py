@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,12 +23,13 @@ class Stored(NamedTuple):
     constants: dict[str, Any]
     """By node, the large values that were taken out of the graph: TensorFlow would copy them half a dozen times."""
     variables: dict[str, Any]
-    """By node, the values of resource placeholders."""
+    """By node, the values of resource variables that no op restores."""
     setup: tuple[str, ...] = ()
     """The ops that restore and initialize the model, in order."""
     checkpoint: tuple[str, str] | None = None
     """The tensor that names the checkpoint, and its value."""
-    assets: tuple[tuple[str, str], ...] = ()
+    scratch: Any = None
+    """A temporary folder that has to last as long as this does."""
 
 
 def load(path: str, kind: str, text: bool, checkpoint: str | None) -> Stored:
@@ -39,16 +42,23 @@ def load(path: str, kind: str, text: bool, checkpoint: str | None) -> Stored:
     else:
         offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
         meta = max(offered, key=lambda one: (one.meta_info_def.tags == ["serve"], "serve" in one.meta_info_def.tags))
-    saver = meta.saver_def
-    restore = [saver.restore_op_name] if checkpoint and saver.restore_op_name else []
-    folder = Path(path).parent / "assets"
-    return Stored(
-        *_split_constants(meta.graph_def),
-        variables={},
-        setup=(*restore, *(_initializers(meta) if kind == "saved_model" else ())),
-        checkpoint=(full_name(saver.filename_tensor_name), checkpoint) if checkpoint and restore else None,
-        assets=tuple((full_name(one.tensor_info.name), str(folder / one.filename)) for one in meta.asset_file_def),
-    )
+    graph, constants = _split_constants(meta.graph_def)
+    setup, saver = tuple(_initializers(meta) if kind == "saved_model" else ()), meta.saver_def
+    scratch = None
+    if checkpoint and re.search(r"[*?\[]", str(Path(checkpoint).parent)):  # TensorFlow takes the path for a pattern
+        scratch = tempfile.TemporaryDirectory()
+        Path(scratch.name, "link").symlink_to(Path(checkpoint).parent, target_is_directory=True)
+        checkpoint = str(Path(scratch.name, "link", Path(checkpoint).name))
+    if checkpoint and saver.restore_op_name:
+        named = full_name(saver.filename_tensor_name), checkpoint
+        return Stored(graph, constants, {}, (saver.restore_op_name, *setup), named, scratch)
+    variables = {}
+    if checkpoint:  # without a saver, a variable is stored under the name of its node
+        reader = tf.train.load_checkpoint(checkpoint)
+        for node in graph.node:
+            if node.op in ("Variable", "VariableV2", "VarHandleOp") and reader.has_tensor(node.name):
+                (variables if node.op == "VarHandleOp" else constants)[node.name] = reader.get_tensor(node.name)
+    return Stored(graph, constants, variables, setup)
 
 
 def _parse(path: str, message: Any, text: bool) -> Any:

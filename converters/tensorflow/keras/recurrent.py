@@ -14,7 +14,7 @@ OP = "KerasRecurrent"
 
 
 class _Mask(NamedTuple):
-    """ONNX knows only a length for each example, while Keras skips steps anywhere. So the kept ones move to the front."""
+    """ONNX knows only a length for each example, while Keras skips steps anywhere. So kept steps move to the front."""
 
     kept: Value
     """Like `counts`, of shape [batch, steps, 1]."""
