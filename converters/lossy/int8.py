@@ -1,18 +1,20 @@
 """Puts QuantizeLinear and DequantizeLinear around the layers, where runtimes fuse them into integer kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array, Tensors
 from ..errors import UnsupportedError
-from ..graph import Builder, Model, Node, Value, is_constant, operands, producer
+from ..graph import Builder, Model, Node, Value, attributes, is_constant, operands, producer, rank
 from ..graph.folding import RESHAPES
+from ..onnx.session import open_session, run_session
 from .examples import Examples
-from .int8_weights import SMALLEST_SCALE, IntegerWeights
+from .int8_weights import SMALLEST_SCALE, IntegerWeights, plain_bias
 from .layers import Lowered, activations, feeding, is_layer
-from .probing import Range, measure_ranges
+from .probing import Range, measure_ranges, restored, unused_name
 from .sensitivity import Site, ruinous
 
 _REARRANGING = {*RESHAPES, "Transpose", "MaxPool", "Slice"}
@@ -36,8 +38,11 @@ def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) ->
     kept = {x: "always zero" if found.peak == 0 else "not finite" for x, found in ranges.items() if not found.peak > 0}
     grids = {x: _grid(ranges[owner], for_tensorrt) for x, owner in owners.items() if owner not in kept}
 
-    weights = IntegerWeights(for_tensorrt)
-    kept |= ruinous(model, _sites(layers, owners, grids, weights), examples.sample(), aim)
+    input_grids = {layer: grids[x] for layer, x in zip(layers, inputs, strict=True) if x in grids}
+    weights = IntegerWeights({layer: grid.scale for layer, grid in input_grids.items()}, for_tensorrt)
+    sample = examples.sample()
+    weights.drifts = _drifts(model, input_grids, weights, sample)
+    kept |= ruinous(model, _sites(input_grids, owners, grids, weights), sample, aim)
     grids = {x: grid for x, grid in grids.items() if owners[x] not in kept}
     if not (count := sum(x in grids for x in inputs)):
         raise UnsupportedError(f"on {examples.name}, the input of every layer is zero or not finite; check the data")
@@ -90,8 +95,24 @@ def _rounded(op: Builder, x: Value, grid: Grid) -> Value:
     return op.DequantizeLinear(op.QuantizeLinear(x, scale, zero), scale, zero)
 
 
+def _drifts(
+    model: Model, input_grids: Mapping[Node, Grid], weights: IntegerWeights, sample: Sequence[Tensors]
+) -> dict[Node, Array]:
+    """Each layer with a bias runs a second time, rounded. A nearly constant channel errs the same way every time."""
+    layers, first = list(filter(plain_bias, input_grids)), len(model.outputs)
+    with restored(model) as op:
+        for layer in layers:
+            x, _, bias = operands(layer)
+            rounded = _rounded(op, x, input_grids[layer]), weights.weight(op, layer)
+            error = op.Sub(op.apply(layer.op_type, *rounded, bias, **attributes(layer)), layer.outputs[0])
+            op.output(unused_name(model), op.ReduceMean(error, [0, *range(2, rank(operands(layer)[1]))], keepdims=0))
+        session = open_session(model)
+    means = zip(*(run_session(session, feeds)[first:] for feeds in sample), strict=True)
+    return {layer: np.nan_to_num(np.mean(found, axis=0)) for layer, found in zip(layers, means, strict=True)}
+
+
 def _sites(
-    layers: Sequence[Node], owners: Mapping[Value, Value], grids: Mapping[Value, Grid], weights: IntegerWeights
+    layers: Iterable[Node], owners: Mapping[Value, Value], grids: Mapping[Value, Grid], weights: IntegerWeights
 ) -> dict[Value, Site]:
     sites = {owners[x]: Site() for x in grids}
     for x, grid in grids.items():
@@ -99,9 +120,11 @@ def _sites(
 
     for layer in layers:
         x, weight = operands(layer)[:2]
-        if x in grids:
-            sites[owners[x]].roundings[weight] = weights.of(layer, grids[x].scale).weight
-            sites[owners[x]].layers += 1
+        site = sites[owners[x]]
+        site.roundings[weight] = partial(weights.weight, layer=layer)
+        if (bias := plain_bias(layer)) is not None:
+            site.roundings[bias] = partial(weights.bias, layer=layer)
+        site.layers += 1
     return sites
 
 
@@ -113,10 +136,9 @@ def _insert(model: Model, grids: Mapping[Value, Grid], weights: IntegerWeights, 
     for node in list(model.graph):
         op.continue_before(node)
         if node in integer and is_layer(node):
-            stored = weights.of(node, grids[operands(node)[0]].scale)
-            node.replace_input_with(1, stored.weight(op))
-            if stored.bias is not None:
-                node.replace_input_with(2, stored.bias(op))
+            if plain_bias(node):
+                node.replace_input_with(2, weights.bias(op, node))
+            node.replace_input_with(1, weights.weight(op, node))
         for index, x in enumerate(operands(node)):
             if x in grids and (node in integer or (x in made_in_integers and node.op_type != "Identity")):
                 if x not in rounded:

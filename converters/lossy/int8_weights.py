@@ -1,94 +1,99 @@
 """A layer's weight and bias in integers, with one scale for each output channel."""
 
-from collections.abc import Hashable
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from ..arrays import Array, LazyArray, derive
+from ..arrays import Array, LazyArray
 from ..errors import UnsupportedError
-from ..graph import Builder, Node, Value, attributes, constant, dims, dtype, is_constant, lazy, operands, static_shape
+from ..graph import Builder, Node, Value, attributes, constant, dims, dtype, is_constant, operands, static_shape
 from ..graph.values import new_constant
 from .layers import bias_of, output_axis
-from .sensitivity import Rounding
 
 SMALLEST_SCALE = 2.0**-60  # the product of two is still a normal float32
 _LARGEST_BIAS = 2.0**30  # leaves half of an int32 accumulator to the products
 
 
-class Parameters(NamedTuple):
-    """Each adds the DequantizeLinear that the layer reads instead."""
-
-    weight: Rounding
-    bias: Rounding | None
-    """None if it stays in float."""
-
-
 class IntegerWeights:
-    def __init__(self, for_tensorrt: bool) -> None:
-        self._for_tensorrt = for_tensorrt
-        self._stored: dict[Hashable, Value] = {}  # so that layers go on sharing a weight
+    """`weight` and `bias` add what a layer reads in place of its own."""
 
-    def of(self, layer: Node, input_scale: np.float32) -> Parameters:
-        weight, axis, bias = operands(layer)[1], output_axis(layer), self._integer_bias(layer)
-        limit = self._limit(layer)
-        scales = _peaks(layer) / limit
-        if bias is not None:  # a large bias beside tiny weights would overflow
-            needed = np.abs(constant(bias)).astype(float) / _LARGEST_BIAS / float(input_scale)
+    def __init__(self, input_scales: Mapping[Node, np.float32], for_tensorrt: bool) -> None:
+        self.drifts: dict[Node, Array] = {}
+        """How far rounding moves each channel of a layer's result on average. The bias makes up for it."""
+        self._input_scales, self._for_tensorrt = input_scales, for_tensorrt
+        self._rounded: dict[Node, tuple[Value, Array]] = {}
+        stored: dict[Hashable, Value] = {}  # so that layers go on sharing a weight
+        for layer in input_scales:
+            weight, scales = operands(layer)[1], self._scales(layer)
+            if (key := (weight, output_axis(layer), scales.tobytes())) not in stored:
+                steps = _in_steps(constant(weight), scales).reshape(static_shape(weight))
+                stored[key] = new_constant(LazyArray.of(steps, np.int8), weight.name)
+            self._rounded[layer] = stored[key], scales.ravel()
+
+    def weight(self, op: Builder, layer: Node) -> Value:
+        return _dequantized(op, *self._rounded[layer], output_axis(layer))
+
+    def bias(self, op: Builder, layer: Node) -> Value:
+        """For a layer with a `plain_bias`. It is added in the accumulator, except that TensorRT wants it in float."""
+        bias = operands(layer)[2]
+        corrected = constant(bias) - self.drifts.get(layer, 0.0)
+        if self._for_tensorrt:
+            return op.constant(corrected, np.float32, bias.name)
+        scales = self._rounded[layer][1] * self._input_scales[layer]
+        return _dequantized(op, op.constant(np.rint(corrected / scales.astype(float)), np.int32, bias.name), scales, 0)
+
+    def _scales(self, layer: Node) -> Array:
+        groups, shape = attributes(layer).get("group", 1), static_shape(operands(layer)[1])
+        is_depthwise = groups > 1 and shape[:2] == (groups, 1)
+        scales = _least_scales(layer, adds_pairs=not (self._for_tensorrt or is_depthwise))
+        if not self._for_tensorrt and (bias := plain_bias(layer)) is not None:
+            # A large bias beside tiny weights would overflow.
+            needed = np.abs(constant(bias)).astype(float) / _LARGEST_BIAS / float(self._input_scales[layer])
             scales = np.maximum(scales, needed.reshape(scales.shape))
-        scales = np.maximum(scales, SMALLEST_SCALE).astype(np.float32)
+        return np.maximum(scales, SMALLEST_SCALE).astype(np.float32)
 
-        if (key := (weight, axis, scales.tobytes())) not in self._stored:
-            steps = derive(partial(_in_steps, scales=scales, limit=limit), lazy(weight), dtype=np.int8)
-            self._stored[key] = new_constant(steps, weight.name)
-        stored, scales = self._stored[key], scales.ravel()
-        dequantized = partial(_dequantized, steps=stored, scales=scales, axis=axis)
-        if bias is None:
-            return Parameters(dequantized, None)
-        scales = scales * input_scale
-        whole = new_constant(LazyArray.of(np.rint(constant(bias) / scales.astype(float)), np.int32), bias.name)
-        return Parameters(dequantized, partial(_dequantized, steps=whole, scales=scales, axis=0))
 
-    def _limit(self, layer: Node) -> int:
-        """An x86 without VNNI adds pairs of products in 16 bits, which saturate unless weights keep within +-64.
-
-        Its depthwise kernels do not.
-        """
-        groups = attributes(layer).get("group", 1)
-        is_depthwise = groups > 1 and static_shape(operands(layer)[1])[:2] == (groups, 1)
-        return 127 if self._for_tensorrt or is_depthwise else 64
-
-    def _integer_bias(self, layer: Node) -> Value | None:
-        """The bias, if it can be added in the accumulator. TensorRT wants it in float."""
-        bias, settings = bias_of(layer), attributes(layer)
-        if self._for_tensorrt or bias is None or not is_constant(bias):
-            return None
-        is_plain = settings.get("alpha", 1) == settings.get("beta", 1) == 1
-        is_per_channel = dims(bias) == (dims(operands(layer)[1])[output_axis(layer) or 0],)
-        return bias if is_plain and is_per_channel and np.isfinite(constant(bias)).all() else None
+def plain_bias(layer: Node) -> Value | None:
+    """Its bias, if that is one finite constant for each channel, added as it is."""
+    bias, settings = bias_of(layer), attributes(layer)
+    if bias is None or not is_constant(bias) or not settings.get("alpha", 1) == settings.get("beta", 1) == 1:
+        return None
+    is_per_channel = dims(bias) == (dims(operands(layer)[1])[output_axis(layer) or 0],)
+    return bias if is_per_channel and np.isfinite(constant(bias)).all() else None
 
 
 def _dequantized(op: Builder, steps: Value, scales: Array, axis: int | None) -> Value:
     return op.DequantizeLinear(steps, scales, np.zeros(scales.size, dtype(steps)), axis=axis)
 
 
-def _peaks(layer: Node) -> Array:
-    """The largest magnitude in each output channel. An all-zero channel borrows another's, as no scale may be zero."""
-    weight = constant(operands(layer)[1])
-    others = tuple(axis for axis in range(weight.ndim) if axis != output_axis(layer))
-    peaks = np.maximum(-weight.min(others, keepdims=True), weight.max(others, keepdims=True))
-    if not np.isfinite(peaks).all():
+def _least_scales(layer: Node, adds_pairs: bool) -> Array:
+    """One for each output channel, shaped to divide the weight. An all-zero channel borrows another's.
+
+    An x86 without VNNI adds pairs of products in 16 bits, depthwise kernels excepted. Those saturate unless any two
+    weights of a channel add up to 128 at most; rounding may add 1 to each.
+    """
+    weight, axis = constant(operands(layer)[1]), output_axis(layer)
+    rows = (weight.T if axis else weight).reshape(weight.shape[axis or 0], -1)
+    reach = np.maximum(-rows.min(axis=1), rows.max(axis=1))
+    if not np.isfinite(reach).all():
         raise UnsupportedError(f"the weights of {layer.name!r} are not all finite, which int8 cannot express")
-    return np.where(peaks > 0, peaks, peaks.max() or 1)
+    if adds_pairs and rows.shape[1] > 1:
+        reach = np.maximum(reach, list(map(_largest_pair, rows)))
+    scales = np.where(reach > 0, reach, reach.max() or 1) / (126 if adds_pairs else 127)
+    return scales.reshape([-1 if other == axis else 1 for other in range(weight.ndim)])
 
 
-def _in_steps(weight: Array, scales: Array, limit: int) -> Array:
+def _largest_pair(row: Array) -> float:
+    ordered = np.sort(row)
+    return float(max(-ordered[:2].sum(), ordered[-2:].sum()))
+
+
+def _in_steps(weight: Array, scales: Array) -> Array:
     steps = weight / scales
     if weight.ndim == 2:
         return np.rint(steps, out=steps)
     window = weight[0, 0].size
-    return _rounded_in_balance(steps.reshape(-1, window if window > 1 else weight.shape[1])).clip(-limit, limit)
+    return _rounded_in_balance(steps.reshape(-1, window if window > 1 else weight.shape[1])).clip(-127, 127)
 
 
 def _rounded_in_balance(rows: Array) -> Array:

@@ -38,15 +38,25 @@ def test_the_cpu_recipe_fuses_into_integer_kernels(shrink, tmp_path):
 
 def test_weights_cannot_saturate_an_x86_without_vnni(shrink):
     _, result, _ = shrink(residual_net, SHAPE, precision="int8", calibration=X)
-    peaks = {w.shape: np.abs(w).max() for w in initializers(result).values() if w.dtype == np.int8 and w.ndim > 1}
-    assert peaks == {(8, 3, 3, 3): 64, (8, 1, 3, 3): 127, (8, 8, 1, 1): 64, (5, 128): 64}
+    stored = [w for w in initializers(result).values() if w.dtype == np.int8 and w.ndim > 1]
+    rows = {w.shape: np.sort(w.reshape(len(w), -1).astype(int)) for w in stored}
+    assert np.abs(rows.pop((8, 1, 3, 3))).max() == 127  # depthwise kernels are not affected
+    assert len(rows) == 3
+    for row in rows.values():
+        assert 124 <= max(-row[:, :2].sum(axis=1).min(), row[:, -2:].sum(axis=1).max()) <= 128
+
+
+def test_the_bias_makes_up_for_an_error_that_never_changes(shrink):
+    x = noise(64, 64) / 100 + noise(64)
+    source, result, _ = shrink(lambda op, x: dense(op, x, 64, 32), ["n", 64], precision="int8", calibration=x)
+    assert relative_rms(*(run_onnx(file, {"x": x})["y"].mean(axis=0) for file in (result, source))) < 1e-3
 
 
 def test_filters_keep_their_response_to_a_flat_image(shrink):
     w = weight(32, 1, 5, 5)
     _, result, _ = shrink(lambda op, x: op.Conv(x, w), ["n", 1, 5, 5], precision="int8", calibration=noise(9, 1, 5, 5))
-    (steps,) = (array for array in initializers(result).values() if array.ndim == 4)
-    exact = w / (np.abs(w).max(axis=(1, 2, 3), keepdims=True) / 64)
+    stored = {(array.dtype.name, array.size): array for array in initializers(result).values()}
+    steps, exact = stored["int8", w.size], w / stored["float32", 32].reshape(-1, 1, 1, 1)
     assert np.abs(steps - exact).max() < 1
     assert np.abs((steps - exact).sum(axis=(1, 2, 3))).max() <= 0.5001
 
