@@ -7,7 +7,7 @@ import onnx
 
 from ..arrays import LazyArray
 from ..errors import InputError, UnsupportedError, suggestion
-from ..graph import Model
+from ..graph import Builder, Model
 from ..graph.lowering import lower
 from ..graph.source import pinned
 from ..interface import Interface, Port, Source, open_dims
@@ -25,6 +25,8 @@ def read(source: Source, options: Options, weights: Mapping[str, LazyArray] | No
     interface.inputs = [port for port in interface.inputs if port.name not in (weights or ())]
     constants = {name: value for name, value in graph.constants.items() if name not in options.inputs}
     model = lower(graph.nodes, interface, lowerings_at(opset_of(file.proto)), {**constants, **(weights or {})})
+    if file.proto.producer_name == "modelport" and not options.outputs:
+        _restore_unread_inputs(model, interface.inputs, graph)
     if file.opset < OLDEST_OPSET:
         model.notes.append(f"Opset {file.opset} is too old for ONNX Runtime: it was upgraded first, for parity too.")
     return model
@@ -41,6 +43,15 @@ def read_nodes(source: Source) -> tuple[OnnxFile, Body]:
 
         file.proto = inline_local_functions(file.proto)
     return file, body_of(file.proto.graph, file)
+
+
+def _restore_unread_inputs(model: Model, ports: list[Port], graph: Body) -> None:
+    """We keep an input that nothing reads only where the source needs it, such as for its shape."""
+    read = {name for node in graph.nodes for name in node.inputs}
+    for port in ports:
+        if port.name not in read and port.name not in model.inputs:
+            Builder(model).input(port.name, port.dtype, port.dims)
+            model.interface.inputs.append(port)
 
 
 def _interface(graph: Body, proto: onnx.ModelProto, options: Options) -> Interface:

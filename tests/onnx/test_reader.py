@@ -166,3 +166,11 @@ def test_a_model_too_large_for_one_message_gets_external_data(tmp_path, monkeypa
     result = converted(source)
     assert result.stat().st_size < 5000 < result.with_name("out.onnx.data").stat().st_size
     assert_close(run_onnx(result, {"x": X}), run_onnx(source, {"x": X}))
+
+
+@pytest.mark.parametrize(("producer", "inputs"), [("other", ["x"]), ("modelport", ["x", "like"])])
+def test_an_unread_input_is_dropped_unless_modelport_kept_it(tmp_path, producer, inputs):
+    model = onnx.load(source := save(tmp_path, 13, "y = Neg(x)", "float[2] x, float[3] like"))
+    model.producer_name = producer
+    onnx.save(model, source)
+    assert [value.name for value in onnx.load(converted(source)).graph.input] == inputs
