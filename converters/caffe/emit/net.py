@@ -11,7 +11,7 @@ from ...graph.source import SourceNode
 from ...interface import Origin
 from .arrays import constant_layer, input_layer
 from .layers import Layer, layers_for
-from .refusal import refusal
+from .refusal import read_by, refusal
 
 _WORKS_IN_PLACE = {"ReLU", "PReLU", "ELU", "Sigmoid", "TanH", "BatchNorm", "Scale", "ReLU6"}
 # Writing over one of their tops would change an input, a weight or another blob.
@@ -73,7 +73,7 @@ class Net:
                 continue
             if (layers := layers_for(node)) is None:
                 refused.append(node)
-                needed.update(dict.fromkeys(filter(None, node.inputs)))
+                needed.update(dict.fromkeys(read_by(node)))
             for layer in reversed(layers or ()):
                 layer.name = layer.name or node.name or layer.type
                 needed.update(dict.fromkeys(layer.bottoms))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ...errors import Problem, UnsupportedError, listed
 from ...graph import Model, Node, Value
+from ...graph.model import nested_nodes, subgraphs
 from .layers import obstacle
 
 REASON = "caffe.reason"
@@ -12,7 +13,7 @@ REASON = "caffe.reason"
 
 
 def refusal(model: Model, refused: Sequence[Node]) -> UnsupportedError:
-    problems = list(dict.fromkeys(_problem(model, node) for node in refused))
+    problems = _problems(model, refused)
     groups: dict[tuple[str, str], list[str]] = {}
     for problem in problems:
         groups.setdefault((problem.op, problem.reason), []).append(problem.node)
@@ -24,21 +25,34 @@ def refusal(model: Model, refused: Sequence[Node]) -> UnsupportedError:
     return UnsupportedError("\n".join(["stock Caffe cannot compute these exactly:", *lines]), problems, model.interface)
 
 
-def _problem(model: Model, node: Node) -> Problem:
-    origin = model.origins.get(node.outputs[0])
-    reason = obstacle(node) or node.meta.get(REASON) or f"no layers compute this {node.op_type}"
-    return Problem(
-        node.name or node.op_type, origin.op if origin and origin.layer == node.name else node.op_type, reason
-    )
+def read_by(node: Node) -> list[Value]:
+    """Its inputs, and what the body of a loop reads."""
+    return [value for reader in (node, *nested_nodes(node)) for value in reader.inputs if value is not None]
+
+
+def _problems(model: Model, refused: Sequence[Node]) -> list[Problem]:
+    """One for each source node, in the source's terms, however many nodes it became."""
+    source_ops = {origin.layer: origin.op for origin in model.origins.values()}
+    problems: dict[str, Problem] = {}
+    for node in refused:
+        name = node.name or node.op_type
+        problems.setdefault(name, Problem(name, source_ops.get(name, node.op_type), _reason(node)))
+    return list(problems.values())
+
+
+def _reason(node: Node) -> str:
+    if subgraphs(node):
+        return "Caffe has no loops or branches"
+    return obstacle(node) or node.meta.get(REASON) or f"no layers compute this {node.op_type}"
 
 
 def _tensors_before(model: Model, refused: Sequence[Node]) -> list[str]:
     """Walks up from the outputs to the nearest source tensors that no refused node leads to."""
     lost = {value for node in refused for value in node.outputs}
     for node in model.graph:
-        if not lost.isdisjoint(node.inputs):
+        if not lost.isdisjoint(read_by(node)):
             lost.update(node.outputs)
-    wanted: set[Value | None] = set(model.graph.outputs)
+    wanted: set[Value] = set(model.graph.outputs)
     names = []
     for node in reversed(model.graph):
         for value in [value for value in reversed(node.outputs) if value in wanted]:
@@ -47,5 +61,5 @@ def _tensors_before(model: Model, refused: Sequence[Node]) -> list[str]:
             elif value not in lost and value in model.origins:
                 names.append(model.origins[value].tensor)
             else:
-                wanted.update(node.inputs)
+                wanted.update(read_by(node))
     return list(dict.fromkeys(reversed(names)))
