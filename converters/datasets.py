@@ -119,7 +119,7 @@ def read_labels(labels: Any, count: int | None = None) -> Array:
     return array.astype(np.int64)
 
 
-def image_files(path: Path) -> list[Path]:
+def _image_files(path: Path) -> list[Path]:
     """In the order of the examples: by name, subfolders included."""
     if not path.is_dir():
         return [path]
@@ -273,7 +273,7 @@ def _image_parts(path: Path, ports: Sequence[Port]) -> list[Mapping[str, Column]
 
         return Column((len(files), *shape), pieces)
 
-    files = image_files(path)
+    files = _image_files(path)
     groups = [files] if files and all(isinstance(length, int) for length in size) else [[file] for file in files]
     return [{ports[0].name: column(group)} for group in groups]
 

@@ -59,7 +59,7 @@ def guards_of(source: Side, target: Side, output: str) -> list[str]:
 
 
 def is_continuous(steps: Iterable[Step]) -> bool:
-    return not any(step.op in ops.DISCONTINUOUS for step in steps)
+    return not any(step.op in ops.DISCONTINUOUS or (step.op in ops.UNPOOLING and step.inputs[1:]) for step in steps)
 
 
 def as_shipped(target: Side, given: Tensors) -> dict[str, Array]:

@@ -62,11 +62,13 @@ class Evidence:
         elif (earlier := self._samples.get((key, sample.shape))) is None:
             self._samples[key, sample.shape] = sample.copy()
             # One real result may be all that there is. It counts until another shows it to be a constant.
-            if (case.is_real or are_detections(tensor)) and (
-                not is_uniform(tensor) or (tensor.size == 1 and tensor.any())
-            ):
+            if (case.is_real or are_detections(tensor)) and _is_telling(tensor):
                 self._unrivalled.add(key)
         elif error_of(sample, earlier) > least:
             self._varied.add(key)
         else:
             self._unrivalled.discard(key)
+
+
+def _is_telling(tensor: Array) -> bool:
+    return bool(tensor.any()) if tensor.size == 1 else not is_uniform(tensor)

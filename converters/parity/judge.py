@@ -23,7 +23,7 @@ def judge(source: Source, interface: Interface, written: Written, options: Optio
         pair_by_origin(ours, theirs, written.origins)
         assert isinstance(theirs.runner, Declaring)
         ports = narrowed(interface.inputs, theirs.runner.declared().inputs, theirs)
-        return Trial(ours, theirs, interface, options, guesses_pairs=not written.origins).verdict(ports)
+        return Trial(ours, theirs, interface, options, guesses=not written.origins).verdict(ports)
 
     with step("Checking parity"):
         return deadline.within(options.timeout, work)
@@ -44,7 +44,7 @@ def judge_other(
             ports = narrowed(interface.inputs, theirs.inputs, side)
         except Misfit as error:
             return Verdict(False, ours.description, runner.description, options.tolerance, [], [], failure=str(error))
-        verdict = Trial(ours, side, interface, options, guesses_pairs=True).verdict(ports)
+        verdict = Trial(ours, side, interface, options, guesses=True).verdict(ports)
         fixed = [port for port in ports if port not in interface.inputs]
         notes += [f"The target takes {port.name!r} only as {shown(port.dims or ())}." for port in fixed]
         moved = [name_of(key) for key in (*side.keys(IN), *side.keys(OUT)) if side.places[key].perm]

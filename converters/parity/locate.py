@@ -39,7 +39,7 @@ class Investigation:
         self.source, self.target, self.case = source, target, case
         self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
         keys = [key for key in _in_order(target) if key not in case.given and key in source.places]
-        self.wanted = _tap(source, case.given, keys)
+        self.wanted = case.wanted | _tap(source, case.given, keys)
         self.got = settled(target, _tap(target, case.given, keys), self.wanted)
         self.keys = [key for key in keys if key in self.wanted]
         self.errors = {key: self._error(key, self.wanted[key]) for key in self.keys}

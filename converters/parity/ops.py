@@ -22,7 +22,8 @@ _EXACT = (
 )
 _SELECTING = "TopK|.*NonMaxSuppression.*|DetectionOutput|.*NMS.*|.*Proposals?"
 EXACT = Ops(_EXACT)
-DISCONTINUOUS = Ops(_EXACT, _SELECTING, "Cast", ".*Quant.*", "(Max)?Unpool", "Upsample", "ROIPool(ing)?")
+DISCONTINUOUS = Ops(_EXACT, _SELECTING, "Cast", ".*Quant.*", "ROIPool(ing)?")
+UNPOOLING = Ops("(Max)?Unpool", "Upsample")  # if a second input says where each maximum was
 HIDING = Ops(_EXACT, _SELECTING, "Softmax", "(Hard)?Sigmoid", "Tanh")
 
 # Runtimes compute these to within a fixed amount, however small the result.

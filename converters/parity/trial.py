@@ -22,17 +22,17 @@ _HALF_PRECISION_TOLERANCE = 1e-2
 
 
 class Trial:
-    def __init__(
-        self, source: Side, target: Side, interface: Interface, options: Options, *, guesses_pairs: bool
-    ) -> None:
+    def __init__(self, source: Side, target: Side, interface: Interface, options: Options, *, guesses: bool) -> None:
+        """With `guesses`, nothing is known of the target's inner tensors, and they are paired as well as may be."""
         self.source, self.target, self.options = source, target, options
-        self.are_pairs_guessed = guesses_pairs
-        if guesses_pairs:
+        self.are_pairs_guessed = guesses
+        if guesses:
             pair_by_name(source, target)
         self.guards = {output: guards_of(source, target, output) for output in source.keys(OUT)}
         """For each output, the inner tensors that are compared with it."""
         self.keys = list(dict.fromkeys([*self.guards, *(key for keys in self.guards.values() for key in keys)]))
         self.tolerance = _tolerance(interface, options)
+        self.rounding = ROUNDING * self.tolerance
         self.evidence = Evidence(self.tolerance)
         self.result = Verdict(True, source.description, target.description, self.tolerance, [], [])
         self.witness: Case | None = None
@@ -79,10 +79,8 @@ class Trial:
                 self._investigate(case, list(self.guards))
             return
         if not self.is_witness_calm and not any(key.startswith(INNER) for key in case.given):
-            self.witness = case
-            self.is_witness_calm = max(errors.values()) <= ROUNDING * self.tolerance and any(
-                map(np.any, case.given.values())
-            )
+            is_all_zeros = not any(map(np.any, case.given.values()))
+            self.witness, self.is_witness_calm = case, max(errors.values()) <= self.rounding and not is_all_zeros
         failing = [key for key, error in errors.items() if error > self.tolerance]
         if failing and self.result.passed and (explained := self._investigate(case, failing)) is not None:
             errors = {key: error for key, error in errors.items() if key not in failing} | explained
@@ -113,7 +111,7 @@ class Trial:
         before = {key: self.target.places[key].tensor for key in self.keys}
         pair_by_value(self.source, self.target, case.given)
         after = {key: place.tensor for key, place in self.target.places.items()}
-        self.keys[:] = [key for key in before if after.get(key) == before[key]]
+        self.keys[:] = [key for key in before if after.get(key) == before[key]]  # in place: the inventor has it too
         self.guards = {output: [key for key in keys if key in self.keys] for output, keys in self.guards.items()}
         self.are_pairs_guessed = False
 
@@ -170,7 +168,7 @@ class Trial:
             for key, error in errors.items()
             if error > self.tolerance and self.is_witness_calm and is_continuous(self.target.span(key, ()))
         ]
-        nudged = reruns(self.source, case.given, failing, ROUNDING * self.tolerance, self.source.flow.steps)
+        nudged = reruns(self.source, case.given, failing, self.rounding, self.source.flow.steps)
         for key in failing:
             if not is_noise(got[key], case.wanted[key], [run[key] for run in nudged]):
                 return f"with the optimizer on, as it is by default, {name_of(key)!r} is off by {errors[key]:.1e}"
