@@ -77,10 +77,9 @@ def _datasets(file: Any, links: dict[str, Any]) -> dict[str, Any]:
 
 def _element_type(dataset: Any) -> np.dtype[Any]:
     """HDF5 has no bfloat16, so Keras stores it as opaque bytes and says so."""
-    if dataset.dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16":
-        return np.dtype(ml_dtypes.bfloat16)
-    native: np.dtype[Any] = dataset.dtype.newbyteorder("=")
-    return native
+    is_bfloat16 = dataset.dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16"
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16) if is_bfloat16 else dataset.dtype.newbyteorder("=")
+    return dtype
 
 
 def _read(path: Path, file: Any, name: str) -> Array:
