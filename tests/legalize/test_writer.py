@@ -137,7 +137,7 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
     [
         (one("Erf"), "no layers compute"),
         (lambda op, x: op.cast(op.cast(x, np.int32), np.float32), "no layers compute this Cast"),
-        (lambda op, x: op.Relu(op.cast(x, np.float16)), "float16"),
+        (lambda op, x: op.Relu(op.cast(x, np.float64)), "float64"),
         (one("NonZero"), "depends on the data"),
         (lambda op, x: op.Pow(op.Abs(x), x), "no layers compute this Pow"),
         (lambda op, x: op.Gather(x, op.ArgMax(x, axis=1)), "must be constant"),

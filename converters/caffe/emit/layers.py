@@ -67,7 +67,8 @@ def obstacle(node: Node) -> str | None:
     if any(0 in (known_dims(value) or ()) for value in node.outputs):
         return "its result is empty"
     other = next((dtype(value) for value in computed if dtype(value) != np.float32), None)
-    if other is None or node.op_type in _OF_ANY_TYPE or (node.op_type == "Sub" and producer(computed[0], "ArgMax")):
+    counts_from_the_end = node.op_type == "Sub" and producer(computed[0], "ArgMax")
+    if other is None or node.op_type in _OF_ANY_TYPE or counts_from_the_end:
         return None
     return f"it computes in {other}, and Caffe in float32"
 

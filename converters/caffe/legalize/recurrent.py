@@ -45,12 +45,12 @@ class _Cell:
         op, (gate, candidate), size = self.op, self.activations, static_shape(h)[1]
         gates = gate(op.Add(cut(op, x, 1, 0, 2 * size), self._recurrent(h, 0, 2)))
         z, r = op.several("Split", 2, gates, axis=1, num_outputs=2)
-        memory = (
-            op.Mul(r, self._recurrent(h, 2, 3)) if self.linear_before_reset else self._recurrent(op.Mul(r, h), 2, 3)
-        )
-        return [
-            op.Add(op.Mul(op.Sub(1, z), candidate(op.Add(cut(op, x, 1, 2 * size, 3 * size), memory))), op.Mul(z, h))
-        ]
+        if self.linear_before_reset:
+            memory = op.Mul(r, self._recurrent(h, 2, 3))
+        else:
+            memory = self._recurrent(op.Mul(r, h), 2, 3)
+        new = candidate(op.Add(cut(op, x, 1, 2 * size, 3 * size), memory))
+        return [op.Add(op.Mul(op.Sub(1, z), new), op.Mul(z, h))]
 
     def _recurrent(self, h: Value, first_gate: int, stop: int) -> Value:
         size = static_shape(h)[1]
@@ -74,10 +74,9 @@ def unroll_recurrence(op: Builder, node: Node) -> list[Value]:
     for direction in range(directions):
         own_w, own_r, own_b, *states = (op.Gather(part, direction) for part in (w, r, b, *initial))
         functions = [next(activations) for _ in _DEFAULT_ACTIVATIONS[node.op_type]]
-        cell = _Cell(
-            op, own_r, cut(op, own_b, 0, width, 2 * width), functions, bool(settings.get("linear_before_reset"))
-        )
-        shares = op.Gemm(op.Reshape(x, [steps * batch, -1]), own_w, cut(op, own_b, 0, 0, width), transB=1)
+        input_bias, recurrent_bias = (cut(op, own_b, 0, start, start + width) for start in (0, width))
+        cell = _Cell(op, own_r, recurrent_bias, functions, bool(settings.get("linear_before_reset")))
+        shares = op.Gemm(op.Reshape(x, [steps * batch, -1]), own_w, input_bias, transB=1)
         outputs = {}
         for step in range(steps)[:: -1 if direction or settings.get("direction") == "reverse" else 1]:
             states = getattr(cell, node.op_type.lower())(cut(op, shares, 0, step * batch, (step + 1) * batch), *states)
