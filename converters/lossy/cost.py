@@ -1,8 +1,9 @@
 """What a lossy file costs, measured against the source framework."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from onnxruntime import InferenceSession
@@ -15,7 +16,10 @@ from ..parity.runners import RejectedInputs
 from ..parity.sides import Side
 from ..report import Table
 from .examples import Examples
-from .measures import Accuracy, Deviation, paired_detections, top_classes
+from .measures import Accuracy, Deviation, found_again, top_classes
+from .results import selected_outputs
+
+Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
 
 
 @dataclass
@@ -23,6 +27,8 @@ class Cost:
     """All by the outputs' names."""
 
     labels: Array | None
+    selections: Collection[str] = ()
+    """The outputs that others stand in for."""
     deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
     agreeing: Counter[str] = field(default_factory=Counter)
     examples: int = 0
@@ -35,7 +41,11 @@ class Cost:
         self.examples += real_rows
         for name, exact in wanted.items():
             if are_detections(exact) and are_detections(got[name]):
-                self.deviations[name].add(*paired_detections(found(got[name]), found(exact)))
+                boxes = found(exact), found(got[name])
+                matched = np.concatenate([found_again(*boxes), found_again(*boxes[::-1])])
+                self.deviations[name].add(matched, np.ones_like(matched))
+                continue
+            if name in self.selections:
                 continue
             real = slice(real_rows) if exact.shape[:1] == got[name].shape[:1] == (rows,) else ...
             self.deviations[name].add(got[name][real], exact[real])
@@ -54,19 +64,26 @@ class Cost:
             [name, deviation.share, budget, *(column.get(name) for column in columns.values())]
             for name, deviation in self.deviations.items()
         ]
-        return Table(title, ["output", "RMS error", "budget", *columns], rows)
+        return Table(title, ["output", "error", "budget", *columns], rows)
+
+
+def running(session: InferenceSession) -> Run:
+    names = [output.name for output in session.get_outputs()]
+    return lambda feeds: dict(zip(names, run_session(session, feeds), strict=True))
 
 
 def measure_costs(
-    source: Side, sessions: Mapping[str, InferenceSession], examples: Examples, labels: Array | None
+    source: Side, stand_ins: Run, runs: Mapping[str, Run], examples: Examples, labels: Array | None
 ) -> dict[str, Cost]:
-    costs = {name: Cost(labels) for name in sessions}
+    """The exact graph gives the values of the `stand_ins`, which the source need not have."""
+    selections = [str(output.name) for output in selected_outputs(examples.model)]
+    costs = {name: Cost(labels, selections) for name in runs}
     for batch, real_rows in examples.batches("Measuring the cost"):
+        feeds = examples.as_written(batch)
         try:
-            wanted = examples.as_written(source.run(batch))
+            wanted = stand_ins(feeds) | examples.as_written(source.run(batch))
         except RejectedInputs as error:
             raise InputError(f"{examples.name}: the source does not run on these inputs: {error}") from error
-        for name, session in sessions.items():
-            got = dict(zip(examples.model.outputs, run_session(session, examples.as_written(batch)), strict=True))
-            costs[name].add(got, wanted, examples.dataset.fixed_batch or real_rows, real_rows)
+        for name, run in runs.items():
+            costs[name].add(run(feeds), wanted, examples.dataset.fixed_batch or real_rows, real_rows)
     return costs

@@ -23,8 +23,8 @@ _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Gat
 # These follow the layer before them. Left out is whatever squares, sums or divides, as its steps may overflow unseen.
 _FOLLOWERS = {
     *RESHAPES, "Transpose", "Concat", "Split", "Slice", "Pad", "Resize", "DepthToSpace", "SpaceToDepth",
-    "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "BatchNormalization", "Add", "Sub", "Mul", "Max",
-    "Min", "Relu", "LeakyRelu", "PRelu", "Elu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
+    "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "BatchNormalization", "Add", "Sum", "Sub", "Mul",
+    "Max", "Min", "Relu", "LeakyRelu", "PRelu", "Elu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
 }  # fmt: skip
 _HEADROOM = 4
 _MADE_UP_HEADROOM = 16
@@ -50,8 +50,11 @@ def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
     stored = {layer for layer in layers if not any(x in spared for x in _tensors(layer))}
     weights = [x for layer in able if layer in stored for x in _constants(layer) if x not in kept]
     strict = _strict_session(model, [*weights, *(x for node in chosen for x in (*_constants(node), *_tensors(node)))])
+    halved = {y for node in chosen for y in node.outputs}
+    held_back = (node for node in able if node in layers or not halved.isdisjoint(node.inputs))
+    reasons = {x: kept[x] for node in held_back for x in (*_tensors(node), *_constants(node)) if x in kept}
     _insert(model, set(chosen), set(weights))
-    return Lowered(len(layers.intersection(chosen)), total, kept | spared, strict)
+    return Lowered(len(layers.intersection(chosen)), total, reasons | spared, strict)
 
 
 def _is_layer(node: Node) -> bool:

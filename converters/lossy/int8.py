@@ -28,6 +28,9 @@ class Grid(NamedTuple):
 
 
 def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) -> Lowered:
+    for node in model.graph:
+        if node.op_type == "Sum" and len(node.inputs) == 2:  # only Add has an integer kernel
+            node.op_type = "Add"
     layers = list(filter(is_layer, model.graph))
     if not layers:
         raise UnsupportedError("it has no float32 convolution or dense layer, so there is nothing to put in int8")

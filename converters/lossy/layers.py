@@ -60,5 +60,6 @@ def name_of(model: Model, value: Value) -> str:
     """What the user knows it by."""
     if value in model.origins:
         return model.origins[value].tensor
-    node = value.producer()
-    return (value.name if node is None else node.name) or "unnamed"
+    if (node := value.producer()) is not None:
+        return f"{node.name}"
+    return value.name or f"a constant of {next(iter(value.uses())).node.name}"

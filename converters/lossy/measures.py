@@ -9,7 +9,8 @@ import numpy as np
 from ..arrays import Array, Tensors
 from ..errors import InputError
 
-_LEAST_OVERLAP = 0.5
+_CONFIDENT, _MOST_SCORE_SHIFT = 0.5, 0.15
+_LEAST_OVERLAP = 0.5  # of two boxes that tie, suppression may keep either
 
 
 @dataclass
@@ -42,21 +43,14 @@ class Deviation:
         return self._error / self._signal if self._counts else math.sqrt(self._error / self._signal)
 
 
-def paired_detections(got: Array, wanted: Array) -> tuple[Array, Array]:
-    """SSD rows (image, label, score, box) as two comparable arrays of `score * (1, box)`.
+def found_again(rows: Array, others: Array) -> Array:
+    """For each confident one of SSD's rows (image, label, score, box), whether `others` has one like it."""
 
-    A row is paired with one of its image and label that overlaps it, or else with zeros. So rows may come in any
-    order, and a faint one that comes or goes counts for little.
-    """
-    vectors, exact = (rows[:, 2:3] * np.insert(rows[:, 3:], 0, 1, axis=1) for rows in (got, wanted))
-    partners, is_free = np.zeros_like(exact), np.ones(len(got), bool)
-    for index in np.argsort(-wanted[:, 2], kind="stable"):
-        is_alike = is_free & (got[:, :2] == wanted[index, :2]).all(axis=1)
-        fit = np.where(is_alike, overlaps(wanted[index, 3:], got[:, 3:]), 0)
-        if fit.max(initial=0) >= _LEAST_OVERLAP:
-            partners[index], is_free[fit.argmax()] = vectors[fit.argmax()], False
-    extra = vectors[is_free]
-    return np.concatenate([partners, extra]), np.concatenate([exact, np.zeros_like(extra)])
+    def is_matched(row: Array) -> bool:
+        alike = others[(others[:, :2] == row[:2]).all(axis=1) & (np.abs(others[:, 2] - row[2]) <= _MOST_SCORE_SHIFT)]
+        return bool((overlaps(row[3:], alike[:, 3:]) >= _LEAST_OVERLAP).any())
+
+    return np.array([is_matched(row) for row in rows[rows[:, 2] > _CONFIDENT]], bool)
 
 
 def overlaps(box: Array, others: Array) -> Array:

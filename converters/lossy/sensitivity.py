@@ -13,17 +13,15 @@ from typing import TypeAlias
 import numpy as np
 
 from ..arrays import Array, Tensors
-from ..graph import Builder, Model, Node, Value, dtype, is_constant, operands, producer
-from ..graph.folding import RESHAPES
-from ..graph.model import nested_nodes
+from ..graph import Builder, Model, Value
 from ..onnx.session import open_session, run_session
 from ..progress import step
 from .measures import Deviation
 from .probing import interpose, restored, unused_name
+from .results import result_parts
 
 Rounding: TypeAlias = Callable[[Builder], Value]
 
-_SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "TopK"}
 _RANKING_BATCHES = 2
 _NEAR_ENOUGH = 1.1
 
@@ -64,7 +62,7 @@ def ruinous(model: Model, sites: Mapping[Value, Site], sample: Sequence[Tensors]
 class _Simulation:
     def __init__(self, model: Model, sites: Sequence[Site], sample: Sequence[Tensors]) -> None:
         self._sample, self._switches = sample, unused_name(model)
-        self._first, self._kinds = len(model.outputs), _result_parts(model)
+        self._first, self._kinds = len(model.outputs), result_parts(model, model.graph.outputs)
         with restored(model) as op:
             switches = op.input(self._switches, np.float32, (len(sites),))
             for part in self._kinds:
@@ -89,38 +87,3 @@ class _Simulation:
 
 def _switched(op: Builder, x: Value, rounding: Rounding, switches: Value, index: int) -> Value:
     return op.Add(x, op.Mul(op.Sub(rounding(op), x), op.Gather(switches, index)))
-
-
-def _result_parts(model: Model) -> dict[Value, Hashable]:
-    """The tensors that the outputs are put together from, each with its kind.
-
-    Small scores would go unnoticed beside large boxes, so an output's parts are judged apart unless one type of
-    operator makes them. A selection, such as the best boxes, changes by leaps: what it selects from stands in for it.
-    """
-    selected: set[Value] = set()
-    for node in model.graph:
-        selects = any(inner.op_type in _SELECTING for inner in (node, *nested_nodes(node)))
-        if selects or not selected.isdisjoint(_reads(node)):
-            selected.update(node.outputs)
-
-    parts: dict[Value, Hashable] = {}
-    seen, pending = set(), [(output, output) for output in model.graph.outputs]
-    while pending:
-        value, output = pending.pop()
-        if value in seen or is_constant(value):
-            continue
-        seen.add(value)
-        maker = value.producer()
-        if maker is not None and (value in selected or maker.op_type == "Concat"):
-            pending += [(part, output) for part in _reads(maker)]
-        elif moving := producer(value, "Identity", "Transpose", *RESHAPES):
-            pending.append((operands(moving)[0], output))
-        elif dtype(value).kind == "f":
-            parts[value] = (output, maker and maker.op_type)
-    return parts
-
-
-def _reads(node: Node) -> list[Value]:
-    """Its inputs, and what its bodies take from the graph around them."""
-    given = [value for reader in (node, *nested_nodes(node)) for value in reader.inputs if value is not None]
-    return [value for value in given if value.graph is node.graph]

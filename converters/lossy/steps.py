@@ -1,7 +1,7 @@
 """Takes a conversion that has been proved exact through the lossy steps, and holds the result to a budget."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -19,12 +19,13 @@ from ..parity.inputs import made_up_inputs
 from ..parity.sides import source_side, written_side
 from ..report import Report, Table
 from . import tensorrt
-from .cost import Cost, measure_costs
+from .cost import Cost, Run, measure_costs, running
 from .examples import Examples
 from .fp16 import to_fp16
 from .int8 import to_int8
 from .layers import name_of
 from .pruning import prune, remove_dead_units
+from .results import add_stand_ins, remove_stand_ins
 from .usage import budget_of
 
 _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
@@ -42,24 +43,40 @@ def write_lossy(model: Model, source: Source, exact: Written, output: Path, opti
 
     labels = None if options.labels is None else read_labels(options.labels, len(examples().dataset))
     with blaming(source):
+        stand_ins = add_stand_ins(model) if options.verify else []
+        before = _inner_values(model, stand_ins)
         if options.prune is not None:
             _prune(model, options.prune, report)
         strict = None if options.precision == "fp32" else _lower_precision(model, examples(), options, report)
-        for file in path.parent.iterdir():
-            file.unlink()
-        write_graph(model, path, options)
-        report.facts |= model.facts
+        after = _inner_values(model, stand_ins)
+        remove_stand_ins(model, stand_ins)
+
+        _rewrite(model, path, options, report)
         if options.runtime == "tensorrt":
             tensorrt.check_rules(path)
             report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
         if not options.verify:
             return
-        sessions = {"Cost": open_session(path)} | ({"Cost with every step rounded": strict} if strict else {})
+        file = running(open_session(path))
 
     def measure() -> dict[str, Cost]:
-        return measure_costs(source_side(source, model.interface, options), sessions, examples(), labels)
+        runs: dict[str, Run] = {"Cost": lambda feeds: after(feeds) | file(feeds)}
+        runs |= {"Cost with every step rounded": running(strict)} if strict else {}
+        return measure_costs(source_side(source, model.interface, options), before, runs, examples(), labels)
 
     _hold_to_budget(deadline.within(options.timeout, measure), examples(), budget_of(options), report)
+
+
+def _inner_values(model: Model, stand_ins: Sequence[str]) -> Run:
+    """Runs the graph as it is now, if there is a need to."""
+    return running(open_session(model)) if stand_ins else lambda _: {}
+
+
+def _rewrite(model: Model, path: Path, options: Options, report: Report) -> None:
+    for file in path.parent.iterdir():
+        file.unlink()
+    write_graph(model, path, options)
+    report.facts |= model.facts
 
 
 def _prune(model: Model, threshold: float, report: Report) -> None:
@@ -97,13 +114,13 @@ def _hold_to_budget(costs: Mapping[str, Cost], examples: Examples, budget: float
     if error == math.inf:
         raise MismatchError(
             f"The shape, the infinities or the NaNs of {name!r} are not the source's, so nothing was written. "
-            "Calibrate on inputs like these; or, if the model selects boxes, end it before that with --outputs.",
+            "Calibrate on inputs like these.",
             report,
         )
     if error > budget:
         advice = "pass real inputs with --data" if examples.made_up else "take a gentler step"
         raise MismatchError(
-            f"The RMS error of {name!r} is {error:.3g} of its RMS, over the budget of {budget:g}, so nothing was "
+            f"The error of {name!r} is {error:.3g}, over the budget of {budget:g}, so nothing was "
             f"written. Raise --budget if that will do, or {advice}.",
             report,
         )

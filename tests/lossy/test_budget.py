@@ -11,7 +11,7 @@ import modelport
 from modelport.lossy.cost import Cost
 from modelport.lossy.measures import Deviation
 from modelport.passes import affine
-from tests.support.graphs import noise
+from tests.support.graphs import noise, run_onnx
 from tests.support.models import FROZEN
 from tests.support.running import relative_rms, saved, weight
 
@@ -33,7 +33,7 @@ def test_error_agreement_and_accuracy_are_those_of_the_examples(folder):
     classes = pruned.argmax(axis=1)
     assert dict(zip(report.tables[-1].columns, *report.tables[-1].rows, strict=True)) == {
         "output": "y",
-        "RMS error": pytest.approx(relative_rms(pruned, exact), rel=1e-4),
+        "error": pytest.approx(relative_rms(pruned, exact), rel=1e-4),
         "budget": 0.9,
         "top-1 agreement": np.mean(classes == exact.argmax(axis=1)),
         "source's accuracy": 0.8,
@@ -130,7 +130,7 @@ def test_deviation(got, wanted, share):
     assert deviation.share == pytest.approx(share)
 
 
-def test_detections_are_paired_in_any_order_and_weighed_by_score():
+def test_detections_are_found_again_in_any_order():
     cat, dog, faint = [0, 1, 0.9, 0.1, 0.1, 0.4, 0.4], [0, 2, 0.8, 0.5, 0.5, 0.9, 0.9], [0, 1, 0.01, 0, 0.6, 0.2, 0.8]
 
     def error(*rows):
@@ -139,6 +139,19 @@ def test_detections_are_paired_in_any_order_and_weighed_by_score():
         return cost.deviations["y"].share
 
     assert error(dog, cat) == 0
-    assert 0 < error(dog, faint, cat) < 0.01
-    assert error(cat) > 0.5
-    assert error(cat, [0, 3, *dog[2:]]) > 0.5
+    assert error(dog, faint, cat) == 0
+    assert error(cat) == pytest.approx(1 / 3)
+    assert error(cat, [0, 3, *dog[2:]]) == error(cat, [0, 2, 0.6, *dog[3:]]) == error(cat, [*dog[:3], *cat[3:]]) == 0.5
+
+
+def test_a_selection_is_judged_by_what_it_selects_from(shrink):
+    def net(op, x):
+        op.layer = "scores"
+        return op.NonZero(op.Relu(op.Gemm(x, W)))
+
+    source, result, report = shrink(net, ["n", 16], prune=0.05, data=noise(500, 16))
+    assert len({run_onnx(file, {"x": noise(500, 16)})["y"].shape for file in (source, result)}) == 2
+    ((name, error, *_),) = report.tables[-1].rows
+    assert name.endswith("(before selection)") and 0.01 < error < 0.1
+    with pytest.raises(modelport.MismatchError, match="before selection"):
+        shrink(net, ["n", 16], prune=0.3, data=X)
