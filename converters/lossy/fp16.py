@@ -1,6 +1,6 @@
 """Computes in float16 what is safe there, between casts that keep the inputs and outputs float32."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -20,13 +20,14 @@ from .sensitivity import Site, ruinous
 
 _HALF = np.finfo(np.float16)
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Gather"}
-# These follow the layer before them. Left out is whatever squares, sums or divides, as its steps may overflow unseen.
+# These follow the layer before them. Left out is whatever has steps that may overflow unseen, such as a norm.
 _FOLLOWERS = {
     *RESHAPES, "Transpose", "Concat", "Split", "Slice", "Pad", "Resize", "DepthToSpace", "SpaceToDepth",
     "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "BatchNormalization", "Add", "Sum", "Sub", "Mul",
     "Max", "Min", "Relu", "LeakyRelu", "PRelu", "Elu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh",
 }  # fmt: skip
-_HEADROOM = 4
+_HEADROOM = 4  # for inputs larger than those measured
+_LEAST_TABLE = 1024  # elements; a smaller constant is more likely anchors or sizes than embeddings
 _MADE_UP_HEADROOM = 16
 _LEAST_PEAK = 16 * float(_HALF.smallest_normal)  # below this, most of a tensor is subnormal and loses its digits
 
@@ -37,31 +38,24 @@ def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
         raise UnsupportedError("it has no float32 layer with weights, so there is nothing to put in float16")
     total, wanted = sum(map(_is_layer, model.graph.all_nodes())), feeding(model, layers)
     able = [node for node in model.graph if node in layers or _may_follow(node, wanted)]
-    tensors = list(dict.fromkeys(x for node in able for x in _tensors(node)))
-    feeds = examples.feeds("Measuring ranges")
-    ranges = measure_ranges(model, tensors, _at_every_magnitude(feeds) if examples.made_up else feeds)
-    largest = float(_HALF.max) / (_MADE_UP_HEADROOM if examples.made_up else _HEADROOM)
-    kept = {x: reason for x, found in ranges.items() if (reason := _misfit(found, largest))}
-    kept |= {x: reason for node in able for x in _constants(node) if (reason := _constant_misfit(x, node in layers))}
+    misfits = _misfits(model, able, examples)
+    spared = ruinous(model, _sites(_chosen(able, layers, misfits), layers), examples.sample(), aim)
+    chosen = _chosen(able, layers, misfits | spared)
+    kept = {x: misfits[x] for node in _wanted(able, layers, chosen) for x in _floats(node) if x in misfits} | spared
 
-    spared = ruinous(model, _sites(_chosen(able, layers, kept), layers), examples.sample(), aim)
-    chosen = _chosen(able, layers, kept | spared)
     # The range of its activations is no reason for a layer's weights to take twice the room.
-    stored = {layer for layer in layers if not any(x in spared for x in _tensors(layer))}
-    weights = [x for layer in able if layer in stored for x in _constants(layer) if x not in kept]
-    strict = _strict_session(model, [*weights, *(x for node in chosen for x in (*_constants(node), *_tensors(node)))])
-    halved = {y for node in chosen for y in node.outputs}
-    held_back = (node for node in able if node in layers or not halved.isdisjoint(node.inputs))
-    reasons = {x: kept[x] for node in held_back for x in (*_tensors(node), *_constants(node)) if x in kept}
+    storing = [node for node in able if node in layers and spared.keys().isdisjoint(_tensors(node))]
+    weights = [x for layer in storing for x in _constants(layer) if x not in misfits]
+    strict = _strict_session(model, [*weights, *(x for node in chosen for x in _floats(node))])
     _insert(model, set(chosen), set(weights))
-    return Lowered(len(layers.intersection(chosen)), total, reasons | spared, strict)
+    return Lowered(len(layers.intersection(chosen)), total, kept, strict)
 
 
 def _is_layer(node: Node) -> bool:
     """A Gather counts where it looks up embeddings."""
     if node.op_type not in _LAYERS or dtype(node.outputs[0]) != np.float32:
         return False
-    return node.op_type != "Gather" or (is_constant(node.inputs[0]) and lazy(operands(node)[0]).size > 1024)
+    return node.op_type != "Gather" or (is_constant(node.inputs[0]) and lazy(operands(node)[0]).size > _LEAST_TABLE)
 
 
 def _may_follow(node: Node, wanted: set[Value]) -> bool:
@@ -81,6 +75,21 @@ def _constants(node: Node) -> list[Value]:
 def _tensors(node: Node) -> list[Value]:
     results = [y for y in node.outputs if dtype(y) == np.float32 and y.uses()]
     return [x for x in _numbers(node).values() if not is_constant(x)] + results
+
+
+def _floats(node: Node) -> list[Value]:
+    return [*_tensors(node), *_constants(node)]
+
+
+def _misfits(model: Model, nodes: Sequence[Node], examples: Examples) -> dict[Value, str]:
+    """The tensors and constants that float16 cannot hold, and why."""
+    tensors = list(dict.fromkeys(x for node in nodes for x in _tensors(node)))
+    feeds = examples.feeds("Measuring ranges")
+    ranges = measure_ranges(model, tensors, _at_every_magnitude(feeds) if examples.made_up else feeds)
+    largest = float(_HALF.max) / (_MADE_UP_HEADROOM if examples.made_up else _HEADROOM)
+    reasons = [(x, _misfit(found, largest)) for x, found in ranges.items()]
+    reasons += [(x, _constant_misfit(x, _is_layer(node))) for node in nodes for x in _constants(node)]
+    return {x: reason for x, reason in reasons if reason}
 
 
 def _at_every_magnitude(batches: Iterable[Tensors]) -> Iterator[Tensors]:
@@ -112,11 +121,17 @@ def _chosen(able: Iterable[Node], layers: set[Node], kept: Mapping[Value, str]) 
     chosen = []
     halved: set[Value] = set()
     for node in able:
-        fits = not any(x in kept for x in (*_tensors(node), *_constants(node)))
+        fits = not any(x in kept for x in _floats(node))
         if fits and (node in layers or not halved.isdisjoint(activations(node))):
             chosen.append(node)
             halved.update(node.outputs)
     return chosen
+
+
+def _wanted(able: Iterable[Node], layers: set[Node], chosen: Iterable[Node]) -> list[Node]:
+    """The nodes that would have been chosen if all their numbers fitted."""
+    halved = {y for node in chosen for y in node.outputs}
+    return [node for node in able if node in layers or not halved.isdisjoint(node.inputs)]
 
 
 def _sites(chosen: Iterable[Node], layers: set[Node]) -> dict[Value, Site]:

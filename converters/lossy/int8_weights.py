@@ -21,21 +21,22 @@ class IntegerWeights:
         self.drifts: dict[Node, Array] = {}
         """How far rounding moves each channel of a layer's result on average. The bias makes up for it."""
         self._input_scales, self._for_tensorrt = input_scales, for_tensorrt
-        self._rounded: dict[Node, tuple[Value, Array]] = {}
+        self._rounded: dict[Node, tuple[Value, Array, int | None]] = {}
+        self._biases = {layer: bias for layer in input_scales if (bias := plain_bias(layer)) is not None}
         stored: dict[Hashable, Value] = {}  # so that layers go on sharing a weight
         for layer in input_scales:
             weight, scales = operands(layer)[1], self._scales(layer)
             if (key := (weight, output_axis(layer), scales.tobytes())) not in stored:
                 steps = _in_steps(constant(weight), scales).reshape(static_shape(weight))
                 stored[key] = new_constant(LazyArray.of(steps, np.int8), weight.name)
-            self._rounded[layer] = stored[key], scales.ravel()
+            self._rounded[layer] = stored[key], scales.ravel(), output_axis(layer)
 
     def weight(self, op: Builder, layer: Node) -> Value:
-        return _dequantized(op, *self._rounded[layer], output_axis(layer))
+        return _dequantized(op, *self._rounded[layer])
 
     def bias(self, op: Builder, layer: Node) -> Value:
         """For a layer with a `plain_bias`. It is added in the accumulator, except that TensorRT wants it in float."""
-        bias = operands(layer)[2]
+        bias = self._biases[layer]
         corrected = constant(bias) - self.drifts.get(layer, 0.0)
         if self._for_tensorrt:
             return op.constant(corrected, np.float32, bias.name)
@@ -46,7 +47,7 @@ class IntegerWeights:
         groups, shape = attributes(layer).get("group", 1), static_shape(operands(layer)[1])
         is_depthwise = groups > 1 and shape[:2] == (groups, 1)
         scales = _least_scales(layer, adds_pairs=not (self._for_tensorrt or is_depthwise))
-        if not self._for_tensorrt and (bias := plain_bias(layer)) is not None:
+        if not self._for_tensorrt and (bias := self._biases.get(layer)) is not None:
             # A large bias beside tiny weights would overflow.
             needed = np.abs(constant(bias)).astype(float) / _LARGEST_BIAS / float(self._input_scales[layer])
             scales = np.maximum(scales, needed.reshape(scales.shape))

@@ -110,11 +110,12 @@ def test_a_tensor_that_is_not_finite_stays_in_float(shrink):
 
 def test_a_shared_weight_is_stored_once(shrink):
     def net(op, x):
-        w = op.constant(weight(32, 32))
-        return op.MatMul(op.Tanh(op.MatMul(x, w)), w)
+        w, bias = op.constant(weight(32, 32, 1)), op.constant(weight(32))
+        return op.Conv(op.Tanh(op.Conv(x, w, bias)), w, bias)
 
-    _, result, _ = shrink(net, ["n", 5, 32], precision="int8", calibration=noise(40, 5, 32))
-    assert [w.dtype for w in initializers(result).values() if w.ndim == 2] == [np.int8]
+    _, result, report = shrink(net, ["n", 32, 5], precision="int8", calibration=noise(40, 32, 5))
+    assert report.facts["precision"] == "2 of 2 layers compute in int8"
+    assert [w.dtype for w in initializers(result).values() if w.ndim == 3] == [np.int8]
 
 
 def test_ranges_span_every_batch_of_a_file(shrink, tmp_path):
