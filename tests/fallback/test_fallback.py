@@ -47,7 +47,8 @@ def test_cuts_and_pins_apply(tf, frozen, quick_worker):
     def build(x):
         halves = tf.split(tf.exp(x, "cut"), 3, 1, name="parts")
         flag = tf.compat.v1.placeholder(tf.bool, (), "flag")
-        return tf.cond(flag, lambda: tf.random.normal(tf.shape(halves[0])), lambda: three_tanhs(tf)(halves[0]))
+        spread = tf.compat.v1.placeholder(tf.float32, (), "spread")
+        return tf.cond(flag, lambda: spread * tf.random.normal(tf.shape(halves[0])), lambda: three_tanhs(tf)(halves[0]))
 
     model = modelport.load(frozen(build), inputs="cut[-1,3]", outputs="y,parts:1", set="flag=false")
     assert_close(run_onnx(model, {"cut": X}), {"y": after_three_tanhs(X[:, :1]), "parts:1": X[:, 1:2]})

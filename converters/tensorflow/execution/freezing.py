@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .accumulating import accumulate_concatenations
 from .nodes import CannotRun, new_constant, new_node, new_placeholder, node_name
-from .program import Program
+from .program import Part, Program
 from .session import start
 
 _HUGE_BYTES = 32 << 20
@@ -48,18 +48,20 @@ def freeze(
         elif node.op == "PlaceholderWithDefault":
             node.CopyFrom(new_node(node.name, "Identity", list(node.input), T=node.attr["dtype"].type))
     empties = accumulate_concatenations(part.graph)
-    # TensorFlow's freezing reads each resource variable through a node of this name.
-    reads = {f"{node.name}/Read/ReadVariableOp": node for node in part.graph.node if node.op == "VarHandleOp"}
-    for name in sorted(reads.keys() - {node.name for node in part.graph.node}):
-        part.graph.node.append(
-            new_node(name, "ReadVariableOp", [reads[name].name], dtype=reads[name].attr["dtype"].type)
-        )
-    with start(part) as session:
-        graph = tf.compat.v1.graph_util.convert_variables_to_constants(
-            session, session.graph.as_graph_def(add_shapes=True), list(outputs.values())
-        )
+    graph = _without_variables(part, list(outputs.values()))
     set_aside = {**empties, **_place_constants(graph, values)}
     return Frozen(graph, _tensors(inputs), _tensors(outputs), set_aside)
+
+
+def _without_variables(part: Part, ends: list[str]) -> Any:
+    # TensorFlow's freezing reads each resource variable through a node of this name.
+    handles = {f"{node.name}/Read/ReadVariableOp": node for node in part.graph.node if node.op == "VarHandleOp"}
+    for name in sorted(handles.keys() - {node.name for node in part.graph.node}):
+        handle = handles[name]
+        part.graph.node.append(new_node(name, "ReadVariableOp", [handle.name], dtype=handle.attr["dtype"].type))
+    with start(part) as session:
+        graph = session.graph.as_graph_def(add_shapes=True)
+        return tf.compat.v1.graph_util.convert_variables_to_constants(session, graph, ends)
 
 
 def _refuse_state(nodes: list[Any]) -> None:

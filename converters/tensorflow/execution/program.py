@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from .effects import refuse_side_effects, silence
 from .inlining import inline_calls
 from .nodes import CannotRun, full_name, new_node, new_placeholder, node_name, reachable_functions, results
 from .stored import Stored
-
-_BRANCHES = ("Switch", "If", "StatelessIf", "Case", "StatelessCase")
 
 
 class Part(NamedTuple):
@@ -93,7 +90,6 @@ class Program:
         graph.library.function.extend(functions.values())
         entries = self._add_entries(graph, cuts, fetch)
         constants = {f"{entries[name].name}:0": given[name] for name in entries if name not in fed}
-        constants.update(_fill_untaken_inputs(graph, stored.variables))
         values, assignments = _bind_variables(graph, stored.variables)
         return Part(graph, entries, {**constants, **values}, [group for group in [assignments, *setup] if group])
 
@@ -126,17 +122,6 @@ class Program:
 
 def _is_state(node: Any) -> bool:
     return bool(node.op.startswith(("Variable", "VarHandleOp")) or "HashTable" in node.op)
-
-
-def _fill_untaken_inputs(graph: Any, variables: Collection[str]) -> dict[str, Any]:
-    """TensorFlow wants a value even for an input that only an untaken branch reads. NaN shows if it is read at all."""
-    values = {}
-    for node in graph.node if any(node.op in _BRANCHES for node in graph.node) else ():
-        if node.op == "Placeholder" and node.name not in variables and not node.name.startswith("modelport.fed/"):
-            kind = tf.as_dtype(node.attr["dtype"].type)
-            shape = [max(dim.size, 1) for dim in node.attr["shape"].shape.dim] if "shape" in node.attr else []
-            values[f"{node.name}:0"] = np.full(shape, np.nan if kind.is_floating else 0).astype(kind.as_numpy_dtype)
-    return values
 
 
 def _bind_variables(graph: Any, variables: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -13,6 +13,8 @@ from .program import Part, Program
 from .steps import list_steps
 from .stored import Stored
 
+_BRANCHES = ("Switch", "If", "StatelessIf", "Case", "StatelessCase")
+
 
 def start(part: Part) -> Any:
     """A session whose variables are restored. It runs the graph as it stands: on the CPU, and not optimized."""
@@ -44,7 +46,7 @@ class Executor:
         try:
             computed = self._session.run(
                 {name: tensor for name, tensor in wanted.items() if tensor not in fed},
-                {**self._part.constants, **values},
+                {**self._fillers, **self._part.constants, **values},
             )
         except tf.errors.InvalidArgumentError as error:
             is_lacking = "No OpKernel" in error.message or "on device type CPU" in error.message
@@ -65,7 +67,19 @@ class Executor:
             self._session.close()
         self._part: Part = self._program.part(fed, fetch)
         self._session: Any = start(self._part)
+        self._fillers: dict[str, Any] = _untaken_inputs(self._part)
         self._covers = fed, {node.name for node in self._part.graph.node}
+
+
+def _untaken_inputs(part: Part) -> dict[str, Any]:
+    """TensorFlow wants a value even for an input that only an untaken branch reads. NaN shows if it is read at all."""
+    values = {}
+    for node in part.graph.node if any(node.op in _BRANCHES for node in part.graph.node) else ():
+        if node.op == "Placeholder":
+            kind = tf.as_dtype(node.attr["dtype"].type)
+            shape = [max(dim.size, 1) for dim in node.attr["shape"].shape.dim] if "shape" in node.attr else []
+            values[f"{node.name}:0"] = np.full(shape, np.nan if kind.is_floating else 0).astype(kind.as_numpy_dtype)
+    return values
 
 
 def _cause(error: Exception) -> str:

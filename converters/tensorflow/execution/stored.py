@@ -52,7 +52,7 @@ def load(path: str, kind: str, text: bool, checkpoint: str | None) -> Stored:
     if checkpoint and saver.restore_op_name:
         named = full_name(saver.filename_tensor_name), checkpoint
         return Stored(graph, constants, {}, (saver.restore_op_name, *setup), named, scratch)
-    variables = {}
+    variables: dict[str, Any] = {}
     if checkpoint:  # without a saver, a variable is stored under the name of its node
         reader = tf.train.load_checkpoint(checkpoint)
         for node in graph.node:
