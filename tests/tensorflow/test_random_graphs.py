@@ -110,7 +110,8 @@ def cut(draw, shape):
 def pad(draw, shape):
     sides = [[draw(st.integers(0, min(2, size - 1))) for _ in "ab"] for size in shape]
     mode = draw(st.sampled_from(["CONSTANT", "REFLECT", "SYMMETRIC"]))
-    return lambda x: tf.pad(x, sides, mode)
+    # The Identity keeps oneDNN from merging padded channels into a convolution, which TensorFlow then fails to run.
+    return lambda x: tf.identity(tf.pad(x, sides, mode))
 
 
 def transpose(draw, shape):
