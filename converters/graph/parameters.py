@@ -1,7 +1,7 @@
 """Tells a graph's weights from its other constants, and finds the role of each from the node that reads it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..arrays import LazyArray
@@ -20,6 +20,8 @@ class Use(NamedTuple):
     role: str
     layout: str | None = None
     gates: str | None = None
+    groups: int = 1
+    """Of a convolution."""
 
 
 class Stored(NamedTuple):
@@ -54,11 +56,11 @@ class _View(NamedTuple):
     perm: tuple[int, ...]
 
 
-def listed_use(framework: str, op: str, index: int, rank: int) -> Use | None:
+def listed_use(framework: str, op: str, index: int, rank: int, groups: int = 1) -> Use | None:
     """What `mappings/parameters.toml` says of an op's input."""
     roles = table("parameters")[framework].get(op, ())
     role = roles[index] if index < len(roles) else ""
-    return Use(role, usual_layout(framework, role, rank)) if role else None
+    return Use(role, usual_layout(framework, role, rank), groups=groups) if role else None
 
 
 def dense_use(index: int, is_transposed: bool) -> Use:
@@ -72,6 +74,7 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
     kept = {stored.name for stored in constants.values() if stored.is_variable}
     uses: dict[str, tuple[int, Weight]] = {}
     linear: dict[str, str] = {}
+    computed_gammas = set()
     for node in nodes:
         read = {index: views[tensor] for index, tensor in enumerate(node.inputs) if tensor in views}
         if node.op in dialect.dequantizes:
@@ -87,11 +90,21 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
             }
             if any(weight.role in _LINEAR for weight in found.values()):
                 linear[node.outputs[0]] = node.name
+            if found and _computes_gamma(node, read, dialect):
+                computed_gammas.add(node.name)
 
     arrays = {stored.name: stored.array for stored in constants.values() if stored.name in kept or stored.name in uses}
     named = classified(arrays, dialect.framework)
-    weights = [(name, uses[name][1] if name in uses and not weight.gates else weight) for name, weight in named.items()]
-    return Weights(weights, dialect.framework)
+    weights = named.with_items(
+        (name, uses[name][1] if name in uses and not weight.gates else weight) for name, weight in named.items()
+    )
+    weights.computed_gammas = computed_gammas
+    return weights
+
+
+def _computes_gamma(node: SourceNode, read: Collection[int], dialect: Dialect) -> bool:
+    computed = (dialect.use(node, index, 1) for index in range(len(node.inputs)) if index not in read)
+    return any(use is not None and use.role == "gamma" for use in computed)
 
 
 def _handed_on(node: SourceNode, view: _View, dialect: Dialect) -> _View | None:
@@ -115,11 +128,18 @@ def _roles(
         if is_bias and array.shape and is_vector(array.shape):
             found[stored.name] = Weight(array, "bias", layer=layer)
         elif array.size and (use := dialect.use(node, index, len(perm))):
-            layout = use.layout
-            if layout is not None and len(layout) == len(perm):
-                layout = "".join(layout[axis] for axis in inverse(perm))
-            found[stored.name] = Weight(array, use.role, layout, node.name, use.gates)
+            found[stored.name] = _as_stored(Weight(array, use.role, use.layout, node.name, use.gates), perm, use.groups)
     return found
+
+
+def _as_stored(weight: Weight, perm: Sequence[int], groups: int) -> Weight:
+    """`weight` has the layout that its node reads, which is the stored tensor's after `perm`."""
+    if weight.layout is None or len(weight.layout) != len(perm):
+        return weight
+    layout = "".join(weight.layout[axis] for axis in inverse(perm))
+    if weight.role == "conv" and groups > 1 and layout.startswith("OI") and weight.shape[1] == 1:
+        return replace(weight, role="depthwise", layout=layout.replace("OI", "(CM)1"), channels=groups)
+    return replace(weight, layout=layout)
 
 
 def _is_data(array: LazyArray) -> bool:

@@ -1,5 +1,6 @@
 """The weights of an ONNX file."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import cast
@@ -15,34 +16,66 @@ from ..interface import Source
 from ..options import Options
 from ..weights import Weights
 from ..weights.gates import gate_order
+from .file import OnnxFile
 from .nodes import Body
 from .reader import read_nodes
 
 _RECURRENT = {1: ("input", "ROI"), 2: ("recurrent", "ROI"), 3: ("bias", "R(BO)")}
+# PyTorch names a module's parameters by their paths. The constants that its exporters add get numbers.
+_ATTRIBUTE_PATH = re.compile(r"(?!val_\d+$)(\w+\.)*[A-Za-z]\w*")
+_USUAL_PARAMETER = re.compile(r"\.(weight|bias)\w*$")
 
 
 def read_weights(source: Source, options: Options) -> Weights:
-    graph = read_nodes(source)[1]
-    outputs = options.outputs or graph.outputs
-    nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
-    if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:
-        raise InputError(f"no tensor is named {listed(sorted(unknown))}.")
-    nodes, constants = _with_bodies(nodes, graph.constants)
-    return find_weights(nodes, _stored(nodes, constants), _ONNX)
+    return _weights(*read_nodes(source), options)
 
 
-def slots(source: Source, options: Options) -> Weights:
-    """The weights that `reader.read` can replace."""
-    weights, graph = read_weights(source, options), read_nodes(source)[1]
-    if all(weight.role is None for weight in weights.values()):
-        return _declared_only(graph)
-    outer = {*graph.constants, *(name for node in graph.nodes for name in node.outputs)}
+def slots(source: Source, options: Options) -> tuple[Weights, set[str]]:
+    """The weights that `reader.read` can replace, and those of them that may well be constants of the architecture."""
+    file, graph = read_nodes(source)
+    weights = _weights(file, graph, options)
+    written_out = graph.constants.keys() - _initializers(file)  # as Constant nodes
+    blanks = {name for name in weights if name in written_out and _is_blank(weights[name].tensor)}
+    if not any(weight.role for name, weight in weights.items() if name not in blanks):
+        weights = _declared_only(graph)
+    lone = {name for name, weight in weights.items() if weight.role is None and weight.tensor.size == 1}
+    # Beside real parameters, zeros and ones are the exporter's own: an initial state, or a scale that does nothing.
+    optional = (lone - _module_parameters(file, graph)) | (blanks if weights.keys() - written_out else set())
+
+    outer = {*graph.constants, *(port.name for port in graph.inputs)}
+    outer.update(name for node in graph.nodes for name in node.outputs)
     if inner := [name for name, weight in weights.items() if name not in outer and weight.tensor.size > 1]:
         raise UnsupportedError(
             f"{listed(inner)} lie inside a loop or a branch, where they cannot be replaced. "
             "Make them initializers of the main graph."
         )
-    return Weights([(name, weight) for name, weight in weights.items() if name in outer], weights.framework)
+    return weights.with_items(item for item in weights.items() if item[0] in outer), optional
+
+
+def _weights(file: OnnxFile, graph: Body, options: Options) -> Weights:
+    outputs = options.outputs or graph.outputs
+    nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
+    if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:
+        raise InputError(f"no tensor is named {listed(sorted(unknown))}.")
+    nodes, constants = _with_bodies(nodes, graph.constants)
+    stored = _stored(nodes, constants)
+    for name in _module_parameters(file, graph) & {name for node in nodes for name in node.inputs}:
+        stored[name] = Stored(name, constants[name], is_variable=True)
+    return find_weights(nodes, stored, _ONNX)
+
+
+def _initializers(file: OnnxFile) -> set[str]:
+    return {tensor.name for tensor in file.proto.graph.initializer}
+
+
+def _module_parameters(file: OnnxFile, graph: Body) -> set[str]:
+    """These are weights even if they are lone numbers, such as a learned temperature."""
+    names = _initializers(file) if file.proto.producer_name == "pytorch" else ()
+    return {name for name in names if _ATTRIBUTE_PATH.fullmatch(name) and graph.constants[name].dtype.kind == "f"}
+
+
+def _is_blank(tensor: LazyArray) -> bool:
+    return any((tensor.numpy() == number).all() for number in (0, 1))
 
 
 def _declared_only(graph: Body) -> Weights:
@@ -55,7 +88,11 @@ def _declared_only(graph: Body) -> Weights:
     }
     nodes = upstream(graph.nodes, graph.outputs)
     found = find_weights(nodes, _stored(nodes, stand_ins | graph.constants), _ONNX)
-    return Weights([item for item in found.items() if item[1].role or item[0] not in stand_ins], found.framework)
+    return found.with_items(
+        (name, weight)
+        for name, weight in found.items()
+        if name not in stand_ins or weight.role or _USUAL_PARAMETER.search(name)
+    )
 
 
 def _with_bodies(
@@ -93,7 +130,7 @@ def _use(node: SourceNode, index: int, rank: int) -> Use | None:
         case "LSTM" | "GRU" if index in _RECURRENT:
             part, layout = _RECURRENT[index]
             return Use(f"{node.op.lower()}_{part}", layout, gate_order(node.op.lower(), "onnx"))
-    return listed_use("onnx", node.op, index, rank)
+    return listed_use("onnx", node.op, index, rank, node.attributes.get("group", 1))
 
 
 def _permutation(node: SourceNode, rank: int) -> Sequence[int] | None:

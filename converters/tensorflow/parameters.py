@@ -1,7 +1,9 @@
 """The weights of a TensorFlow graph, with the role that each has in it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from ..arrays import LazyArray
 from ..errors import InputError, listed
@@ -10,11 +12,14 @@ from ..graph.source import SourceNode, upstream
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
+from ..weights.naming import TRAINING
 from .advice import advising
 from .graph import Graph
 from .loading import load
 from .ports import named_port
 from .schema import KINDS
+
+_PASSES = {*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"}
 
 
 def graph_weights(source: Source, options: Options, stored: Mapping[str, LazyArray] | None = None) -> Weights:
@@ -31,11 +36,11 @@ def graph_weights(source: Source, options: Options, stored: Mapping[str, LazyArr
         for node in nodes
         if node.op in ("Const", "Variable") and node.attributes.get("value") is not None
     }
-    weights = find_weights(nodes, constants, _TENSORFLOW)
+    weights = find_weights(nodes, constants | _filled_scales(nodes, graph), _TENSORFLOW)
     if stored is None or options.outputs:
         return weights
     # A training graph is full of constants for its losses and initializers.
-    return Weights([item for item in weights.items() if item[0] in stored or item[1].layer], weights.framework)
+    return weights.with_items((name, weight) for name, weight in weights.items() if name in stored or weight.layer)
 
 
 def _lacks_value(node: SourceNode) -> bool:
@@ -59,6 +64,25 @@ def _stored(node: SourceNode, graph: Graph, stored: Mapping[str, LazyArray] | No
     return Stored(node.name, node.attributes["value"], node.op == "Variable" or was_variable)
 
 
+def _filled_scales(nodes: Sequence[SourceNode], graph: Graph) -> dict[str, Stored]:
+    """A batch norm's gamma or beta may be one number, which the graph spreads over the channels."""
+    filled = {}
+    for node in nodes:
+        if re.fullmatch(r"FusedBatchNorm(V\d)?", node.op) and (mean := graph.stored(node.inputs[3])) and mean.size:
+            for tensor in (graph.origin(operand, _PASSES) for operand in node.inputs[1:3]):
+                if (number := _filling(tensor, graph)) is not None:
+                    filled[tensor] = Stored(tensor, LazyArray.of(np.full(mean.shape, number, mean.dtype)))
+    return filled
+
+
+def _filling(tensor: str, graph: Graph) -> float | None:
+    if node := graph.writer(tensor, "OnesLike", "ZerosLike"):
+        return float(node.op == "OnesLike")
+    if (node := graph.writer(tensor, "Fill")) and (value := graph.stored(node.inputs[1])):
+        return float(value.numpy().item())
+    return None
+
+
 def _use(node: SourceNode, index: int, rank: int) -> Use | None:
     op = re.sub(r"V\d$", "", node.op)
     if op in ("MatMul", "BatchMatMul") and rank == 2:
@@ -66,6 +90,8 @@ def _use(node: SourceNode, index: int, rank: int) -> Use | None:
         return dense_use(index, any(node.attributes.get(flag) for flag in flags))
     if op in ("Gather", "ResourceGather"):
         return Use("embedding", "IO") if (index, rank) == (0, 2) else None
+    if (op, index) == ("BatchNormWithGlobalNormalization", 4) and not node.attributes.get("scale_after_normalization"):
+        return Use(TRAINING)  # a gamma that is stored, but not applied
     return listed_use("tensorflow", op, index, rank)
 
 
@@ -73,7 +99,7 @@ _TENSORFLOW = Dialect(
     "tensorflow",
     _use,
     lambda node, rank: (1, 0) if node.op == "Transpose" and rank == 2 else None,
-    passes={*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"},
+    passes=_PASSES,
     reshapes={"ExpandDims", "Reshape", "Squeeze"},
     dequantizes={"Dequantize", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"},
     adds={"Add", "AddV2", "BiasAdd"},

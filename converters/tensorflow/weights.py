@@ -1,5 +1,8 @@
 """The weights of a TensorFlow checkpoint or graph."""
 
+from collections import Counter
+from dataclasses import replace
+
 from ..errors import InputError, ModelportError, UnsupportedError, listed
 from ..interface import Source
 from ..options import Options
@@ -18,17 +21,29 @@ def read_weights(source: Source, options: Options) -> Weights:
     if prefix is None or source.format == "saved_model":
         return graph_weights(source, options)
     checkpoint = read_checkpoint(prefix)
-    notes = _left_out(checkpoint)
-    stored = classified(checkpoint.tensors, "tensorflow", notes)
+    stored = classified(checkpoint.tensors, "tensorflow", _left_out(checkpoint))
     if graph is None:
-        return stored
+        layers = _layers_of_objects(checkpoint)
+        return stored.with_items((key, replace(one, layer=layers.get(key, one.layer))) for key, one in stored.items())
+    is_cut = bool(options.outputs or options.inputs)
     try:
         used = graph_weights(source, options, checkpoint.tensors)
     except ModelportError as error:
-        if source.format == "meta" or options.outputs or options.inputs:
+        if source.format == "meta" or is_cut:
             raise
-        return Weights(stored.items(), stored.framework, [*notes, f"{graph} was of no use for the roles: {error}"])
-    return used if options.outputs or options.inputs else Weights({**stored, **used}.items(), stored.framework, notes)
+        stored.notes.append(f"{graph} was of no use for the roles: {error}")
+        return stored
+    if is_cut:
+        return used
+    used.notes = stored.notes
+    return used.with_items({**stored, **used}.items())
+
+
+def _layers_of_objects(checkpoint: Checkpoint) -> dict[str, str]:
+    """An object's key is a path such as `layer_with_weights-0/kernel`, but its variable's name tells the layer's."""
+    names = checkpoint.variable_names()
+    counts = Counter(names.values())
+    return {key: scope for key, name in names.items() if counts[name] == 1 and (scope := name.rpartition("/")[0])}
 
 
 def _left_out(checkpoint: Checkpoint) -> list[str]:

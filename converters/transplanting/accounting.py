@@ -48,7 +48,7 @@ class Plan:
 
     def weights(self, slots: Weights) -> Weights:
         filled = [(name, replace(slot, tensor=self.filled[name].tensor)) for name, slot in slots.items()]
-        return Weights(filled, slots.framework)
+        return slots.with_items(filled)
 
     def note(self, kind: str, tensor: str, problem: str) -> None:
         self.problems.setdefault(kind, {})[tensor] = problem
@@ -73,7 +73,7 @@ class Accountant:
             # A layer without a match, such as the Scale after a BatchNorm, takes what the one before it has left.
             offered = self.matching.offers.get(layer)
             self._spare[layer] = self._spare.get(previous, []) if offered is None else list(offered)
-            for slot in self.matching.targets[layer].tensors:
+            for slot in self._slots(layer):
                 self._fill(slot, layer, previous)
         self._explain_the_rest()
         return self.plan
@@ -91,14 +91,20 @@ class Accountant:
                 self.plan.filled[name] = self._fitted(sources, slot, layer)
             except ValueError as error:
                 self.plan.note(MISFIT, name, f"{' + '.join(sources)} into {name}: {error}")
-        elif slot.role == "factor" or (slot.role == "gamma" and self._normalizes(layer, previous)):
+        elif slot.role == "factor" or (slot.role == "gamma" and self._has_unit_gamma(layer, previous)):
             self.plan.filled[name] = _constant(slot, 1, f"{slot.role} of one")
-        elif slot.role is None and slot.tensor.size == 1 and not self.architecture.is_caffe:
-            self.plan.filled[name] = Filled(slot.tensor, [], ["kept: a lone number"])
+        elif name in self.architecture.optional and not self._computes_gamma(layer):
+            self.plan.filled[name] = Filled(slot.tensor, [], ["kept: a constant of the architecture"])
         else:
-            has_no_bias = slot.role == "bias" and self.architecture.is_caffe and layer in self.matching.offers
-            hint = " (the source's layer has none, so set `bias_term: false`)" if has_no_bias else ""
-            self.plan.note(MISSING, name, f"{name}: {slot.role or 'unclassified'} {list(slot.shape)}{hint}")
+            what = f"{name}: {slot.role or 'unclassified'} {list(slot.shape)}"
+            self.plan.note(MISSING, name, what + self._why_missing(slot.role, layer, previous))
+
+    def _why_missing(self, role: str | None, layer: str, previous: str) -> str:
+        if role == "bias" and self.architecture.is_caffe and layer in self.matching.offers:
+            return " (the source's layer has none, so set `bias_term: false`)"
+        if role == "gamma" and self._computes_gamma(layer, previous):
+            return " (the source's graph computes it)"
+        return ""
 
     def _candidates(self, name: str, layer: str) -> list[str]:
         """The tensors of the best kind that is on offer: by role, by a usual name, by position, or as the only one."""
@@ -107,7 +113,7 @@ class Accountant:
             return [self.matching.direct[name]]
         spare = {other: self.weights[other] for other in self._spare[layer] if other not in self._reserved}
         usual_names = table("parameters")["roles"].get(slot.role, ())
-        siblings = self.matching.targets[layer].tensors
+        siblings = self._slots(layer)
         is_untold = layer in self.matching.offers and all(weight.role is None for weight in spare.values())
         ranks = [
             [other for other, weight in spare.items() if slot.role and weight.role == slot.role],
@@ -147,12 +153,20 @@ class Accountant:
         given = [layout for pattern, layout in self.mapping.layout.items() if covers(pattern, names)]
         return next((layout for layout in given if layout == UNCHANGED or rank > 1 or len(axes(layout)) == 1), None)
 
-    def _roles(self, layer: str) -> list[str | None]:
-        group = self.matching.targets.get(layer)
-        return [self.architecture.slots[name].role for name in group.tensors] if group else []
+    def _slots(self, layer: str) -> list[str]:
+        return self.matching.targets[layer].tensors if layer in self.matching.targets else []
 
-    def _normalizes(self, layer: str, previous: str) -> bool:
-        return "variance" in self._roles(layer) + self._roles(previous)
+    def _roles(self, layer: str) -> list[str | None]:
+        return [self.architecture.slots[name].role for name in self._slots(layer)]
+
+    def _has_unit_gamma(self, layer: str, previous: str) -> bool:
+        """Whether `layer` scales for a batch norm, which in the source has no gamma at all."""
+        return "variance" in self._roles(layer) + self._roles(previous) and not self._computes_gamma(layer, previous)
+
+    def _computes_gamma(self, *layers: str) -> bool:
+        offered = (name for layer in layers for name in self.matching.offers.get(layer, ()))
+        direct = (self.matching.direct.get(slot) for layer in layers for slot in self._slots(layer))
+        return any(self.weights[name].layer in self.weights.computed_gammas for name in (*offered, *direct) if name)
 
     def _explain_the_rest(self) -> None:
         homes = {name: layer for layer, names in self.matching.offers.items() for name in names}

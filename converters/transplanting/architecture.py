@@ -21,9 +21,15 @@ class Architecture:
             raise InputError(f"{path}: --into takes a .prototxt or an ONNX file, and this is neither ({title}).")
         self.is_caffe = self.source.format == "caffe"
         self._options = options
+        self.slots: Weights
+        """A stand-in for each tensor that it needs."""
+        self.optional: set[str] = set()
+        """The slots that keep their values unless the source has others."""
         with blaming(self.source):
-            self.slots = (caffe.slots if self.is_caffe else onnx_slots)(self.source, self._options)
-            """A stand-in for each tensor that it needs."""
+            if self.is_caffe:
+                self.slots = caffe.slots(self.source, options)
+            else:
+                self.slots, self.optional = onnx_slots(self.source, options)
         if not self.slots:
             raise InputError(f"{path}: no layer of this architecture has weights.")
         self.model = self.lower(self.slots)

@@ -40,6 +40,8 @@ def transplant(
 
     `map` is a TOML file, or the dict that it would hold. The result is checked against the record `expect`, or else
     against the source's own graph. On any error, `output` is left as it was.
+
+    With `dry_run`, nothing is written, and the report is false if it lists problems.
     """
     settings = Options.parse(options, "transplant")
     mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
@@ -48,8 +50,7 @@ def transplant(
     if expect is not None and (not settings.verify or settings.data is not None):
         raise InputError("--expect checks the result on the record's own inputs. Leave out --no-verify and --data.")
     weights = read_weights(files, settings)
-    # A checkpoint's tensors have layers if a meta graph lies beside it.
-    is_graph = has_graph(files) or (files.format == "tf_checkpoint" and any(one.layer for one in weights.values()))
+    is_graph = has_graph(files)
     architecture = Architecture(Path(into), _architecture_options(settings, is_graph))
     path = None if dry_run else _checked_output(output, architecture, given, settings)
 
@@ -63,7 +64,8 @@ def transplant(
     report.notes += weights.notes
     describe_plan(report, plan)
     if path is None:
-        describe_matches(report, plan, matching, mapping, (weights, architecture.slots))
+        describe_matches(report, plan, matching, mapping, weights, architecture.slots)
+        report.exit_code = InputError.exit_code if plan.problems else 0
         return report
     if plan.problems:
         raise InputError(f"{files} does not fit {into}. --dry-run prints a map to start from.\n{describe_faults(plan)}")

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import UnsupportedError
 from ..graph import Model, Node, Value, attributes, is_constant, operands, producer
-from ..graph.values import known_dims
+from ..graph.values import Ints, is_static, known_dims
 from ..interface import Dims
 from ..tables import table
 from ..weights.layouts import is_vector, permutation
@@ -17,6 +17,7 @@ from ..weights.layouts import is_vector, permutation
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _PER_FEATURE = {*table("operators")["elementwise"], "BatchNormalization", "LpNormalization", "Softmax"}
 _PRODUCTS = ("Gemm", "MatMul")
+_MIXING = (*_PRODUCTS, "Conv", "ConvTranspose")
 
 
 class Stretch(NamedTuple):
@@ -72,9 +73,10 @@ class Layers:
             raise UnsupportedError("it flattens in several orders")
         return orders
 
-    def is_dense(self, layer: str) -> bool:
+    def mixes_features(self, layer: str) -> bool:
+        """True of a dense layer or a convolution, whose outputs do not follow the order of its inputs."""
         core = self._core(layer)
-        return core is not None and core.op_type in _PRODUCTS
+        return core is not None and core.op_type in _MIXING
 
     def groups(self, layer: str) -> int:
         """Of a convolution."""
@@ -82,17 +84,18 @@ class Layers:
 
     def _core(self, layer: str) -> Node | None:
         nodes = self._nodes.get(layer, [])
-        return next((node for node in nodes if node.op_type in _PRODUCTS), nodes[-1] if nodes else None)
+        return next((node for node in nodes if node.op_type in _MIXING), nodes[-1] if nodes else None)
 
 
 def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
     """For each feature of `stretches`, its position where each stretch lies in the given order instead."""
     rows, start = [], 0
     for stretch, order in zip(stretches, orders, strict=True):
-        sizes = [size for size in stretch.dims if isinstance(size, int)]
-        if len(sizes) < len(stretch.dims):
+        if not is_static(stretch.dims):
             raise ValueError("the feature map beside it has no fixed size, so its rows cannot be reordered")
-        positions = np.arange(start, start := start + math.prod(sizes))
+        sizes = cast(Ints, stretch.dims)
+        positions = start + np.arange(math.prod(sizes))
+        start += positions.size
         if stretch.is_map:
             own = stretch.order
             # The tables spell two spatial axes, and stand for any number.
@@ -113,19 +116,37 @@ def _dims(value: Value) -> Dims:
     return known_dims(value) or ()
 
 
+def _is_flat(value: Value) -> bool:
+    """[N, K], or [N, K, 1, 1] as a 1x1 convolution takes it."""
+    return len(_dims(value)) > 1 and is_vector(_dims(value)[1:])
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether it leaves the features of a flat tensor where they are."""
+    if node.op_type == "Transpose":
+        return bool(attributes(node)["perm"][0] == 0)
+    return node.op_type in _PER_FEATURE
+
+
+def _reader(value: Value) -> Node | None:
+    """The first node that reads its numbers."""
+    return next((node for node in value.consumers() if node.op_type != "Shape"), None)
+
+
 def _before(flat: Value, habit: str) -> list[Stretch]:
-    stretches, pending = [], [flat] if len(_dims(flat)) == 2 else []
+    """What was flattened, and perhaps concatenated, to give `flat`."""
+    stretches, pending = [], [flat] if _is_flat(flat) else []
     while pending:
         value = pending.pop()
-        while len(_dims(value)) == 2 and (node := producer(value, *_PER_FEATURE)):
+        while _is_flat(value) and (node := value.producer()) and _keeps_order(node):
             value = _data(node)
-        if (node := producer(value, "Concat")) and attributes(node)["axis"] in (1, -1):
+        if (node := producer(value, "Concat")) and attributes(node)["axis"] % len(_dims(value)):
             pending += reversed(operands(node))
             continue
         whole = value
         while (node := producer(whole, *_RESHAPES)) and _same_features(operands(node)[0], value):
             whole = operands(node)[0]
-        if whole is not value and len(_dims(whole)) == 2:
+        if whole is not value and _is_flat(whole):
             pending.append(whole)
         else:
             stretches.append(_stretch(whole, habit, forwards=False))
@@ -133,23 +154,22 @@ def _before(flat: Value, habit: str) -> list[Stretch]:
 
 
 def _after(flat: Value, habit: str) -> list[Stretch]:
-    while len(_dims(flat)) == 2 and (readers := flat.consumers()):
-        result = readers[0].outputs[0]
-        if readers[0].op_type not in (*_PER_FEATURE, *_RESHAPES) or not _same_features(result, flat):
+    """The feature map that `flat` is reshaped into, if any."""
+    while _is_flat(flat) and (node := _reader(flat)):
+        result = node.outputs[0]
+        if node.op_type in _RESHAPES and _same_features(result, flat):
+            if not _is_flat(result):
+                return [_stretch(result, habit, forwards=True)]
+        elif not _keeps_order(node):
             break
-        if len(_dims(result)) > 2:
-            return [_stretch(result, habit, forwards=True)]
         flat = result
     return []
 
 
 def _same_features(one: Value, other: Value) -> bool:
     """False for a reshape that moves features into the batch axis."""
-    counts = {
-        math.prod(sizes)
-        for value in (one, other)
-        if len(sizes := [size for size in _dims(value)[1:] if isinstance(size, int)]) == len(_dims(value)) - 1
-    }
+    shapes = [_dims(value)[1:] for value in (one, other)]
+    counts = {math.prod(cast(Ints, shape)) for shape in shapes if is_static(shape)}
     return len(counts) < 2 and len(_dims(one)) > 1
 
 
@@ -158,13 +178,15 @@ def _stretch(value: Value, habit: str, *, forwards: bool) -> Stretch:
     dims, rank = _dims(value)[1:], len(_dims(value))
     axes = list(range(rank))
     while 2 < len(_dims(value)) == rank <= 5:
-        node = next(iter(value.consumers()), None) if forwards else value.producer()
+        node = _reader(value) if forwards else value.producer()
         if node is None:
-            return Stretch(dims, "".join(habit[axis] for axis in axes[1:]) if rank == 4 and not axes[0] else "", True)
+            is_image = rank == 4 and axes[0] == 0
+            return Stretch(dims, "".join(habit[axis] for axis in axes[1:]) if is_image else "", is_assumed=True)
         if node.op_type in (*_RESHAPES, *_PRODUCTS):
             break
-        if (node.op_type.startswith("Conv") or node.op_type.endswith("Pool")) and not axes[0]:
-            return Stretch(dims, "".join(("NC" + "DHW"[2 - rank :])[axis] for axis in axes[1:]))
+        if (node.op_type.startswith("Conv") or node.op_type.endswith("Pool")) and axes[0] == 0:
+            letters = "NC" + "DHW"[2 - rank :]
+            return Stretch(dims, "".join(letters[axis] for axis in axes[1:]))
         if node.op_type == "Transpose":
             perm = list(attributes(node)["perm"])
             axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -22,121 +23,136 @@ _FLAT = re.compile(r"\(([CDHW]+)\)")
 
 @dataclass
 class Fitter:
+    """What all the tensors of one transplant share."""
+
     architecture: Architecture
     framework: str | None
     source_layers: Callable[[], Layers | None]
     """Reads the source's graph, if it has one. Only a flatten needs it."""
 
+    @property
+    def usual_order(self) -> str | None:
+        """In which the source's framework flattens a feature map."""
+        return cast(str | None, table("layouts").get(self.framework or "", {}).get("features"))
+
     def fit(self, weight: Weight, slot: Weight, layout: str | None) -> tuple[LazyArray, list[str]]:
         """The tensor, and what was done to it. `layout` is the one that the map gives."""
         if weight.dtype.kind in "biu" and slot.dtype.kind not in "biu":
             raise ValueError(f"it holds {weight.dtype} where {slot.dtype} is needed; dequantize it first")
-        if layout == UNCHANGED:
-            tensor, steps = weight.tensor, list[str]()
-        elif slot.role in KERNELS and slot.layout:
-            tensor, steps = self._kernel(weight, slot, layout)
-        elif is_vector(slot.shape):
-            tensor, steps = self._vector(weight, slot, layout)
-        else:
-            tensor, steps = self._unclassified(weight, slot, layout)
+        fitting = _Fitting(self, weight, slot, layout)
+        tensor = fitting.tensor()
         if tensor.shape != slot.shape:
             became = f", which becomes {list(tensor.shape)}" if tensor.shape != weight.shape else ""
             raise ValueError(f"it is {list(weight.shape)}{became}, but {list(slot.shape)} is needed")
-        return tensor.astype(slot.dtype), steps
+        return tensor.astype(slot.dtype), fitting.steps
 
-    def _kernel(self, weight: Weight, slot: Weight, given: str | None) -> tuple[LazyArray, list[str]]:
-        layout, wanted = given or weight.layout or self._usual(weight, slot), str(slot.layout).replace("(CM)1", "OI")
-        steps = [f"{layout} to {slot.layout}"] if layout != slot.layout else []
-        tensor, layout, orders = _in_plain_letters(weight.tensor, layout)
-        if sorted(layout) == sorted(wanted) and len(wanted) > 2:
-            return rearrange(tensor, layout, wanted), steps
-        if len(layout) > 2 and len(wanted) > 2:
-            raise ValueError(f"its layout {layout} has other axes than {wanted}")
+
+class _Fitting:
+    """One weight on its way into one slot."""
+
+    def __init__(self, fitter: Fitter, weight: Weight, slot: Weight, given: str | None) -> None:
+        self.fitter, self.weight, self.slot, self.given = fitter, weight, slot, given
+        self.layers, self.layer = fitter.architecture.layers, str(slot.layer)
+        self.steps: list[str] = []
+
+    def tensor(self) -> LazyArray:
+        if self.given == UNCHANGED:
+            return self.weight.tensor
+        if self.slot.role in KERNELS and self.slot.layout:
+            return self._kernel()
+        return self._vector() if is_vector(self.slot.shape) else self._unclassified()
+
+    def _kernel(self) -> LazyArray:
+        slot, stored = self.slot, self.given or self.weight.layout or self._usual_layout()
+        if stored != slot.layout:
+            self.steps.append(f"{stored} to {slot.layout}")
+        tensor, layout, orders = _in_plain_letters(self.weight.tensor, stored)
+        wanted = str(slot.layout).replace("(CM)1", "OI")
+        inputs, outputs = (self.layers.features(self.layer, is_input=side) for side in (True, False))
+        if self.layers.groups(self.layer) > 1 and any(stretch.is_map for stretch in inputs + outputs):
+            raise ValueError(f'a grouped convolution beside a flatten cannot be reordered; give it as "{UNCHANGED}"')
 
         # A convolution that covers its whole input is a dense layer, and the other way round.
-        layers, layer = self.architecture.layers, str(slot.layer)
-        inputs, outputs = layers.features(layer, is_input=True), layers.features(layer, is_input=False)
-        if len(layout) > 2:
-            orders["I"] = layout.replace("O", "").replace("I", "C")
-        if len(wanted) > 2:
-            inputs = [Stretch(slot.shape[1:], wanted[1:].replace("I", "C"))]
-        matrix = rearrange(tensor, layout, f"O({layout.replace('O', '')})")
-        for axis, (letter, stretches) in enumerate([("O", outputs), ("I", inputs)]):
-            matrix = self._reordered(matrix, axis, stretches, weight, orders.get(letter), steps)
-        if len(wanted) == 2:
-            return rearrange(matrix, "OI", wanted), steps
-        fits = matrix.shape == (slot.shape[0], math.prod(slot.shape[1:])) and wanted.startswith("O")
-        return matrix.reshape(slot.shape) if fits else matrix, steps
+        if sorted(layout) != sorted(wanted):
+            if len(layout) > 2 and len(wanted) > 2:
+                raise ValueError(f"its layout {layout} has other axes than {wanted}")
+            if len(layout) > 2 and (window := _window(tensor.shape, layout)).is_map:
+                orders["I"] = window.order
+            if len(wanted) > 2 and (window := _window(slot.shape, wanted)).is_map:
+                inputs = [window]
+            tensor, layout = rearrange(tensor, layout, f"O({layout.replace('O', '')})"), "OI"
 
-    def _usual(self, weight: Weight, slot: Weight) -> str:
-        """The layout in which the source's framework stores a weight of the slot's role."""
-        if self.framework is None:
+        tensor = self._reordered(tensor, layout.index("O"), outputs, orders.get("O"), is_input=False)
+        tensor = self._reordered(tensor, layout.index("I"), inputs, orders.get("I"), is_input=True)
+        if len(layout) == len(wanted):
+            return rearrange(tensor, layout, wanted)
+        fits = tensor.shape == (slot.shape[0], math.prod(slot.shape[1:])) and wanted.startswith("O")
+        return tensor.reshape(slot.shape) if fits else tensor
+
+    def _usual_layout(self) -> str:
+        """In which the source's framework stores a weight of the slot's role."""
+        framework, shape = self.fitter.framework, self.weight.shape
+        if framework is None:
             raise ValueError(
                 'the file does not tell which framework wrote it; put framework = "tensorflow" (or another) in the map'
             )
-        role = "conv" if slot.role == "depthwise" else slot.role
-        layout = usual_layout(self.framework, role, len(weight.shape))
+        role = "conv" if self.slot.role == "depthwise" else self.slot.role
+        layout = usual_layout(framework, role, len(shape))
         if layout is None:
             raise ValueError(
-                f"its shape is not that of a {self.framework} {slot.role} weight; if it is one all the same, "
+                f"its shape is not that of a {framework} {self.slot.role} weight; if it is one all the same, "
                 'give its axes under [layout] in the map, such as "HWIO" or "OI"'
             )
-        # With one input for each group, either of two layouts may be meant. Both hold the values in one order.
-        groups = self.architecture.layers.groups(str(slot.layer))
-        if role == "conv" and slot.shape[1] == 1 < groups == weight.shape[layout.index("I")]:
-            return usual_layout(self.framework, "depthwise", len(weight.shape)) or layout
+        # Stored as a grouped kernel, a depthwise one has one input. Otherwise it has one for each group.
+        if self.slot.role == "depthwise" and shape[layout.index("I")] == self.layers.groups(self.layer):
+            return usual_layout(framework, "depthwise", len(shape)) or layout
         return layout
 
-    def _vector(self, weight: Weight, slot: Weight, given: str | None) -> tuple[LazyArray, list[str]]:
-        steps: list[str] = []
-        if not is_vector(weight.shape) or weight.tensor.size != slot.tensor.size:
-            return weight.tensor, steps
-        layers, layer = self.architecture.layers, str(slot.layer)
-        before = [] if layers.is_dense(layer) else layers.features(layer, is_input=True)
-        is_after_flatten = any(stretch.is_map for stretch in before)
-        order = match[1] if given and (match := _FLAT.fullmatch(given)) else None
-        stretches = before if is_after_flatten else layers.features(layer, is_input=False)
-        flat = weight.tensor.reshape([weight.tensor.size])
-        return self._reordered(flat, 0, stretches, weight, order, steps, is_after_flatten).reshape(slot.shape), steps
+    def _vector(self) -> LazyArray:
+        """A bias follows its layer's outputs. The vectors of a batch norm or a PReLU follow its inputs too."""
+        tensor = self.weight.tensor
+        if not is_vector(tensor.shape) or tensor.size != self.slot.tensor.size:
+            return tensor
+        inputs = [] if self.layers.mixes_features(self.layer) else self.layers.features(self.layer, is_input=True)
+        is_input = any(stretch.is_map for stretch in inputs)
+        stretches = inputs if is_input else self.layers.features(self.layer, is_input=False)
+        order = match[1] if (match := _FLAT.fullmatch(self.given or "")) else None
+        flat = self._reordered(tensor.reshape([tensor.size]), 0, stretches, order, is_input=is_input)
+        return flat.reshape(self.slot.shape)
 
-    def _unclassified(self, weight: Weight, slot: Weight, given: str | None) -> tuple[LazyArray, list[str]]:
+    def _unclassified(self) -> LazyArray:
         """A slot with no layout of its own lies like the activations around it, which have their channels first."""
-        if given is not None and sorted(given) == sorted("CHW"):
-            moved = rearrange(weight.tensor, given, "CHW")
-            return moved.reshape(slot.shape) if moved.shape == slot.shape[-3:] else moved, [f"{given} to CHW"]
-        if given is not None or table("layouts").get(self.framework or "", {}).get("features") != "CHW":
+        if self.given is not None and sorted(self.given) == sorted("CHW"):
+            self.steps.append(f"{self.given} to CHW")
+            moved = rearrange(self.weight.tensor, self.given, "CHW")
+            return moved.reshape(self.slot.shape) if moved.shape == self.slot.shape[-3:] else moved
+        if self.given is not None or self.fitter.usual_order != "CHW":
             raise ValueError(
                 f'the layout that is needed is unknown; if it is the stored one, give it as "{UNCHANGED}" under '
                 '[layout] in the map, or as "HWC" if it is a feature map'
             )
-        return weight.tensor, []
+        return self.weight.tensor
 
     def _reordered(
-        self,
-        tensor: LazyArray,
-        axis: int,
-        stretches: list[Stretch],
-        weight: Weight,
-        order: str | None,
-        steps: list[str],
-        is_input: bool = False,
+        self, tensor: LazyArray, axis: int, stretches: list[Stretch], order: str | None, *, is_input: bool
     ) -> LazyArray:
+        """With the features along `axis` as `stretches` has them. `order` is the one that they have, if it is known."""
         if tensor.shape[axis] == 1 or not any(stretch.is_map for stretch in stretches):
             return tensor
-        orders = [order] * len(stretches) if order else self._source_orders(weight, stretches, is_input or bool(axis))
+        orders = [order] * len(stretches) if order else self._source_orders(stretches, is_input)
         rows = row_order(stretches, orders)
         if len(rows) != tensor.shape[axis] or (rows == np.arange(len(rows))).all():
             return tensor
-        source, target = next((a, b.order) for a, b in zip(orders, stretches, strict=True) if b.is_map)
-        steps.append(f"features from {source} to {target}")
+        source, target = next((old, new.order) for old, new in zip(orders, stretches, strict=True) if new.is_map)
+        self.steps.append(f"features from {source} to {target}")
         return derive(lambda values: values[(slice(None),) * axis + (rows,)], tensor)
 
-    def _source_orders(self, weight: Weight, stretches: list[Stretch], is_input: bool) -> list[str]:
+    def _source_orders(self, stretches: list[Stretch], is_input: bool) -> list[str]:
+        """What the source's graph shows, and otherwise its framework's habit."""
         advice = 'give the order of its features under [layout] in the map, such as "(HWC)O" or "O(CHW)"'
-        usual = table("layouts").get(self.framework or "", {}).get("features")
         try:
-            layers = self.source_layers()
-            told = layers.orders(weight.layer or "", is_input=is_input) if layers else []
+            layers = self.fitter.source_layers()
+            told = layers.orders(self.weight.layer or "", is_input=is_input) if layers else []
         except ModelportError as error:
             cause = " ".join(str(error).split())
             raise ValueError(
@@ -144,12 +160,18 @@ class Fitter:
             ) from error
         if len(told) != len(stretches):
             told = [told[0] if len(told) == 1 else ""] * len(stretches)
-        orders = [order or usual for order in told]
+        orders = [order or self.fitter.usual_order or "" for order in told]
         # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
-        is_open = not self.architecture.is_caffe and any(one.is_map and one.is_assumed for one in stretches)
-        if None in orders or (is_open and set(orders) != {"CHW"}):
+        is_open = not self.fitter.architecture.is_caffe and any(one.is_map and one.is_assumed for one in stretches)
+        if "" in orders or (is_open and set(orders) != {"CHW"}):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {advice}")
         return orders
+
+
+def _window(shape: tuple[int, ...], layout: str) -> Stretch:
+    """The features that one output of a convolution reads."""
+    sizes = tuple(size for letter, size in zip(layout, shape, strict=True) if letter != "O")
+    return Stretch(sizes, layout.replace("O", "").replace("I", "C"))
 
 
 def _in_plain_letters(tensor: LazyArray, layout: str) -> tuple[LazyArray, str, dict[str, str]]:
@@ -161,7 +183,8 @@ def _in_plain_letters(tensor: LazyArray, layout: str) -> tuple[LazyArray, str, d
     layout = layout.replace("(CM)1", "OI")
     if layout.startswith("1"):
         tensor, layout = rearrange(tensor, layout, layout.lstrip("1")), layout.lstrip("1")
-    if match := _FLAT.search(layout := re.sub(r"\(\w+\)", lambda group: group[0].replace("I", "C"), layout)):
+    layout = re.sub(r"\(\w+\)", lambda group: group[0].replace("I", "C"), layout)
+    if match := _FLAT.search(layout):
         letter = "I" if "O" in layout else "O"
         orders[letter], layout = match[1], layout.replace(match[0], letter, 1)
     if len(axes(layout)) != len(tensor.shape) or not {"O", "I"} <= set(layout):

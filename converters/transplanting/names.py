@@ -13,6 +13,7 @@ Names: TypeAlias = Mapping[str, Sequence[str]]
 """Each layer, with the names that it goes by."""
 Words: TypeAlias = tuple[str, ...]
 Key: TypeAlias = Callable[[str], str]
+Split: TypeAlias = Callable[[str], Words]
 
 _LONGEST_AFFIX = 8
 _OP_NAMES = frozenset(table("parameters")["op_names"])
@@ -33,13 +34,18 @@ def pair_names(sources: Names, targets: Names, known: Mapping[str, str]) -> dict
     for key in keys:
         pairs |= _one_to_one(*(_unique(layers, key) for layers in still_open()))
     # What counts as a common prefix is decided by all the layers, not just by those that are left.
-    spellings = [
-        [_unique(layers, key) for key in _without_affixes(every)]
-        for layers, every in zip(still_open(), (sources, targets), strict=True)
-    ]
-    attempts = list(starmap(_one_to_one, product(*spellings)))
-    best = max(attempts, key=len)
-    return pairs | best if all(attempt == best for attempt in attempts if len(attempt) == len(best)) else pairs
+    for split in (_core, _words):  # the last part of `model/conv` may be the layer's own name
+        spellings = [
+            [_unique(layers, key) for key in _without_affixes(every, split)]
+            for layers, every in zip(still_open(), (sources, targets), strict=True)
+        ]
+        attempts = list(starmap(_one_to_one, product(*spellings)))
+        best = max(attempts, key=len)
+        if all(attempt == best for attempt in attempts if len(attempt) == len(best)):
+            pairs |= best
+        else:
+            break
+    return pairs
 
 
 def _one_to_one(sources: Mapping[str, str], targets: Mapping[str, str]) -> dict[str, str]:
@@ -75,11 +81,14 @@ def _joined(words: Words) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
 
 
-def _without_affixes(layers: Names) -> Iterator[Key]:
-    """A key for each way to strip what most of the layers' names begin or end with."""
-    names = [_core(names[0]) for names in layers.values()]
-    for prefix, suffix in product(_common_starts(names), list(_common_starts([words[::-1] for words in names]))):
-        yield partial(_stripped, prefix, suffix[::-1])
+def _without_affixes(layers: Names, split: Split) -> Iterator[Key]:
+    """A key for each way to strip what most of the layers' first names, or their last, begin or end with."""
+    affixes: dict[tuple[Words, Words], None] = {}
+    for position in (0, -1):
+        names = [split(names[position]) for names in layers.values()]
+        ends = [start[::-1] for start in _common_starts([words[::-1] for words in names])]
+        affixes |= dict.fromkeys(product(_common_starts(names), ends))
+    return (partial(_stripped, split, prefix, suffix) for prefix, suffix in affixes)
 
 
 def _common_starts(names: Sequence[Words]) -> Iterator[Words]:
@@ -89,7 +98,7 @@ def _common_starts(names: Sequence[Words]) -> Iterator[Words]:
         yield from (start for start, count in starts.items() if 2 * count > len(names))
 
 
-def _stripped(prefix: Words, suffix: Words, name: str) -> str:
-    words = _core(name)
+def _stripped(split: Split, prefix: Words, suffix: Words, name: str) -> str:
+    words = split(name)
     words = words[len(prefix) :] if words[: len(prefix)] == prefix else words
     return _joined(words[: -len(suffix)] if suffix and words[-len(suffix) :] == suffix else words)

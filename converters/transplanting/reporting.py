@@ -1,5 +1,6 @@
 """What a transplant tells the user."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -10,13 +11,20 @@ from .accounting import LEFT_OVER, MISSING, Plan
 from .mapfile import Map, quoted
 from .matching import Group, Matching
 
+_FOLDED_NAME = re.compile(r"(onnx::[A-Za-z]+_)?\d+")
+_FOLDED = (
+    "PyTorch gives numbers to the tensors that it folds, such as a batch norm into its convolution. If it made this "
+    "architecture, export that again with do_constant_folding=False and training=TrainingMode.PRESERVE."
+)
+
 
 def describe_faults(plan: Plan) -> str:
-    return "\n".join(
-        line
-        for kind, found in plan.problems.items()
-        for line in (f"{kind}:", *(f"  {text}" for text in found.values()))
-    )
+    lines = []
+    for kind, found in plan.problems.items():
+        lines += [f"{kind}:", *(f"  {text}" for text in found.values())]
+    if any(map(_FOLDED_NAME.fullmatch, plan.problems.get(MISSING, ()))):
+        lines.append(_FOLDED)
+    return "\n".join(lines)
 
 
 def describe_plan(report: Report, plan: Plan) -> None:
@@ -25,13 +33,12 @@ def describe_plan(report: Report, plan: Plan) -> None:
     if changes := Counter(step for filled in plan.filled.values() for step in filled.steps):
         report.facts["changes"] = dict(changes)
     for reason in dict.fromkeys(plan.unused.values()):
-        report.notes.append(
-            f"Not used ({reason}): {listed((n for n, why in plan.unused.items() if why == reason), 4)}."
-        )
+        names = [name for name, why in plan.unused.items() if why == reason]
+        report.notes.append(f"Not used ({reason}): {listed(names, 4)}.")
 
 
 def describe_matches(
-    report: Report, plan: Plan, matching: Matching, mapping: Map, both: tuple[Weights, Weights]
+    report: Report, plan: Plan, matching: Matching, mapping: Map, weights: Weights, slots: Weights
 ) -> None:
     """What --dry-run adds."""
     rows = [[name, " + ".join(filled.sources), ", ".join(filled.steps)] for name, filled in plan.filled.items()]
@@ -41,7 +48,7 @@ def describe_matches(
         Table(kind, ["problem"], [[text] for text in found.values()]) for kind, found in plan.problems.items()
     ]
     loose = {source: [layer] for layer, source in matching.pairs.items() if source != layer}
-    lines = [*replace(mapping, rename=mapping.rename | loose).lines(), *_guesses(plan, matching, *both)]
+    lines = [*replace(mapping, rename=mapping.rename | loose).lines(), *_guesses(plan, matching, weights, slots)]
     report.tables.append(Table("A map to start from", ["# map.toml"], [[line] for line in lines]))
 
 

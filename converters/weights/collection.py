@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Array, LazyArray
 from ..errors import InputError, suggestion
-from .layouts import rearrange
+from .layouts import axes, rearrange
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Weight:
     """The layer that it belongs to, where the source tells."""
     gates: str | None = None
     """For a recurrent layer, the order of the gates along the O axis, as in `mappings/gates.toml`."""
+    channels: int | None = None
+    """For a depthwise kernel whose layout joins C and M, the size of C."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,7 +46,11 @@ class Weight:
     def to_layout(self, layout: str, **sizes: int) -> Weight:
         if self.layout is None:
             raise InputError(f"The layout of this {list(self.shape)} tensor is unknown, so it cannot become {layout}.")
-        return replace(self, tensor=rearrange(self.tensor, self.layout, layout, **sizes), layout=layout)
+        channels = self.channels
+        if channels is None and self.role == "depthwise" and "C" in axes(self.layout):
+            channels = self.shape[axes(self.layout).index("C")]
+        tensor = rearrange(self.tensor, self.layout, layout, **({"C": channels} if channels else {}) | sizes)
+        return replace(self, tensor=tensor, layout=layout, channels=channels)
 
 
 class Weights(Mapping[str, Weight]):
@@ -57,10 +63,18 @@ class Weights(Mapping[str, Weight]):
         """Whose conventions hold where a weight tells no layout: a table of `mappings/layouts.toml`."""
         self.notes = list(notes)
         """What the source holds besides, and was left out."""
+        self.computed_gammas: set[str] = set()
+        """The batch norms whose gamma the source's graph computes: it is not stored, but need not be one."""
         self._items: dict[str, Weight] = {}
         for name, weight in items:
             if self._items.setdefault(name, weight) is not weight:
                 raise InputError(f"Two different weights are both named {name!r}.")
+
+    def with_items(self, items: Iterable[tuple[str, Weight]]) -> Weights:
+        """Other tensors, with all that is known of the source."""
+        weights = Weights(items, self.framework, self.notes)
+        weights.computed_gammas = self.computed_gammas
+        return weights
 
     def __getitem__(self, name: str) -> Weight:
         if name not in self._items:

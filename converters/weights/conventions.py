@@ -15,7 +15,7 @@ _HALVES = 2
 def relaid(framework: str, weights: Weights) -> Weights:
     """The result still names the source's framework: unclassified tensors and the order of flat features stay its."""
     moved = [(name, _regated(_transposed(weight, framework), framework)) for name, weight in weights.items()]
-    return Weights(moved, weights.framework, weights.notes)
+    return weights.with_items(moved)
 
 
 def with_gates(weight: Weight, order: str) -> Weight:
@@ -34,9 +34,8 @@ def _transposed(weight: Weight, framework: str) -> Weight:
     layout = usual_layout(framework, weight.role, len(weight.shape) - len(directions) - padding)
     if layout is None or directions + layout == weight.layout:
         return weight
-    if "(CM)" in weight.layout:  # it does not tell C from M, so it stays the grouped convolution that it is
-        grouped = replace(weight, role="conv", layout=weight.layout.replace("(CM)1", "OI"))
-        return _transposed(grouped, framework)
+    if "(CM)" in weight.layout and weight.channels is None:  # then all that is known is a grouped convolution
+        return _transposed(replace(weight, role="conv", layout=weight.layout.replace("(CM)1", "OI")), framework)
     return weight.to_layout(directions + layout)
 
 

@@ -113,12 +113,18 @@ def test_a_dry_run_prints_a_map_that_works_once_confirmed(cli, blobs, net, tmp_p
     tensors = {name.replace("conv", "CONV").replace("fc", 'the "head"'): array for name, array in TENSORS.items()}
     np.savez(tmp_path / "w.npz", **tensors)
     code, out, _ = cli("transplant", tmp_path / "w.npz", "--into", net, "--dry-run")
-    assert code == 0
+    assert code == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net.prototxt", "w.npz"]
     text = out.partition("A map to start from")[2]
     assert tomllib.loads(text) == {"rename": {"CONV": "conv"}}
     (tmp_path / "map.toml").write_text(text.replace('# "', '"'), encoding="utf-8-sig", newline="\r\n")
     assert_same(blobs(tensors, map=tmp_path / "map.toml"), BLOBS)
+    assert cli("transplant", tmp_path / "w.npz", "--into", net, "--map", tmp_path / "map.toml", "--dry-run").code == 0
+
+
+def test_a_pytorch_optimizer_is_known_under_any_key(blobs):
+    tensors = {f"model/module.{name}": array for name, array in TENSORS.items()}
+    assert_same(blobs(tensors | {f"opt/state/{index}/exp_avg": noise(2) for index in range(4)}), BLOBS)
 
 
 def test_bare_weights_are_not_called_verified(net, tmp_path):

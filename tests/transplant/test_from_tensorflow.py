@@ -140,3 +140,81 @@ def test_real_caffe_loads_the_result(model, tmp_path, caffe_python):
     transplant(model / "frozen.pb", net, tmp_path / "out.caffemodel", verify=False)
     files = [tmp_path / "out.prototxt", tmp_path / "out.caffemodel"]
     assert verify(files, expect=model / "record.npz", reference_python=caffe_python)
+
+
+def frozen(folder, build):
+    """A graph from X to what `build` makes of it, and the record of that with channels first."""
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x = v1.placeholder(tf.float32, X.shape, "input")
+        y = session.run(build(x), {x: X})
+    (folder / "frozen.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    np.savez(folder / "record.npz", **{"in/x": X.transpose(0, 3, 1, 2), "out/y": y.transpose(0, 3, 1, 2)})
+    return folder / "frozen.pb"
+
+
+def statistics():
+    return [tf.constant(abs(noise(3, seed=len(name))), name=f"bn/{name}") for name in ("beta", "moving_mean", "var")]
+
+
+def normalized(x, gamma):
+    return v1.nn.fused_batch_norm(x, gamma, *statistics(), epsilon=1e-3, is_training=False, name="bn")[0]
+
+
+def pointwise(x, outputs, name):
+    return tf.nn.conv2d(x, tf.constant(noise(1, 1, x.shape[-1], outputs), name=f"{name}/w"), 1, "VALID", name=name)
+
+
+def assert_transplants(folder, build, *layers):
+    net = chain(folder / "net.prototxt", (1, 3, 5, 6), *layers)
+    transplant(frozen(folder, build), net, folder / "out.onnx", verify=False)
+    record = np.load(folder / "record.npz")
+    got = run_onnx(folder / "out.onnx", {"x": record["in/x"]})["y"]
+    assert_close(got.reshape(record["out/y"].shape), record["out/y"])
+
+
+@pytest.mark.parametrize("gamma", [lambda: tf.fill([3], 2.5), lambda: tf.raw_ops.OnesLike(x=tf.zeros(3))])
+def test_a_gamma_that_is_filled_with_one_number(tmp_path, gamma):
+    assert_transplants(tmp_path, lambda x: normalized(x, gamma()), batch_norm("bn"), scale("shift"))
+
+
+def test_a_computed_gamma_is_not_taken_for_one(tmp_path):
+    with pytest.raises(InputError, match=r"shift/0: gamma \[3\] \(the source's graph computes it\)"):
+        assert_transplants(tmp_path, lambda x: normalized(x, tf.fill([3], 2.0) * 2), batch_norm("bn"), scale("shift"))
+
+
+def test_a_gamma_that_tensorflow_does_not_apply(tmp_path):
+    with tf.Graph().as_default() as graph:
+        (beta, mean, variance), gamma = statistics(), tf.constant(noise(3), name="bn/gamma")
+        operands = [v1.placeholder(tf.float32, X.shape), mean, variance, beta, gamma]
+    old = graph.as_graph_def()  # today's TensorFlow no longer makes this op
+    node = old.node.add(name="bn", op="BatchNormWithGlobalNormalization", input=[one.op.name for one in operands])
+    node.attr["scale_after_normalization"].b = False
+    (tmp_path / "old.pb").write_bytes(old.SerializeToString())
+    net = chain(tmp_path / "net.prototxt", (1, 3, 5, 6), batch_norm("bn"), scale("shift"))
+    transplant(tmp_path / "old.pb", net, tmp_path / "out.caffemodel", verify=False)
+    assert load_weights(tmp_path / "out.caffemodel")["shift/0"].numpy().tolist() == [1, 1, 1]
+
+
+def reshape(*dims):
+    return "reshape", "Reshape", f"reshape_param {{ shape {{ {' '.join(f'dim: {size}' for size in dims)} }} }}"
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3)])
+@pytest.mark.parametrize(
+    "head", [[reshape(0, -1, 1, 1), conv("fc", 4, 1, "bias_term: false")], [dense("fc", 4, "bias_term: false")]]
+)
+def test_a_flatten_into_a_pointwise_convolution(tmp_path, order, head):
+    def build(x):
+        return pointwise(tf.reshape(tf.transpose(pointwise(x, 2, "stem"), order), (1, 1, 1, 60)), 4, "fc")
+
+    assert_transplants(tmp_path, build, conv("stem", 2, 1, "bias_term: false"), *head)
+
+
+def test_a_pointwise_convolution_into_a_feature_map(tmp_path):
+    def build(x):
+        seeds = pointwise(tf.reduce_max(x, (1, 2), keepdims=True), 12, "fc")
+        return pointwise(tf.reshape(seeds, (1, 2, 3, 2)), 2, "last")
+
+    pool = ("pool", "Pooling", "pooling_param { global_pooling: true }")
+    fc, last = conv("fc", 12, 1, "bias_term: false"), conv("last", 2, 1, "bias_term: false")
+    assert_transplants(tmp_path, build, pool, fc, reshape(0, 2, 2, 3), last)

@@ -175,3 +175,56 @@ def test_a_keras_model_tells_its_flatten_order(tmp_path):
     report = transplant(tmp_path / "model.keras", net, tmp_path / "out.onnx")
     assert report.parity.passed
     assert report.facts["changes"]["features from CWH to CHW"] == 1
+
+
+def test_a_reshape_whose_batch_size_comes_from_the_dense_layer(tmp_path):
+    text = """(float[N,4] x) => (float[N,2,2,3] y) {
+        [fc] flat = MatMul(x, matrix)
+        batch = Shape<end = 1>(flat)
+        rest = Constant<value = int64[3] {2, 2, 3}>()
+        shape = Concat<axis = 0>(batch, rest)
+        map = Reshape(flat, shape)
+        y = MaxPool<kernel_shape = [1, 1]>(map)
+    }"""
+    np.savez(tmp_path / "w.npz", **{"fc/kernel": noise(4, 12)})
+    got = result(tmp_path / "w.npz", save_onnx(tmp_path / "net.onnx", text, zeros(matrix=(4, 12))), {"x": noise(5, 4)})
+    assert_close(got, (noise(5, 4) @ noise(4, 12)).reshape(5, 2, 3, 2).transpose(0, 3, 1, 2))
+
+
+def test_a_pytorch_export_keeps_its_own_constants_but_not_its_lone_parameters(tmp_path):
+    text = """(float[2,3] x) => (float[2,3] y) {
+        state = Constant<value = float[2,3] {0, 0, 0, 0, 0, 0}>()
+        start = Add(x, state)
+        h = Gemm<transB = 1>(start, "fc.weight")
+        y = Mul(h, temperature)
+    }"""
+    net = save_onnx(tmp_path / "net.onnx", text, zeros(**{"fc.weight": (3, 3), "temperature": ()}), "pytorch")
+    np.savez(tmp_path / "w.npz", **{"fc.weight": noise(3, 3)})
+    with pytest.raises(InputError, match=r"temperature: unclassified \[\]$"):
+        result(tmp_path / "w.npz", net, {})
+    np.savez(tmp_path / "w.npz", **{"fc.weight": noise(3, 3), "temperature": np.float32(3)})
+    assert_close(result(tmp_path / "w.npz", net, {"x": noise(2, 3)}), noise(2, 3) @ noise(3, 3).T * 3)
+
+
+def test_an_export_with_folded_tensors_is_explained(tmp_path):
+    text = '(float[1,2,3,3] x) => (float[1,2,2,2] y) { y = Conv(x, "onnx::Conv_7") }'
+    np.savez(tmp_path / "w.npz", **{"stem.weight": noise(2, 2, 2, 2)})
+    with pytest.raises(InputError, match="do_constant_folding=False"):
+        result(tmp_path / "w.npz", save_onnx(tmp_path / "net.onnx", text, zeros(**{"onnx::Conv_7": (2, 2, 2, 2)})), {})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("package", ["tf_keras", "keras"])
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_a_keras_bidirectional_is_one_layer(tmp_path, package, name):
+    keras = pytest.importorskip(package)
+    x = keras.Input((4, 3))
+    model = keras.Model(x, keras.layers.Bidirectional(keras.layers.LSTM(2), name="rnn")(x))
+    model.set_weights([noise(*weight.shape, seed=seed) for seed, weight in enumerate(model.weights)])
+    model.save(str(tmp_path / name))
+    text = """(float[4,1,3] x) => (float[2,1,2] y) {
+        [rnn] all, y = LSTM<hidden_size = 2, direction = "bidirectional">(x, W, R, B)
+    }"""
+    net = save_onnx(tmp_path / "net.onnx", text, zeros(W=(2, 8, 3), R=(2, 8, 2), B=(2, 16)))
+    got = result(tmp_path / name, net, {"x": noise(4, 1, 3)})
+    assert_close(got.reshape(1, 4), model(noise(4, 1, 3).reshape(1, 4, 3)).numpy())

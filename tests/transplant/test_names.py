@@ -16,6 +16,7 @@ def paired(sources, targets):
         ("state_dict/module.a.conv state_dict/module.a.bn state_dict/module.fc", "net/a_conv net/a_bn net/fc"),
         ("a/bn/cond/FusedBatchNormV3_1 b/bn/cond_1/FusedBatchNorm", "a/bn/FusedBatchNorm b/bn/FusedBatchNormV2"),
         ("net/a net/a/BatchNorm net/fc", "net/a/Conv2D net/a/BatchNorm/FusedBatchNorm net/fc/MatMul"),
+        ("model/conv model/prelu model/fc1", "conv prelu fc1"),
         ("Conv conv", "Conv conv"),
         ("größe 层1", "GRÖSSE 层_1"),
     ],

@@ -97,6 +97,20 @@ def test_layout_transposes_and_reorders_gates_and_back(graph, tmp_path):
     assert_same(np.load(tmp_path / "back.npz"), WEIGHTS)
 
 
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_depthwise_kernel_gets_tensorflows_own_layout(tmp_path, suffix):
+    kernel = noise(6, 1, 2, 2)
+    text = "(float[1,3,2,2] x) => (float[1,6,1,1] y) { y = Conv<group = 3>(x, w) }"
+    convert(save_onnx(tmp_path / "model.onnx", text, {"w": kernel}), stored := tmp_path / f"stored{suffix}")
+    convert(stored, tmp_path / "tensorflow.npz", layout="tensorflow")
+    moved = np.load(tmp_path / "tensorflow.npz")["w"]
+    assert moved.shape == (2, 2, 3, 2)
+    for channel, multiple in np.ndindex(3, 2):
+        np.testing.assert_array_equal(moved[:, :, channel, multiple], kernel[2 * channel + multiple, 0])
+    convert(tmp_path / "tensorflow.npz", tmp_path / "back.npz", layout="pytorch")
+    assert_same(np.load(tmp_path / "back.npz"), {"w": kernel})
+
+
 def test_a_layout_is_not_guessed_from_rank(tmp_path):
     save_file({"up.weight": noise(3, 3, 3, 3)}, tmp_path / "model.safetensors")
     with pytest.raises(UnsupportedError, match=r"does not tell what kind of layer reads 'up\.weight'"):

@@ -59,6 +59,7 @@ LABELS = [
     [
         ("tf_keras", "model.h5", ()),
         ("tf_keras", "weights.h5", ("conv", "deconv", "dense")),
+        ("tf_keras", "model.keras", ()),
         ("keras", "model.keras", ()),
         ("keras", "model.h5", ()),
         ("keras", "model.weights.h5", ("beta",)),

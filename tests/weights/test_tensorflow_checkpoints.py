@@ -4,7 +4,7 @@ import pytest
 
 from modelport import InputError, load_weights
 from modelport.tensorflow.checkpoint import read_checkpoint
-from modelport.tensorflow.checkpoint.snappy import decompress
+from modelport.tensorflow.checkpoint.table import decompress
 from tests.support.graphs import noise
 from tests.support.weights import assert_same
 
@@ -95,10 +95,19 @@ def test_an_object_checkpoint(tmp_path):
     assert read_checkpoint(tmp_path / "ckpt").strings[key]() == [tf.train.load_variable(prefix, key)]
 
 
+def test_an_object_checkpoint_tells_layers_by_its_variables_names(tmp_path):
+    names = {"a": "stem/kernel", "b": "twice/kernel", "c": "twice/kernel", "d": "kernel"}
+    variables = {key: tf.Variable(noise(2), name=name) for key, name in names.items()}
+    weights = load_weights(tf.train.Checkpoint(**variables).write(str(tmp_path / "ckpt")))
+    assert [weight.layer for weight in weights.values()] == ["stem", None, None, None]
+
+
 def test_snappy_literals_and_each_kind_of_copy():
     text = bytes(range(256)) + b"abcd"
     literal = bytes([61 << 2]) + (len(text) - 1).to_bytes(2, "little") + text
     copies = bytes([1 << 5 | 1 << 2 | 1, 4]) + bytes([6 << 2 | 2, 2, 0]) + bytes([2 << 2 | 3, 16, 0, 0, 0])
     assert decompress(b"\x93\x02" + literal + copies) == text + b"\0\1\2\3\4" + b"\3\4\3\4\3\4\3" + b"abc"
-    with pytest.raises(ValueError, match="before its start"):
+    with pytest.raises(Exception, match="corrupt input"):
         decompress(b"\x04" + copies)
+    with pytest.raises(ValueError, match="declares 268,435,456"):
+        decompress(b"\x80\x80\x80\x80\x01" + copies)

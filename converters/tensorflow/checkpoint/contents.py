@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...arrays import LazyArray
+from ...errors import reading
 from ...protobuf.schemas import Message, load_schema
 
 MESSAGES = load_schema(Path(__file__).with_name("schema.binpb"))
 STRING = 7
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 @dataclass
@@ -28,6 +30,12 @@ class Checkpoint:
             self.incomplete.append(name)
         elif self.tensors.setdefault(name, tensor) is not tensor:
             raise ValueError(f"its shards disagree on the type or shape of {name!r}")
+
+    def variable_names(self) -> dict[str, str]:
+        """By key, in an object-based checkpoint."""
+        with reading(self.files[0], "TensorFlow checkpoint"):
+            graph = MESSAGES["ObjectGraph"].FromString(b"".join(self.strings.get(_OBJECT_GRAPH, list)()))
+        return {variable.checkpoint_key: variable.full_name for node in graph.nodes for variable in node.attributes}
 
 
 def dims_of(shape: Message) -> tuple[int, ...]:

@@ -11,12 +11,12 @@ import numpy as np
 from ...arrays import Array
 from ...files import MappedFile
 from ...protobuf.wire import read_varint
-from . import snappy
 
 _FOOTER, _TRAILER = 48, 5
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _PLAIN, _SNAPPY = 0, 1
 _LONGEST_KEY = 1 << 16
+_SNAPPY_MOST_GROWTH = 22  # at best, three bytes stand for 64
 
 
 def checksum(data: Array | bytes) -> int:
@@ -72,7 +72,16 @@ class Table:
             raise ValueError(f"the block at byte {offset:,} fails its checksum")
         if stored[size] not in (_PLAIN, _SNAPPY):
             raise ValueError(f"a block has the unknown compression {stored[size]}")
-        return stored[:size].data if stored[size] == _PLAIN else memoryview(snappy.decompress(stored[:size].tobytes()))
+        return stored[:size].data if stored[size] == _PLAIN else decompress(stored[:size].tobytes())
+
+
+def decompress(block: bytes) -> memoryview:
+    """Only old versions of TensorFlow compressed their tables."""
+    from cramjam import snappy
+
+    if (size := snappy.decompress_raw_len(block)) > _SNAPPY_MOST_GROWTH * len(block):
+        raise ValueError(f"a compressed block of {len(block):,} bytes declares {size:,}")
+    return memoryview(bytes(snappy.decompress_raw(block)))
 
 
 def _handle(data: bytes, position: int) -> tuple[int, int, int]:

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count, takewhile
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from ...arrays import LazyArray
 from ...tables import table
@@ -14,11 +15,11 @@ from ..naming import TRAINING, classified, recurrent_cell, split_name, with_role
 
 _FRAMEWORK = "tensorflow"
 _CLASS_IN_PATH = re.compile(r"(?:^|/)(?:layers|_layer_checkpoint_dependencies)/(\w+?)(?:_\d+)?/vars$")
+_INSIDE_LAYER = re.compile(r"(/(forward|backward)_layer)?(/cell)?/vars$")
+_DIRECTION = re.compile(r"/(forward|backward)_\w+/\w*cell\w*$")
+_MODELS = ("Sequential", "Functional", "Model")
 
-
-class _Layer(NamedTuple):
-    kind: str
-    config: Mapping[str, Any]
+Settings: TypeAlias = Mapping[str, Any]
 
 
 def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
@@ -27,68 +28,81 @@ def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
     # Keras 1 and the Theano backend each had other layouts, which the file does not record.
     is_usual = _text(root.attrs.get("backend", "")) != "theano" and _text(root.attrs.get("keras_version", "1")) >= "2"
     named = classified(tensors, _FRAMEWORK if is_usual else None)
-    layers = _configured(file.attrs.get("model_config"))
+    kinds = _kinds(file.attrs.get("model_config"))
     weights = {}
     for group in _listed(root, "layer_names"):
-        names = _listed(root[group], "weight_names")
-        is_nested = len({split_name(name)[0] for name in names}) > 1
-        for name in names:
+        # The two halves of a Bidirectional are one layer. The layers of a nested model are not.
+        scopes = {name: _DIRECTION.sub("", split_name(name)[0]) for name in _listed(root[group], "weight_names")}
+        is_nested = len(set(scopes.values())) > 1 or kinds.get(group) in _MODELS
+        for name, scope in scopes.items():
             path = f"{root[group].name}/{name}".removeprefix("/")
-            scope, parameter = split_name(name)
-            if path in named:
-                weights[path] = weight = replace(named[path], layer=scope if is_nested else group)
-                if parameter == "kernel" and weight.role is None and weight.layer in layers:
-                    roles = _roles(layers[weight.layer].kind)
-                    weights[path] = with_role(weight, roles[0] if roles else None, named.framework)
-    return Weights((weights | {path: named[path] for path in named if path not in weights}).items(), named.framework)
+            if path not in named:
+                continue
+            weight = replace(named[path], layer=scope if is_nested else group)
+            if split_name(name)[1] == "kernel" and weight.role is None:
+                roles = _roles(kinds.get(str(weight.layer).rpartition("/")[2], ""))
+                weight = with_role(weight, roles[0] if roles else None, named.framework)
+            weights[path] = weight
+    return named.with_items((weights | {path: named[path] for path in named if path not in weights}).items())
 
 
 def by_position(file: Any, tensors: Mapping[str, LazyArray], config: bytes | None) -> Weights:
     """Keras 3 numbers each layer's variables, in a group that is named after the layer's class."""
-    weights, layers = dict(classified(tensors, _FRAMEWORK)), _configured(config)
+    weights, configured = dict(classified(tensors, _FRAMEWORK)), dict(_layers_by_group(json.loads(config or "{}")))
     for group in dict.fromkeys(path.rpartition("/")[0] for path in tensors):
         paths = list(takewhile(tensors.__contains__, (f"{group}/{index}" for index in count())))
         if not paths or weights[paths[0]].role == TRAINING:
             continue
-        is_cell = group.endswith("/cell/vars")
-        name = file.get(group.replace("/cell/vars", "/vars"), file[group]).attrs.get("name")
+        owner = _INSIDE_LAYER.sub("", group)
+        settings = configured.get(owner)
+        name = file.get(f"{owner}/vars", file[group]).attrs.get("name", settings and settings.get("name"))
         variables = [Weight(tensors[path], layer=name and _text(name)) for path in paths]
-        if is_cell and len(variables) > 1:
+        if group.endswith("/cell/vars") and len(variables) > 1:
             variables = recurrent_cell(variables, _FRAMEWORK)
         elif match := _CLASS_IN_PATH.search(group):
-            roles = _present(_roles(match[1]), len(variables), layers.get(variables[0].layer or ""))
+            roles = _present(_roles(match[1]), len(variables), settings)
             variables = [with_role(weight, role, _FRAMEWORK) for weight, role in zip(variables, roles, strict=True)]
         weights |= zip(paths, variables, strict=True)
     return Weights(weights.items(), _FRAMEWORK)
+
+
+def _layers_by_group(model: Settings, prefix: str = "") -> Iterator[tuple[str, Settings]]:
+    """The second Conv2D of a model has the group `layers/conv2d_1`. Only recent files also store its name there."""
+    seen = Counter[str]()
+    for layer in model["config"].get("layers", ()) if model.get("class_name") in _MODELS else ():
+        kind = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", layer["class_name"]).lower()
+        group = f"{prefix}layers/{kind}_{seen[kind]}" if seen[kind] else f"{prefix}layers/{kind}"
+        seen[kind] += 1
+        yield group, layer["config"]
+        yield from _layers_by_group(layer, f"{group}/")
 
 
 def _roles(kind: str) -> list[str]:
     return list(table("parameters")["keras"].get(kind.lower().replace("_", ""), ()))
 
 
-def _present(roles: list[str], variables: int, layer: _Layer | None) -> list[str | None]:
+def _present(roles: list[str], variables: int, settings: Settings | None) -> list[str | None]:
     """A bias is left off the end. Of gamma and beta either may be missing, and only the config tells which."""
     if variables > len(roles):
         return [None] * variables
     if variables == len(roles) or "gamma" not in roles:
         return [*roles[:variables]]
-    remaining = None if layer is None else "gamma" if layer.config.get("scale", True) else "beta"
+    remaining = None if settings is None else "gamma" if settings.get("scale", True) else "beta"
     return [remaining, *roles[2:]][-variables:]
 
 
-def _configured(config: str | bytes | None) -> dict[str, _Layer]:
-    """Every layer of a model's JSON, nested ones too. A name that layers of different kinds share tells nothing."""
-    layers: dict[str, _Layer] = {}
+def _kinds(config: str | bytes | None) -> dict[str, str]:
+    """The class of each layer in a model's JSON, nested ones too. A name that two classes share tells nothing."""
+    kinds: dict[str, str] = {}
 
     def note(entry: dict[str, Any]) -> dict[str, Any]:
         settings = entry.get("config")
-        if "class_name" in entry and isinstance(settings, dict) and isinstance(settings.get("name"), str):
-            name, layer = settings["name"], _Layer(entry["class_name"], settings)
-            layers[name] = layer if layers.get(name, layer).kind == layer.kind else _Layer("", {})
+        if "class_name" in entry and isinstance(settings, dict) and isinstance(name := settings.get("name"), str):
+            kinds[name] = entry["class_name"] if kinds.get(name, entry["class_name"]) == entry["class_name"] else ""
         return entry
 
     json.loads(config or "{}", object_hook=note)
-    return layers
+    return kinds
 
 
 def _listed(group: Any, attribute: str) -> list[str]:

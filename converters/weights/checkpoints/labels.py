@@ -8,10 +8,10 @@ from ...arrays import LazyArray
 from ..collection import Weight, Weights
 
 KEY = "modelport"
-_FIELDS = ("role", "layout", "layer", "gates")
+_FIELDS = {"role": str, "layout": str, "layer": str, "gates": str, "channels": int}
 
 
-def label_of(weight: Weight) -> dict[str, str]:
+def label_of(weight: Weight) -> dict[str, str | int]:
     return {field: value for field in _FIELDS if (value := getattr(weight, field)) is not None}
 
 
@@ -24,5 +24,6 @@ def labelled(tensors: Mapping[str, LazyArray], labels: Mapping[str, Any], framew
     weights = []
     for name, tensor in tensors.items():
         label = labels.get(name, {})
-        weights.append((name, Weight(tensor, **{field: str(label[field]) for field in _FIELDS if field in label})))
+        fields = {field: kind(label[field]) for field, kind in _FIELDS.items() if field in label}
+        weights.append((name, Weight(tensor, **fields)))
     return Weights(weights, framework and str(framework))

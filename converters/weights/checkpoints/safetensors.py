@@ -1,4 +1,8 @@
-"""Safetensors. The library validates a file; its tensors are mapped and streamed here, which the library cannot do."""
+"""Safetensors. The library parses and validates each file that is read, and so each that is written.
+
+The tensors' bytes are mapped and streamed here: the library writes only what is all in memory, keeps every page that it
+has read, and gives NumPy no 8-bit floats.
+"""
 
 import json
 import math
@@ -32,24 +36,21 @@ _CODES = {dtype: code for code, dtype in _TYPES.items()}
 
 
 def read(path: Path) -> Weights:
-    with reading(path, "safetensors file"):
-        with safe_open(path, "numpy") as validated:
-            metadata = validated.metadata() or {}
-        file = MappedFile(path)
-        start = _LENGTH_BYTES + int.from_bytes(file.data[:_LENGTH_BYTES], "little")
-        entries = json.loads(file.data[_LENGTH_BYTES:start])
-        entries.pop(_METADATA, None)
-        if names := [name for name, entry in entries.items() if entry["dtype"] not in _TYPES]:
+    with reading(path, "safetensors file"), safe_open(path, "numpy") as header:
+        metadata = header.metadata() or {}
+        entries = {name: header.get_slice(name) for name in header.offset_keys()}
+        if names := [name for name, entry in entries.items() if entry.get_dtype() not in _TYPES]:
             raise UnsupportedError(f"{path}: the type of {listed(names)} is not supported. Save them in a wider type.")
-        tensors = {
-            name: file.array(
-                start + entry["data_offsets"][0], math.prod(entry["shape"]), _TYPES[entry["dtype"]]
-            ).reshape(entry["shape"])
-            for name, entry in entries.items()
-        }
+        file, tensors = MappedFile(path), {}
+        offset = _LENGTH_BYTES + int.from_bytes(file.data[:_LENGTH_BYTES], "little")
+        for name, entry in entries.items():  # the format allows no gaps
+            shape = entry.get_shape()
+            tensors[name] = file.array(offset, math.prod(shape), _TYPES[entry.get_dtype()]).reshape(shape)
+            offset += tensors[name].nbytes
         if labels.KEY in metadata:
             ours = json.loads(metadata[labels.KEY])
-            return labels.labelled(tensors, ours["weights"], ours.get("framework"))
+            in_source_order = {name: tensors[name] for name in ours["weights"] if name in tensors} | tensors
+            return labels.labelled(in_source_order, ours["weights"], ours.get("framework"))
     return classified(tensors, _FRAMEWORKS.get(metadata.get("format", "")) or framework_by_names(tensors))
 
 

@@ -95,6 +95,8 @@ def rebuild_tensor(record: Record) -> Any:
     if record.kind in _SUBCLASSES:
         return Record(record.arguments[0], record.arguments[2])
     storage, offset, shape, strides, *rest = record.arguments
+    if not isinstance(storage, Storage):
+        raise UnsupportedError("its tensors were saved with pickle.dump(). Save them with torch.save().")
     extras = rest[2:]  # after requires_grad and the hooks
     dtype = element_type(extras.pop(0)) if record.kind.endswith("v3") else None
     if any(flag for extra in extras if extra for _, flag in extra.pairs):
