@@ -1,17 +1,14 @@
 """Runs the examples of docs/weights.md and docs/transplant.md."""
 
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.support.docs import blocks, commands
 from tests.support.graphs import noise
 from tests.support.prototxts import chain, conv, dense
 from tests.support.weights import save_onnx
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize("page", ["weights.md", "transplant.md"])
@@ -30,9 +27,9 @@ def test_examples(page, cli, tmp_path, monkeypatch):
     channels_last = matrix.reshape(4, 2, 2, 2).transpose(0, 2, 3, 1).reshape(4, 8)
     np.savez("checkpoint.npz", **{"features.0.weight": kernel, "head.weight": channels_last, "aux.weight": noise(2)})
 
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL))
-    Path("map.toml").write_text(blocks.get("toml", ""))
-    for line in blocks["sh"].splitlines():
-        outcome = cli(*shlex.split(line)[1:])
+    Path("map.toml").write_text("".join(blocks(page, "toml")))
+    for arguments in commands(page):
+        outcome = cli(*arguments)
         assert outcome.code == 0, outcome
-    exec(blocks["python"], {})
+    (example,) = blocks(page, "python")
+    exec(example, {})
