@@ -1,6 +1,7 @@
 """What is still known of a result's sizes when an operand is computed at run time: ONNX's inference forgets all."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from ..arrays import Array
@@ -35,9 +36,7 @@ def _expand(of: Elements, x: Value, shape: Value) -> Sizes | None:
     target, sizes = of(shape), known_dims(x)
     if target is None or sizes is None:
         return None
-    count = max(len(target), len(sizes))
-    own, wanted = ([1] * (count - len(side)) + list(side) for side in (sizes, target))
-    return list(map(_broadcast, own, wanted))
+    return [_broadcast(a, b) for a, b in zip_longest(reversed(sizes), reversed(target), fillvalue=1)][::-1]
 
 
 def _broadcast(a: Dim | None, b: Dim | None) -> Dim | None:

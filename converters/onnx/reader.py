@@ -49,7 +49,7 @@ def _restore_unread_inputs(model: Model, ports: list[Port], graph: Body) -> None
     """We keep an input that nothing reads only where the source needs it, such as for its shape."""
     read = {name for node in graph.nodes for name in node.inputs}
     for port in ports:
-        if port.name not in read and port.name not in model.inputs:
+        if port.dtype is not None and port.name not in read and port.name not in model.inputs:
             Builder(model).input(port.name, port.dtype, port.dims)
             model.interface.inputs.append(port)
 
