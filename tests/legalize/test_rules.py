@@ -65,6 +65,11 @@ def test_a_long_average_does_not_drift(real_caffe):
     assert_close(blobs["y"], np.full((1, 1, 1, 1), 0.1), tolerance=2e-5)
 
 
+def test_a_flat_image_is_normalized_to_its_bias(real_caffe):
+    model = build(one("InstanceNormalization", [1.0], [0.5]), x=(1, 1, 56, 40))
+    assert_close(real_caffe.run(model, {"x": np.full((1, 1, 56, 40), 7.1)})["y"], np.full((1, 1, 56, 40), 0.5))
+
+
 def test_padding_never_wins_a_maximum(real_caffe):
     model = build(one("MaxPool", kernel_shape=(2, 3), pads=(0, 2, 1, 0)), x=(1, 1, 4, 4))
     real_caffe.assert_agrees(model, {"x": -np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)}, tolerance=0)

@@ -59,7 +59,10 @@ def lrn_by_pooling(
 
 
 def _standardized(op: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    centred = op.Sub(x, op.ReduceMean(x, list(axes)))
+    """It centres twice: over a flat image, a small variance would magnify the rounding of the first mean."""
+    centred = x
+    for _ in range(2):
+        centred = op.Sub(centred, op.ReduceMean(centred, list(axes)))
     variance = op.ReduceMean(op.Mul(centred, centred), list(axes))
     return op.Div(centred, op.Sqrt(op.Add(variance, epsilon)))
 
