@@ -84,7 +84,8 @@ def _classified(value: LazyArray, readers: Sequence[Use]) -> Weight:
     readers = [use for use in readers if use.is_parameter] or readers
     views = {_role(use, value.shape) for use in readers}
     role, layout = views.pop() if len(views) == 1 else (None, None)
-    return Weight(value, role, layout, readers[0].node.name)
+    channels = readers[0].node.attributes["group"] if role == "depthwise" else None
+    return Weight(value, role, layout, readers[0].node.name, channels=channels)
 
 
 def _role(use: Use, shape: tuple[int, ...]) -> tuple[str | None, str | None]:

@@ -116,6 +116,14 @@ def test_a_net_tells_roles_and_layouts(tmp_path):
     }
 
 
+def test_weights_are_exported_in_tensorflows_layouts(tmp_path):
+    kernel, matrix = noise(6, 1, 3, 3), noise(1, 1, 4, 6)
+    net = Net().given(dw=kernel, fc=matrix, b=noise(4)).add("Conv", "x dw", "a", kernel=3, group=3)
+    modelport.convert(net.add("FC", "a fc b", "y", axis_w=3).save(tmp_path), tmp_path / "w.npz", layout="tensorflow")
+    wanted = {"dw": kernel.reshape(3, 2, 3, 3).transpose(2, 3, 0, 1), "fc": matrix[0, 0].T, "b": noise(4)}
+    assert_identical(modelport.load_weights(tmp_path / "w.npz"), wanted)
+
+
 def test_a_detectron_pickle_leaves_out_the_device_scope(tmp_path):
     x, blobs = noise(1, 2, 3, 3), {"bn_s": noise(2), "bn_b": noise(2, seed=1), "bn_s_momentum": noise(2, seed=2)}
     net, _ = Net().add("AffineChannel", "gpu_0/data gpu_0/bn_s gpu_0/bn_b", "gpu_0/y").save(tmp_path)
