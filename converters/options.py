@@ -121,7 +121,7 @@ class Options:
     set: Mapping[str, Any] = _option("source", {}, _assignments, "NAME=VALUE...", "pin an input to a constant")
     signature: str = _option("source", "serving_default", str, "KEY", "the SavedModel signature to take")
     plugin: tuple[Path, ...] = _option("source", (), as_paths, "FILE.py...", "run this, to add custom Caffe layers")
-    trust_source: bool = _option("source", False, _switch, "", "let a Keras file run the Python code that it holds")
+    trust_source: bool = _option("source", False, _switch, "", "let a model run the Python code that it holds")
     engine: str = _option("source", "auto", _one_of("auto", "native", "tf2onnx"), "auto|native|tf2onnx",
                           "what reads a TensorFlow model")
 
