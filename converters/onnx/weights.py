@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -26,12 +26,19 @@ _ATTRIBUTE_PATH = re.compile(r"(?!val_\d+$)(\w+\.)*[A-Za-z]\w*")
 _USUAL_PARAMETER = re.compile(r"\.(weight|bias)\w*$")
 
 
+class Slots(NamedTuple):
+    weights: Weights
+    """Those that `reader.read` can replace."""
+    optional: set[str]
+    """Those of them that may well be constants of the architecture."""
+    exporter: str
+
+
 def read_weights(source: Source, options: Options) -> Weights:
     return _weights(*read_nodes(source), options)
 
 
-def slots(source: Source, options: Options) -> tuple[Weights, set[str]]:
-    """The weights that `reader.read` can replace, and those of them that may well be constants of the architecture."""
+def slots(source: Source, options: Options) -> Slots:
     file, graph = read_nodes(source)
     weights = _weights(file, graph, options)
     written_out = graph.constants.keys() - _initializers(file)  # as Constant nodes
@@ -49,7 +56,8 @@ def slots(source: Source, options: Options) -> tuple[Weights, set[str]]:
             f"{listed(inner)} lie inside a loop or a branch, where they cannot be replaced. "
             "Make them initializers of the main graph."
         )
-    return weights.with_items(item for item in weights.items() if item[0] in outer), optional
+    replaceable = weights.with_items((name, weight) for name, weight in weights.items() if name in outer)
+    return Slots(replaceable, optional, file.proto.producer_name)
 
 
 def _weights(file: OnnxFile, graph: Body, options: Options) -> Weights:

@@ -14,7 +14,6 @@ from .architecture import Architecture
 from .fitting import Fitter
 from .mapfile import UNCHANGED, Map, covers
 from .matching import Matching
-from .recurrent import fit_recurrent
 
 _PRODUCTS = {"conv", "depthwise", "dense"}
 _ALIKE = [_PRODUCTS, {"bias", "beta"}]
@@ -132,7 +131,7 @@ class Accountant:
         weight = self.weights[sources[0]]
         layout = self.mapping.layout.get(sources[0]) or self._layout_of_layer(sources[0])
         if slot.gates is not None and layout is None:
-            tensor, steps = fit_recurrent({name: self.weights[name] for name in sources}, slot)
+            tensor, steps = self.fitter.fit_recurrent({name: self.weights[name] for name in sources}, slot)
             return Filled(tensor, sources, steps)
         if len(sources) > 1:
             raise ValueError("each of these could be meant; give the right one under [rename] in the map")

@@ -25,11 +25,13 @@ class Architecture:
         """A stand-in for each tensor that it needs."""
         self.optional: set[str] = set()
         """The slots that keep their values unless the source has others."""
+        self.exporter = ""
+        """What wrote it, if it is an ONNX file."""
         with blaming(self.source):
             if self.is_caffe:
                 self.slots = caffe.slots(self.source, options)
             else:
-                self.slots, self.optional = onnx_slots(self.source, options)
+                self.slots, self.optional, self.exporter = onnx_slots(self.source, options)
         if not self.slots:
             raise InputError(f"{path}: no layer of this architecture has weights.")
         self.model = self.lower(self.slots)

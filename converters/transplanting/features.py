@@ -15,16 +15,20 @@ from ..tables import table
 from ..weights.layouts import is_vector, permutation
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-_PER_FEATURE = {*table("operators")["elementwise"], "BatchNormalization", "LpNormalization", "Softmax"}
+_NORMALIZATIONS = ("BatchNormalization", "LayerNormalization", "LpNormalization", "Softmax", "LogSoftmax")
+_PER_FEATURE = {*table("operators")["elementwise"], *_NORMALIZATIONS}
+_RESIZING = ("Slice", "Split", "Pad", "Tile")  # what they give still follows a flatten's order, but has another length
 _PRODUCTS = ("Gemm", "MatMul")
-_MIXING = (*_PRODUCTS, "Conv", "ConvTranspose")
+_RECURRENT = ("LSTM", "GRU")
+_MIXING = (*_PRODUCTS, *_RECURRENT, "Conv", "ConvTranspose")
+_ALONG_LAST_AXIS = (*_PRODUCTS, *_RECURRENT, "LayerNormalization")
 
 
 class Stretch(NamedTuple):
     """A run of features. A flat tensor is several where it was concatenated."""
 
     dims: Dims
-    """Of the tensor that was flattened, without the batch axis."""
+    """Of the axes that were flattened."""
     order: str = ""
     """What those axes are, such as `HWC`. Empty unless it is a feature map."""
     is_assumed: bool = False
@@ -61,7 +65,10 @@ class Layers:
         core = self._core(layer)
         if core is None:
             return []
-        return _before(_data(core), self._habit) if is_input else _after(core.outputs[0], self._habit)
+        if not is_input:
+            return _after(core.outputs[0], self._habit)
+        merged = _last_axis(_data(core), self._habit) if core.op_type in _ALONG_LAST_AXIS else []
+        return merged or _before(_data(core), self._habit)
 
     def orders(self, layer: str, *, is_input: bool) -> list[str]:
         """One for each stretch. The nodes of a Keras layer have other names, so there all flattens must agree."""
@@ -97,17 +104,23 @@ def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
         positions = start + np.arange(math.prod(sizes))
         start += positions.size
         if stretch.is_map:
-            own = stretch.order
-            # The tables spell two spatial axes, and stand for any number.
-            order = order.replace("HW", own.replace("C", "")) if len(order) != len(own) else order
+            own, order = stretch.order, among(order, stretch.order)
             positions = positions.reshape([sizes[axis] for axis in permutation(own, order)])
             positions = positions.transpose(permutation(order, own))
         rows.append(positions.ravel())
     return np.concatenate(rows)
 
 
+def among(order: str, letters: str) -> str:
+    """`letters` in the given order. The tables spell two spatial axes, and stand for any number."""
+    order = order if "D" in order else order.replace("HW", "DHW")
+    return "".join(letter for letter in order if letter in letters)
+
+
 def _data(node: Node) -> Value:
     """The input that the node's result takes its shape from."""
+    if node.op_type in _RECURRENT:
+        return operands(node)[0]
     computed = [value for value in operands(node) if value is not None and not is_constant(value)]
     return max(computed or operands(node), key=lambda value: len(_dims(value)))
 
@@ -138,19 +151,48 @@ def _before(flat: Value, habit: str) -> list[Stretch]:
     stretches, pending = [], [flat] if _is_flat(flat) else []
     while pending:
         value = pending.pop()
-        while _is_flat(value) and (node := value.producer()) and _keeps_order(node):
+        while _is_flat(value) and (node := value.producer()) and (_keeps_order(node) or node.op_type in _RESIZING):
             value = _data(node)
         if (node := producer(value, "Concat")) and attributes(node)["axis"] % len(_dims(value)):
             pending += reversed(operands(node))
             continue
-        whole = value
-        while (node := producer(whole, *_RESHAPES)) and _same_features(operands(node)[0], value):
-            whole = operands(node)[0]
+        whole = _unreshaped(value)
         if whole is not value and _is_flat(whole):
             pending.append(whole)
         else:
             stretches.append(_stretch(whole, habit, forwards=False))
     return stretches
+
+
+def _unreshaped(value: Value) -> Value:
+    """The input of the first in a run of reshapes, which may have activations between them."""
+    whole = current = value
+    while (node := producer(current, *_RESHAPES, *_PER_FEATURE)) and _same_features(current := _data(node), value):
+        if node.op_type in _RESHAPES:
+            whole = current
+    return whole
+
+
+def _last_axis(value: Value, habit: str) -> list[Stretch]:
+    """Where only some axes of a map were merged, as in [N, W, C, H] -> [N, W, C * H] before a recurrent layer."""
+    width = _dims(value)[-1:]
+    while (node := value.producer()) and _keeps_last_axis(node):
+        value = _data(node)
+    if (node := producer(value, *_RESHAPES)) is None:
+        return []
+    sizes = _dims(whole := _data(node))
+    for count in range(2, len(sizes) - 1):
+        if is_static(sizes[-count:]) and (math.prod(cast(Ints, sizes[-count:])),) == width:
+            stretch = _stretch(whole, habit, forwards=False, count=count)
+            return [stretch] if stretch.is_map else []
+    return []
+
+
+def _keeps_last_axis(node: Node) -> bool:
+    sizes = _dims(node.outputs[0])
+    if node.op_type == "Transpose":
+        return bool(attributes(node)["perm"][-1] == len(sizes) - 1)
+    return node.op_type in (*_RESHAPES, *_PER_FEATURE) and _dims(_data(node))[-1:] == sizes[-1:]
 
 
 def _after(flat: Value, habit: str) -> list[Stretch]:
@@ -173,20 +215,26 @@ def _same_features(one: Value, other: Value) -> bool:
     return len(counts) < 2 and len(_dims(one)) > 1
 
 
-def _stretch(value: Value, habit: str, *, forwards: bool) -> Stretch:
-    """Follows the axes to the nearest operator that takes its channels first, or else to an input or output."""
-    dims, rank = _dims(value)[1:], len(_dims(value))
-    axes = list(range(rank))
+def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = None) -> Stretch:
+    """Of the last `count` axes, or of all but the first.
+
+    Follows them to the nearest operator that takes its channels first, or else to an input or output.
+    """
+    rank = len(_dims(value))
+    first = 1 if count is None else rank - count
+    dims, axes = _dims(value)[first:], list(range(first, rank))
+
+    def order(layout: str) -> str:
+        return "" if 0 in axes or len(layout) != rank else "".join(layout[axis] for axis in axes)
+
     while 2 < len(_dims(value)) == rank <= 5:
         node = _reader(value) if forwards else value.producer()
         if node is None:
-            is_image = rank == 4 and axes[0] == 0
-            return Stretch(dims, "".join(habit[axis] for axis in axes[1:]) if is_image else "", is_assumed=True)
-        if node.op_type in (*_RESHAPES, *_PRODUCTS):
+            return Stretch(dims, order(habit), is_assumed=True)
+        if node.op_type in (*_RESHAPES, *_PRODUCTS, *_RECURRENT):
             break
-        if (node.op_type.startswith("Conv") or node.op_type.endswith("Pool")) and axes[0] == 0:
-            letters = "NC" + "DHW"[2 - rank :]
-            return Stretch(dims, "".join(letters[axis] for axis in axes[1:]))
+        if node.op_type.startswith("Conv") or node.op_type.endswith("Pool"):
+            return Stretch(dims, order("NC" + "DHW"[2 - rank :]))
         if node.op_type == "Transpose":
             perm = list(attributes(node)["perm"])
             axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]

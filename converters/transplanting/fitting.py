@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
@@ -14,11 +14,13 @@ from ..tables import table
 from ..weights import Weight
 from ..weights.layouts import axes, is_vector, rearrange, usual_layout
 from .architecture import Architecture
-from .features import Layers, Stretch, row_order
+from .features import Layers, Stretch, among, row_order
 from .mapfile import UNCHANGED
+from .recurrent import fit_recurrent
 
 KERNELS = ("conv", "depthwise", "deconv", "dense", "embedding")
 _FLAT = re.compile(r"\(([CDHW]+)\)")
+_GIVE_ORDER = f'give the order of its features under [layout] in the map, such as "(HWC)O", "O(CHW)" or "{UNCHANGED}"'
 
 
 @dataclass
@@ -46,6 +48,14 @@ class Fitter:
             raise ValueError(f"it is {list(weight.shape)}{became}, but {list(slot.shape)} is needed")
         return tensor.astype(slot.dtype), fitting.steps
 
+    def fit_recurrent(self, parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray, list[str]]:
+        """`parts` are all the tensors of a recurrent layer that have the slot's role."""
+        tensor, steps = fit_recurrent(parts, slot)
+        fitting = _Fitting(self, next(iter(parts.values())), slot, None)
+        if str(slot.role).endswith("_input"):
+            tensor = fitting.following_inputs(tensor, str(slot.layout).index("I"))
+        return tensor, steps + fitting.steps
+
 
 class _Fitting:
     """One weight on its way into one slot."""
@@ -61,6 +71,9 @@ class _Fitting:
         if self.slot.role in KERNELS and self.slot.layout:
             return self._kernel()
         return self._vector() if is_vector(self.slot.shape) else self._unclassified()
+
+    def following_inputs(self, tensor: LazyArray, axis: int) -> LazyArray:
+        return self._reordered(tensor, axis, self.layers.features(self.layer, is_input=True), None, is_input=True)
 
     def _kernel(self) -> LazyArray:
         slot, stored = self.slot, self.given or self.weight.layout or self._usual_layout()
@@ -141,31 +154,42 @@ class _Fitting:
             return tensor
         orders = [order] * len(stretches) if order else self._source_orders(stretches, is_input)
         rows = row_order(stretches, orders)
-        if len(rows) != tensor.shape[axis] or (rows == np.arange(len(rows))).all():
+        if (rows == np.arange(len(rows))).all():
             return tensor
+        if len(rows) != tensor.shape[axis]:
+            raise ValueError(f"it has {tensor.shape[axis]} features, but the flatten beside it has {len(rows)}")
         source, target = next((old, new.order) for old, new in zip(orders, stretches, strict=True) if new.is_map)
-        self.steps.append(f"features from {source} to {target}")
+        self.steps.append(f"features from {among(source, target)} to {target}")
         return derive(lambda values: values[(slice(None),) * axis + (rows,)], tensor)
 
     def _source_orders(self, stretches: list[Stretch], is_input: bool) -> list[str]:
         """What the source's graph shows, and otherwise its framework's habit."""
-        advice = 'give the order of its features under [layout] in the map, such as "(HWC)O" or "O(CHW)"'
         try:
             layers = self.fitter.source_layers()
             told = layers.orders(self.weight.layer or "", is_input=is_input) if layers else []
         except ModelportError as error:
             cause = " ".join(str(error).split())
             raise ValueError(
-                f"it lies beside a flatten whose order its graph does not tell ({cause}); {advice}"
+                f"it lies beside a flatten whose order its graph does not tell ({cause}); {_GIVE_ORDER}"
             ) from error
         if len(told) != len(stretches):
             told = [told[0] if len(told) == 1 else ""] * len(stretches)
-        orders = [order or self.fitter.usual_order or "" for order in told]
+        return [order or self._habitual_order(stretch) for order, stretch in zip(told, stretches, strict=True)]
+
+    def _habitual_order(self, stretch: Stretch) -> str:
+        architecture, habit = self.fitter.architecture, self.fitter.usual_order
+        if not stretch.is_map or architecture.exporter == self.fitter.framework == "pytorch":
+            return stretch.order  # the module's own export flattens as the module does
         # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
-        is_open = not self.fitter.architecture.is_caffe and any(one.is_map and one.is_assumed for one in stretches)
-        if "" in orders or (is_open and set(orders) != {"CHW"}):
-            raise ValueError(f"it lies beside a flatten whose order is unknown; {advice}")
-        return orders
+        if habit is None or (stretch.is_assumed and not architecture.is_caffe and habit != "CHW"):
+            raise ValueError(f"it lies beside a flatten whose order is unknown; {_GIVE_ORDER}")
+        # An architecture that permutes its axes first may do so because the source did.
+        own = "".join(letter for letter, size in zip(stretch.order, stretch.dims, strict=True) if size != 1)
+        if own not in (among("CHW", own), among(habit, own)):
+            raise ValueError(
+                f"the architecture flattens as {stretch.order}, and the source may or may not; {_GIVE_ORDER}"
+            )
+        return habit
 
 
 def _window(shape: tuple[int, ...], layout: str) -> Stretch:
