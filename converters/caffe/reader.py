@@ -20,6 +20,7 @@ from .net import InferenceNet
 from .plugins import CustomLayer, Plugin, Plugins
 from .ports import Ports
 from .schema import StoredBlob, StoredLayer
+from .sizes import BatchIsFixed
 from .store import LayerContext, Store, stand_in
 from .weights import as_stored, as_weights, described, read_stored
 
@@ -60,6 +61,8 @@ class _Reader:
         opened, sizes = self.ports.with_open_batch(interface, self.options)
         try:
             model, store = self._lower(opened)
+            if store.has_open_shapes and all(is_static(port.dims) for port in interface.inputs):
+                raise BatchIsFixed  # only the batch can have left the size of a blob open
             model.declared_sizes = sizes
         except ModelportError:
             if not sizes:

@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays import LazyArray
 from ..errors import InputError, suggestion
 from ..graph import Value
-from ..graph.values import new_constant
+from ..graph.values import is_static, new_constant
 from ..interface import Dim
 from ..limits import check_tensor
 from ..tables import table
@@ -50,6 +50,11 @@ class Store:
     def lacking(self) -> list[str]:
         """The layers that got stand-ins."""
         return [context.name for context in self.contexts if context.lacks_blobs]
+
+    @property
+    def has_open_shapes(self) -> bool:
+        """Whether the shape of some blob depends on a size that is known only at run time."""
+        return not all(is_static(shape) for context in self.contexts for shape in context.taken)
 
     def unused(self) -> list[str]:
         """The stored layers that the prototxt does not have."""

@@ -89,6 +89,7 @@ def test_one_pinned_number_fills_a_blob(tmp_path):
         (one("Reshape", "shape { dim: [2, 6] }"), 2),
         (one("Slice", "axis: 0", tops="a b"), 2),
         (one("Scale", "axis: 0"), 2),
+        (one("Flatten", "axis: 0", tops="f") + one("Bias", "axis: 0", "f"), 2),
         (one("InnerProduct", "axis: 0 num_output: 1"), 2),
         (one("Parameter", "shape { dim: [2, 6] }", "", "p") + one("Eltwise", "", "x p"), 2),
     ],

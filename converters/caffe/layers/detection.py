@@ -12,6 +12,7 @@ from ..sizes import image_dims, measured, product, require_same
 from .registry import lowers
 
 _LOWEST = float(np.finfo(np.float32).min)
+_MOST_CLASSES = 100_000
 
 
 @lowers("PriorBox")
@@ -145,9 +146,6 @@ def detection_output(
     if keep_top_k > -1:
         kept = _at_most(op, kept, op.Flatten(scores), keep_top_k)
     return _rows(op, kept, labels, scores, boxes)
-
-
-_MOST_CLASSES = 100_000
 
 
 def _decoded(op: Builder, moves: Value, priors: Value, code_type: str, variance_is_applied: bool) -> Value:
