@@ -81,7 +81,10 @@ def _named(layer: StoredLayer) -> Iterator[tuple[str, Weight]]:
             role = "depthwise"
         gates = gate_order("lstm", "caffe") if layer.type == "LSTM" else None
         layout = _layout(role, len(values.shape), layer.transpose)
-        yield f"{layer.name}/{index}", Weight(values, role, layout, layer.name, gates=gates)
+        channels = None
+        if role == "depthwise":  # the fork's layer ignores `group`, and has one filter for each channel
+            channels = values.shape[0] if layer.type == "ConvolutionDepthwise" else layer.group
+        yield f"{layer.name}/{index}", Weight(values, role, layout, layer.name, gates=gates, channels=channels)
 
 
 def _roles(layer: StoredLayer) -> list[str]:

@@ -100,6 +100,7 @@ def test_roles_and_layouts(tmp_path):
     text += one("Scale", "axis: 0 bias_term: true", "image gate", "gated") + one("BatchNorm", "", "image", "bn")
     files = write_net(tmp_path, text)
     for weights in (modelport.load_weights(files), slots(identify(files[0]), Options())):
+        assert weights["depth/0"].channels == 2
         assert {name: (weight.role, weight.layout, weight.shape) for name, weight in weights.items()} == {
             "y/0": ("lstm_input", "OI", (8, 3)),
             "y/1": ("lstm_bias", "O", (8,)),
