@@ -10,6 +10,7 @@ record of real inputs, golden.npz. Those inputs only measure what a fault does; 
 import argparse
 import json
 import random
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ from onnx import helper, numpy_helper
 
 import modelport
 from modelport.cli import build_parser
+from modelport.report import Fault
 
 HARMFUL = 1e-3  # a fault that moves an output by more than this share of its range must be caught
 LEAST_LOCATED = 0.95
@@ -115,6 +117,8 @@ class Outcome(NamedTuple):
     is_caught: bool
     is_located: bool
     """The layer that the verdict names is the one that was changed."""
+    is_node_named: bool
+    """So is the very node, where one layer became several."""
     named: str
 
 
@@ -189,11 +193,22 @@ def try_model(
                 except modelport.UnverifiedError:
                     verdict = None
                 fault = verdict.fault if verdict else None
-                is_located = fault is not None and (
-                    fault.target.name == mutant.graph.node[index].name or fault.source.name == names[index]
+                node = mutant.graph.node[index].name
+                yield Outcome(
+                    kind,
+                    names[index],
+                    is_harmful(mutant, inputs, sound),
+                    is_caught=verdict is not None and not verdict.passed,
+                    is_located=fault is not None and names_its_layer(fault, node, names[index]),
+                    is_node_named=fault is not None and fault.target.name == node,
+                    named=str(fault and fault.target),
                 )
-                is_caught, named = verdict is not None and not verdict.passed, str(fault and fault.target)
-                yield Outcome(kind, names[index], is_harmful(mutant, inputs, sound), is_caught, is_located, named)
+
+
+def names_its_layer(fault: Fault, node: str, original_name: str) -> bool:
+    """A source layer that became several nodes gave them its name, with `_1`, `_2` and so on."""
+    is_part = re.fullmatch(rf"{re.escape(fault.source.name)}(_\d+)?", original_name) is not None
+    return fault.target.name == node or (is_part and any(layer.name == node for layer in fault.target_span))
 
 
 def try_folder(folder: Path, per_kind: int, anonymous: bool) -> list[Outcome]:
@@ -211,7 +226,8 @@ def try_folder(folder: Path, per_kind: int, anonymous: bool) -> list[Outcome]:
 
 def summary(name: str, outcomes: Sequence[Outcome]) -> str:
     harmful = [outcome for outcome in outcomes if outcome.is_harmful]
-    counts = len(outcomes), len(harmful), sum(o.is_caught for o in harmful), sum(o.is_located for o in harmful)
+    counts = [len(outcomes), len(harmful)]
+    counts += [sum(getattr(o, field) for o in harmful) for field in ("is_caught", "is_located", "is_node_named")]
     return f"{name:24}" + "".join(f"{count:9}" for count in counts)
 
 
@@ -228,7 +244,7 @@ def main() -> int:
         for outcome in (outcome for outcome in found if outcome.is_harmful and not outcome.is_located):
             what = f"named {outcome.named}" if outcome.is_caught else "MISSED"
             print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: {what}", flush=True)
-    print(f"{'':24}{'planted':>9}{'harmful':>9}{'caught':>9}{'located':>9}")
+    print(f"{'':24}{'planted':>9}{'harmful':>9}{'caught':>9}{'located':>9}{'by node':>9}")
     for kind in KINDS:
         print(summary(kind, [outcome for outcome in outcomes if outcome.kind == kind]))
     print(summary("all", outcomes))

@@ -24,6 +24,8 @@ from .rounding import JITTER, ROUNDING, is_noise, reruns
 from .runners import Step
 from .sides import INNER, Side
 
+_LONG_SUM = 1024
+
 
 @dataclass
 class Finding:
@@ -59,12 +61,23 @@ class Investigation:
                 return Finding(self._fault(suspects[key]))
         # Past a step or a choice, no size of error tells rounding from drift; before it, the guards are judged.
         smooth = [key for key in failing if is_continuous(self._since_agreeing(key))]
-        is_unstable = max(alone.values(), default=math.inf) > self.tolerance
-        if smooth and not is_unstable and (suspects or not self._amplifies(smooth)):
-            worst = max(suspects or alone, key=alone.__getitem__)
+        if max(alone.values(), default=math.inf) > self.tolerance:
+            return Finding()
+        drifting = [key for key in suspects if not self._sums_many(key)]
+        if smooth and (drifting or not self._amplifies(smooth)):
+            if suspects and not drifting:
+                return Finding()
+            worst = max(drifting or alone, key=alone.__getitem__)
             suspect = Suspect(worst, self.got[worst], self.wanted[worst], alone[worst], self.case.given)
             return Finding(replace(self._fault(suspects.get(worst, suspect)), is_drift=True))
-        return Finding() if is_unstable else Finding(errors={key: alone[key] for key in failing if key in alone})
+        return Finding(errors={key: alone[key] for key in failing if key in alone})
+
+    def _sums_many(self, key: str) -> bool:
+        """The order of a long sum biases it by more than a nudge shows, though rarely beyond the tolerance."""
+        steps = [step for side in (self.source, self.target) for step in side.span(key, self._all_keys())]
+        read = [self.wanted[earlier] for earlier in self.before[key]] or self.case.given.values()
+        largest = max((value.size for value in read), default=0)
+        return largest >= _LONG_SUM and any(step.op in ops.SUMMING for step in steps)
 
     def _error(self, key: str, wanted: Array) -> float:
         return error_at(self.target, key, self.got[key], wanted) if key in self.got else math.inf

@@ -29,7 +29,8 @@ def reruns(side: Side, given: Tensors, keys: Collection[str], share: float, step
         if value.dtype.kind == "f" and not _may_be_indices(value):
             shares = share * random.uniform(-1, 1, value.shape).astype(np.float32)
             if value.any():
-                up[key], down[key] = (np.asarray(value + sign * shares * value, value.dtype) for sign in (1, -1))
+                change = shares * np.where(np.isfinite(value), value, 0)
+                up[key], down[key] = (np.asarray(value + sign * change, value.dtype) for sign in (1, -1))
             elif moves_zeros:
                 up[key] = down[key] = np.asarray(np.abs(shares) / 10, value.dtype)
     try:

@@ -217,3 +217,12 @@ def test_a_tipped_step_in_every_one_of_many_layers_is_no_alarm(model):
     source = staircase("Div", 0.003)
     assert verify(source, staircase("Mul", 1 / 0.003), tolerance=1e-5).ok
     assert verify(source, staircase("Mul", 1 / 0.003, "Ceil"), tolerance=1e-5).parity.fault.source.name == "b19"
+
+
+def test_the_bias_of_a_long_sum_is_not_taken_for_drift(model):
+    """The target's mean stands for one summed in another order, where the values lie far from zero."""
+    numbers, rest = {"axes": [2, 3], "bias": 1.00002, "k": 0.1}, "c = Sub(x, mean) s = Mul(c, k) y = Sin(s)"
+    source = model(WIDE, f"mean = ReduceMean(x, axes) {rest}", **numbers)
+    target = model(WIDE, f"t = Mul(x, bias) mean = ReduceMean(t, axes) {rest}", **numbers)
+    verdict = verify(source, target).parity
+    assert verdict.passed and "0..255" in verdict.notes[0]
