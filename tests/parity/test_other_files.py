@@ -57,7 +57,7 @@ def test_an_nchw_file_is_compared_with_its_nhwc_source(tmp_path, name, options):
     pytest.importorskip("tensorflow")
     written = convert(FROZEN, tmp_path / name, verify=False, **options).written
     verdict = verify(FROZEN, written).parity
-    assert verdict.passed and "in another layout" in verdict.notes[0]
+    assert verdict.passed and "in another layout" in verdict.notes[-1]
 
 
 def test_a_lost_transpose_is_not_taken_for_another_layout(model):
