@@ -138,13 +138,18 @@ class Accountant:
         if weight.role and slot.role and layout is None and not _may_fill(weight.role, slot.role):
             raise ValueError(f"it is a {weight.role} weight, but the slot takes a {slot.role} weight")
         tensor, steps = self.fitter.fit(weight, slot, layout)
-        factors = [name for name in self._spare[layer] if self.weights[name].role == "factor"]
-        if factors and slot.role in ("mean", "variance") and "factor" not in self._roles(layer):
-            self._used.add(factors[0])
-            factor = self.weights[factors[0]].numpy().item()
-            tensor = derive(lambda sums: sums * (factor and 1 / factor), tensor)
-            return Filled(tensor, [*sources, factors[0]], [*steps, "divided by the factor"])
-        return Filled(tensor, sources, steps)
+        filled = Filled(tensor, sources, steps)
+        return self._averaged(filled, layer) if slot.role in ("mean", "variance") else filled
+
+    def _averaged(self, statistic: Filled, layer: str) -> Filled:
+        """Caffe stores sums, and the factor to divide them by. Only Caffe's own BatchNorm has a slot for that."""
+        name = next((name for name in self._spare[layer] if self.weights[name].role == "factor"), None)
+        if name is None or "factor" in self._roles(layer):
+            return statistic
+        self._used.add(name)
+        factor = self.weights[name].numpy().item()
+        tensor = derive(lambda sums: sums * (1 / factor if factor else 0), statistic.tensor)
+        return Filled(tensor, [*statistic.sources, name], [*statistic.steps, "divided by the factor"])
 
     def _layout_of_layer(self, name: str) -> str | None:
         """A layout that is given for a whole layer, or by a wildcard, is meant for the tensors that have its axes."""

@@ -1,11 +1,12 @@
 """Which source layer goes to which layer of the architecture."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..errors import InputError, suggestion
-from ..weights import Weights
+from ..weights import Weight, Weights
 from ..weights.naming import TRAINING, split_name
 from .architecture import Architecture
 from .mapfile import Map, covers, quoted
@@ -20,7 +21,7 @@ class Group:
     tensors: list[str] = field(default_factory=list)
 
 
-def groups_of(weights: Weights) -> dict[str, Group]:
+def groups_of(weights: Mapping[str, Weight]) -> dict[str, Group]:
     """A graph's layer goes by its node's name and by the scope of its variables."""
     groups: dict[str, Group] = {}
     for name, weight in weights.items():
@@ -49,9 +50,8 @@ class Matching:
                 self.skipped[name] = "skipped by the map"
             elif name not in renamed and weight.role == TRAINING and name not in architecture.slots:
                 self.skipped[name] = "training state"
-        self.sources = groups_of(
-            Weights(item for item in weights.items() if item[0] not in renamed and item[0] not in self.skipped)
-        )
+        settled = renamed | self.skipped.keys()
+        self.sources = groups_of({name: weight for name, weight in weights.items() if name not in settled})
         self.pairs = self._pair({layer: group for layer, group in self.targets.items() if layer not in taken}, mapping)
         """The source layer of each layer that is matched by name."""
         for layer, source in self.pairs.items():
@@ -65,11 +65,13 @@ class Matching:
         renamed, taken = set(), set()
         for tensor, names in self.names_of.items():
             key = next((name for name in names if name in mapping.rename), "")
+            is_whole_layer = key != tensor
             for target in mapping.rename.get(key, ()):
                 renamed.add(tensor)
-                if target not in slots or (key != tensor and target in layers):
+                if is_whole_layer and target in layers:
+                    taken.add(layers[target])
+                if target not in slots or (is_whole_layer and target in layers):
                     self.offers.setdefault(layers[target], []).append(tensor)
-                    taken.update([layers[target]] if key != tensor else [])
                 elif self.direct.setdefault(target, tensor) != tensor:
                     raise InputError(f"The map renames both {self.direct[target]!r} and {tensor!r} to {target!r}.")
         return renamed, taken

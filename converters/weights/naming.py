@@ -1,7 +1,7 @@
 """What the names in a checkpoint tell: who wrote it, and each tensor's layer and role."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from ..arrays import LazyArray
@@ -58,18 +58,25 @@ def classified(tensors: Mapping[str, LazyArray], framework: str | None, notes: I
             layer, parameter = split_name(name)
             layers.setdefault(layer, {})[parameter] = name
     for layer, names in layers.items():
-        roles = {parameter: table("parameters")["certain"].get(parameter) for parameter in names}
-        if "variance" in roles.values():
-            roles |= {parameter: role for parameter, role in _IN_BATCH_NORM.items() if parameter in names}
-        for parameter, name in names.items():
-            weights[name] = with_role(weights[name], roles[parameter], framework)
-        if layer.endswith("lstm_cell") and "recurrent_kernel" not in names:
-            weights |= {names[part]: _in_fused_cell(weights[names[part]]) for part in names.keys() & _FUSED_PARTS}
-        for cell in _cells(names, framework):
-            weights |= zip(cell, recurrent_cell([weights[name] for name in cell], str(framework)), strict=True)
-    for layer in layers if framework == "chainer" else ():
-        weights |= _chainer_lstm(layer, weights)
+        own = {parameter: weights[name] for parameter, name in names.items()}
+        weights |= {names[parameter]: weight for parameter, weight in _in_one_layer(layer, own, framework).items()}
+    if framework == "chainer":
+        for layer in layers:
+            weights |= _chainer_lstm(layer, weights)
     return Weights(weights.items(), framework, notes)
+
+
+def _in_one_layer(layer: str, weights: Mapping[str, Weight], framework: str | None) -> dict[str, Weight]:
+    """Classifies a layer's tensors, which go by the last part of their names."""
+    roles = {parameter: table("parameters")["certain"].get(parameter) for parameter in weights}
+    if "variance" in roles.values():
+        roles |= _IN_BATCH_NORM
+    found = {parameter: with_role(weight, roles[parameter], framework) for parameter, weight in weights.items()}
+    if layer.endswith("lstm_cell") and "recurrent_kernel" not in found:
+        found |= {part: _in_fused_cell(found[part]) for part in found.keys() & _FUSED_PARTS}
+    for cell in _cells(found, framework):
+        found |= zip(cell, recurrent_cell([found[part] for part in cell], str(framework)), strict=True)
+    return found
 
 
 def _chainer_lstm(layer: str, weights: Mapping[str, Weight]) -> dict[str, Weight]:
@@ -91,13 +98,13 @@ def _in_fused_cell(weight: Weight) -> Weight:
     return replace(weight, role=role, layout=layout, gates=gate_order("lstm", "tensorflow"))
 
 
-def _cells(names: Mapping[str, str], framework: str | None) -> list[list[str]]:
+def _cells(names: Collection[str], framework: str | None) -> list[list[str]]:
     """The tensors of each recurrent cell among one layer's: input matrix, recurrent matrix, biases."""
     cells = [["kernel", "recurrent_kernel", "bias"]] if framework == "tensorflow" else []
     if framework == "pytorch":
         suffixes = [parameter.removeprefix("weight_hh") for parameter in names if parameter.startswith("weight_hh")]
         cells = [[part + suffix for part in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")] for suffix in suffixes]
-    return [[names[part] for part in cell if part in names] for cell in cells if {*cell[:2]} <= names.keys()]
+    return [[part for part in cell if part in names] for cell in cells if cell[0] in names and cell[1] in names]
 
 
 def recurrent_cell(weights: list[Weight], framework: str) -> list[Weight]:

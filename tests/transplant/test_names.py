@@ -39,3 +39,10 @@ def test_loose_matches(sources, targets):
 )
 def test_what_is_in_doubt_is_not_matched(sources, targets):
     assert paired(sources, targets) == {}
+
+
+def test_a_prefix_that_only_the_variables_share():
+    """In a SavedModel, a layer with a node of its own goes first by that node's long name."""
+    sources = {f"call/net/{layer}/MatMul": [f"call/net/{layer}/MatMul", f"net/{layer}"] for layer in "abc"}
+    pairs = pair_names(sources | {"net/norm": ["net/norm"]}, {name: [name] for name in ("a", "b", "c", "norm")}, {})
+    assert pairs == {layer: f"call/net/{layer}/MatMul" for layer in "abc"} | {"norm": "net/norm"}
