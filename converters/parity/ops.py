@@ -29,9 +29,8 @@ HIDING = Ops(_EXACT, _SELECTING, "Softmax", "(Hard)?Sigmoid", "Tanh")
 # Runtimes compute these to within a fixed amount, however small the result.
 APPROXIMATED = Ops("Sigmoid", "Elu", "Selu", "Celu", "Softplus", "Erf", "LogSoftmax")
 
-SUMMING = Ops(
-    "(Reduce)?(Mean|Sum|L1|L2|SumSquare)", "Reduction", "GlobalAverage.*", "MVN", "(Instance|Layer|Group)Norm.*"
-)
+_AVERAGING = "Pooling|(Global)?(Average|Avg)Pool.*|MVN|(Instance|Layer|Group)Norm.*"
+SUMMING = Ops(_AVERAGING, "(Reduce)?(Mean|Sum|L1|L2|SumSquare)", "Reduction")
 
 IGNORING_VALUES = Ops("Shape(N)?", "Size", "Rank", "PriorBox", "(Zeros|Ones)Like", "ConstantFill", "DummyData")
 _RESHAPING = "Identity|Reshape|Flatten|(Un)?squeeze|ExpandDims|Transpose|Permute|Dropout"

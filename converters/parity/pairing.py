@@ -55,6 +55,8 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
 
     def is_contradicted(theirs: str, ours: str) -> bool:
         """Not if the target's tensor merely stops short of its namesake: a lost bias does that."""
+        if target.flow.writers[theirs].op in ops.ADAPTING:  # these borrow the name of the layer that they serve
+            return False
         return ours in equal or (theirs in twins and not source.flow.leads_to(twins[theirs], ours))
 
     def is_refuted(theirs: str, ours: str) -> bool:
