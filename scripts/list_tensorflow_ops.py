@@ -1,6 +1,5 @@
 """Writes the table of ops in docs/tensorflow.md from the registry. Run it after adding a lowering."""
 
-import inspect
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,9 +14,8 @@ def section() -> str:
     groups = defaultdict(list)
     for op, lowering in sorted(lowers.items()):
         if op[0].isupper() and op not in KINDS["random"]:  # lower case is for our own ops, and random ones are refused
-            module = inspect.getmodule(getattr(lowering.function, "func", lowering.function)).__name__.rpartition(".")[
-                2
-            ]
+            function = getattr(lowering.function, "func", lowering.function)  # it may be a partial
+            module = function.__module__.rpartition(".")[2]
             groups["arithmetic" if module == "registry" else module].append(f"`{op}`")
     rows = "".join(f"| {group} | {', '.join(ops)} |\n" for group, ops in sorted(groups.items()))
     count = sum(map(len, groups.values()))

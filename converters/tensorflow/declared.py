@@ -24,6 +24,7 @@ _KEEP_SHAPE = (
 )
 _KEEP_CHANNELS = {"AvgPool", "MaxPool", "FusedBatchNorm", "FusedBatchNormV2", "LRN", "ResizeBilinear"}
 _STATE_RESULT_TYPES = ("output_types", "component_types", "Tout", "Tdense", "DstT", "out_type", "output_type")
+_MOST_ADDED_AXES = 2
 _ONE_ENTRY_AN_AXIS = {"Transpose", "Pad", "PadV2", "MirrorPad", "Slice", "Tile"}
 
 
@@ -61,12 +62,13 @@ def _queued_shape(graph: Graph, node: SourceNode, index: int) -> Shape:
     return (-1,) * (len(node.inputs) - 1) + tuple(shapes[index])  # a second input is the size of the batch
 
 
-def shape_from_readers(graph: Graph, tensor: str) -> Shape:
+def shape_from_readers(graph: Graph, tensor: str, depth: int = 0) -> Shape:
     """The rank that the nearest layer needs of `tensor`, and the number of channels if its weights tell that."""
     pending, seen, found = deque([tensor]), {tensor}, None
     while pending:
         for node in graph.readers.get(current := pending.popleft(), ()):
-            if (shape := _needed_shape(graph, node) if node.inputs[0] == current else None) is not None:
+            shape = _needed_shape(graph, node, depth) if node.inputs[0] == current else None
+            if shape is not None:
                 if max(shape, default=0) >= 0:
                     return shape
                 found = found or shape
@@ -78,8 +80,11 @@ def shape_from_readers(graph: Graph, tensor: str) -> Shape:
     return found
 
 
-def _needed_shape(graph: Graph, node: SourceNode) -> Shape:
+def _needed_shape(graph: Graph, node: SourceNode, depth: int) -> Shape:
     stored = graph.stored(node.inputs[1]) if len(node.inputs) > 1 else None
+    if node.op == "ExpandDims" and stored is not None and stored.size == 1 and depth < _MOST_ADDED_AXES:
+        wider, axis = shape_from_readers(graph, node.name, depth + 1) or (), stored.numpy().item()
+        return tuple(np.delete(wider, axis).tolist()) if axis in range(-len(wider), len(wider)) else None
     if node.op in _ONE_ENTRY_AN_AXIS and stored is not None and stored.shape:
         return (-1,) * min(stored.shape[0], MAX_RANK)
     if node.op not in _FACTS["input_ranks"]:

@@ -29,7 +29,7 @@ def open_flags(graph: Graph, interface: Interface) -> list[Flag]:
     values: dict[str, bool | int] = {
         node.name: bool(_MEANS_INFERENCE.search(node.name.rpartition("/")[2]))
         for node in graph.before(predicates, {*interface.pins, *loops})
-        if node.op in _FED and _is_switch(graph, node.name)
+        if node.op in _FED and is_switch(graph, node.name)
     }
     for dropout in filter(None, (dropout_of(graph, node) for node in nodes)):
         values |= _no_dropout(graph, dropout.rate, int(dropout.keeps))
@@ -38,7 +38,8 @@ def open_flags(graph: Graph, interface: Interface) -> list[Flag]:
     ]
 
 
-def _is_switch(graph: Graph, tensor: str) -> bool:
+def is_switch(graph: Graph, tensor: str) -> bool:
+    """Whether a placeholder is a single truth value."""
     declared = graph.writers[tensor].attributes
     return declared.get("shape") in (None, (), (1,)) and (declared.get("dtype") == "bool" or "learning_phase" in tensor)
 

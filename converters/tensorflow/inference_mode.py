@@ -14,6 +14,7 @@ from .advice import NeedsChoice
 from .flags import open_flags
 from .graph import Graph
 from .patterns import simplified
+from .precision import narrow_doubles
 from .refusals import explained
 
 
@@ -29,6 +30,7 @@ def lower_for_inference(graph: Graph, interface: Interface, lowerings: Registry)
     if state := _state_that_is_read(graph, model.interface, lowerings, updated):
         raise _stateful(graph, state, model.interface)
     _refuse_training_defaults(graph, interface, lowerings, model)
+    narrow_doubles(model)
     model.usual_layout, model.facts["engine"] = "NHWC", "native"
     return model
 

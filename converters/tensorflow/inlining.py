@@ -19,6 +19,7 @@ from .schema import KINDS, Attributes
 
 _RESULT_NAMES, _RESULT_COUNTS = table("tensorflow")["results"], table("tensorflow")["result_counts"]
 _CONDITIONALS = ("If", "StatelessIf")
+_LOOPS = ("While", "StatelessWhile")
 _MOST_RESULTS = 1 << 16
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 
@@ -28,7 +29,7 @@ class Inliner:
         """`named` holds the tensors that a signature or the user names."""
         self._graph_def, self._file, self._named = graph_def, file, named
         self._functions = {function.signature.name: function for function in graph_def.library.function}
-        self._expandable = {*KINDS["calls"], *_CONDITIONALS, "IdentityN", *self._functions}
+        self._expandable = {*KINDS["calls"], *_CONDITIONALS, *_LOOPS, "IdentityN", *self._functions}
         self._sizes: dict[str, int] = {}
 
     def flat_nodes(self, roots: Collection[str] | None = None) -> list[SourceNode]:
@@ -95,8 +96,12 @@ class Inliner:
         """The functions that a node runs: one, or the false and the true branch."""
         if op in _CONDITIONALS:
             names = [attributes["else_branch"], attributes["then_branch"]]
+        elif op in _LOOPS:
+            names = [attributes["body"]]
+        elif op in KINDS["calls"]:
+            names = [attributes["f"]]
         else:
-            names = [attributes["f"]] if op in KINDS["calls"] else [op] if op in self._functions else []
+            names = [op] if op in self._functions else []
         if missing := [name for name in names if name not in self._functions]:
             raise InputError(f"it calls the function {listed(missing)}, which it does not hold")
         return [self._functions[name] for name in names]
@@ -126,6 +131,9 @@ class Inliner:
             flat += _ends(node, "Identity", [[tensor] for tensor in node.inputs], guards)
         elif node.op in _CONDITIONALS:
             self._add_conditional(node, flat, guards)
+        elif node.op in _LOOPS:
+            node.guards = guards
+            self._add_loop(node, flat, branch)
         else:
             (function,) = self._called(node.op, node.attributes)
             results, effects = self._add_body(function, f"{node.name}/", node.inputs, flat, branch)
@@ -145,6 +153,16 @@ class Inliner:
             choices.append([switch(f"{scope}#{index}", result)[side] for index, result in enumerate(results)])
             effects += controls
         flat += _ends(node, "Merge", list(zip(*choices, strict=True)), effects)
+
+    def _add_loop(self, node: SourceNode, flat: list[SourceNode], branch: Sequence[str]) -> None:
+        """A loop is not lowered. If it draws random numbers, it reads its first round, so that those are judged."""
+        (function,) = self._called(node.op, node.attributes)
+        body: list[SourceNode] = []
+        results, _ = self._add_body(function, f"{node.name}/body/", node.inputs, body, branch)
+        if any(inner.op in KINDS["random"] for inner in body):
+            flat += body
+            node.inputs = [*node.inputs, *results]
+        flat.append(node)
 
     def _add_body(
         self, function: Message, prefix: str, arguments: Sequence[str], flat: list[SourceNode], branch: Sequence[str]

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ..graph.source import SourceNode
+from .flags import is_switch
 from .graph import FunctionNode, Graph, split_name
 from .schema import KINDS
 
@@ -12,11 +13,13 @@ _BOOKKEEPING = re.compile(
     r"\w*(Save|Restore|Initialize|Queue|Iterator|Dataset|Reader)\w*|ShardedFile\w+|MergeV2Checkpoints|NoOp|Assert"
     r"|DisableCopyOnRead"
 )
+_CHORES = re.compile("|".join([_OPTIMIZERS.pattern, _BOOKKEEPING.pattern, *sorted(KINDS["updates"])]))
 _OBSERVERS = re.compile(r"\w*Summary\w*|PrintV2")
 _TRAINING_SCOPES = re.compile(r"(^|/)(gradients(_\d+)?|\w*(cross_entropy|CrossEntropy|logistic_loss)\w*)/")
 _OUT_OF_BRANCHES = ("Merge", "RefMerge", "Exit", "RefExit")
 _LOOP_REMAINS = re.compile(r"Exit|TensorArraySizeV\d")
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
+_BEFORE_A_LOSS = ("Log", "Add", "AddV2", "ClipByValue", "Minimum", "Maximum")
 _CARRY_WEIGHTS = KINDS["identities"] | KINDS["switches"] | {"Enter", "Transpose", "Reshape", "Cast"}
 
 
@@ -27,35 +30,25 @@ class Candidates(NamedTuple):
 
 def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
     """The last tensors that follow from the inputs, once training is left out. `cuts` are inputs too."""
-    ops = {node.op for node in graph.nodes}
-    trains = any(map(_OPTIMIZERS.fullmatch, ops))
+    trains = any(map(_OPTIMIZERS.fullmatch, {node.op for node in graph.nodes}))
     starts = KINDS["placeholders"] | KINDS["feeders"] | {"PlaceholderWithDefault"}
     inputs = cuts | {tensor for node in graph.nodes if node.op in starts for tensor in node.outputs}
+    data = inputs - {node.name for node in graph.nodes if node.op in starts and is_switch(graph, node.name)}
 
     # What only an observer, a gradient or a loss reads may be a result. What a saver or an assertion reads is none.
-    observers = set(filter(_OBSERVERS.fullmatch, ops))
-    graph = _without(
-        graph, [n for n in graph.nodes if n.op in observers or (trains and _TRAINING_SCOPES.search(n.name))]
-    )
+    graph = _without(graph, _matching(graph, _OBSERVERS))
+    if trains:
+        graph = _without(graph, [node for node in graph.nodes if _TRAINING_SCOPES.search(node.name)])
     labels = _labels(graph, inputs) if trains else []
     graph = _without(graph, [reader for tensor in labels for reader in graph.readers.get(tensor, ())])
-    chores = {op for op in ops if _BOOKKEEPING.fullmatch(op) or _OPTIMIZERS.fullmatch(op)} | KINDS["updates"]
-    model = _without(graph, [node for node in graph.nodes if node.op in chores - KINDS["feeders"]])
+    model = _without(graph, [node for node in _matching(graph, _CHORES) if node.op not in KINDS["feeders"]])
 
-    # Functions, branches and loops leave many tensors unread.
-    switched = [tensor for node in graph.nodes if node.op in KINDS["switches"] for tensor in node.outputs]
-    inner = graph.after(switched, _OUT_OF_BRANCHES)
-    read = {split_name(tensor)[0] for tensor in graph.readers}
-    guards = {tensor for node in graph.nodes for tensor in node.guards}
-    ends = [
-        tensor
-        for node in model.nodes
-        if not isinstance(node, FunctionNode) and node.name not in read
-        for tensor in (node.outputs[:1] if node.op.startswith(("FusedBatchNorm", "Merge")) else node.outputs)
-        if tensor not in inputs and tensor not in inner
-    ]
+    ends = [tensor for tensor in _unread(graph) if tensor in model.writers and tensor not in inputs]
+    if trains:
+        ends = list(dict.fromkeys(_prediction(model, tensor) for tensor in ends))
     # Each test narrows the choice, unless it would leave nothing.
-    varying, behind_cuts = model.after(inputs, _MEASURES if trains else ()), model.after(cuts)
+    guards = {tensor for node in graph.nodes for tensor in node.guards}
+    varying, behind_cuts = model.after(data or inputs, _MEASURES if trains else ()), model.after(cuts)
     for test in (
         lambda tensor: tensor in varying,
         lambda tensor: tensor in behind_cuts,
@@ -67,6 +60,31 @@ def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
         ends = list(filter(test, ends)) or ends
     # Without labels, nothing tells the loss from the prediction.
     return Candidates(ends, not trains or (len(ends) == 1 and bool(labels)))
+
+
+def _matching(graph: Graph, pattern: re.Pattern[str]) -> list[SourceNode]:
+    ops = set(filter(pattern.fullmatch, {node.op for node in graph.nodes}))
+    return [node for node in graph.nodes if node.op in ops]
+
+
+def _unread(graph: Graph) -> list[str]:
+    """Only those at the top level: functions, branches and loops leave many tensors unread."""
+    switched = [tensor for node in graph.nodes if node.op in KINDS["switches"] for tensor in node.outputs]
+    inner = graph.after(switched, _OUT_OF_BRANCHES)
+    read = {split_name(tensor)[0] for tensor in graph.readers}
+    return [
+        tensor
+        for node in graph.nodes
+        if not isinstance(node, FunctionNode) and node.name not in read
+        for tensor in (node.outputs[:1] if node.op.startswith(("FusedBatchNorm", "Merge")) else node.outputs)
+        if tensor not in inner
+    ]
+
+
+def _prediction(graph: Graph, tensor: str) -> str:
+    """A cross entropy that is written by hand leaves the logarithm of the prediction behind."""
+    start = graph.origin(tensor, _BEFORE_A_LOSS)
+    return start if graph.writer(tensor, "Log") and graph.writer(start, "Softmax", "Sigmoid") else tensor
 
 
 def _without(graph: Graph, nodes: list[SourceNode]) -> Graph:

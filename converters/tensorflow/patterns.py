@@ -69,9 +69,14 @@ def _number(graph: Graph, tensor: str) -> float | None:
 
 
 def _dropout(graph: Graph, node: SourceNode) -> list[SourceNode] | None:
+    """The rate has a node of its own, so that it is judged even where `x` cannot be computed, as in a loop."""
     if (found := dropout_of(graph, node)) is None:
         return None
-    return [SourceNode(node.name, "dropout", found[:3], node.outputs, {"keeps": found.keeps}, node.guards)]
+    mask, guards = f"{node.name}#mask", [found.x, *node.guards]
+    return [
+        SourceNode(node.name, "dropout", [found.rate], [mask], {"keeps": found.keeps}, guards),
+        SourceNode(node.name, "masked", [found.x, mask, found.noise_shape], node.outputs, {}, node.guards),
+    ]
 
 
 def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | None:
@@ -154,6 +159,8 @@ def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
             back_edges.setdefault(frames[node.name], []).extend(edges)
 
     def rewired(node: SourceNode) -> SourceNode:
+        if node.op == "Enter" and node.attributes.get("is_constant"):  # flags and rates stay known inside the loop
+            return SourceNode(node.name, "Identity", node.inputs, node.outputs, {}, node.guards)
         inputs = node.inputs[:1] if node.name in frames else node.inputs
         if node.op in ("Exit", "RefExit"):
             inputs = [*inputs, *back_edges.get(frames.get(graph.origin(inputs[0], KINDS["switches"]), ""), ())]

@@ -90,8 +90,15 @@ def _input(graph: Graph, port: Port, given: Shape = None) -> Port:
         shape = _merged(declared_shape(graph, port.tensor), shape)
         if shape is None or -1 in shape[1:]:
             shape = _merged(shape, shape_from_readers(graph, port.tensor))
+        if shape and len(shape) == 4 and shape[0] < 0 and _takes_one_image(graph, port.tensor):
+            shape = (1, *shape[1:])
     dims = None if shape is None else open_dims(port.name, shape)
     return replace(port, dtype=declared_type(graph, port.tensor), dims=dims)
+
+
+def _takes_one_image(graph: Graph, tensor: str) -> bool:
+    fused = {node.name for node in graph.nodes if node.op in ("FusedPadConv2D", "FusedResizeAndPadConv2D")}
+    return bool(fused) and not fused.isdisjoint(graph.after([tensor]))
 
 
 def _merged(shape: Shape, more: Shape) -> Shape:

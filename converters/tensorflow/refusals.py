@@ -10,9 +10,11 @@ from ..interface import Interface
 from .advice import NeedsChoice
 from .flags import Flag, open_flags
 from .graph import Graph
+from .ops.operands import INEXACT
 from .schema import KINDS
 
 _DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
+_MISLEADS_TF2ONNX = re.compile(f"{INEXACT}|^unknown attribute")
 _MERGES = frozenset({"Merge", "RefMerge"})
 _SIZES_TO_FILL_IN = ("SIZES",)
 _USUAL_SAMPLE_RATE = 16000
@@ -35,7 +37,9 @@ def explained(graph: Graph, interface: Interface, error: UnsupportedError) -> Un
     if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
         message = f"{error}\nStart from the decoded numbers instead"
         return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
-    if is_random or "assignment" in ops or all(GIVE_SHAPES in problem.reason for problem in problems):
+    reasons = {problem.reason for problem in problems}
+    is_final = is_random or "assignment" in ops or any(map(_MISLEADS_TF2ONNX.search, reasons))
+    if is_final or all(GIVE_SHAPES in reason for reason in reasons):
         return NeedsChoice(str(error), {}, problems, needed)
     return UnsupportedError(str(error), problems, needed)
 

@@ -318,6 +318,7 @@ case(
     IMAGE,
 )
 case("MaxPool_explicit", lambda x: tf.nn.max_pool2d(x, 3, 2, SIDES), IMAGE - 9)
+case("maxout", lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"), IMAGE)
 case("MaxPoolV2", lambda x: raw.MaxPoolV2(input=x, ksize=[1, 2, 3, 1], strides=[1, 2, 2, 1], padding="SAME"), IMAGE)
 case("pool_3d", lambda x: [pool(x, [2, 3, 2], 2, "SAME") for pool in (tf.nn.max_pool3d, tf.nn.avg_pool3d)], VOLUME)
 for padding in ("SAME", "VALID"):

@@ -13,7 +13,7 @@ from modelport.tensorflow.ops import lowers
 from modelport.tensorflow.schema import KINDS, MESSAGES, Attributes
 from tests.support.graphs import run_onnx
 from tests.support.tensorflow import assert_same, check, load, run_tensorflow, trace
-from tests.tensorflow.cases import CASES, IMAGE, STATISTICS
+from tests.tensorflow.cases import CASES, FUSED, IMAGE, KERNEL, STATISTICS
 
 FACTS = table("tensorflow")
 
@@ -52,7 +52,7 @@ def _plain_batch_norm(x):
 
 def test_every_lowering_has_a_case():
     traced = {op.type for case in CASES.values() for op in trace(case.function, case.arrays)[0].get_operations()}
-    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "dropout", "atrous padding", "spectrum"}
+    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "dropout", "masked", "atrous padding", "spectrum"}
     # Those of variables and branches are run by test_forms.py and test_training.py.
     stateful = {"Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "RefIdentity"}
     branching = {"Switch", "RefSwitch", "Merge", "RefMerge", "PlaceholderWithDefault"}
@@ -81,7 +81,7 @@ def test_the_signature_is_that_of_tensorflow(op):
 
 
 REFUSED = {
-    "span the batch or the channels": lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"),
+    "span the batch or the channels": lambda x: tf.nn.max_pool2d(x, [2, 1, 1, 1], [2, 1, 1, 1], "VALID"),
     "must be constant": lambda x: tf.reduce_sum(x, tf.argmax(x[0, 0, 0, :3])),
     "no real number": lambda x: tf.abs(tf.cast(x, tf.complex64)),
     "ONNX rounds where this truncates": lambda x: tf.raw_ops.Cast(x=x, DstT=tf.float16, Truncate=True),
@@ -96,6 +96,36 @@ REFUSED = {
 def test_what_cannot_be_exact_is_refused(reason):
     with pytest.raises(UnsupportedError, match=reason):
         load(trace(REFUSED[reason], [IMAGE])[0])
+
+
+def fused(x, **settings):
+    return tf.raw_ops.FusedPadConv2D(input=x, mode="REFLECT", **FUSED | settings)
+
+
+def test_a_fused_convolution_takes_one_image():
+    """TensorFlow's kernel gives every image of a batch the result of the first."""
+    graph, _ = trace(fused, [IMAGE], open_axes=[0])
+    first, second = run_tensorflow(graph, {"x0": IMAGE}, ["y0"])["y0"]
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    assert load(graph).interface.inputs[0].dims[0] == 1
+    with pytest.raises(UnsupportedError, match="unless the batch is 1"):
+        load(trace(fused, [IMAGE])[0])
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_fused_convolution_with_a_long_stride(padding):
+    for width in (5, 6, 7):
+        check(partial(fused, strides=[1, 3, 3, 1], padding=padding), IMAGE[:1, :width, :width])
+    with pytest.raises(UnsupportedError, match="misplaces its windows"):
+        load(trace(partial(fused, strides=[1, 5, 5, 1], padding=padding), [IMAGE[:1]])[0])
+
+
+def test_a_float64_network_loads():
+    def network(x):
+        y = tf.nn.avg_pool2d(tf.nn.gelu(tf.nn.conv2d(x, np.float64(KERNEL), 1, "SAME")), 2, 2, "SAME")
+        return tf.reduce_mean(y, [1, 2]), tf.reduce_max(y, [1, 2], keepdims=True)
+
+    assert "float32" in check(network, np.float64(IMAGE)).notes[0]
 
 
 def test_quantizing_by_axis_is_quantizing_each_slice():

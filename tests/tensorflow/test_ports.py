@@ -5,6 +5,11 @@ import pytest
 import tensorflow as tf
 
 from modelport.errors import InputError, UnsupportedError
+from modelport.tensorflow.graph import Graph
+from modelport.tensorflow.inlining import Inliner
+from modelport.tensorflow.outputs import find_outputs
+from modelport.tensorflow.schema import MESSAGES
+from modelport.tensorflow.variables import bind_variables
 from tests.support.graphs import noise, run_onnx
 from tests.support.tensorflow import assert_same, load, trace, v1
 
@@ -29,6 +34,7 @@ def sizes(model):
         (lambda x: tf.nn.conv2d(x, noise(1, 1, 3, 5), 1, "SAME", "NCHW"), [-1, 3, -1, -1]),
         (lambda x: tf.raw_ops.MatMul(a=x, b=noise(7, 4), transpose_b=True), [-1, 4]),
         (lambda x: tf.transpose(x, [2, 0, 1]), [-1, -1, -1]),
+        (lambda x: tf.nn.conv2d(tf.expand_dims(x, 0) - 1, noise(1, 1, 3, 5), 1, "SAME"), [-1, -1, 3]),
     ],
 )
 def test_a_missing_rank_follows_from_the_readers(function, shape):
@@ -72,6 +78,23 @@ def test_the_spare_results_of_a_node_or_a_call_are_no_outputs():
         return tf.cond(tf.shape(x)[0] > 1, lambda: first, lambda: x)
 
     assert list(load(trace(function, [X])[0]).outputs) == ["y0"]
+
+
+def test_what_follows_from_a_flag_alone_is_no_output():
+    def function(x):
+        tf.where(v1.placeholder_with_default(False, []), 0.99, 1.0)
+        return -x
+
+    assert list(load(trace(function, [X])[0]).outputs) == ["y0"]
+
+
+def test_a_loss_written_by_hand_leaves_the_prediction():
+    with tf.Graph().as_default() as graph:
+        x, labels = (v1.placeholder(tf.float32, [None, 3]) for _ in range(2))
+        prediction = tf.nn.softmax(x @ v1.Variable(noise(3, 3)), name="prediction")
+        v1.train.GradientDescentOptimizer(0.1).minimize(-tf.reduce_sum(labels * tf.math.log(prediction + 1e-9)))
+    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph.as_graph_def().SerializeToString()), None, ()).flat_nodes()
+    assert find_outputs(Graph(bind_variables(nodes, None, {})), set()) == (["prediction"], True)
 
 
 def test_a_cut_takes_its_shape_and_type_from_the_graph():

@@ -1,16 +1,15 @@
 """docs/tensorflow.md says what is so."""
 
-import re
-import shlex
 from pathlib import Path
 
 import tensorflow as tf
 
-from scripts.list_tensorflow_ops import PAGE, section
+from scripts.list_tensorflow_ops import section
+from tests.support.docs import commands, page
 from tests.support.graphs import noise
 from tests.support.tensorflow import session, v1
 
-TEXT = PAGE.read_text(encoding="utf-8")
+TEXT = page("tensorflow.md")
 
 
 def test_the_table_of_ops_is_current():
@@ -29,6 +28,5 @@ def test_the_commands_run(cli, tmp_path, monkeypatch):
         frozen = v1.graph_util.convert_variables_to_constants(running, graph.as_graph_def(), ["embeddings"])
         Path("frozen.pb").write_bytes(frozen.SerializeToString())
         v1.saved_model.simple_save(running, "saved_model", {"image": x}, {"features": features})
-    commands = re.findall(r"^modelport (.*)", TEXT.partition("```sh")[2], re.MULTILINE)
-    assert [cli(*shlex.split(command)).code for command in commands] == [0] * 4
+    assert [cli(*command).code for command in commands("tensorflow.md")] == [0] * 4
     assert f"```text\n{cli('convert', 'frozen.pb', '-o', 'model.onnx').err}```" in TEXT

@@ -218,6 +218,32 @@ def test_a_loop_goes_to_the_fallback_with_all_that_it_reads(cond, tmp_path):
         read(graph, tmp_path, set="k=2", engine="native")
 
 
+@pytest.mark.parametrize("place", ["loop", "branch"])
+def test_dropout_is_not_left_to_the_fallback(cond, place, tmp_path):
+    def network(x):
+        rate = v1.placeholder(tf.float32, [], "rate")
+        if place == "branch":
+            return cond(x[0, 0, 0, 0] > 0, lambda: tf.nn.dropout(x, rate), lambda: x)
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.nn.dropout(y, rate)), (0, x))[1]
+
+    graph, _ = trace(network, [X])
+    with pytest.raises(NeedsChoice, match="dropout is on"):
+        read(graph, tmp_path, set="rate=0.5", outputs="y0")
+    with pytest.raises(NeedsChoice, match="'rate' must be pinned"):
+        read(graph, tmp_path, outputs="y0")
+    assert isinstance(read(graph, tmp_path, set="rate=0", outputs="y0"), Fallback)
+
+
+def test_what_cannot_be_exact_is_not_left_to_the_fallback(tmp_path):
+    graph, _ = trace(lambda x: tf.nn.avg_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"), [X])
+    with pytest.raises(NeedsChoice, match="no conversion would be exact"):
+        read(graph, tmp_path)
+    graph_def = trace(tf.tanh, [X])[0].as_graph_def()
+    graph_def.node[1].attr["gain"].f = 2
+    with pytest.raises(NeedsChoice, match="unknown attribute gain"):
+        read(graph_def, tmp_path)
+
+
 def test_a_loop_in_a_dead_branch_is_no_obstacle(cond):
     assert check(lambda x: cond(flag(False), lambda: loop(x, 2.0), lambda: -x), X).op_counts() == {"Neg": 1}
 

@@ -1,6 +1,6 @@
 """The lowering of each TensorFlow op. Importing a module registers its ops."""
 
-from . import (
+from . import (  # noqa: F401
     arithmetic,
     arrays,
     control,
@@ -20,22 +20,4 @@ from . import (
 )
 from .registry import lowers
 
-__all__ = [
-    "arithmetic",
-    "arrays",
-    "control",
-    "convolution",
-    "detection",
-    "indexing",
-    "linear",
-    "lowers",
-    "normalization",
-    "pooling",
-    "quantization",
-    "recurrent",
-    "reductions",
-    "resizing",
-    "signal",
-    "slicing",
-    "tiling",
-]
+__all__ = ["lowers"]

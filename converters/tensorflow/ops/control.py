@@ -43,6 +43,8 @@ def identity(op: Builder, x: Value, *printed: Value) -> Value:
 def switch(op: Builder, x: Value, predicate: Value) -> Sequence[Any]:
     """The first result is for the false branch. An If also takes a number, or a tensor that is true unless empty."""
     if not is_constant(predicate):
+        if is_constant(x):  # flags and rates stay known in both branches, whose Merge is refused
+            return [x, x]
         raise UnsupportedError(_RUN_TIME_BRANCH)
     value = constant(predicate)
     return [DEAD, x] if (value.item() if value.size == 1 else value.size) else [x, DEAD]
@@ -56,10 +58,15 @@ def merge(op: Builder, *taken: Value) -> Value:
 
 
 @lowers("dropout")
-def dropout(op: Builder, x: Value, rate: Value, noise_shape: Value, *, keeps: bool) -> Value:
-    """Where nothing is dropped the mask is all ones, which only broadcasts."""
+def dropout(op: Builder, rate: Value, *, keeps: bool) -> Value:
     if not is_constant(rate) or not (constant(rate) == int(keeps)).all():
         raise UnsupportedError("dropout is on, so the result is random. Export the model for inference")
+    return op.constant(True)
+
+
+@lowers("masked")
+def masked(op: Builder, x: Value, keeps_all: Value, noise_shape: Value) -> Value:
+    """Where nothing is dropped the mask is all ones, which only broadcasts."""
     return op.Expand(x, vector(op, noise_shape))
 
 

@@ -3,13 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from ...errors import InputError
+from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, dims, dtype, static_dim, static_shape
 from ...graph.sizes import ratio
+from ...graph.values import GIVE_SHAPES
 from ...interface import Dim
 from ...limits import MAX_IMPLIED_BYTES, check_tensor
 from .arrays import mirror_pad
-from .operands import END, Cut, Size, calculate, channels_first, elements, padded, size_of, sliced
+from .operands import END, INEXACT, Cut, Size, calculate, channels_first, elements, padded, size_of, sliced
 from .registry import lowers
 from .resizing import bilinear
 from .windows import same_padding, same_sides, spatial, tf_window
@@ -134,6 +135,15 @@ def image_patches(op: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: 
 def pad_and_convolve(
     op: Builder, x: Value, paddings: Value, kernel: Value, *, mode: str, strides: Ints, padding: str
 ) -> Value:
+    """TensorFlow's kernel is not always a convolution.
+
+    It uses the first image's pixels for the whole batch, and centres its windows where a long stride leaves cells over.
+    """
+    if dims(x)[0] != 1:
+        raise UnsupportedError(f"TensorFlow computes it wrongly unless the batch is 1; {GIVE_SHAPES}")
+    for size, stride in zip(static_shape(kernel)[:2], strides[1:3], strict=True):
+        if stride > (size + 1 if padding == "SAME" else 3):
+            raise UnsupportedError(f"TensorFlow misplaces its windows at so long a stride; {INEXACT}")
     return convolution(False, op, mirror_pad(op, x, paddings, mode=mode), kernel, strides=strides, padding=padding)
 
 

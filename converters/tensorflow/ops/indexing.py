@@ -5,7 +5,20 @@ from functools import partial
 from ...errors import UnsupportedError
 from ...graph import Builder, Value, dtype, ints, rank
 from .arithmetic import select
-from .operands import INT64, Cut, axis_of, calculate, elements, from_front, joined, scalar, size_of, sliced, vector
+from .operands import (
+    INEXACT,
+    INT64,
+    Cut,
+    axis_of,
+    calculate,
+    elements,
+    from_front,
+    joined,
+    scalar,
+    size_of,
+    sliced,
+    vector,
+)
 from .registry import lowers
 
 
@@ -33,7 +46,7 @@ def gather_rows(op: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -
 
 def _positions(op: Builder, indices: Value, policy: str) -> Value:
     if policy == "IGNORE":
-        raise UnsupportedError("ONNX cannot ignore indices that are out of range")
+        raise UnsupportedError(f"ONNX cannot ignore indices that are out of range; {INEXACT}")
     return op.cast(indices, INT64)
 
 

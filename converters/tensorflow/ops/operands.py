@@ -14,6 +14,8 @@ Size: TypeAlias = int | Value
 Type: TypeAlias = np.dtype[Any]
 INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
 END = np.iinfo(np.int64).max
+INEXACT = "no conversion would be exact"
+"""Ends a refusal that must not go to tf2onnx, which would write something similar instead."""
 
 
 def vector(op: Builder, x: Value) -> Value:

@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import UnsupportedError
 from ...graph import Builder, Ints, Value, dtype, ints
 from ...graph.values import GIVE_SHAPES
-from .operands import INT64, Cut, Type, channels_first, joined, size_of, sliced
+from .operands import INT64, Cut, Type, calculate, channels_first, joined, size_of, sliced
 from .registry import lowers
 from .windows import same_padding, spatial, tf_window
 
@@ -23,12 +23,20 @@ def max_pool(
     data_format: str = "NHWC",
     explicit_paddings: Ints = (),
 ) -> Value:
+    if data_format == "NHWC" and ksize[3] > 1 and tuple(ksize) == tuple(strides) == (1, 1, 1, ksize[3]):
+        return _maxout(op, x, ksize[3])
     layout = channels_first(data_format)
     x = op.relayout(x, data_format, layout)
     window = tf_window(spatial(ksize, data_format, "windows"), data_format, strides, padding, (), explicit_paddings)
     if padding == "SAME":
         x, window = same_padding(op, x, window, np.iinfo(dtype(x)).min if dtype(x).kind in "iu" else -math.inf)
     return op.relayout(op.MaxPool(x, **window.attributes()), layout, data_format)
+
+
+def _maxout(op: Builder, x: Value, size: int) -> Value:
+    """The largest of each `size` channels in a row."""
+    groups = calculate(op, "Div", size_of(op, x, 3), size)
+    return op.ReduceMax(op.Reshape(x, joined(op, [0, 0, 0, groups, size])), [4], keepdims=0)
 
 
 def average_pool(

@@ -4,13 +4,13 @@ from typing import Any
 
 from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, Window, dims
-from .operands import Size, calculate, padded, size_of
+from .operands import INEXACT, Size, calculate, padded, size_of
 
 
 def spatial(values: Ints, layout: str, what: str) -> list[int]:
     """An attribute has an entry for each axis of `layout`."""
     if any(value != 1 for value, letter in zip(values, layout, strict=True) if letter in "NC"):
-        raise UnsupportedError(f"its {what} span the batch or the channels")
+        raise UnsupportedError(f"its {what} span the batch or the channels; {INEXACT}")
     return [value for value, letter in zip(values, layout, strict=True) if letter not in "NC"]
 
 
