@@ -65,22 +65,26 @@ def _path(name: str, uses: Uses) -> Iterator[SourceNode]:
 def input_type(name: str, uses: Uses, writer: SourceNode | None, supplied: Supplied) -> np.dtype[Any]:
     """`writer` is the operator that the user cut off, if any."""
     if writer is not None and writer.op == "Cast":
-        return element_type(writer.attributes.get("to", "FLOAT"))
-    for use in uses.get(name, ()):
+        return _cast_type(writer)
+    readers = uses.get(name, ())
+    for use in readers:
         if use.kind in _IMPLIED_TYPES:
             return np.dtype(_IMPLIED_TYPES[use.kind])
-    for node in [*(use.node for use in uses.get(name, ()) if use.node.op in _ARITHMETIC), *_path(name, uses)]:
+    arithmetic = [use.node for use in readers if use.node.op in _ARITHMETIC]
+    for node in [*arithmetic, *_path(name, uses)]:
         if node.op == "Cast":  # an image database holds bytes, which the net's first step makes floats of
-            is_image = writer is None and element_type(node.attributes.get("to", "FLOAT")).kind == "f"
+            is_image = writer is None and _cast_type(node).kind == "f"
             return np.dtype(np.uint8 if is_image else np.float32)
         if node.op in ("FloatToHalf", "HalfToFloat"):
             return np.dtype(np.float32 if node.op == "FloatToHalf" else np.float16)
-        partner = next(
-            (supplied[other].dtype for other in node.inputs[:2] if other != name and other in supplied), None
-        )
-        if partner is not None and (partner.kind == "f" or node.op in _ARITHMETIC):
-            return partner
+        partners = [supplied[other].dtype for other in node.inputs[:2] if other != name and other in supplied]
+        if partners and (partners[0].kind == "f" or node.op in _ARITHMETIC):
+            return partners[0]
     return np.dtype(np.float32)
+
+
+def _cast_type(cast: SourceNode) -> np.dtype[Any]:
+    return element_type(cast.attributes.get("to", "FLOAT"))
 
 
 def input_sizes(name: str, uses: Uses, supplied: Supplied) -> tuple[int, ...] | None:

@@ -10,7 +10,7 @@ from ..graph.source import SourceNode, pinned, upstream
 from ..interface import Interface, Port, Source, open_dims
 from ..options import Options
 from .inputs import Supplied, input_sizes, input_type, placeholders
-from .operands import uses_in
+from .operands import Uses, uses_in
 from .ops import lowers
 from .schema import Program, load_program
 from .stored import filled
@@ -47,13 +47,9 @@ def _interface(program: Program, forward: ForwardPass, options: Options) -> tupl
     uses = uses_in(upstream(forward.nodes, results, cuts))
 
     supplied: Supplied = filled(program.setup) | program.stored
-    known = {*cuts, *writers, *supplied, *(name for node in program.setup for name in node.outputs)}
-    unknown = [name for name in dict.fromkeys([*uses, *results]) if name not in known]
-    if dropped := [name for name in unknown if name not in program.external and name not in forward.loaded]:
-        raise UnsupportedError(f"{listed(dropped)} is computed only for training. Name another in --outputs.")
-    parameters = {name for name, readers in uses.items() if any(use.is_parameter for use in readers)}
-    missing = [name for name in unknown if name in program.external and name in parameters]
-    fed = [*shapes, *(name for name in unknown if name not in missing)]
+    needed = [name for name in dict.fromkeys([*uses, *results]) if name not in cuts and name not in writers]
+    fed, missing = _inputs_and_missing(needed, program, forward, uses)
+    fed = [*shapes, *fed]
     fed += placeholders({name: supplied[name] for name in supplied.keys() - cuts}, uses, is_fed=bool(fed))
 
     def described(port: Port) -> Port:
@@ -69,6 +65,27 @@ def _interface(program: Program, forward: ForwardPass, options: Options) -> tupl
         for name, value in settings.items()
     }
     return Interface(inputs, outputs, pins), [program.external[name] for name in missing]
+
+
+def _inputs_and_missing(
+    needed: list[str], program: Program, forward: ForwardPass, uses: Uses
+) -> tuple[list[str], list[str]]:
+    """Of the `needed` tensors that the files give no value: those that the user feeds, and the weights."""
+    given = {*program.stored, *(name for node in program.setup for name in node.outputs)}
+    unknown = [name for name in needed if name not in given]
+    if dropped := [name for name in unknown if name not in program.external and name not in forward.loaded]:
+        raise UnsupportedError(f"{listed(dropped)} is computed only for training. Name another in --outputs.")
+    weights = {name for name in needed if name in program.external and any(u.is_parameter for u in uses.get(name, ()))}
+    missing = [name for name in [*unknown, *_never_saved(program, uses)] if name in weights]
+    return [name for name in unknown if name not in weights], missing
+
+
+def _never_saved(program: Program, uses: Uses) -> list[str]:
+    """What training updates but the checkpoint lacks. The init net's constant is only the value that it started at."""
+    constants = [name for node in program.setup if node.op == "ConstantFill" for name in node.outputs]
+    updated = {tensor for tensor, blob in program.external.items() if len(program.blobs.versions[blob]) > 1}
+    masks = {name for name in updated if all(use.kind == "training" for use in uses.get(name, ()))}
+    return [name for name in constants if name in updated and name not in masks] if program.checkpoint.tensors else []
 
 
 def _ports(tensors: Sequence[str], program: Program, meaning: Callable[[str], str]) -> list[Port]:

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from ..graph.source import SourceNode
+from ..graph.source import SourceNode, unread, upstream
 from ..tables import table
 from .operands import has_weights
 from .schema import Program
@@ -25,8 +26,8 @@ class ForwardPass:
 
 def forward_pass(program: Program) -> ForwardPass:
     assert program.net is not None
-    operators = list(map(respelled, program.blobs.nodes))
-    backward = program.net.gradients | {index for index, node in enumerate(operators) if _is_gradient(node.op)}
+    operators = [_at_inference(respelled(node)) for node in program.blobs.nodes]
+    backward = program.net.gradients | {index for index, node in enumerate(operators) if _is_gradient(node)}
     dropped_types = {*_TRAINING["dropped"], *(_TRAINING["distances"] if backward else ())}
 
     nodes, loaders, gone = [], [], set[str]()
@@ -36,34 +37,60 @@ def forward_pass(program: Program) -> ForwardPass:
         elif index in backward or node.op in dropped_types or not gone.isdisjoint(node.inputs):
             gone.update(node.outputs)
         else:
-            nodes.append(replace(node, inputs=node.inputs[: _TRAINING["inputs"].get(node.op)]))
+            nodes.append(node)
             gone.update(node.outputs[1:] if node.op == "SoftmaxWithLoss" else ())
 
     loaded = [name for node in loaders for name in node.outputs]
     bookkeeping = {name for node in nodes if node.op in _ONE_RESULT for name in node.outputs[1:]}
     declared = [program.blobs.last(blob) for blob in program.net.outputs if blob in program.blobs.versions]
-    results = [name for name in declared if name not in gone and name not in bookkeeping and name not in loaded]
-    is_training = len(nodes) < len(operators) or any(node.op == "SoftmaxWithLoss" for node in nodes)
+    no_results = {*gone, *bookkeeping, *loaded}
+    results = [name for name in declared if name not in no_results]
     if backward or not results:
-        results = [name for name in _ends(nodes, is_training) if name not in bookkeeping]
+        predicting = _without_labels(nodes, program) if backward else nodes
+        results = [name for name in unread([node for node in predicting if node.inputs]) if name not in no_results]
+        if len(nodes) < len(operators) or any(node.op == "SoftmaxWithLoss" for node in nodes):
+            results = _predictions(results, _probabilities(operators), predicting) or results
     return ForwardPass(nodes, loaded, results, _notes(len(operators) - len(nodes), nodes, loaders))
 
 
-def _is_gradient(op: str) -> bool:
-    return op.endswith(("Gradient", "Grad")) and op != "StopGradient"
+def _at_inference(node: SourceNode) -> SourceNode:
+    return replace(node, inputs=node.inputs[: _TRAINING["inputs"].get(node.op)])
 
 
-def _ends(nodes: list[SourceNode], is_training: bool) -> list[str]:
-    """The results that nothing reads. Training also leaves labels unread, and a copy of the net for each device."""
-    read = {name for node in nodes for name in node.inputs}
-    ends = [name for node in nodes if node.inputs for name in node.outputs if name not in read]
-    if not is_training:
-        return ends
+def _is_gradient(node: SourceNode) -> bool:
+    """The fill that starts a backward pass is known only by the name that Caffe2 gives it."""
+    if node.op == "ConstantFill":
+        return node.name.endswith("_autogen_grad")
+    return node.op.endswith(("Gradient", "Grad")) and node.op != "StopGradient"
+
+
+def _without_labels(nodes: list[SourceNode], program: Program) -> list[SourceNode]:
+    """A loss or a metric may be spelled in plain arithmetic. It reads a label: an input that reaches no weight."""
+    saved = {*program.stored, *(name for node in program.setup for name in node.outputs)}
+    weighted = [node for node in nodes if has_weights(node) or not saved.isdisjoint(node.inputs)]
+    body = upstream(nodes, [name for node in weighted for name in node.outputs])
+    available, kept = {name for node in body for name in node.inputs}, []
+    for node in nodes:
+        if available.issuperset(node.inputs):
+            available.update(node.outputs)
+            kept.append(node)
+    return kept if weighted else nodes
+
+
+def _probabilities(operators: list[SourceNode]) -> list[str]:
+    """What a cross-entropy scores is a result. Whatever is computed from it is a metric."""
+    scored = [node.inputs[:1] for node in operators if node.op in ("CrossEntropy", "LabelCrossEntropy")]
+    fused = [node.outputs[:1] for node in operators if node.op == "SoftmaxWithLoss"]
+    return list(chain(*scored, *fused))
+
+
+def _predictions(ends: list[str], probabilities: list[str], nodes: list[SourceNode]) -> list[str]:
+    """Training also leaves labels and statistics unread, and a copy of the net for each device."""
     learned = set[str]()
     for node in nodes:
-        if has_weights(node) or not learned.isdisjoint(node.inputs):
-            learned.update(node.outputs)
-    ends = [name for name in ends if name in learned] or ends
+        if has_weights(node) or any(name in learned and name not in probabilities for name in node.inputs):
+            learned.update(node.outputs[:1] if node.op in _ONE_RESULT else node.outputs)
+    ends = [name for name in dict.fromkeys([*ends, *probabilities]) if name in learned]
     return [name for name in ends if not _LATER_REPLICA.match(name)] or ends
 
 

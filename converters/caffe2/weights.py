@@ -39,9 +39,8 @@ def _as_the_net_reads(stored: Weights, program: Program) -> Iterator[tuple[str, 
     uses, own = uses_in(forward.nodes), filled(forward.nodes)
     names = {tensor: program.saved_name(blob) for tensor, blob in program.external.items()}
     supplied = {tensor: stored[name].tensor for tensor, name in names.items() if name in stored}
-    inputs = placeholders(
-        supplied, uses, is_fed=any(name in uses and name not in supplied for name in [*names, *forward.loaded])
-    )
+    is_fed = any(name in uses and name not in supplied for name in [*names, *forward.loaded])
+    inputs = placeholders(supplied, uses, is_fed)
     tensors = {name: tensor for tensor, name in names.items()} | {name: name for name in own}
     for name, weight in {**stored, **{name: Weight(value) for name, value in own.items()}}.items():
         if name not in tensors:

@@ -1,17 +1,15 @@
 """docs/caffe2.md says what is so."""
 
 import re
-import shlex
 from pathlib import Path
 
 from modelport.parity.reference.caffe2 import OPERATORS
 from tests.caffe2.nets import Net, noise, save_minidb
-
-PAGE = (Path(__file__).parents[2] / "docs/caffe2.md").read_text(encoding="utf-8")
+from tests.support import docs
 
 
 def test_the_table_lists_every_operator():
-    rows = [line for line in PAGE.partition("## Operators")[2].splitlines() if line.startswith("|")]
+    rows = [line for line in docs.page("caffe2.md").partition("## Operators")[2].splitlines() if line.startswith("|")]
     assert sorted(re.findall(r"`(\w+)`", "".join(rows))) == sorted(OPERATORS)
 
 
@@ -21,5 +19,4 @@ def test_the_commands_run(cli, tmp_path, monkeypatch):
     net.add("AveragePool", "conv", "pool5", global_pooling=1).add("Softmax", "pool5", "prob").save(tmp_path)
     Path("train_net.pb").write_bytes(net.add("Accuracy", "prob label", "accuracy").predict_net().SerializeToString())
     save_minidb(Path("checkpoint.minidb"), net.weights)
-    commands = re.findall(r"^modelport (.*)", PAGE.partition("```sh")[2], re.MULTILINE)
-    assert [cli(*shlex.split(command)).code for command in commands] == [0] * 5
+    assert [cli(*command).code for command in docs.commands("caffe2.md")] == [0] * 5

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import modelport
-from modelport import UnsupportedError
+from modelport import InputError, UnsupportedError
 from tests.caffe2.nets import Net, converted, noise, operator, runner, save_minidb
 from tests.support.graphs import assert_close, run_onnx
 
@@ -100,3 +100,43 @@ def test_of_several_replicas_the_first_is_taken(tmp_path):
         net.add("FCGradient", f"{scope}/data {scope}/w {scope}/loss", f"{scope}/w_grad")
     got = converted(net.save(tmp_path), {"gpu_0/data": noise(4, 3)}, inputs=None)
     assert_close(got, {"gpu_0/y": noise(4, 3) @ noise(2, 3).T + noise(2)})
+
+
+def dense_net():
+    return Net().given(w=noise(2, 3), b=noise(2)).add("FC", "data w b", "y")
+
+
+def with_backward_pass(net):
+    return net.add("ConstantFill", "loss", "loss_autogen_grad", value=1.0).add("FCGradient", "data w y_grad", "w_grad")
+
+
+def test_a_loss_in_plain_arithmetic_is_dropped(tmp_path):
+    net = dense_net().add("Sub", "y target", "error").add("Sqr", "error", "square").add("ReduceMean", "square", "loss")
+    got = converted(with_backward_pass(net).save(tmp_path), {"data": noise(4, 3)}, inputs=None)
+    assert got.keys() == {"y"}
+    assert_close(got, {"y": noise(4, 3) @ noise(2, 3).T + noise(2)})
+
+
+def test_a_metric_does_not_take_the_place_of_the_probabilities(tmp_path):
+    net = dense_net().add("SoftmaxWithLoss", "y label", "prob loss")
+    net.add("CopyGPUToCPU", "prob", "prob_host").add("Accuracy", "prob_host label", "top_5", top_k=5)
+    assert list(modelport.load(with_backward_pass(net).save(tmp_path)).outputs) == ["prob"]
+
+
+def test_statistics_that_devices_share_are_dropped(tmp_path):
+    net = Net().given(**{name: WEIGHTS[name] for name in ("scale", "shift", "mean", "variance")})
+    net.add("ChannelStats", "data", "sums squares")
+    net.add("SpatialBN", "data scale shift mean variance sums squares", "y mean variance m v", num_batches=2)
+    paths = net.add("NCCLBroadcast", "mean other_mean", "mean other_mean").save(tmp_path)
+    x, w = noise(1, 2, 1, 1), WEIGHTS
+    y = (x.ravel() - w["mean"]) / np.sqrt(w["variance"] + 1e-5) * w["scale"] + w["shift"]
+    assert_close(converted(paths, {"data": x}), {"y": y.reshape(x.shape)})
+    assert_close(runner(paths).run({"data": x}, ["y"]), {"y": y.reshape(x.shape)})
+
+
+def test_statistics_that_were_not_saved_are_missed(tmp_path):
+    net = training_net(is_fused=True)
+    net.setup.append(operator("ConstantFill", "", "variance", shape=[2], value=1.0))
+    saved = save_minidb(tmp_path / "saved.minidb", {name: WEIGHTS[name] for name in WEIGHTS if name != "variance"})
+    with pytest.raises(InputError, match="no value is given for 'variance'"):
+        modelport.load([*net.save(tmp_path), saved])

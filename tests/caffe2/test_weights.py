@@ -145,7 +145,9 @@ workspace.RunOperatorOnce(save)
 net = core.Net("predict")
 net.FC(["x", "floats", "b"], "y")
 workspace.RunNetOnce(net)
-exporter.save_to_db("minidb", "predictor", exporter.PredictorExportMeta(net.Proto(), ["floats", "b"], ["x"], ["y"]))
+for name in ("", "named"):
+    meta = exporter.PredictorExportMeta(net.Proto(), ["floats", "b"], ["x"], ["y"], name=name)
+    exporter.save_to_db("minidb", name or "predictor", meta)
 """
 
 
@@ -155,5 +157,6 @@ def test_files_that_real_caffe2_saved(caffe2_python, tmp_path):
     subprocess.run([caffe2_python, "-c", EXPORT], cwd=tmp_path, check=True, capture_output=True)
     assert_identical(modelport.load_weights(tmp_path / "all"), blobs)
     feeds, wanted = {"x": blobs["x"]}, {"y": blobs["x"] @ blobs["floats"].T + blobs["b"]}
-    assert_close(converted(tmp_path / "predictor", feeds, inputs=None), wanted)
-    assert_close(runner(tmp_path / "predictor", reference_python=caffe2_python).run(feeds, ["y"]), wanted)
+    for export in (tmp_path / "predictor", tmp_path / "named"):
+        assert_close(converted(export, feeds, inputs=None), wanted)
+        assert_close(runner(export, reference_python=caffe2_python).run(feeds, ["y"]), wanted)

@@ -109,7 +109,9 @@ def slice_of(
     """A negative bound counts from one past the end, so -1 is the end itself."""
 
     def bound(given: int) -> int:
-        return given if given >= 0 else given + 1 or _END
+        if given == -1:
+            return _END
+        return given if given >= 0 else given + 1
 
     if first is not None and last is not None:
         starts, ends = ints(first), ints(last)

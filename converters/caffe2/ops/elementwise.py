@@ -27,9 +27,11 @@ def binary(
     """With `broadcast`, the axes of `b` line up with those of `a` from `axis` on. Otherwise NumPy's rules hold."""
     if broadcast:
         axis = order.index(axis_str) if axis_str else axis
+        spare = rank(a) - rank(b)
+        trailing = 0 if axis == -1 else spare - axis
         if all(size == 1 for size in dims(b)):
             b = op.Reshape(b, [])
-        elif not 0 <= (trailing := 0 if axis == -1 else rank(a) - rank(b) - axis) <= rank(a) - rank(b):
+        elif not 0 <= trailing <= spare:
             raise InputError(f"{list(dims(b))} does not fit into {list(dims(a))} at axis {axis}")
         elif trailing:
             b = op.Unsqueeze(b, range(rank(b), rank(b) + trailing))
@@ -103,12 +105,8 @@ def from_half(op: Builder, x: Value) -> Value:
 
 
 @lowers("Dropout", ignores={"ratio"})
-def dropout(op: Builder, x: Value) -> Value:
-    return x
-
-
 @lowers("AliasWithName", ignores={"name", "is_backward"})
-def alias_with_name(op: Builder, x: Value) -> Value:
+def unchanged(op: Builder, x: Value) -> Value:
     return x
 
 

@@ -26,7 +26,8 @@ def _padded(window: Window, sizes: Dims, legacy_pad: int) -> Window:
             return Window.make(window.kernel, window.strides, window.dilations)
         case LegacyPad.SAME:
             for size, kernel, stride in zip(sizes, window.extents, window.strides, strict=True):
-                if (size % stride or stride if isinstance(size, int) else stride) - kernel > 1:
+                last_stretch = (size % stride if isinstance(size, int) else 0) or stride
+                if last_stretch - kernel > 1:
                     raise UnsupportedError("SAME with a stride this much larger than the kernel crops the input")
             return window.same(sizes)
         case LegacyPad.CAFFE:

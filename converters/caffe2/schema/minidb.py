@@ -49,8 +49,7 @@ def read_minidb(path: Path) -> Checkpoint:
         for name, record in _records(file):
             blob = parse_binary(file, MESSAGES["Blob"], _KIND, _FIXED_WIDTH + _VARINTS, within=record)
             if name == "!!META_NET_DEF":
-                nets = {entry.key: entry.value for entry in MESSAGES["MetaNet"].FromString(blob.content).nets}
-                checkpoint.net = net_of(nets["PREDICT_NET_TYPE"], path) if "PREDICT_NET_TYPE" in nets else None
+                checkpoint.net = _exported_net(blob, path)
             elif blob.HasField("qtensor"):
                 checkpoint.quantized.append(name)
             elif blob.HasField("tensor") and blob.tensor.data_type in TYPES:
@@ -59,6 +58,12 @@ def read_minidb(path: Path) -> Checkpoint:
                 checkpoint.others.append(name)
         checkpoint.tensors = {name: _joined(file, name, sorted(parts)) for name, parts in chunks.items()}
     return checkpoint
+
+
+def _exported_net(blob: Message, path: Path) -> Net | None:
+    """The name that the user gave the export, if any, follows each key."""
+    entries = MESSAGES["MetaNet"].FromString(blob.content).nets
+    return next((net_of(entry.value, path) for entry in entries if entry.key.startswith("PREDICT_NET_TYPE")), None)
 
 
 def _records(file: MappedFile) -> Iterator[tuple[str, tuple[int, int]]]:

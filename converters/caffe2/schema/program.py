@@ -58,9 +58,13 @@ def load_program(source: Source, options: Options) -> Program:
     nets = sorted(map(read_net, source.find("netdef", "netdef_text")), key=lambda net: len(_read_first(net)))
     checkpoint = _checkpoint(source, options)
     net = nets.pop() if nets and _read_first(nets[-1]) else checkpoint.net
-    if len(nets) > 1 or (nets and _read_first(nets[0]) and not any("Fill" in node.op for node in nets[0].operators)):
+    if len(nets) > 1 or not all(map(_is_init_net, nets)):
         raise InputError("these nets do not make one model. Name one predict or training net, and one init net.")
     return Program(net, nets[0] if nets else None, checkpoint, is_scoped=not source.find("pickle"))
+
+
+def _is_init_net(net: Net) -> bool:
+    return not _read_first(net) or any("Fill" in node.op for node in net.operators)
 
 
 def _checkpoint(source: Source, options: Options) -> Checkpoint:

@@ -15,7 +15,7 @@ from ...options import Options
 from ..reference.caffe2 import OPERATORS
 from . import RejectedInputs, Runner, Step
 
-_INPUTS_AT_INFERENCE = {"FC_Prune": 4, "SoftmaxWithLoss": 1}
+_INPUTS_AT_INFERENCE = {"FC_Prune": 4, "SoftmaxWithLoss": 1, "SpatialBN": 5}
 _SEVERAL_RESULTS = ("Split", "DepthSplit", "TopK")
 
 

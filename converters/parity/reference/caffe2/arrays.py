@@ -31,7 +31,9 @@ OPERATORS |= {f"GivenTensor{name}Fill": partial(given_fill, kind) for name, kind
 
 @computes("ConstantFill")
 def constant_fill(arg: Arguments, like: Array | None = None) -> Array:
-    shape = arg.get("shape", ()) if like is None else like.tolist() if arg.get("input_as_shape") else like.shape
+    shape = arg.get("shape", ())
+    if like is not None:
+        shape = like.tolist() if arg.get("input_as_shape") else like.shape
     value = arg.get("value", 0.0)
     kind = element_type(arg.get("dtype", "FLOAT" if isinstance(value, float) else "INT64"))
     return np.full((*shape, *arg.get("extra_shape", ())), value, kind)

@@ -34,7 +34,7 @@ class Worker:
     def _exported_net(self) -> Any:
         self._load([_META_NET])
         nets = metanet_pb2.MetaNetDef.FromString(workspace.FetchBlob(_META_NET)).nets
-        return next(entry.value for entry in nets if entry.key == "PREDICT_NET_TYPE")
+        return next(entry.value for entry in nets if entry.key.startswith("PREDICT_NET_TYPE"))
 
     def run(self, feeds: dict[str, Any], nodes: list[Any], fetch: list[str], stored: dict[str, str]) -> dict[str, Any]:
         """A node is an operator's position, inputs and outputs. `stored` gives tensors' blobs in the checkpoint."""
