@@ -1,5 +1,6 @@
 """`Network`: layers on top of the readers' builder."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -232,6 +233,9 @@ class Network:
         """`shape` holds sizes, the names of dynamic sizes of `x`, and at most one -1."""
         if unknown := [size for size in shape if isinstance(size, str) and size not in dims(x)]:
             raise InputError(f"The shape {list(dims(x))} has no size named {unknown[0]!r}.")
+        (count, names), (wanted, wanted_names) = _elements(dims(x)), _elements(shape)
+        if names == wanted_names and wanted and (count % wanted if -1 in shape else count != wanted):
+            raise InputError(f"The shape {list(dims(x))} cannot become {list(shape)}.")
         return self.op.reshape(x, shape)
 
     def top_k(self, x: Value, k: int, axis: int = -1) -> Sequence[Value]:
@@ -243,3 +247,9 @@ class Network:
 
     def _vector(self, given: Parameter | None, like: Value) -> Value | None:
         return None if given is None else self.op.Reshape(self.op.constant(as_weight(given).tensor, dtype(like)), [-1])
+
+
+def _elements(shape: Sequence[int | str]) -> tuple[int, list[str]]:
+    """The product of the fixed sizes, and the names of the dynamic ones."""
+    names = sorted(size for size in shape if isinstance(size, str))
+    return math.prod(size for size in shape if not isinstance(size, str)), names

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, TypeAlias
 
 from ..errors import InputError
@@ -14,7 +15,7 @@ Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 
 
 def per_axis(x: Value, given: Any) -> list[Any]:
-    values = [given] * (rank(x) - 2) if isinstance(given, int) else list(given)
+    values = [given] * (rank(x) - 2) if isinstance(given, Integral) else list(given)
     if len(values) != rank(x) - 2 or not values:
         raise InputError(f"{given!r} does not give one size for each spatial axis of {list(dims(x))}.")
     return values
@@ -26,5 +27,7 @@ def window_of(x: Value, kernel: Sizes, stride: Sizes, padding: Padding, dilation
         return window.same(dims(x)[2:])
     if isinstance(padding, str):
         raise InputError(f"padding={padding!r}: write 'same', or sizes.")
-    before, after = zip(*((pad, pad) if isinstance(pad, int) else pad for pad in per_axis(x, padding)), strict=True)
+    before, after = zip(
+        *((pad, pad) if isinstance(pad, Integral) else pad for pad in per_axis(x, padding)), strict=True
+    )
     return replace(window, before=before, after=after)

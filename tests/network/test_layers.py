@@ -67,7 +67,11 @@ def test_deconv(padding, kept):
 def test_pooling():
     def layers(net, x):
         counting = net.average_pool(x, 3, stride=2, padding=1, count_padding=True)
-        return net.max_pool(x, 3, stride=2, ceil=True), counting, net.average_pool(x, 3, stride=2, padding="same")
+        return (
+            net.max_pool(x, np.int64(3), stride=2, ceil=True),
+            counting,
+            net.average_pool(x, 3, stride=2, padding="same"),
+        )
 
     rounded_up, counting, leaving_out = computed(layers, x=X)
     assert_close(rounded_up, plain.patches(padded(X, 0, 1, -np.inf), 3, 2).max((4, 5)))
@@ -150,6 +154,8 @@ def test_an_lstm_with_chainers_interleaved_gates_and_one_bias():
         (lambda net, x, s: net.lstm(x, cell(4), layout="OI", gates="ifgo"), "input of this layer"),
         (lambda net, x, s: net.lstm(s, cell(4), h=s, layout="OI", gates="ifgo"), "state of this layer"),
         (lambda net, x, s: net.reshape(x, ["rows", -1]), "no size named 'rows'"),
+        (lambda net, x, s: net.reshape(net.input("z", ["n", 6]), ["n", 4]), "cannot become"),
+        (lambda net, x, s: net.reshape(net.input("z", ["n", 6]), ["n", 4, -1]), "cannot become"),
         (lambda net, x, s: net.op.Reul(x), "Did you mean 'Relu'"),
         (lambda net, x, s: net.input("x", [1]), "Two inputs"),
         (lambda net, x, s: net.input("z", [-1]), "a name for each dynamic"),

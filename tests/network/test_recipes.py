@@ -1,8 +1,5 @@
 """Runs the code blocks of docs/network.md on weights of our own."""
 
-import re
-from pathlib import Path
-
 import h5py
 import numpy as np
 import pytest
@@ -10,10 +7,10 @@ from safetensors.numpy import save_file
 
 import modelport
 from tests.network import plain
+from tests.support.docs import blocks
 from tests.support.graphs import assert_close, noise, run_onnx
 
-PAGE = (Path(__file__).parents[2] / "docs/network.md").read_text(encoding="utf-8")
-LENET, ENCODER, DECODER, GREEDY = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+LENET, ENCODER, DECODER, GREEDY = blocks("network.md", "python")
 PARTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 TOKENS, LENGTHS = np.random.default_rng(0).integers(3, 23, (4, 6)), np.array([3, 6, 1, 4])
 
