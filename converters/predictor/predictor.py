@@ -110,10 +110,7 @@ class Predictor:
             batch = {name: _padded(feeds[name][start : start + size], rows.batch or 1) for name in rows.inputs}
             parts = run_session(self.session, {**feeds, **batch})
             if not results:
-                shapes = [
-                    (*y.shape[:axis], count, *y.shape[axis + 1 :]) for y, axis in zip(parts, rows.axes, strict=True)
-                ]
-                results = [np.empty(shape, y.dtype) for shape, y in zip(shapes, parts, strict=True)]
+                results = [_room_for(count, part, axis) for part, axis in zip(parts, rows.axes, strict=True)]
             for result, part, axis in zip(results, parts, rows.axes, strict=True):
                 result.swapaxes(0, axis)[start : start + real] = part.swapaxes(0, axis)[:real]
         return results
@@ -137,6 +134,10 @@ def _cast(given: ArrayLike, port: Port) -> Array:
         if port.dtype.kind not in "biu" or np.array_equal(typed, array):
             return typed
     raise InputError(f"{port.name!r} takes {port.dtype}, which cannot hold these values of {array.dtype}.")
+
+
+def _room_for(count: int, part: Array, axis: int) -> Array:
+    return np.empty((*part.shape[:axis], count, *part.shape[axis + 1 :]), part.dtype)
 
 
 def _padded(batch: Array, least: int) -> Array:

@@ -9,6 +9,7 @@ from ..arrays import Array
 from ..graph import Model, Value, constant, dims, is_constant, rank
 
 FREE, COUNT, MULTIPLE = 0, 1, 2
+_MOST_SIZES = 64  # a longer list is no shape
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,16 @@ class Flow:
     def marks(self, x: Value) -> Array | None:
         """Of a small tensor of sizes, whether or not it depends on the examples."""
         state = self.states.get(x)
-        if state is None and all(isinstance(size, int) and size <= 64 for size in dims(x)) and rank(x) <= 1:
+        if state is None and all(isinstance(size, int) and size <= _MOST_SIZES for size in dims(x)) and rank(x) <= 1:
             return np.full(tuple(map(int, dims(x))), FREE)
         return state.marks if isinstance(state, Sizes) else None
 
     def follows(self, x: Value | None, rows: Rows) -> bool:
         """Whether `x` has these rows too, or else offers the same to every example."""
-        if x is None or x in self.states:
-            return x is None or self.states[x] == rows
+        if x is None:
+            return True
+        if x in self.states:
+            return self.states[x] == rows
         if rows.axis < 0 or dims(x)[rows.axis] == 1:
             return True
         if self.batch is None or rows.each is None or dims(x)[rows.axis] != self.batch * rows.each:

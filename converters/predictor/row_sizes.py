@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..graph import Node, attributes, constant, dims, is_constant, operands, rank, sizes, static_shape
+from ..graph import Node, attributes, constant, dims, dtype, is_constant, operands, rank, sizes, static_shape
 from ..graph.folding import EVALUATORS, RESHAPES
-from ..graph.values import dtype
 from ..interface import Dim
 from .row_flow import COUNT, FREE, MULTIPLE, Flow, Rows, Sizes
 
@@ -54,12 +53,12 @@ def reshaped(flow: Flow, node: Node) -> Rows | None:
         return Rows(next((axis for axis in places if dims(y)[axis] == 1), dims(y).index(1)))
     if not places:
         return None
-    axis, marks = next((axis for axis in places if dims(y)[axis] != 1), places[0]), _target_marks(flow, node)
+    axis = next((axis for axis in places if dims(y)[axis] != 1), places[0])
     if flow.batch is not None and isinstance(size := dims(y)[axis], int):
         return None if size % flow.batch else Rows(axis, size // flow.batch)
     if dims(y)[axis] == dims(x)[rows.axis]:
         return Rows(axis, rows.each)
-    if marks is not None and marks[axis] != FREE:
+    if (marks := _target_marks(flow, node)) is not None and marks[axis] != FREE:
         return Rows(axis, 1 if marks[axis] == COUNT else None)
     each = _quotient([rows.each or "each", *dims(x)[rows.axis + 1 :]], dims(y)[axis + 1 :])
     return None if each == 0 else Rows(axis, each)
@@ -80,7 +79,8 @@ def _batch_places(flow: Flow, node: Node, rows: Rows) -> Sequence[int]:
     if marks is None or target is None:
         return ()
     copied = [rows.axis] if target[rows.axis : rows.axis + 1].tolist() == [0] else []
-    growing = np.flatnonzero(marks).tolist() + copied or np.flatnonzero(target == -1).tolist()
+    stated = [*np.flatnonzero(marks).tolist(), *copied]
+    growing = stated or np.flatnonzero(target == -1).tolist()
     return growing if len(growing) == 1 else ()
 
 

@@ -66,7 +66,8 @@ def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | No
     has_sizes = any(isinstance(state, Sizes) for state in states)
     if node.op_type == "Shape":
         return [row_sizes.measured(flow, node)]
-    if node.op_type in ("Reshape", "Flatten") and flow.rows(node.inputs[0]):
+    is_fixed_squeeze = node.op_type == "Squeeze" and len(node.inputs) == 1 and flow.batch is not None
+    if (node.op_type in ("Reshape", "Flatten") or is_fixed_squeeze) and flow.rows(node.inputs[0]):
         return [row_sizes.reshaped(flow, node)]
     if node.op_type == "Expand" or (has_sizes and node.op_type in ("ConstantOfShape", "Tile", "Resize")):
         return [row_sizes.filled(flow, node)]

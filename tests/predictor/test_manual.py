@@ -1,7 +1,5 @@
 """Runs what docs/predictor.md and docs/precision.md show, on the example net."""
 
-import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -10,13 +8,8 @@ import pytest
 from PIL import Image
 
 import modelport
+from tests.support.docs import blocks, commands
 from tests.support.models import CAFFE
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.fixture
@@ -38,9 +31,8 @@ def test_the_predictor_example(images):
     np.testing.assert_allclose([names["one"], names["each"]], names["features"][[0, -1]], atol=1e-5)
 
 
-@pytest.mark.parametrize("line", "".join(blocks("predictor.md", "sh") + blocks("precision.md", "sh")).splitlines())
-def test_commands(images, cli, line):
-    words = shlex.split(line)
-    code, _, err = cli(*words[1:])
+@pytest.mark.parametrize("words", commands("predictor.md") + commands("precision.md"), ids=" ".join)
+def test_commands(images, cli, words):
+    code, _, err = cli(*words)
     assert (code, err) == (0, "")
     assert Path(words[words.index("-o") + 1]).exists()

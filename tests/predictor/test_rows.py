@@ -87,6 +87,11 @@ def test_a_batch_of_one_is_no_excuse(name):
     assert isinstance(independence(build(MIXING[name], x=[1, 4, 6])), str)
 
 
+def test_a_squeeze_of_every_axis_spares_a_fixed_batch():
+    model = build(lambda op, x: op.Squeeze(op.GlobalAveragePool(x)), x=[3, 4, 6])
+    assert_runs_apart(model, independence(model), 3)
+
+
 def test_the_number_of_examples_must_not_enter_the_numbers():
     model = build(lambda op, x: op.Div(x, op.cast(count(op, x), np.float32)), x=["n", 4])
     assert independence(model) == "'layer' (Cast) may mix the examples"
