@@ -1,4 +1,4 @@
-"""Damages model files, and checks that each result either converts or is refused by name, quickly and in bounded memory.
+"""Damages model files. Each result must convert or be refused by name, quickly and in bounded memory.
 
     python scripts/fuzz.py FOLDER... --count 10000       cuts off and corrupts the files at random
     python scripts/fuzz.py FOLDER --atheris 60           guided by coverage, for 60 seconds (the `fuzz` extra)
