@@ -72,7 +72,8 @@ def _rule(pattern: Pattern, fusion: Fusion) -> Rule:
 def drop_neutral_operand(op: Builder, node: Node) -> Value | None:
     """x * 1, x / 1, x + 0, x - 0  ->  x"""
     neutral = int(node.op_type in ("Mul", "Div"))
-    for x, other in (operands(node), operands(node)[::-1])[: 2 if node.op_type in ("Mul", "Add") else 1]:
+    a, b = operands(node)
+    for x, other in [(a, b), (b, a)] if node.op_type in ("Mul", "Add") else [(a, b)]:
         sizes = known_dims(x) if _is_all(other, neutral) else None
         if sizes is not None and (_fits(other, sizes) or sizes == known_dims(node.outputs[0])):
             return x
@@ -193,6 +194,9 @@ def _square(value: Pattern | str) -> Pattern:
     return ("Mul", value, value)
 
 
+_CENTRED = ("Sub", "x", _mean("x"))
+
+
 def _normalizations(variance: Pattern) -> list[Pattern]:
     deviation = ("Sqrt", ("Add", variance, "#epsilon"))
     factors = [("Reciprocal", deviation), ("Mul", ("Reciprocal", deviation), "scale")]
@@ -202,9 +206,6 @@ def _normalizations(variance: Pattern) -> list[Pattern]:
         *(("Add", ("Mul", "x", factor), ("Sub", "shift", ("Mul", _mean("x"), factor))) for factor in factors),
         *(("Add", ("Mul", "x", factor), ("Add", ("Mul", ("Neg", _mean("x")), factor), "shift")) for factor in factors),
     ]
-
-
-_CENTRED = ("Sub", "x", _mean("x"))
 
 
 @fuses(

@@ -155,13 +155,13 @@ class Inliner:
         flat += _ends(node, "Merge", list(zip(*choices, strict=True)), effects)
 
     def _add_loop(self, node: SourceNode, flat: list[SourceNode], branch: Sequence[str]) -> None:
-        """A loop is not lowered. If it draws random numbers, it reads its first round, so that those are judged."""
+        """A loop is not lowered. It gets its first round as an input where that has randomness or state to refuse."""
         (function,) = self._called(node.op, node.attributes)
         body: list[SourceNode] = []
-        results, _ = self._add_body(function, f"{node.name}/body/", node.inputs, body, branch)
-        if any(inner.op in KINDS["random"] for inner in body):
+        results, effects = self._add_body(function, f"{node.name}/body/", node.inputs, body, branch)
+        if any(inner.op in KINDS["random"] or inner.op in KINDS["updates"] for inner in body):
             flat += body
-            node.inputs = [*node.inputs, *results]
+            node.inputs, node.guards = [*node.inputs, *results], [*node.guards, *effects]
         flat.append(node)
 
     def _add_body(

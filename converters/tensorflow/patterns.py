@@ -13,7 +13,9 @@ from .graph import Graph
 from .schema import KINDS
 
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
-_ADDS, _CONVOLUTIONS = ("Add", "AddV2"), ("Conv2D", "DepthwiseConv2dNative", "Conv3D")
+_ADDS = ("Add", "AddV2")
+_BACK_EDGES = ("NextIteration", "RefNextIteration")
+_CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "Conv3D")
 
 
 def simplified(nodes: Sequence[SourceNode], given: Collection[str]) -> list[SourceNode]:
@@ -24,8 +26,9 @@ def simplified(nodes: Sequence[SourceNode], given: Collection[str]) -> list[Sour
     patterns = {op: pattern for sign, ends, pattern in _PATTERNS if not ops.isdisjoint(sign) for op in ends}
     result = []
     for node in nodes:
-        result += (patterns[node.op](graph, node) if node.op in patterns else None) or [node]
-    return _without_cycles(result) if not ops.isdisjoint(("NextIteration", "RefNextIteration")) else result
+        replacement = patterns[node.op](graph, node) if node.op in patterns else None
+        result += replacement or [node]
+    return result if ops.isdisjoint(_BACK_EDGES) else _without_cycles(result)
 
 
 class Dropout(NamedTuple):
@@ -38,11 +41,10 @@ class Dropout(NamedTuple):
 
 def dropout_of(graph: Graph, node: SourceNode) -> Dropout | None:
     """The three spellings: x * floor(keep + uniform), x * cast(uniform >= rate), where(uniform >= rate, x, 0)."""
-    if node.op in ("Select", "SelectV2"):
-        choices = [(node.inputs[1], node.inputs[0])]
-    else:
-        choices = [(node.inputs[0], node.inputs[1]), (node.inputs[1], node.inputs[0])] if node.op == "Mul" else []
-    for x, mask in choices:
+    if node.op not in ("Mul", "Select", "SelectV2"):
+        return None
+    first, second = node.inputs[:2]
+    for x, mask in [(first, second), (second, first)] if node.op == "Mul" else [(second, first)]:
         mask = graph.origin(mask, ("Cast",))
         if (test := graph.writer(mask, "GreaterEqual")) and (shape := _unit_uniform(graph, test.inputs[0])):
             return Dropout(x, test.inputs[1], shape, keeps=False)
@@ -153,7 +155,7 @@ def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
     frames: dict[str, str] = {}
     back_edges: dict[str, list[str]] = {}
     for node in nodes:
-        edges = [tensor for tensor in node.inputs if graph.writer(tensor, "NextIteration", "RefNextIteration")]
+        edges = [tensor for tensor in node.inputs if graph.writer(tensor, *_BACK_EDGES)]
         if edges and (enter := graph.writer(node.inputs[0], "Enter", "RefEnter")):
             frames[node.name] = enter.attributes["frame_name"]
             back_edges.setdefault(frames[node.name], []).extend(edges)

@@ -76,27 +76,33 @@ def _cut(graph: Graph, port: Port, shape: Shape, pins: dict[str, Array], measure
     found = _input(graph, port, shape)
     if shape is None and graph.writers[port.tensor].inputs and graph.writers[port.tensor].op not in KINDS["feeders"]:
         measured = measure(_interface(graph, {}, [port], pins))
-        if measured is not None and measured.dims is not None:
-            sizes = tuple(size if isinstance(size, int) else -1 for size in measured.dims)
+        if measured is not None and (sizes := _shape(measured)) is not None:
             return replace(port, dtype=measured.dtype, dims=open_dims(port.name, sizes))
     return found
 
 
 def _input(graph: Graph, port: Port, given: Shape = None) -> Port:
-    shape = given
-    if given is None:
-        signed = next((p.dims for p in graph.signature.inputs.values() if p.tensor == port.tensor), None)
-        shape = None if signed is None else tuple(size if isinstance(size, int) else -1 for size in signed)
-        shape = _merged(declared_shape(graph, port.tensor), shape)
-        if shape is None or -1 in shape[1:]:
-            shape = _merged(shape, shape_from_readers(graph, port.tensor))
-        if shape and len(shape) == 4 and shape[0] < 0 and _takes_one_image(graph, port.tensor):
-            shape = (1, *shape[1:])
+    shape = _found_shape(graph, port.tensor) if given is None else given
     dims = None if shape is None else open_dims(port.name, shape)
     return replace(port, dtype=declared_type(graph, port.tensor), dims=dims)
 
 
+def _found_shape(graph: Graph, tensor: str) -> Shape:
+    signed = next((_shape(port) for port in graph.signature.inputs.values() if port.tensor == tensor), None)
+    shape = _merged(declared_shape(graph, tensor), signed)
+    if shape is None or -1 in shape[1:]:
+        shape = _merged(shape, shape_from_readers(graph, tensor))
+    if shape and len(shape) == 4 and shape[0] < 0 and _takes_one_image(graph, tensor):
+        return (1, *shape[1:])
+    return shape
+
+
+def _shape(port: Port) -> Shape:
+    return None if port.dims is None else tuple(size if isinstance(size, int) else -1 for size in port.dims)
+
+
 def _takes_one_image(graph: Graph, tensor: str) -> bool:
+    """TensorFlow's fused convolutions are right for no larger batch."""
     fused = {node.name for node in graph.nodes if node.op in ("FusedPadConv2D", "FusedResizeAndPadConv2D")}
     return bool(fused) and not fused.isdisjoint(graph.after([tensor]))
 

@@ -126,6 +126,7 @@ for kind in ("uint8", "int16", "uint32"):
     )
 
 # Matrix products
+case("SparseMatMul", lambda x: raw.SparseMatMul(a=x, b=noise(5, 4), transpose_b=True, a_is_sparse=True), noise(3, 4))
 case("MatMul_after_squeeze", lambda x: tf.raw_ops.MatMul(a=tf.squeeze(x), b=noise(3, 4)), noise(2, 1, 1, 3))
 case(
     "MatMul",

@@ -262,6 +262,18 @@ def test_the_fallback_is_not_asked_for_what_only_the_user_knows(tmp_path, engine
         read(graph, tmp_path, engine=engine)
 
 
+def test_state_inside_a_loop_is_refused(tmp_path):
+    module = Counter()
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def serve(x):
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, module.depends_on_count(y)), (0, x))[1]
+
+    tf.saved_model.save(module, str(tmp_path), serve)
+    with pytest.raises(NeedsChoice, match="it changes with every run"):
+        modelport.load(tmp_path)
+
+
 def test_state_is_not_left_to_the_fallback(tmp_path):
     module = Counter()
     serve = tf.function(lambda x: loop(module.depends_on_count(x), 2.0))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...graph import Builder, Value, dims, rank
 from ...graph.values import is_static, known_dims
-from .operands import Type, joined, size_of
+from .operands import FLOAT32, Type, joined, size_of
 from .registry import lowers
 
 
@@ -19,6 +19,12 @@ def matmul(op: Builder, a: Value, b: Value, *, transpose_a: bool = False, transp
     """Its inputs are matrices, even where a Squeeze of open sizes has hidden that."""
     a, b = (op.Reshape(x, op.Gather(op.Shape(x), [0, 1]), allowzero=1) if known_dims(x) is None else x for x in (a, b))
     return batch_matmul(op, a, b, adj_x=transpose_a, adj_y=transpose_b)
+
+
+@lowers("SparseMatMul", ignores={"a_is_sparse", "b_is_sparse"})
+def sparse_matmul(op: Builder, a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    """Its inputs are dense: the sparseness is a hint."""
+    return batch_matmul(op, a, b, adj_x=transpose_a, adj_y=transpose_b, Tout=FLOAT32)
 
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
