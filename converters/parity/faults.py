@@ -1,7 +1,7 @@
 """Words for a tensor that differs on equal inputs: which layers made it, and what is probably wrong with them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..arrays import Array, Tensors
@@ -10,12 +10,15 @@ from ..report import Fault, Layer
 from . import ops
 from .causes import likely_cause, picture
 from .compare import is_uniform
-from .pairing import are_equal, like, tapped
+from .layouts import are_same, comparable
 from .runners import Step
-from .sides import INNER, Side, name_of
+from .sides import Side, name_of
+from .trace import Trace
 
 
 class Suspect(NamedTuple):
+    """A key that differs even when its span is run alone."""
+
     key: str
     got: Array | None
     """None if the target fails before it."""
@@ -25,20 +28,26 @@ class Suspect(NamedTuple):
     """What both sides started from."""
 
 
-def describe_fault(source: Side, target: Side, keys: Collection[str], suspect: Suspect, inputs: str) -> Fault:
-    """`keys` are those of all tensors that were compared."""
+def describe_fault(trace: Trace, suspect: Suspect) -> Fault:
     key, got, wanted = suspect.key, suspect.got, suspect.wanted
-    ours, theirs = (side.span(key, keys) for side in (source, target))
+    ours, theirs = trace.source_span(key), trace.target_span(key)
     blamed = _main(theirs, key)
-    namesake = next((_layer(step) for step in ours if step.name == blamed.name), _main(ours, key))
-    spans = list(map(_layer, ours)), list(map(_layer, theirs))
-    fault = Fault(inputs, source.places[key].tensor, namesake, blamed, *spans, suspect.error)
+    fault = Fault(
+        inputs=trace.case.label,
+        tensor=trace.source.places[key].tensor,
+        source=next((_layer(step) for step in ours if step.name == blamed.name), _main(ours, key)),
+        target=blamed,
+        source_span=[_layer(step) for step in ours],
+        target_span=[_layer(step) for step in theirs],
+        error=suspect.error,
+    )
     if got is None:
         fault.cause = "the target cannot compute this tensor: the shapes of its operands do not fit"
         return fault
-    got = like(got, wanted) if key.startswith(INNER) and got.ndim != wanted.ndim else got
+    if got.ndim != wanted.ndim:
+        got = comparable(key, got, wanted)
     fault.cause, fault.picture = likely_cause(got, wanted), picture(got, wanted)
-    if left_out := _left_out(source, ours, got, suspect.given):
+    if left_out := _left_out(trace.source, ours, got, suspect.given):
         fault.source = _layer(left_out[0])
         fault.cause = f"the target stops short: it lacks the source's {listed(map(_layer, left_out), 6)}"
     return fault
@@ -64,6 +73,6 @@ def _stem(name: str) -> str:
 def _left_out(source: Side, span: Sequence[Step], got: Array, given: Tensors) -> list[Step]:
     """The end of the source's span, if the target's result is what the source has before that end."""
     earlier = {step.outputs[0]: position for position, step in enumerate(span[:-1])}
-    values = {} if is_uniform(got) else tapped(source, given, list(earlier))
-    last = max((earlier[name] for name, value in values.items() if are_equal(got, value)), default=len(span))
+    values = {} if is_uniform(got) else source.tap(given, list(earlier))
+    last = max((earlier[name] for name, value in values.items() if are_same(got, value)), default=len(span))
     return [step for step in span[last + 1 :] if step.op not in ops.ADAPTING]

@@ -13,25 +13,31 @@ class Flow:
         self.readers: dict[str, list[Step]] = {}
         self.constants = set(pins)
         """The tensors that follow from the weights and the inputs' shapes alone, as prior boxes do."""
+        self._makers: dict[str, str] = {}
         for step in steps:
+            is_move = step.op in ops.MOVING and step.inputs
+            self._makers |= dict.fromkeys(step.outputs, self.maker(step.inputs[0]) if is_move else step.op)
             if step.op in ops.IGNORING_VALUES or (step.inputs and self.constants.issuperset(step.inputs)):
                 self.constants.update(step.outputs)
             for name in step.inputs:
                 self.readers.setdefault(name, []).append(step)
-        self._positions = {step: position for position, step in enumerate(steps)}
+        self._positions = {name: position for position, step in enumerate(steps) for name in step.outputs}
 
     def behind(self, tensors: Iterable[str], passes: Callable[[str], bool] = lambda _: True) -> list[Step]:
         """The steps that lead to `tensors`, in order, going back only through tensors that `passes` accepts."""
-        found: set[Step] = set()
+        found: set[int] = set()
         pending = list(tensors)
         while pending:
-            if (step := self.writers.get(pending.pop())) is not None and step not in found:
-                found.add(step)
-                pending += filter(passes, step.inputs)
-        return sorted(found, key=self._positions.__getitem__)
+            position = self._positions.get(pending.pop())
+            if position is not None and position not in found:
+                found.add(position)
+                pending += filter(passes, self.steps[position].inputs)
+        return [self.steps[position] for position in sorted(found)]
 
     def leads_to(self, earlier: str, later: str) -> bool:
-        return any(earlier in step.inputs for step in self.behind([later]))
+        start = self._positions.get(earlier, -1)
+        between = self.behind([later], lambda name: self._positions.get(name, -1) > start)
+        return any(earlier in step.inputs for step in between)
 
     def span(self, tensor: str, known: Collection[str]) -> list[Step]:
         """The steps between `tensor` and the nearest known tensors before it."""
@@ -53,15 +59,23 @@ class Flow:
     def hidden_by(self, output: str, known: Collection[str]) -> list[str]:
         """The known tensors that are nearest before those steps."""
         read = [name for step in self.hiding(output) for name in step.inputs]
-        found = [[name] if name in known else self.nearest(name, known) for name in read]
-        return list(dict.fromkeys(name for names in found for name in names))
+        between = self.behind([name for name in read if name not in known], lambda name: name not in known)
+        read += [name for step in between for name in step.inputs]
+        return list(dict.fromkeys(name for name in read if name in known))
+
+    def past_a_jump(self, known: Collection[str] = ()) -> set[str]:
+        """The tensors that have a threshold, a choice or the like between them and the nearest known ones."""
+        found: set[str] = set()
+        for step in self.steps:
+            is_constant = self.constants.issuperset(step.outputs)
+            follows_one = any(name in found and name not in known for name in step.inputs)
+            if not is_constant and (follows_one or ops.jumps(step)):
+                found.update(step.outputs)
+        return found
 
     def maker(self, tensor: str) -> str:
         """The operator that computed its values, as opposed to moving them."""
-        step = self.writers.get(tensor)
-        while step is not None and step.op in ops.MOVING and step.inputs:
-            step = self.writers.get(step.inputs[0])
-        return step.op if step else ""
+        return self._makers.get(tensor, "")
 
     def uses(self, tensor: str) -> Iterator[tuple[Step, int, bool]]:
         """The steps that compute with its values: each with the operand's position, and whether a cast lies between."""

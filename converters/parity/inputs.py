@@ -154,6 +154,8 @@ def _can_be_drawn(port: Port) -> bool:
 
 def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, Array]]]:
     """A label, and batches of as many of the user's examples as a quick check has time for."""
+    if data is None:
+        return "", []
     dataset = open_dataset(data, ports)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
     batches, values, taken = [], 0, 0

@@ -1,28 +1,24 @@
 """Why two results differ: a wrong layer, small errors that add up, or rounding that the source itself amplifies.
 
-Both models are tapped at every tensor that they share. Each layer of the source is then run alone, on the target's own
-values for its inputs. One that differs now is wrong. If none does, the difference came from rounding: a near-tie that
-fell the other way, or an ill-conditioned layer.
+Each layer of the source is run alone, on the target's own values for its inputs. One that differs now is wrong. If none
+does, the difference came from rounding: a near-tie that fell the other way, or an ill-conditioned layer.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
 
 from ..arrays import Array, Tensors
-from ..report import Difference, Fault
+from ..report import Fault
 from . import ops
-from .compare import is_uniform, mean_error
-from .comparison import error_at, is_continuous, settled
+from .compare import mean_error
 from .faults import Suspect, describe_fault
-from .inputs import Case
-from .pairing import like, tapped
-from .rounding import JITTER, ROUNDING, is_noise, reruns
-from .runners import Step
-from .sides import INNER, Side
+from .layouts import comparable, shaped_like
+from .rounding import JITTER, is_noise, nudged_runs
+from .trace import Trace, tapped
 
 _LONG_SUM = 1024
 
@@ -36,157 +32,120 @@ class Finding:
     """What is left of them once rounding is accounted for."""
 
 
-class Investigation:
-    def __init__(self, source: Side, target: Side, case: Case, tolerance: float) -> None:
-        self.source, self.target, self.case = source, target, case
-        self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
-        keys = [key for key in _in_order(target) if key not in case.given and key in source.places]
-        self.wanted = case.wanted | _tap(source, case.given, keys)
-        self.got = settled(target, _tap(target, case.given, keys), self.wanted)
-        self.keys = [key for key in keys if key in self.wanted]
-        self.errors = {key: self._error(key, self.wanted[key]) for key in self.keys}
-        self.before = self._dependencies()
-        self._drop_false_pairs()
-        self.layers = [Difference(source.layer_of(key), self.errors[key]) for key in self.keys if key in self.got]
+def explain(trace: Trace, failing: Sequence[str]) -> Finding:
+    """`failing` are the keys that are out of tolerance."""
+    own_errors: dict[str, float] = {}
+    suspects: dict[str, Suspect] = {}
+    for group in _independent_groups(trace, trace.leading_to(failing)):
+        errors, found = _run_alone(trace, group)
+        own_errors |= errors
+        suspects |= found
 
-    def explain(self, failing: Collection[str]) -> Finding:
-        """`failing` are the keys that are out of tolerance."""
-        alone: dict[str, float] = {}
-        suspects: dict[str, Suspect] = {}
-        for keys in self._independent_groups(self._leading_to(failing)):
-            errors, found = self._run_alone(keys)
-            alone, suspects = alone | errors, suspects | found
-        for key in self.keys:
-            if key in suspects and suspects[key].error > self.tolerance:
-                return Finding(self._fault(suspects[key]))
-        # Past a step or a choice, no size of error tells rounding from drift; before it, the guards are judged.
-        smooth = [key for key in failing if is_continuous(self._since_agreeing(key))]
-        if max(alone.values(), default=math.inf) > self.tolerance:
-            return Finding()
-        drifting = [key for key in suspects if not self._sums_many(key)]
-        if smooth and (drifting or not self._amplifies(smooth)):
-            if suspects and not drifting:
-                return Finding()
-            worst = max(drifting or alone, key=alone.__getitem__)
-            suspect = Suspect(worst, self.got[worst], self.wanted[worst], alone[worst], self.case.given)
-            return Finding(replace(self._fault(suspects.get(worst, suspect)), is_drift=True))
-        return Finding(errors={key: alone[key] for key in failing if key in alone})
+    for key in trace.keys:
+        if key in suspects and suspects[key].error > trace.tolerance:
+            return Finding(describe_fault(trace, suspects[key]))
+    if max(own_errors.values(), default=math.inf) > trace.tolerance:
+        return Finding()
 
-    def _sums_many(self, key: str) -> bool:
-        """The order of a long sum biases it by more than a nudge shows, though rarely beyond the tolerance."""
-        steps = [step for side in (self.source, self.target) for step in side.span(key, self._all_keys())]
-        read = [self.wanted[earlier] for earlier in self.before[key]] or self.case.given.values()
-        largest = max((value.size for value in read), default=0)
-        return largest >= _LONG_SUM and any(step.op in ops.SUMMING for step in steps)
-
-    def _error(self, key: str, wanted: Array) -> float:
-        return error_at(self.target, key, self.got[key], wanted) if key in self.got else math.inf
-
-    def _all_keys(self) -> list[str]:
-        return [*self.case.given, *self.keys]
-
-    def _dependencies(self) -> dict[str, set[str]]:
-        """For each key, the nearest before it in either model: a runner may hide the inside of a loop."""
-        before: dict[str, set[str]] = {key: set() for key in self.keys}
-        positions = {key: position for position, key in enumerate(self.keys)}
-        for side in (self.source, self.target):
-            known = side.keys_by_tensor(self._all_keys())
-            for key in self.keys:
-                nearest = (known[name] for name in side.flow.nearest(side.places[key].tensor, known))
-                before[key].update(other for other in nearest if positions.get(other, math.inf) < positions[key])
-        return before
-
-    def _drop_false_pairs(self) -> None:
-        """A tensor that differs though all that is computed from it agrees was paired wrongly, or does not matter."""
-        matters: set[str] = set()
-        harmless: set[str] = set()
-        for key in reversed(self.keys):
-            differs = self.errors[key] > self.tolerance
-            if differs and key in self.got and key not in matters and key not in self.case.wanted:
-                harmless.add(key)
-            elif self.errors[key] > self.rounding or is_uniform(self.wanted[key]):
-                matters |= self.before[key]
-        if harmless:
-            self.keys = [key for key in self.keys if key not in harmless]
-            self.before = self._dependencies()
-
-    def _leading_to(self, failing: Collection[str]) -> list[str]:
-        """Those from which the failing keys are computed, as far as anything differs there."""
-        needed = set(failing)
-        for key in reversed(self.keys):
-            needed |= self.before[key] if key in needed else set()
-        return [key for key in self.keys if key in needed and (key in failing or self.errors[key] > self.rounding)]
-
-    def _independent_groups(self, keys: Sequence[str]) -> Iterator[list[str]]:
-        """No key of a group is an input of another, so one run tries them all alone. Two or three groups suffice."""
-        groups: dict[str, int] = {}
-        for key in keys:
-            if all(earlier in self.got for earlier in self.before[key]):
-                taken = {groups.get(earlier) for earlier in self.before[key]}
-                groups[key] = next(number for number in count() if number not in taken)
-        return ([key for key in groups if groups[key] == number] for number in sorted(set(groups.values())))
-
-    def _run_alone(self, keys: Sequence[str]) -> tuple[dict[str, float], dict[str, Suspect]]:
-        """Each layer's own error, and the layers whose error is more than rounding in the source can account for."""
-        inputs = {earlier for key in keys for earlier in self.before[key]}
-        given = self.case.given | {key: _as(self.got[key], self.wanted[key]) for key in self.keys if key in inputs}
-        wanted = _tap(self.source, given, keys)
-        errors = {key: self._error(key, value) for key, value in wanted.items()}
-        spans = {key: self.source.span(key, self._all_keys()) for key in errors if errors[key] > self.rounding}
-        doubtful = [key for key in spans if key in self.got and not _is_exact(spans[key])]
-        steps = [step for key in doubtful for step in spans[key]]
-        nudged = reruns(self.source, given, doubtful, JITTER * self.tolerance, steps)
-        suspects = {}
-        for key in spans:
-            if key in self.got and not all(_is_finite(given[earlier]) for earlier in self.before[key]):
-                continue  # frameworks differ in what a sum or a maximum makes of NaN and infinity
-            if key in doubtful and is_noise(got := self._got(key), wanted[key], [run[key] for run in nudged]):
-                errors[key] = min(errors[key], mean_error(got, wanted[key]))  # a few tipped steps spoil nothing
-            else:
-                suspects[key] = Suspect(key, self.got.get(key), wanted[key], errors[key], given)
-        return errors | dict.fromkeys(set(keys) - errors.keys(), math.inf), suspects
-
-    def _got(self, key: str) -> Array:
-        return like(self.got[key], self.wanted[key]) if key.startswith(INNER) else self.got[key]
-
-    def _since_agreeing(self, key: str) -> list[Step]:
-        agreeing = [other for other in self._all_keys() if self.errors.get(other, 0) <= self.rounding]
-        return [step for side in (self.source, self.target) for step in side.span(key, agreeing)]
-
-    def _amplifies(self, failing: Sequence[str]) -> bool:
-        """Whether the source is touchy enough to explain the errors. If not, a real one hid among the rounding."""
-        apart = set(self._leading_to(failing))
-        last_agreeing = {earlier for key in apart for earlier in self.before[key]} - apart
-        inner = {key: self.wanted[key] for key in self.keys if key in last_agreeing}
-        for given in (self.case.given, self.case.given | inner):
-            nudged = reruns(self.source, given, failing, self.rounding, self.source.flow.steps)
-            if all(is_noise(self._got(key), self.wanted[key], [run[key] for run in nudged]) for key in failing):
-                return True
-        return False
-
-    def _fault(self, suspect: Suspect) -> Fault:
-        return describe_fault(self.source, self.target, self._all_keys(), suspect, self.case.label)
+    # No layer is wrong on its own, so this is either rounding or drift.
+    rounding = Finding(errors={key: own_errors[key] for key in failing if key in own_errors})
+    smooth = _smooth(trace, failing)
+    if not smooth:
+        return rounding
+    if drifting := [suspect for key, suspect in suspects.items() if not _is_long_sum(trace, key)]:
+        return _drift(trace, max(drifting, key=lambda suspect: suspect.error))
+    if _is_amplified(trace, smooth):
+        return rounding
+    if suspects:  # long sums, all of them
+        return Finding()
+    worst = max(own_errors, key=own_errors.__getitem__)
+    return _drift(trace, Suspect(worst, trace.got[worst], trace.wanted[worst], own_errors[worst], trace.case.given))
 
 
-def _in_order(side: Side) -> list[str]:
-    positions = {name: position for position, name in enumerate(side.flow.writers)}
-    return sorted(side.places, key=lambda key: positions.get(side.places[key].tensor, -1))
+def _drift(trace: Trace, worst: Suspect) -> Finding:
+    return Finding(replace(describe_fault(trace, worst), is_drift=True))
 
 
-def _tap(side: Side, given: Tensors, keys: Collection[str]) -> dict[str, Array]:
-    chosen = set(keys)
-    places = {key: side.places[key] for key in _in_order(side) if key in chosen}
-    values = tapped(side, given, [place.tensor for place in places.values()])
-    return {key: place.restored(values[place.tensor]) for key, place in places.items() if place.tensor in values}
+def _independent_groups(trace: Trace, keys: Sequence[str]) -> list[list[str]]:
+    """No key of a group is an input of another, so one run tries them all alone. Two or three groups suffice."""
+    numbers: dict[str, int] = {}
+    groups: dict[int, list[str]] = {}
+    for key in keys:
+        if all(earlier in trace.got for earlier in trace.before[key]):
+            taken = {numbers.get(earlier) for earlier in trace.before[key]}
+            numbers[key] = next(number for number in count() if number not in taken)
+            groups.setdefault(numbers[key], []).append(key)
+    return list(groups.values())
 
 
-def _as(value: Array, other: Array) -> Array:
-    return np.asarray(like(value, other), other.dtype)
+def _run_alone(trace: Trace, keys: Sequence[str]) -> tuple[dict[str, float], dict[str, Suspect]]:
+    """Each layer's own error, and the layers whose error is more than rounding in the source can account for."""
+    given = trace.case.given | _targets_inputs(trace, keys)
+    wanted = tapped(trace.source, given, keys)
+    errors = {key: trace.error_against(key, value) for key, value in wanted.items()}
+    differing = [key for key in errors if errors[key] > trace.rounding]
+    noisy = _within_noise(trace, given, {key: wanted[key] for key in differing if key in trace.got})
+
+    suspects = {}
+    for key in differing:
+        got = trace.got.get(key)
+        if got is not None and not all(_is_finite(given[earlier]) for earlier in trace.before[key]):
+            continue  # frameworks differ in what a sum or a maximum makes of NaN and infinity
+        if got is not None and key in noisy:  # a few tipped steps spoil nothing
+            errors[key] = min(errors[key], mean_error(comparable(key, got, trace.wanted[key]), wanted[key]))
+        else:
+            suspects[key] = Suspect(key, got, wanted[key], errors[key], given)
+    return errors | {key: math.inf for key in keys if key not in errors}, suspects
+
+
+def _targets_inputs(trace: Trace, keys: Sequence[str]) -> dict[str, Array]:
+    """What the target computed these keys from, in the source's shapes and types."""
+    read = {earlier for key in keys for earlier in trace.before[key]}
+    wanted = {key: trace.wanted[key] for key in trace.keys if key in read}
+    return {key: np.asarray(shaped_like(trace.got[key], value), value.dtype) for key, value in wanted.items()}
+
+
+def _within_noise(trace: Trace, given: Tensors, wanted: Tensors) -> set[str]:
+    """The keys at which the target is no further from `wanted` than a slight nudge of `given` moves the source."""
+    inexact = [key for key in wanted if not ops.are_exact(trace.source_span(key))]
+    steps = [step for key in inexact for step in trace.source_span(key)]
+    nudged = nudged_runs(trace.source, given, inexact, JITTER * trace.tolerance, steps)
+    return {key for key in inexact if _is_noise_at(trace, key, wanted[key], nudged)}
+
+
+def _smooth(trace: Trace, failing: Sequence[str]) -> list[str]:
+    """Those with no jump since the sides last agreed. Past a jump, no size of error tells rounding from drift."""
+    agreeing = [*trace.case.given, *(key for key in trace.keys if trace.errors[key] <= trace.rounding)]
+    jumpy: set[str] = set()
+    for side in (trace.source, trace.target):
+        tensors = side.flow.past_a_jump(side.keys_by_tensor(agreeing))
+        jumpy.update(key for key in failing if side.places[key].tensor in tensors)
+    return [key for key in failing if key not in jumpy]
+
+
+def _is_long_sum(trace: Trace, key: str) -> bool:
+    """The order of a long sum biases it by more than a nudge shows, though rarely beyond the tolerance."""
+    operands = [trace.wanted[earlier] for earlier in trace.before[key]] or trace.case.given.values()
+    steps = [*trace.source_span(key), *trace.target_span(key)]
+    return any(value.size >= _LONG_SUM for value in operands) and any(step.op in ops.SUMMING for step in steps)
+
+
+def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:
+    """Whether the source is touchy enough to explain the errors. If not, a real one hid among the rounding."""
+    differing = set(trace.leading_to(failing))
+    last_agreeing = {earlier for key in differing for earlier in trace.before[key]} - differing
+    inner = {key: trace.wanted[key] for key in trace.keys if key in last_agreeing}
+    for given in (trace.case.given, trace.case.given | inner):
+        nudged = nudged_runs(trace.source, given, failing, trace.rounding, trace.source.flow.steps)
+        if all(_is_noise_at(trace, key, trace.wanted[key], nudged) for key in failing):
+            return True
+    return False
+
+
+def _is_noise_at(trace: Trace, key: str, wanted: Array, nudged: Sequence[Tensors]) -> bool:
+    got = comparable(key, trace.got[key], trace.wanted[key])
+    return is_noise(got, wanted, [run[key] for run in nudged])
 
 
 def _is_finite(value: Array) -> bool:
     return value.dtype.kind != "f" or bool(np.isfinite(value).all())
-
-
-def _is_exact(span: Sequence[Step]) -> bool:
-    return [step.op in ops.EXACT for step in span if step.op not in ops.MOVING] == [True]

@@ -22,12 +22,14 @@ from ..progress import step
 from ..report import Verdict
 from . import deadline
 from .compare import error_of
-from .comparison import as_shipped, errors_on, hidden_keys
+from .comparison import errors_on
 from .evidence import Evidence
+from .guards import hidden_keys
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
 from .ports import Habits, Misfit, matched_side, shown
-from .rounding import JITTER, reruns
+from .rounding import JITTER, nudged_runs
 from .runners import Declaring, RejectedInputs, open_runner
+from .shipping import as_shipped
 from .sides import IN, INNER, OUT, Place, Side, name_of, source_side, target_runner, unkeyed
 from .values import FURTHER_STYLES, USUAL_STYLES
 
@@ -43,7 +45,7 @@ def record_cases(source: Source, interface: Interface, options: Options) -> tupl
         inner = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
         side.places |= {INNER + name: Place(name) for name in sorted(inner - set(side.tensors(OUT)))}
         keys, evidence = [*side.keys(OUT), *side.keys(INNER)], Evidence(options.tolerance)
-        label, batches = real_inputs(options.data, interface.inputs) if options.data is not None else ("", [])
+        label, batches = real_inputs(options.data, interface.inputs)
         inventor = Inventor(side, interface.inputs, keys, example=batches[0] if batches else None)
         cases = list(real_cases(side, label, batches, keys))
         for styles in (USUAL_STYLES, FURTHER_STYLES):
@@ -62,7 +64,7 @@ def record_cases(source: Source, interface: Interface, options: Options) -> tupl
 
 def _is_steady(side: Side, case: Case, tolerance: float) -> bool:
     """A record cannot be run again to excuse rounding, so it keeps no made-up case on which rounding matters."""
-    nudged = reruns(side, case.given, case.wanted, JITTER * tolerance, side.flow.steps)
+    nudged = nudged_runs(side, case.given, case.wanted, JITTER * tolerance, side.flow.steps)
     return all(error_of(run[key], wanted) <= tolerance / 2 for run in nudged for key, wanted in case.wanted.items())
 
 

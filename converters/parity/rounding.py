@@ -19,8 +19,12 @@ JITTER = 0.01
 _NOISE_FACTOR = 8
 
 
-def reruns(side: Side, given: Tensors, keys: Collection[str], share: float, steps: Iterable[Step]) -> list[Tensors]:
+def nudged_runs(
+    side: Side, given: Tensors, keys: Collection[str], share: float, steps: Iterable[Step]
+) -> list[Tensors]:
     """The results with each given float moved by up to `share` of itself: once up, once down. `steps` lie between."""
+    if not keys:
+        return []
     # Zeros are exact, but the constant images that biases make of them are not.
     moves_zeros = any(step.op in ops.WEIGHTED for step in steps)
     random = np.random.default_rng(0)
@@ -34,7 +38,7 @@ def reruns(side: Side, given: Tensors, keys: Collection[str], share: float, step
             elif moves_zeros:
                 up[key] = down[key] = np.asarray(np.abs(shares) / 10, value.dtype)
     try:
-        return [side.compute(values, keys) for values in (up, down)] if keys else []
+        return [side.compute(values, keys) for values in (up, down)]
     except RejectedInputs:
         return []
 

@@ -1,9 +1,6 @@
-"""The two models of a comparison, made to speak of the same tensors in the same layout.
+"""The two models of a comparison, made to speak of the same tensors in the same layout."""
 
-A tensor's key is the one that it has in a record: `in/<name>`, `out/<name>`, or `inner/<source tensor>`.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +14,7 @@ from ..preprocessing import Preprocessing
 from ..weights.layouts import permutation
 from . import deadline
 from .flow import Flow
-from .runners import Runner, Step, open_runner
+from .runners import RejectedInputs, Runner, Step, open_runner
 
 IN, OUT, INNER = "in/", "out/", "inner/"
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
@@ -34,7 +31,7 @@ class Place(NamedTuple):
         return np.asarray(value.transpose(self.perm) if self.perm else value, self.dtype, order="C")
 
     def restored(self, value: Array) -> Array:
-        return value.transpose(np.argsort(self.perm)) if self.perm and len(self.perm) == value.ndim else value
+        return restored(value, self.perm)
 
 
 @dataclass
@@ -63,14 +60,15 @@ class Side:
     def keys_by_tensor(self, keys: Iterable[str]) -> dict[str, str]:
         return {self.places[key].tensor: key for key in keys if key in self.places}
 
-    def span(self, key: str, keys: Iterable[str]) -> list[Step]:
-        """The steps that compute the values of `key` from the nearest of `keys` before it."""
-        steps = self.flow.span(self.places[key].tensor, self.keys_by_tensor(keys))
+    def span(self, key: str, known: Collection[str]) -> list[Step]:
+        """The steps that compute the values of `key` from the nearest of the `known` tensors before it."""
+        steps = self.flow.span(self.places[key].tensor, known)
         return [step for step in steps if step.outputs[0] not in self.flow.constants] or steps
 
     def is_constant(self, key: str) -> bool:
         tensor = self.places[key].tensor
-        return tensor in self.flow.constants or tensor not in (*self.flow.writers, *self.tensors(IN))
+        is_stored = tensor not in self.flow.writers and tensor not in self.tensors(IN)
+        return is_stored or tensor in self.flow.constants
 
     def layer_of(self, key: str) -> str:
         step = self.flow.writers.get(self.places[key].tensor)
@@ -83,10 +81,10 @@ class Side:
     def compute(self, given: Tensors, keys: Iterable[str]) -> dict[str, Array]:
         """Inner tensors that are given take the place of what the model would have computed."""
         places = {key: self.places[key] for key in keys}
-        results = self.fetch(given, [place.tensor for place in places.values()])
+        results = self._fetch(given, [place.tensor for place in places.values()])
         return {key: place.restored(np.asarray(results[place.tensor])) for key, place in places.items()}
 
-    def fetch(self, given: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
+    def _fetch(self, given: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
         """By the runner's own names, and in its own layout."""
         deadline.watch(self.runner)
         feeds, wanted = self.feeds(given), list(dict.fromkeys(tensors))
@@ -94,6 +92,18 @@ class Side:
         with np.errstate(all="ignore"):
             results = self.runner.run(feeds, computed) if computed else {}
         return {name: feeds[name] if name in feeds else results[name] for name in wanted}
+
+    def tap(self, given: Tensors, tensors: Sequence[str]) -> dict[str, Array]:
+        """As many of the tensors as the model computes before it fails. They must be in the order of its steps."""
+        results: dict[str, Array] = {}
+        working, failing, count = 0, len(tensors) + 1, len(tensors)
+        while count > working:
+            try:
+                results, working = self._fetch(given, tensors[:count]), count
+            except RejectedInputs:
+                failing = count
+            count = (working + failing) // 2
+        return {name: np.asarray(item) for name, item in results.items() if isinstance(item, np.ndarray | np.generic)}
 
     def feeds(self, given: Tensors) -> dict[str, Array]:
         values = {key: value for key, value in given.items() if key in self.places}
@@ -120,6 +130,11 @@ def written_side(written: Written, interface: Interface, options: Options) -> Si
         for port in ports
     }
     return Side(target_runner(written.files, options), places)
+
+
+def restored(value: Array, perm: Perm | None) -> Array:
+    """Back in the source's layout."""
+    return value.transpose(np.argsort(perm)) if perm and len(perm) == value.ndim else value
 
 
 def keyed(kind: str, tensors: Tensors) -> dict[str, Array]:

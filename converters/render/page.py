@@ -70,7 +70,8 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
         )
         yield f"<h2>Error by layer</h2><figure>{_plot(verdict)}<figcaption>{caption}</figcaption></figure>"
     if verdict.fault and verdict.fault.picture:
-        yield f"<h2>Where {_text(verdict.fault.tensor)} differs</h2>{_picture(verdict.fault)}"
+        last_layer = (verdict.fault.source_span or [verdict.fault.source])[-1]
+        yield f"<h2>Where the result of {_text(last_layer.name)} differs</h2>{_picture(verdict.fault)}"
 
 
 def _height_of(error: float) -> float:

@@ -1,22 +1,18 @@
 """The commands and the code in docs/parity.md run."""
 
-import re
-import shlex
 import shutil
-from pathlib import Path
 
 from scripts.mutation_test import KINDS
+from tests.support import docs
 from tests.support.models import EXAMPLES
-
-PAGE = (Path(__file__).parents[2] / "docs/parity.md").read_text(encoding="utf-8")
 
 
 def test_the_examples_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
-    commands = re.findall(r"^modelport (.*)", PAGE, re.MULTILINE)
-    assert [cli(*shlex.split(command)).code for command in commands] == [0] * 4
-    exec(PAGE.partition("```python")[2].partition("```")[0], {})
+    assert [cli(*command).code for command in docs.commands("parity.md")] == [0] * 4
+    (code,) = docs.blocks("parity.md", "python")
+    exec(code, {})
 
 
 def test_the_number_of_kinds_of_fault():
-    assert f"faults of {len(KINDS)} kinds" in PAGE
+    assert f"faults of {len(KINDS)} kinds" in docs.page("parity.md")
