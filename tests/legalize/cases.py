@@ -154,6 +154,9 @@ case("compare_with_zero", one("Greater"), IMAGE, (8,))
 case("less_as_greater", lambda op, x: op.cast(op.Less(x, 1), np.float32))
 case("at_least_as_not_less", lambda op, x: op.GreaterOrEqual(op.Relu(x), 0))
 case("at_most_as_not_greater", lambda op, x: op.LessOrEqual(op.Relu(x), 0))
+case("equal_as_no_distance", lambda op, x: op.Equal(op.MaxPool(x, kernel_shape=(3, 3), pads=[1] * 4), x))
+case("and_as_product", lambda op, x: op.And(op.Greater(x, 0), op.Less(x, 1)))
+case("or_as_sum", lambda op, x: op.Or(op.Greater(x, 0), np.tri(6, 8, dtype=bool)))
 case("not_as_threshold", lambda op, x: op.Not(op.Greater(x, 1)), layers="Threshold Power Threshold")
 case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), x, op.Exp(op.Mul(x, 100))))
 case("where_as_extremes", lambda op, x: op.Softmax(op.Where(np.tri(6, 8, dtype=bool), x, -np.inf)))
@@ -163,6 +166,10 @@ case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), np.float32(2)
 case("gemm_as_plain_product", one("Gemm", noise(5, 3), floats(2), alpha=0.5, beta=3.0), (2, 5), layers="InnerProduct")
 case("gemm_as_plain_product", one("Gemm", noise(3, 5), noise(2, 3), transA=1, transB=1), (5, 2))
 case("gemm_as_plain_product", one("Gemm", transB=1), (2, 5), (3, 5), (3,))
+case("einsum_as_product", one("Einsum", equation="bci,bcj->bji"), (2, 3, 4), (2, 3, 5))
+case("einsum_as_product", one("Einsum", noise(5, 4), equation="nchw,kc->nkhw"))
+case("einsum_as_product", one("Einsum", equation="...hw, ...wa"), IMAGE, (2, 4, 8, 3))
+case("einsum_as_product", one("Einsum", equation="bmhw,bnm->bhwn"), IMAGE, (2, 3, 4))
 case("multiply_by_constant_matrix", lambda op, x: op.MatMul(noise(5, 6), x))
 case("multiply_by_constant_matrix", lambda op, x: op.MatMul(noise(6), x))
 case("multiply_by_constant_matrix", lambda op, x: op.MatMul(noise(5, 6), x), (6,))
@@ -217,6 +224,15 @@ case("tile_axis_by_axis", one("Tile", [1, 2, 1, 3]), layers="Tile Tile")
 case("tile_axis_by_axis", one("Expand", [2, 1, 5]), (3, 1))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(2)))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(-1), exclusive=1, reverse=1))
+
+
+def assign(*grid):
+    cells = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
+    return lambda op, x, new: op.ScatterND(x, cells, new)
+
+
+case("scatter_by_slicing", assign(range(2), range(4), range(6), [2, 3]), IMAGE, (2, 4, 6, 2))
+case("scatter_by_slicing", assign([-1], [3, 0], range(1, 5)), IMAGE, (1, 2, 4, 8))
 
 
 def shuffle_channels(op, x):

@@ -14,10 +14,9 @@ from modelport.options import Options
 from tests.legalize.cases import IMAGE, one, positive
 from tests.legalize.nets import saved, written_layers
 from tests.legalize.test_rules import RULES
+from tests.support import docs
 from tests.support.graphs import assert_close, build, noise
 from tests.support.models import FROZEN, save_convnet
-
-MANUAL = Path(__file__).parents[2] / "docs/writing-caffe.md"
 
 
 def conv_norm_relu(op, x):
@@ -138,6 +137,8 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
         (one("Erf"), "no layers compute"),
         (lambda op, x: op.cast(op.cast(x, np.int32), np.float32), "no layers compute this Cast"),
         (lambda op, x: op.Relu(op.cast(x, np.float64)), "float64"),
+        (one("ScatterND", [[0, 0], [1, 1]], noise(2, 6, 8)), "no layers compute this ScatterND"),
+        (one("Einsum", equation="nchw->c"), "no layers compute this Einsum"),
         (one("NonZero"), "depends on the data"),
         (lambda op, x: op.Pow(op.Abs(x), x), "no layers compute this Pow"),
         (lambda op, x: op.Gather(x, op.ArgMax(x, axis=1)), "must be constant"),
@@ -182,14 +183,11 @@ def test_only_our_own_unedited_prototxt_is_replaced(change, complaint, cli, tmp_
 
 
 def test_the_manual_names_every_rule_and_fork_layer():
-    named = set(re.findall(r"`(\w+)`", MANUAL.read_text()))
+    named = set(re.findall(r"`(\w+)`", docs.page("writing-caffe.md")))
     assert RULES.keys() | FORK_LAYERS.keys() <= named
 
 
 def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("shapes.pb").write_bytes(FROZEN.read_bytes())
-    commands = re.findall(r"^    modelport (.*)", MANUAL.read_text(), re.MULTILINE)
-    assert commands
-    for command in commands:
-        assert cli(*shlex.split(command)).code == 0
+    assert [cli(*command).code for command in docs.commands("writing-caffe.md")] == [0, 0]

@@ -68,10 +68,13 @@ def power(node: Node) -> Layers:
         exponent = constant(rest[0]).item()
     elif node.op_type == "Reciprocal" and (root := sole_producer(x, "Sqrt")):
         x, exponent = operands(root)[0], -0.5
-    else:
-        x, exponent = {"Sqrt": (x, 0.5), "Reciprocal": (x, -1)}.get(node.op_type, (y, 1))
+    elif node.op_type in ("Sqrt", "Reciprocal"):
+        exponent = 0.5 if node.op_type == "Sqrt" else -1
+    else:  # the node is itself part of the base
+        x, exponent = y, 1
 
     def peeled(value: Value, op_type: str) -> tuple[Value, float] | None:
+        """The tensor and the number that such an operator makes `value` from."""
         return with_scalar(producer(value, op_type) if value is y else sole_producer(value, op_type))
 
     x, sign = peeled(x, "Neg") or (x, 1)
@@ -164,7 +167,8 @@ def scale_by_bottom(node: Node) -> Layers:
     if (earlier := producer(operand, "Reshape", "Unsqueeze")) and dims(operands(earlier)[0]) == shape:
         operand = operands(earlier)[0]
     elif dims(operand) != shape:
-        layers.append(reshape_layer(operand, operand := intermediate(), shape))
+        reshaped = intermediate()
+        layers, operand = [reshape_layer(operand, reshaped, shape)], reshaped
     kind = "Scale" if node.op_type == "Mul" else "Bias"
     return [*layers, Layer(kind, [x, operand], [y], {f"{kind.lower()}_param": {"axis": unless(1, start)}})]
 

@@ -34,6 +34,24 @@ def at_most_as_not_greater(op: Builder, a: Value, b: Value) -> Value:
     return op.Not(op.Greater(a, b))
 
 
+@rewrites("Equal")
+def equal_as_no_distance(op: Builder, a: Value, b: Value) -> Value | None:
+    """a == b  ->  not |a - b| > 0"""
+    return op.Not(op.Greater(op.Abs(op.Sub(a, b)), 0)) if dtype(a) == np.float32 else None
+
+
+@rewrites("And")
+def and_as_product(op: Builder, p: Value, q: Value) -> Value:
+    """p and q  ->  p * q > 0"""
+    return op.Greater(op.Mul(as_number(op, p), as_number(op, q)), 0)
+
+
+@rewrites("Or")
+def or_as_sum(op: Builder, p: Value, q: Value) -> Value:
+    """p or q  ->  p + q > 0"""
+    return op.Greater(op.Add(as_number(op, p), as_number(op, q)), 0)
+
+
 @rewrites("Not")
 def not_as_threshold(op: Builder, flag: Value) -> Value:
     """not p  ->  1 - p > 0"""

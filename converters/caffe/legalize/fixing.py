@@ -1,7 +1,7 @@
 """Makes everything constant that Caffe needs to be: the shapes, and weights that are stored quantized."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import derive
 from ...errors import UnsupportedError, listed
 from ...graph import Builder, Model, Node, Value, attributes, constant, dims, dtype, is_constant, lazy, operands, rank
-from ...graph.model import subgraphs
+from ...graph.model import nested_nodes, subgraphs
 from ...graph.values import is_static, new_value
 from ...interface import Dim, Dims, Port
 from ...passes import simplify
@@ -60,15 +60,31 @@ def _apply_again(model: Model) -> None:
     for node in list(model.graph):
         if node.op_type == "Identity":
             node.outputs[0].shape = operands(node)[0].shape
-        elif node.graph is not None and not subgraphs(node):
+        elif node.graph is not None and _can_be_applied(node):
             op.continue_after(node)
-            if _is_quantized_weight(node):
-                results = [_dequantized(op, *operands(node), **attributes(node))]
-            else:
-                results = list(op.several(node.op_type, len(node.outputs), *node.inputs, **attributes(node)))
-            for old, new in zip(node.outputs, results, strict=True):
+            for old, new in zip(node.outputs, _applied(op, node, {}), strict=True):
                 model.replace(old, new)
     model.remove_unread()
+
+
+def _can_be_applied(node: Node) -> bool:
+    """Of the nodes with bodies, only an If that the sizes have decided. PyTorch exports a squeeze as one."""
+    if node.op_type == "If":
+        return is_constant(operands(node)[0]) and not any(map(subgraphs, nested_nodes(node)))
+    return not subgraphs(node)
+
+
+def _applied(op: Builder, node: Node, copies: dict[Value, Value]) -> Sequence[Value]:
+    """The results of a copy of the node. `copies` holds those of the nodes before it in its branch."""
+    inputs = [copies.get(value, value) for value in operands(node)]
+    if node.op_type == "If":
+        branch = node.attributes["then_branch" if constant(inputs[0]) else "else_branch"].as_graph()
+        for inner in branch:
+            copies.update(zip(inner.outputs, _applied(op, inner, copies), strict=True))
+        return [copies[value] for value in branch.outputs]
+    if _is_quantized_weight(node):
+        return [_dequantized(op, *inputs, **attributes(node))]
+    return op.several(node.op_type, len(node.outputs), *inputs, **attributes(node))
 
 
 def _is_quantized_weight(node: Node) -> bool:

@@ -4,6 +4,7 @@ import math
 
 from ...errors import UnsupportedError
 from ...graph import Builder, Node, Value, is_constant, operands, rank, static_shape
+from ...graph.einsum import einsum_as_matmul
 from ...graph.rewriting import Rules
 from .axes import multiply
 
@@ -56,3 +57,9 @@ def matmul_as_summed_products(op: Builder, node: Node) -> Value:
         raise UnsupportedError(f"no layer multiplies two computed matrices, and these have {count:,} products to hold")
     columns = op.Reshape(b, [-1, 1]) if rank(b) == 1 else op.Unsqueeze(b, [-3])
     return op.Reshape(op.ReduceSum(op.Mul(op.Unsqueeze(a, [-1]), columns), [-2]), shape)
+
+
+@rewrites("Einsum")
+def einsum_as_product(op: Builder, *inputs: Value, equation: str) -> Value | None:
+    """Einsum(a, b)  ->  Transpose(MatMul(Transpose(a), Transpose(b)))"""
+    return einsum_as_matmul(op, inputs, equation)

@@ -1,5 +1,7 @@
 """Operators that pick, repeat or surround cells, from Slice, Concat and Tile."""
 
+import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -77,6 +79,31 @@ def gather_by_slicing(op: Builder, node: Node) -> Value | None:
     return op.Reshape(picked, static_shape(node.outputs[0]))
 
 
+@rewrites("ScatterND")
+def scatter_by_slicing(op: Builder, x: Value, indices: Value, new: Value, *, reduction: str = "none") -> Value | None:
+    """x[.., a:b] = new  ->  Concat(x[.., :a], new, x[.., b:]), where the indices are a grid, as a slice's are."""
+    depth = static_shape(indices)[-1]
+    cells = constant(indices).reshape(-1, depth) % static_shape(x)[:depth]
+    grid = [np.array(list(dict.fromkeys(column))) for column in cells.T.tolist()]
+    if reduction != "none" or not len(cells) or math.prod(map(len, grid)) != len(cells):
+        return None
+    if not np.array_equal(np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1).reshape(cells.shape), cells):
+        return None
+    return _assigned(op, x, grid, op.Reshape(new, [*map(len, grid), *static_shape(x)[depth:]]))
+
+
+def _assigned(op: Builder, x: Value, grid: Sequence[Array], new: Value, axis: int = 0) -> Value:
+    """`x`, with `new` in the cells that the grid picks along `axis` and the axes after it."""
+    if axis == len(grid):
+        return new
+    picked, size = grid[axis], static_shape(x)[axis]
+    changed = _assigned(op, take(op, x, axis, picked), grid, new, axis + 1)
+    if np.array_equal(picked, order := np.arange(size)):
+        return changed
+    order[picked] = size + np.arange(len(picked))
+    return take(op, op.Concat(x, changed, axis=axis), axis, order)
+
+
 @rewrites("Pad")
 def pad_by_copying(
     op: Builder, x: Value, pads: Value, fill: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
@@ -96,11 +123,15 @@ def pad_by_copying(
         sides[2:] = 0
     for axis, (before, after) in enumerate(sides.tolist()):
         if mode == "constant":
-            first, second = ([op.constant(np.full(resized(x, axis, n), value, "f"))] * (n > 0) for n in (before, after))
-            x = op.Concat(*first, x, *second, axis=axis)
+            x = op.Concat(*_border(op, x, axis, before, value), x, *_border(op, x, axis, after, value), axis=axis)
         else:
-            x = take(op, x, axis, np.pad(np.arange(static_shape(x)[axis]), (before, after), mode))  # type: ignore[call-overload]
+            cells = np.arange(static_shape(x)[axis])
+            x = take(op, x, axis, np.pad(cells, (before, after), mode))  # type: ignore[call-overload]
     return x
+
+
+def _border(op: Builder, x: Value, axis: int, width: int, value: float) -> list[Value]:
+    return [op.constant(np.full(resized(x, axis, width), value, np.float32))] if width else []
 
 
 @rewrites("Expand", "Tile", whole_node=True)
