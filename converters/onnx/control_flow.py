@@ -16,6 +16,8 @@ from .nodes import Body
 
 Scope = dict[str, Value]
 
+_SCAN_LISTS = {"scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"}
+
 
 def if_(
     lowerings: Registry, op: Builder, *inputs: Value, then_branch: Body, else_branch: Body, captured: Sequence[str]
@@ -53,9 +55,7 @@ def scan(
     **axes: Ints,
 ) -> Sequence[Value]:
     own, scope = _own_and_captured(inputs, captured)
-    if own[0] is None or axes.keys() - {
-        f"scan_{side}_{kind}" for side in ("input", "output") for kind in ("axes", "directions")
-    }:
+    if own[0] is None or axes.keys() - _SCAN_LISTS:
         raise UnsupportedError("only the form of opset 9 and later is supported")
     initial, slices = own[:-num_scan_inputs], []
     for sequence, axis in zip(own[-num_scan_inputs:], axes.get("scan_input_axes", [0] * num_scan_inputs), strict=True):
@@ -95,9 +95,7 @@ def _with_steady_states(
         lowered = _lowered(op, body, types, scope, lowerings)
         results = lowered.graph.outputs[1:] if before else lowered.graph.outputs
         opened = [_common(op, old, known_dims(new)) for old, new in zip(shapes, results, strict=False)]
-        if all(
-            _is_as_open(old, new, known_dims(first)) for old, new, first in zip(shapes, opened, initial, strict=True)
-        ):
+        if all(map(_is_as_open, shapes, opened, map(known_dims, initial))):
             return lowered.graph, [_like(value, shape) for value, shape in zip(initial, opened, strict=True)]
         lowered.graph.outputs.clear()
         lowered.remove_unread()
@@ -114,9 +112,8 @@ def _is_as_open(old: Dims | None, new: Dims | None, first: Dims | None) -> bool:
 def _lowered(op: Builder, body: Body, types: Sequence[Any], scope: Scope, lowerings: Registry) -> Model:
     inner = Builder(op.model.nested())
     own = {port.name: inner.input(port.name, *kind) for port, kind in zip(body.inputs, types, strict=True)}
-    for index, value in enumerate(
-        lower_inside(inner, body.nodes, scope | own, body.outputs, lowerings, body.constants)
-    ):
+    results = lower_inside(inner, body.nodes, scope | own, body.outputs, lowerings, body.constants)
+    for index, value in enumerate(results):
         inner.output(str(index), value)
     inner.model.remove_unread()
     return inner.model

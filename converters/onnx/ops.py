@@ -1,88 +1,18 @@
-"""Lowerings of ONNX operators. Most are themselves; these are the ones that other opsets define otherwise."""
+"""Lowerings of the ONNX operators that other opsets define otherwise, or that the neutral one lacks."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, partial
-from operator import add
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
-import onnx
 
-from ..arrays import LazyArray
 from ..errors import UnsupportedError
-from ..graph import OPSET, Builder, Floats, Ints, Value, Window, constant, dims, dtype, is_constant, rank
-from ..graph.inference import schema
-from ..graph.registry import Lowering, Registry
-from ..graph.source import SourceNode
-from ..graph.values import is_static, known_dims
-from ..tables import table
-from . import control_flow
+from ..graph import OPSET, Builder, Floats, Ints, Value, constant, dims, dtype, is_constant, rank
+from ..graph.values import known_dims
+from .registry import lowers, unchanged
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_SPECIAL: list[tuple[str, range, Lowering]] = []
-_LATER_ATTRIBUTES = {"AveragePool": {"dilations"}}
-
-
-class _Lowerings(Registry):
-    """Filled as operators are met: most files use twenty of the two hundred."""
-
-    def __init__(self, opset: int) -> None:
-        super().__init__()
-        self._opset = opset
-
-    def find(self, node: SourceNode) -> Lowering | None:
-        if node.op not in self and (lowering := self._make(node.op)):
-            self[node.op] = lowering
-        return self.get(node.op)
-
-    def _make(self, op_type: str) -> Lowering | None:
-        lowering = next((each for name, opsets, each in _SPECIAL if name == op_type and self._opset in opsets), None)
-        if not onnx.defs.has(op_type, OPSET) or _handles_containers(op_type):
-            return lowering
-        if op_type in control_flow.LOWERINGS:
-            lowering = Lowering(partial(control_flow.LOWERINGS[op_type], self))
-        lowering, accepted = lowering or Lowering(partial(_same, op_type)), set(schema(op_type).attributes)
-        if (moved := table("onnx")["moved_attributes"].get(op_type)) and self._opset < moved["at"]:
-            lowering = Lowering(partial(_attributes_as_inputs, lowering, moved["names"]))
-            accepted.update(moved["names"])
-        return replace(lowering, accepts=frozenset(accepted | _LATER_ATTRIBUTES.get(op_type, set())))
-
-
-def _handles_containers(op_type: str) -> bool:
-    """Sequences and optionals; the neutral graph has only tensors."""
-    return "Optional" in op_type or ("Sequence" in op_type and op_type != "ReverseSequence")
-
-
-lowerings_at = cache(_Lowerings)
-
-
-def lowers(
-    *op_types: str, since: int = 1, before: int = 1000, ignores: Sequence[str] = ()
-) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        for op_type in op_types:
-            bound = partial(function, op_type) if len(op_types) > 1 else function
-            _SPECIAL.append((op_type, range(since, before), Lowering(bound, frozenset(ignores))))
-        return function
-
-    return register
-
-
-def _same(op_type: str, op: Builder, *inputs: Any, result_count: int = 1, **attributes: Any) -> Sequence[Value]:
-    settings = {name: value.numpy() if isinstance(value, LazyArray) else value for name, value in attributes.items()}
-    return op.several(op_type, result_count, *inputs, **settings)
-
-
-def _attributes_as_inputs(
-    later: Lowering, names: Sequence[str], op: Builder, x: Value, *, result_count: int, **attributes: Any
-) -> Any:
-    moved = [attributes.pop(name, None) for name in names]
-    return later.function(
-        op, x, *(None if value == [] else value for value in moved), result_count=result_count, **attributes
-    )
+_END = np.iinfo(np.int64).max
 
 
 @lowers("Constant")
@@ -104,10 +34,39 @@ def dropout(op: Builder, x: Value, ratio: Value | None = None, training: Value |
 
 
 @lowers("BatchNormalization", before=14, ignores=["momentum"])
-def old_batch_norm(op: Builder, *inputs: Value, result_count: int, epsilon: float = 1e-5) -> Value:
+def old_batch_norm(
+    op: Builder, x: Value, *parameters: Value, result_count: int, epsilon: float = 1e-5, spatial: int = 1
+) -> Value:
+    """Unless it is `spatial`, it may hold statistics for each cell instead of each channel."""
     if result_count > 1:
         raise UnsupportedError("it is in training mode; export the model for inference")
-    return op.BatchNormalization(*inputs, epsilon=epsilon)
+    if spatial or rank(parameters[0]) == 1:
+        return op.BatchNormalization(x, *parameters, epsilon=epsilon)
+    gamma, beta, mean, variance = parameters
+    return op.Add(op.Mul(op.Sub(x, mean), op.Div(gamma, op.Sqrt(op.Add(variance, epsilon)))), beta)
+
+
+@lowers("ImageScaler", before=10)
+def image_scaler(op: Builder, x: Value, *, scale: float = 1.0, bias: Floats = (0.0,)) -> Value:
+    return op.Add(op.Mul(x, scale), [[[shift]] for shift in bias])
+
+
+@lowers("Affine", before=10)
+def affine(op: Builder, x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:
+    return op.Add(op.Mul(x, alpha), beta)
+
+
+@lowers("Crop", before=10)
+def crop(op: Builder, x: Value, *, border: Ints, scale: Ints = ()) -> Value:
+    """`scale` is the height and width of the result."""
+    left, top, right, bottom = border
+    ends = [top + scale[0], left + scale[1]] if scale else [-bottom or _END, -right or _END]
+    return op.Slice(x, [top, left], ends, [2, 3])
+
+
+@lowers("DynamicSlice", before=10)
+def dynamic_slice(op: Builder, x: Value, starts: Value, ends: Value, axes: Value | None = None) -> Value:
+    return op.Slice(x, starts, ends, axes)
 
 
 @lowers("Split")
@@ -152,40 +111,7 @@ def resize(op: Builder, x: Value, *operands: Value | None, **attributes: Any) ->
     elif mode in ("tf_half_pixel_for_nn", "half_pixel_symmetric"):
         raise UnsupportedError(f"opset {OPSET} has no coordinate mode {mode}")
     roi, *factors = (value if value and known_dims(value) != (0,) else None for value in operands)
-    return _same("Resize", op, x, roi if mode == "tf_crop_and_resize" else None, *factors, **attributes)
-
-
-@lowers("MaxPool", "AveragePool")
-def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
-    """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
-    dilations = attributes.pop("dilations", ())
-    if max(dilations, default=1) > 1:
-        if op_type == "AveragePool":
-            raise UnsupportedError(f"opset {OPSET} has no dilated average")
-        attributes["dilations"] = dilations
-    sizes: Any = (known_dims(x) or ("", "", ""))[2:]
-    if attributes.get("ceil_mode") and is_static(sizes) and not attributes.keys() & {"auto_pad", "dilations"}:
-        window = Window.make(attributes["kernel_shape"], attributes.get("strides"), pads=attributes.get("pads"))
-        overhang, drops_a_window = _rounding_up(window, sizes)
-        counts_padding = attributes.get("count_include_pad") and any(overhang)
-        if not counts_padding:
-            attributes |= {"ceil_mode": 0, "pads": (*window.before, *map(add, window.after, overhang))}
-        elif drops_a_window:  # the padding counts, and the overhang does not
-            x = op.Pad(x, [0, 0, *window.before, 0, 0, *window.after])
-            attributes |= {"ceil_mode": 0, "count_include_pad": 0, "pads": [0] * len(sizes) + overhang}
-    return _same(op_type, op, x, result_count=result_count, **attributes)
-
-
-def _rounding_up(window: Window, sizes: Sequence[int]) -> tuple[list[int], bool]:
-    """How far the last window reaches past the padding, and whether one that would start in the padding is dropped."""
-    overhang, drops = [], False
-    axes = zip(sizes, window.kernel, window.strides, window.before, window.after, strict=True)
-    for size, kernel, stride, before, after in axes:
-        room = size + before + after - kernel
-        is_dropped = room + -room % stride >= size + before
-        overhang.append(0 if is_dropped else -room % stride)
-        drops |= is_dropped
-    return overhang, drops
+    return unchanged("Resize", op, x, roi if mode == "tf_crop_and_resize" else None, *factors, **attributes)
 
 
 @lowers("Pad", since=19)
@@ -200,21 +126,29 @@ def scatter(op: Builder, x: Value, indices: Value, updates: Value, *, axis: int 
     return op.ScatterElements(x, indices, updates, axis=axis)
 
 
+@lowers("ScatterElements", "ScatterND", since=19)
+def later_scatter(op_type: str, op: Builder, *inputs: Value, reduction: str = "none", **attributes: Any) -> Value:
+    """ONNX Runtime would take a reduction that it does not know for none."""
+    if reduction not in ("none", "add", "mul", "max", "min"):
+        raise UnsupportedError(f"opset {OPSET} has no reduction {reduction}")
+    return op.apply(op_type, *inputs, reduction=reduction, **attributes)
+
+
 @lowers("RoiAlign", before=16)
 def old_roi_align(op: Builder, *inputs: Value, **attributes: Any) -> Sequence[Value]:
-    return _same("RoiAlign", op, *inputs, coordinate_transformation_mode="output_half_pixel", **attributes)
+    return unchanged("RoiAlign", op, *inputs, coordinate_transformation_mode="output_half_pixel", **attributes)
 
 
 @lowers("GridSample", since=20)
 def grid_sample(op: Builder, x: Value, grid: Value, *, mode: str = "linear", **attributes: Any) -> Sequence[Value]:
     if rank(x) != 4:
         raise UnsupportedError(f"opset {OPSET} samples only images")
-    return _same("GridSample", op, x, grid, mode=mode if mode == "nearest" else f"bi{mode}", **attributes)
+    return unchanged("GridSample", op, x, grid, mode=mode if mode == "nearest" else f"bi{mode}", **attributes)
 
 
 @lowers("DFT", since=20)
 def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None = None, **attributes: Any) -> Any:
-    return _same("DFT", op, x, length, axis=(int(constant(axis)) if axis else -2) % rank(x), **attributes)
+    return unchanged("DFT", op, x, length, axis=(int(constant(axis)) if axis else -2) % rank(x), **attributes)
 
 
 @lowers("GroupNormalization", since=21)

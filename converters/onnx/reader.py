@@ -12,9 +12,10 @@ from ..graph.lowering import lower
 from ..graph.source import pinned
 from ..interface import Interface, Port, Source, open_dims
 from ..options import Options
+from . import ops, pooling  # noqa: F401  (they register their lowerings)
 from .file import OnnxFile, opset_of
 from .nodes import Body, body_of, port_of
-from .ops import lowerings_at
+from .registry import lowerings_at
 from .upgrade import OLDEST_OPSET, upgrade
 
 

@@ -29,11 +29,12 @@ _TYPE_BY_FIELD = {
 def upgrade(proto: onnx.ModelProto) -> None:
     graph, opset = proto.graph, opset_of(proto)
     names = Names(name for node in graph.node for name in (*node.input, *node.output))
+    other_domains = [entry for entry in proto.opset_import if entry.domain not in ("", "ai.onnx")]
     proto.ClearField("opset_import")
-    proto.opset_import.add(domain="", version=OLDEST_OPSET)
+    proto.opset_import.extend([helper.make_opsetid("", OLDEST_OPSET), *other_domains])
     proto.ir_version = max(proto.ir_version, 4)
     axes = [_upgrade_node(node, opset, graph, names) for node in graph.node]
-    ranks = _ranks(proto, axes)
+    ranks = _ranks(proto, axes) if any(axis is not None for axis in axes) else {}
     nodes = []
     for node, axis in zip(graph.node, axes, strict=True):
         if axis is not None:

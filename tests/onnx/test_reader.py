@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import modelport
 from modelport import InputError, UnsupportedError
+from tests.legalize.nets import written_layers
 from tests.support.graphs import assert_close, noise, run_onnx
 
 X = noise(2, 4, 5, 6)
@@ -35,6 +36,11 @@ SPELLINGS = [
     (9, "y = Clip<min=-1.0>(x)"),
     (9, "y = Pad<pads=[0,0,1,2,0,0,0,1], value=3.0>(x)"),
     (9, "y = Slice<starts=[1,-3], ends=[3,99], axes=[1,3]>(x)"),
+    (7, "y = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0,4.0]>(x)"),
+    (7, "y = Affine<alpha=2.0, beta=-1.0>(x)"),
+    (7, "y = Crop<border=[1,2,0,1]>(x)"),
+    (7, "y = Crop<border=[1,2,0,0], scale=[2,3]>(x)"),
+    (9, "a = Constant<value=int64[2]{0,1}>() b = Constant<value=int64[2]{1,-1}>() y = DynamicSlice(x, a, b)"),
     (9, "y, i = TopK<k=2, axis=1>(x)"),
     (9, "y, mask = Dropout<ratio=0.3>(x)"),
     (7, 'y = Upsample<scales=[1.0,1.0,2.0,3.0], mode="linear">(x)'),
@@ -77,6 +83,36 @@ def test_pooling_that_rounds_up(tmp_path, data, pool):
     assert modelport.inspect(source).outputs[0].shape[1:] == list(wanted["y"].shape[1:])
 
 
+def test_padding_that_no_window_reaches_is_dropped(tmp_path):
+    pool = "y = AveragePool<kernel_shape=[2,2], strides=[3,3], pads=[0,1,2,2]>(x)"
+    padded = np.pad(X, [(0, 0), (0, 0), (0, 2), (1, 2)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (2, 2), axis=(2, 3))[:, :, ::3, ::3]
+    assert_close(run_onnx(converted(save(tmp_path, 9, pool)), {"x": X})["y"], np.nanmean(windows, axis=(4, 5)))
+    with pytest.raises(UnsupportedError, match="as large as its kernel"):
+        converted(save(tmp_path, 9, pool, "float[N,4,H,W] x"))
+
+
+def test_batch_norm_with_statistics_for_each_cell(tmp_path):
+    source = save(tmp_path, 7, "y = BatchNormalization<spatial=0>(x, k, k, k, v)", k=X[0], v=np.exp(X[1]))
+    assert_close(run_onnx(converted(source), {"x": X}), run_onnx(source, {"x": X}))
+
+
+def test_a_branch_on_the_batch_size_is_decided_for_caffe(tmp_path):
+    body = """s = Shape(x)  n = Gather(s, zero)  single = Equal(n, one)
+        t = If(single) <then_branch = a () => (float[] r) { r = Squeeze<axes=[0]>(x) },
+                        else_branch = b () => (float[] r) { r = Identity(x) }>
+        y = Relu(t)"""
+    source = save(tmp_path, 11, body, zero=np.int64(0), one=np.int64(1))
+    modelport.convert(source, tmp_path / "net.caffemodel")
+    assert [layer.type for layer in written_layers(tmp_path / "net.prototxt")] == ["Input", "Reshape", "ReLU"]
+
+
+def test_a_reduction_of_a_later_opset_is_refused(tmp_path):
+    source = save(tmp_path, 22, 'y = ScatterND<reduction="mean">(x, first, new)', first=np.int64([[0]]), new=X[:1])
+    with pytest.raises(UnsupportedError, match="no reduction mean"):
+        converted(source)
+
+
 def test_a_file_too_old_to_run_is_upgraded(tmp_path):
     body = """r = Relu<consumed_inputs=[0]>(x)  a = Add<broadcast=1, axis=1>(r, b)  n = Neg(a)  p = PRelu(n, b)
               y = Reshape<shape=[2,120]>(p)"""
@@ -95,7 +131,8 @@ LOOP = """
     }>"""
 BRANCH = """
     m = ReduceMean<keepdims=0>(x)  zero = Constant<value=float{0}>()  c = Greater(m, zero)  sums = Neg(x)
-    y = If(c) <then_branch = a () => (float[] r) { r = Softmax(x) }, else_branch = b () => (float[] r) { r = Mul(x, m) }>"""
+    y = If(c) <then_branch = a () => (float[] r) { r = Softmax(x) },
+               else_branch = b () => (float[] r) { r = Mul(x, m) }>"""
 SCAN = """
     first = ReduceSum<axes=[1], keepdims=0>(x)
     y, sums = Scan(first, x) <num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[-1],
@@ -110,7 +147,8 @@ def test_bodies_read_the_values_around_them(tmp_path, body):
 
 
 def test_a_pinned_flag_leaves_only_its_branch(tmp_path):
-    body = "y = If(c) <then_branch = a () => (float[] r) { r = Frob(x) }, else_branch = b () => (float[] r) { r = Neg(x) }>"
+    body = """y = If(c) <then_branch = a () => (float[] r) { r = Frob(x) },
+                         else_branch = b () => (float[] r) { r = Neg(x) }>"""
     assert ops(converted(save(tmp_path, 13, body, "float[2] x, bool c"), set={"c": False})) == ["Neg"]
 
 
