@@ -25,6 +25,8 @@ from ..graph.values import known_dims
 
 rewrites = Rules()
 
+_EPSILON = 2.0**-10
+
 
 @rewrites("MatMul")
 def matmul_as_gemm(op: Builder, x: Value, w: Value) -> Value | None:
@@ -94,9 +96,6 @@ def scale_and_shift_as_batch_norm(op: Builder, y: Value, term: Value) -> Value |
     # Epsilon makes up part of the unit variance, since some runtimes take an epsilon of zero for "unset".
     statistics = np.zeros_like(scale), np.full_like(scale, 1 - _EPSILON)
     return op.BatchNormalization(x, *(v.astype(np.float32) for v in (scale, shift, *statistics)), epsilon=_EPSILON)
-
-
-_EPSILON = 2.0**-10
 
 
 def per_channel_constant(value: Value, like: Value) -> Array | None:

@@ -1,5 +1,6 @@
 """How each operator works on a value whose transposition is still pending."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeVar
@@ -51,7 +52,7 @@ def _leading_perm(walk: Walk, values: Sequence[Value]) -> Perm | None:
     """Of the permutations pending on full-rank inputs, the one that would cost most to carry out."""
     full = max(map(rank, values))
     views = [view for value in values if (view := walk.view(value)).inner is not value and len(view.perm) == full]
-    return max(views, key=moves_data).perm if len(views) > 1 else views[0].perm if views else None
+    return max(views, key=moves_data).perm if views else None
 
 
 def _again(walk: Walk, node: Node, perm: Perm, *inputs: object, **changed: object) -> list[View]:
@@ -195,24 +196,20 @@ def _around_ones(sizes: Dims, order: Sequence[int]) -> Perm:
 
 def _matching_runs(source: Sequence[Dim], target: Sequence[Dim]) -> list[tuple[slice, slice]]:
     """Cuts both shapes into the shortest runs with equal products: from the front, then from the back."""
-
-    def cuts(a: Sequence[Dim], b: Sequence[Dim]) -> list[tuple[int, int]]:
-        found, i, j, left, right = [(0, 0)], 0, 0, 1, 1
-        while (i < len(a) and j < len(b)) or (left != right and (i < len(a) if left < right else j < len(b))):
-            if left == right and a[i] == b[j]:
-                i, j = i + 1, j + 1
-            elif isinstance(size := a[i] if left <= right else b[j], str):
-                break
-            elif left <= right:
-                i, left = i + 1, left * size
-            else:
-                j, right = j + 1, right * size
-            if left == right:
-                found.append((i, j))
-        return found
-
-    front = cuts(source, target)
+    front = _equal_prefixes(source, target)
     i, j = front[-1]
-    back = [(len(source) - a, len(target) - b) for a, b in cuts(source[i:][::-1], target[j:][::-1])]
+    back = [(len(source) - a, len(target) - b) for a, b in _equal_prefixes(source[i:][::-1], target[j:][::-1])]
     edges = sorted({*front, *back})
     return [(slice(a[0], b[0]), slice(a[1], b[1])) for a, b in pairwise(edges)]
+
+
+def _equal_prefixes(a: Sequence[Dim], b: Sequence[Dim]) -> list[tuple[int, int]]:
+    """Each (i, j) for which a[:i] and b[:j] surely hold as many elements. Neither shape has a size of one."""
+    ends = {_product(b[:j]): j for j in range(len(b) + 1)}
+    return [(i, ends[product]) for i in range(len(a) + 1) if (product := _product(a[:i])) in ends]
+
+
+def _product(sizes: Sequence[Dim]) -> tuple[Dim, ...]:
+    """The product of the fixed sizes, followed by the names of the open ones."""
+    fixed = math.prod(size for size in sizes if isinstance(size, int))
+    return fixed, *sorted(size for size in sizes if isinstance(size, str))

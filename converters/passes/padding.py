@@ -55,12 +55,10 @@ def fold_padding(op: Builder, node: Node) -> Value | None:
 
 
 def spatial_zero_padding(pad: Node) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """How many zeros a Pad puts before and after each spatial axis, if it does nothing else."""
     _, amounts, *rest = operands(pad)
-    if (
-        attributes(pad).get("mode", "constant") != "constant"
-        or len(rest) > 1
-        or not all(map(is_constant, pad.inputs[1:]))
-    ):
+    is_filled = attributes(pad).get("mode", "constant") == "constant"
+    if not is_filled or len(rest) > 1 or not all(map(is_constant, pad.inputs[1:])):
         return None
     pads = ints(amounts)
     before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
