@@ -41,7 +41,8 @@ def fitted(flag: str, numbers: Any, sizes: Dims, channel_axis: int) -> Array:
     if image.ndim == len(sizes) - 1 and image.shape[channel_axis - 1] == channels:
         return _cropped(flag, image, sizes[1:])
     raise InputError(
-        f"{flag} has the shape {list(array.shape)}, which fits neither the input's channels nor its shape {_shown(sizes)}."
+        f"{flag} has the shape {list(array.shape)}, "
+        f"which fits neither the input's channels nor its shape {_shown(sizes)}."
     )
 
 

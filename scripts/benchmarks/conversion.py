@@ -1,4 +1,4 @@
-"""Frozen Keras applications to ONNX, beside tf2onnx and OpenVINO: the conversion itself, and how fast its result runs."""
+"""Frozen Keras applications to ONNX, beside tf2onnx and OpenVINO: converting them, and running the result."""
 
 import sys
 import tempfile
