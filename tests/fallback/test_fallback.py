@@ -1,9 +1,6 @@
 """What the native reader cannot convert goes to tf2onnx, and comes back under our names."""
 
 import json
-import re
-import shlex
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +8,7 @@ import pytest
 
 import modelport
 from modelport.tensorflow import fallback
+from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
 
 X = noise(4, 3)
@@ -80,7 +78,7 @@ def test_a_loop_that_collects_rows_before_a_branch_that_may_be_empty(tf, frozen,
 
 
 def test_huge_weights_bypass_tf2onnx(tf, frozen, quick_worker, monkeypatch):
-    monkeypatch.setattr("modelport.tensorflow.execution.freezing._HUGE_BYTES", 100)
+    monkeypatch.setattr("modelport.tensorflow.fallback.freezing._HUGE_BYTES", 100)
     model = modelport.load(frozen(lambda x: x @ noise(3, 50)), engine="tf2onnx")
     assert_close(run_onnx(model, {"x": X}), {"y": X @ noise(3, 50)})
 
@@ -166,7 +164,6 @@ def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quic
 
 
 def test_the_commands_in_the_docs_run(tf, frozen, cli, tmp_path, monkeypatch, quick_worker):
-    page = (Path(__file__).parents[2] / "docs/leaving-tf2onnx.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     frozen(tf.tanh).rename("frozen.pb")
-    assert [cli(*shlex.split(line)).code for line in re.findall(r"^modelport (convert .*)", page, re.M)] == [0] * 3
+    assert [cli(*words).code for words in commands("leaving-tf2onnx.md")] == [0] * 3

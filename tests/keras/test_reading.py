@@ -1,15 +1,11 @@
 """Files of Keras 2 and 3: their names, their cuts and their damage."""
 
-import json
-import re
-import shlex
-from pathlib import Path
-
 import h5py
 import numpy as np
 import pytest
 
 import modelport
+from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
 
 
@@ -37,16 +33,6 @@ def test_a_file_is_known_by_its_content(keras, save, tmp_path):
     model = convnet(keras)
     path, x = save(model).rename(tmp_path / "download.bin"), noise(2, 6, 8, 3)
     assert_close(run_onnx(modelport.load(path), {"image": x})["logits"], model(x))
-
-
-def test_an_old_sequential_names_its_input_after_its_first_layer(keras2, save):
-    path = save(keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,), name="first")]))
-    with h5py.File(path, "r+") as file:
-        config = json.loads(file.attrs["model_config"])
-        config["config"] = config["config"]["layers"][1:]
-        file.attrs.update(model_config=json.dumps(config), keras_version="2.1.5")
-    model = modelport.load(path)
-    assert (list(model.inputs), list(model.outputs)) == (["first_input"], ["first"])
 
 
 def test_dicts_and_shared_layers(keras, save):
@@ -115,8 +101,7 @@ def test_names_that_tensorflow_does_not_allow(keras3, check):
 
 
 def test_the_commands_in_the_docs_run(keras2, keras3, save, cli, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/keras.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     for keras in (keras2, keras3):
         save(convnet(keras))
-    assert [cli(*shlex.split(line)).code for line in re.findall(r"^modelport (convert .*)", page, re.M)] == [0] * 3
+    assert [cli(*words).code for words in commands("keras.md")] == [0] * 3

@@ -6,6 +6,6 @@ from modelport.tensorflow import fallback
 
 
 def run_worker_here(monkeypatch):
-    from modelport.tensorflow.fallback_worker import serve
+    from modelport.tensorflow.fallback.worker import serve
 
     monkeypatch.setattr(fallback, "subprocess", SimpleNamespace(run=lambda command, input, **_: serve(input)))

@@ -21,8 +21,9 @@ def open_executor(rules: Mapping[str, Sequence[str]], kind: str, **where: Any) -
     return Executor(open_stored(kind, **where), rules)
 
 
-def _traced(path: str, suffix: str, generation: int, trusted: bool, shapes: Mapping[str, Any]) -> Stored:
-    from .keras_model import import_keras, load_model, trace
+def _traced(path: str, suffix: str, version: str, trusted: bool, shapes: Mapping[str, Any]) -> Stored:
+    from .keras_loading import import_keras, load_model
+    from .keras_tracing import trace
 
-    keras = import_keras(generation)
-    return trace(keras, load_model(keras, path, suffix, trusted), shapes).stored()
+    keras = import_keras(version)
+    return trace(keras, load_model(keras, path, suffix, version, trusted), shapes).stored()

@@ -19,7 +19,7 @@ from .recurrent import OP, recurrent
 from .screening import KerasFile, screen
 
 if TYPE_CHECKING:
-    from ..execution.keras_model import Trace
+    from ..execution.keras_tracing import Trace
 
 _lowerings = Registry()
 _lowerings.update(lowers)
@@ -45,13 +45,14 @@ def _trace(file: KerasFile, options: Options) -> "Trace":
         import_tensorflow()
     except ImportError as error:
         raise UnsupportedError(f"only Keras can load a Keras file ({error}): {INSTALL}.") from error
-    from ..execution.keras_model import import_keras, load_model, trace
+    from ..execution.keras_loading import import_keras, load_model
+    from ..execution.keras_tracing import trace
     from ..execution.nodes import CannotRun
     from .stand_ins import StandIns
 
     try:
-        keras = import_keras(file.generation)
-        model = load_model(keras, file.path, file.suffix, file.trusted)
+        keras = import_keras(file.version)
+        model = load_model(keras, file.path, file.suffix, file.version, file.trusted)
         stand_ins = StandIns(keras, model)
         traced = trace(keras, model, options.inputs)
     except CannotRun as error:

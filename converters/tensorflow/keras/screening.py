@@ -22,8 +22,8 @@ class KerasFile(NamedTuple):
     path: str
     suffix: str
     """The one that its content calls for."""
-    generation: int
-    """Keras 2 or Keras 3. Either can write either kind of file."""
+    version: str
+    """Of the Keras that wrote it. Keras 2 and 3 can both write either kind of file."""
     trusted: bool
 
 
@@ -31,7 +31,7 @@ def screen(path: Path, trusted: bool) -> KerasFile:
     with reading(path, "Keras file"):
         is_archive = not h5py.is_hdf5(path) and is_zipfile(path)
         config, about = (_read_archive if is_archive else _read_hdf5)(path, trusted)
-        generation = int(about.get("keras_version", "1").partition(".")[0])
+        version = str(about.get("keras_version", "1.0"))
         config.pop("compile_config", None)  # it is not loaded
         objects = list(_objects(config))
         risks = [] if trusted else list(dict.fromkeys(filter(None, map(_risk, objects))))
@@ -46,7 +46,7 @@ def screen(path: Path, trusted: bool) -> KerasFile:
             f"{path}: it was saved on Theano, whose convolutions flip their kernels, and today's Keras ignores that. "
             "Load and save it with Keras 2.2 on TensorFlow."
         )
-    return KerasFile(str(path.absolute()), ".keras" if is_archive else ".h5", generation, trusted)
+    return KerasFile(str(path.absolute()), ".keras" if is_archive else ".h5", version, trusted)
 
 
 def _read_hdf5(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:

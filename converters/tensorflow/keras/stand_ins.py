@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from ...errors import UnsupportedError, listed
 from ...tables import table
-from ..execution.keras_model import replace_call
+from ..execution.keras_loading import all_layers, is_keras3, replace_call
 from .recurrent import OP
 
 _CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn"}
@@ -22,9 +22,9 @@ _SCOPE = "lowered"  # keeps these tensors from sharing a name with those of the 
 class StandIns:
     def __init__(self, keras: Any, model: Any) -> None:
         self._keras = keras
-        self._generation = 3 if hasattr(keras, "ops") else 2
+        self._generation = 3 if is_keras3(keras) else 2
         self._settings: dict[str, dict[str, Any]] = {}
-        layers = list(model._flatten_layers())
+        layers = all_layers(model)
         recurrent = [layer for layer in layers if isinstance(layer, keras.layers.RNN)]
         if stateful := [layer.name for layer in recurrent if layer.stateful]:
             raise UnsupportedError(

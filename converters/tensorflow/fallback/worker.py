@@ -12,21 +12,21 @@ import tensorflow as tf
 from tf2onnx import optimizer, shape_inference, tf_loader
 from tf2onnx.tfonnx import process_tf_graph
 
-from ..arrays import Array
-from ..errors import InputError, UnsupportedError, reading, suggestion
-from ..graph import OPSET
-from ..graph.source import pinned
-from ..interface import Interface, Port, Source, open_dims
-from ..options import Options
-from ..tables import table
-from .execution.freezing import freeze
-from .execution.lite import LiteExecutor
-from .execution.nodes import CannotRun
-from .execution.opening import open_stored
-from .execution.program import Program
-from .execution.stored import Stored
-from .fallback import INPUT, OUTPUT
-from .locating import load_arguments
+from ...arrays import Array
+from ...errors import InputError, UnsupportedError, reading, suggestion
+from ...graph import OPSET
+from ...graph.source import pinned
+from ...interface import Interface, Port, Source, open_dims
+from ...options import Options
+from ...tables import table
+from ..execution.lite import LiteExecutor
+from ..execution.nodes import CannotRun
+from ..execution.opening import open_stored
+from ..execution.program import Program
+from ..execution.stored import Stored
+from ..locating import load_arguments
+from . import INPUT, OUTPUT
+from .freezing import freeze
 
 
 def serve(request: bytes) -> None:

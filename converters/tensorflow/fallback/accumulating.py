@@ -7,14 +7,12 @@
 A TensorFlow 1 loop already carries a dummy `flow` from write to write. The rows travel in its place.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from .nodes import full_name, new_constant, new_node, new_placeholder, node_name
+from ..execution.nodes import full_name, new_constant, new_node, new_placeholder, node_name
 
 
 def accumulate_concatenations(graph: Any) -> dict[str, Any]:

@@ -1,26 +1,17 @@
-"""Loads a Keras file with the Keras that wrote it, and traces it into a graph. The caller has screened the file."""
+"""Traces a Keras model into a graph."""
 
 from __future__ import annotations
 
 import re
-import shutil
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
+from .keras_loading import all_layers, complaint, is_keras3, replace_call
 from .nodes import CannotRun
 from .stored import Stored
-
-_SPARE_ELEMENTS = 1 << 26
-_MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
 
 
 class Trace(NamedTuple):
@@ -38,57 +29,6 @@ class Trace(NamedTuple):
         return Stored(self.graph, arrays, variables)
 
 
-def import_keras(generation: int) -> Any:
-    """Keras 3 rejects some files of Keras 2, and computes `hard_sigmoid` differently."""
-    if generation < 3:
-        keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
-        if not keras.__version__.startswith("2."):
-            raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install tf_keras")
-        return keras
-    keras = import_module("keras")
-    if keras.__version__.startswith("2."):
-        raise CannotRun("a file of Keras 3 needs TensorFlow 2.16 or later")
-    if keras.backend.backend() != "tensorflow":
-        raise CannotRun(f"Keras is set to use {keras.backend.backend()}: set KERAS_BACKEND=tensorflow")
-    return keras
-
-
-def load_model(keras: Any, path: str, suffix: str, trusted: bool) -> Any:
-    """Keras goes by a file's `suffix`, so one with another name is copied first."""
-    settings = {"safe_mode": not trusted} if suffix == ".keras" or hasattr(keras, "ops") else {}
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), tf.device("/CPU:0"):
-        warnings.simplefilter("ignore")
-        named = path if path.endswith(suffix) else shutil.copyfile(path, Path(folder, f"model{suffix}"))
-        try:
-            with _weights_bounded(keras, _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(path).stat().st_size):
-                model = keras.models.load_model(str(named), compile=False, **settings)
-        except Exception as error:  # Keras raises whatever its layers do
-            raise CannotRun(f"Keras {keras.__version__} cannot load it: {_cause(error)}") from error
-    if not getattr(model, "inputs", None):
-        raise CannotRun("the model does not state its inputs. Build it on a keras.Input, or export a SavedModel")
-    return model
-
-
-@contextmanager
-def _weights_bounded(keras: Any, most: int) -> Iterator[None]:
-    """Keras fills all that the configuration declares with random numbers, before it looks at what is stored."""
-    add_weight, declared = keras.layers.Layer.add_weight, 0
-
-    def bounded(layer: Any, *arguments: Any, **keywords: Any) -> Any:
-        nonlocal declared
-        shape = next((one for one in (keywords.get("shape"), *arguments) if isinstance(one, (list, tuple))), ())
-        declared += np.prod([float(int(size or 1)) for size in shape])
-        if declared > most:
-            raise ValueError(f"{layer.name!r} declares a weight of shape {list(shape)}, more than the file can hold")
-        return add_weight(layer, *arguments, **keywords)
-
-    keras.layers.Layer.add_weight = bounded
-    try:
-        yield
-    finally:
-        keras.layers.Layer.add_weight = add_weight
-
-
 def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) -> Trace:
     """The model at inference. `shapes` override those of its inputs; -1 is a dynamic size."""
     nest = getattr(keras, "tree", tf.nest)
@@ -96,7 +36,7 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
     specs = [
         _spec(name, given, shapes.get(name) or shapes.get(f"{name}:0")) for name, given in zip(names, model.inputs)
     ]
-    for layer in model._flatten_layers() if hasattr(keras, "ops") else ():
+    for layer in all_layers(model) if is_keras3(keras) else ():
         layer.name = _node(layer.name)  # Keras 3 makes a scope of it, unchecked
     layers: dict[str, str] = {}
     inputs: dict[str, str] = {}
@@ -117,21 +57,8 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
         try:
             function = tf.function(forward, autograph=False).get_concrete_function(*specs)
         except Exception as error:
-            raise CannotRun(f"Keras {keras.__version__} cannot run it on these shapes: {_cause(error)}") from error
+            raise CannotRun(f"Keras {keras.__version__} cannot run it on these shapes: {complaint(error)}") from error
     return Trace(function.graph.as_graph_def(), inputs, outputs, layers, _captured(function.graph))
-
-
-def replace_call(layer: Any, call: Callable[..., Any]) -> None:
-    object.__setattr__(layer, "call", call)  # Keras would track the attribute
-
-
-def _cause(error: Exception) -> str:
-    """The innermost complaint, without the colours and the copy of the whole configuration that Keras adds."""
-    text = re.sub(r"\x1b\[\d+m", "", str(error)).rpartition("Exception encountered: ")[2]
-    text = " ".join(re.split(r"Full object config|(?:Call a|A)rguments received", text)[0].split())
-    if re.search(r"Could not locate|Unknown \w+|Cannot deserialize object of type", text):
-        text = f"{text.partition('. ')[0]}. A file holds no code for a custom object: export a SavedModel instead"
-    return text[:500].rstrip(". ") or type(error).__name__
 
 
 def _spec(name: str, given: Any, shape: Sequence[int] | None) -> Any:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..errors import InputError, Problem, UnsupportedError, describe_problems, listed
-from ..graph import Model, dtype
-from ..graph.values import known_dims
-from ..interface import File, Interface, Origin, Source
-from ..options import Options
-from ..progress import step
-from .importing import INSTALL, is_installed
+from ...errors import InputError, Problem, UnsupportedError, describe_problems, listed
+from ...graph import Model, dtype
+from ...graph.values import known_dims
+from ...interface import File, Interface, Origin, Source
+from ...options import Options
+from ...progress import step
+from ..importing import INSTALL, is_installed
 
 # In the file, our names have prefixes that keep them apart from tf2onnx's.
 INPUT, OUTPUT = "modelport.input/", "modelport.output/"
@@ -48,7 +48,7 @@ class Fallback:
     def _translate(self, path: Path) -> Interface:
         answer = path.with_suffix(".answer")
         # -P keeps the working folder, which may be a download, off the module path.
-        command = [sys.executable, "-P", "-m", f"{__package__}.fallback_worker"]
+        command = [sys.executable, "-P", "-m", f"{__package__}.worker"]
         request = pickle.dumps((self.source, self.options, self.interface, path, answer))
         done = subprocess.run(command, input=request, capture_output=True, check=False)
         if not answer.exists():

@@ -1,16 +1,14 @@
 """Makes a part of a program into a graph that stands alone, with its variables as constants."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..execution.nodes import CannotRun, new_constant, new_node, new_placeholder, node_name
+from ..execution.program import Part, Program
+from ..execution.session import start
 from .accumulating import accumulate_concatenations
-from .nodes import CannotRun, new_constant, new_node, new_placeholder, node_name
-from .program import Part, Program
-from .session import start
 
 _HUGE_BYTES = 32 << 20
 _WRITES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign", "CountUpTo", "ResourceCountUpTo")
