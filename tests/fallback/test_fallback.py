@@ -110,6 +110,22 @@ def test_a_damaged_file_never_reaches_it(tf, frozen, monkeypatch):
         modelport.load(path, engine="tf2onnx")
 
 
+@pytest.mark.parametrize(("intact", "damaged"), [(b"transpose_b", b"transpose_c"), (b"\x06MatMul", b"\x06Mat?ul")])
+def test_nor_does_a_node_that_does_not_fit_its_op(tf, frozen, monkeypatch, intact, damaged):
+    monkeypatch.setattr(fallback, "subprocess", None)
+    path = frozen(lambda x: tf.matmul(x, noise(3, 3), transpose_b=True, name="product"))
+    path.write_bytes(path.read_bytes().replace(intact, damaged))
+    with pytest.raises(modelport.InputError, match=r"(?s)'product'.*Is the file damaged"):
+        modelport.load(path)
+
+
+def test_nor_a_damaged_attribute_of_an_op_that_only_tensorflow_knows(tf, frozen, quick_worker):
+    path = frozen(three_tanhs(tf))
+    path.write_bytes(path.read_bytes().replace(b"is_constant", b"is_konstant"))
+    with pytest.raises(modelport.UnsupportedError, match="unknown attribute 'is_konstant'"):
+        modelport.load(path)
+
+
 @pytest.fixture(scope="module")
 def tflite(tf, tmp_path_factory):
     @tf.function(

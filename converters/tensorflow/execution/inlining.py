@@ -1,4 +1,7 @@
-"""Replaces function calls with their bodies, so that the tensors inside can be fed and fetched."""
+"""Replaces function calls with their bodies, so that the tensors inside can be fed and fetched.
+
+The reader inlines too, but a reference that used its code would share its mistakes.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +31,9 @@ def inline_calls(nodes: dict[str, Any], functions: dict[str, Any]) -> dict[str, 
         if depth > _MOST_NESTING or len(nodes) > _MOST_NODES:
             raise CannotRun(f"the function calls at {call.name[:200]!r} nest without end")
         pending += [(node, depth + 1) for node in _inline(call, function, nodes, functions, aliases)]
-    for node in nodes.values() if aliases else ():
-        node.input[:] = [aliases.get(name, name) for name in node.input]
+    if aliases:
+        for node in nodes.values():
+            node.input[:] = [aliases.get(name, name) for name in node.input]
     return aliases
 
 

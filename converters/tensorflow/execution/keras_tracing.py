@@ -36,8 +36,9 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
     specs = [
         _spec(name, given, shapes.get(name) or shapes.get(f"{name}:0")) for name, given in zip(names, model.inputs)
     ]
-    for layer in all_layers(model) if is_keras3(keras) else ():
-        layer.name = _node(layer.name)  # Keras 3 makes a scope of it, unchecked
+    if is_keras3(keras):
+        for layer in all_layers(model):
+            layer.name = _node(layer.name)  # Keras 3 makes a scope of it, unchecked
     layers: dict[str, str] = {}
     inputs: dict[str, str] = {}
     outputs: dict[str, str] = {}

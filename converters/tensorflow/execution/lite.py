@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -70,13 +71,12 @@ def _tensorflow_nodes(model: Any) -> list[Any]:
 def _signature(model: Any, wanted: str) -> Any:
     first = next((one for one in model.signatureDefs or () if one.subgraphIndex == 0), schema.SignatureDefT())
     offered = [one.signatureKey.decode() for one in model.signatureDefs or ()]
-    if (wanted in offered or wanted != "serving_default") and wanted.encode() != first.signatureKey:
+    is_chosen = wanted in offered or wanted != "serving_default"
+    if is_chosen and wanted.encode() != first.signatureKey:
         raise CannotRun(f"only the first signature of a TensorFlow Lite file can be read, and this one has {offered}")
     return first
 
 
 def _ports(details: list[Any], keys: Any) -> dict[str, Any]:
     named = [(key.name.decode(), port) for port in details for key in keys or () if key.tensorIndex == port["index"]]
-    return dict(
-        named or [(port["name"][:-2] if port["name"].endswith(":0") else port["name"], port) for port in details]
-    )
+    return dict(named or [(re.sub(":0$", "", port["name"]), port) for port in details])

@@ -73,8 +73,10 @@ class Executor:
 
 def _untaken_inputs(part: Part) -> dict[str, Any]:
     """TensorFlow wants a value even for an input that only an untaken branch reads. NaN shows if it is read at all."""
+    if not any(node.op in _BRANCHES for node in part.graph.node):
+        return {}
     values = {}
-    for node in part.graph.node if any(node.op in _BRANCHES for node in part.graph.node) else ():
+    for node in part.graph.node:
         if node.op == "Placeholder":
             kind = tf.as_dtype(node.attr["dtype"].type)
             shape = [max(dim.size, 1) for dim in node.attr["shape"].shape.dim] if "shape" in node.attr else []

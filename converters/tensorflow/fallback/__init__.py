@@ -1,6 +1,7 @@
 """Has tf2onnx convert what the native reader cannot: whole, in another process, and taking nothing on trust."""
 
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,9 @@ from ..importing import INSTALL, is_installed
 # In the file, our names have prefixes that keep them apart from tf2onnx's.
 INPUT, OUTPUT = "modelport.input/", "modelport.output/"
 
+_OP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_>]*")
+_MISFIT = re.compile(r"unknown attribute |attribute .* is missing|it cannot take \d+ inputs")
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -33,6 +37,12 @@ class Fallback:
     def run(self, read_onnx: Callable[[Source, Options], Model]) -> Model:
         if self.options.engine == "native":
             raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
+        if damage := [one for one in self.problems if _MISFIT.match(one.reason) or not _OP_NAME.fullmatch(one.op)]:
+            # tf2onnx would pass over an attribute that it does not know, and use a default in its place.
+            raise InputError(
+                f"these nodes do not fit their ops:\n{describe_problems(damage)}\n"
+                "Is the file damaged? Fetch it again. If it is sound, try --engine tf2onnx."
+            )
         if missing := [package for package in ("tensorflow", "tf2onnx") if not is_installed(package)]:
             raise self._refusal(f"The fallback, tf2onnx, needs {listed(missing)}: {INSTALL}.")
         with step("Running tf2onnx"), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

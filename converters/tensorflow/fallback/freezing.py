@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..execution.nodes import CannotRun, new_constant, new_node, new_placeholder, node_name
+from ..execution.nodes import CannotRun, definition, new_constant, new_node, new_placeholder, node_name
 from ..execution.program import Part, Program
 from ..execution.session import start
 from .accumulating import accumulate_concatenations
@@ -28,7 +28,8 @@ def freeze(
 ) -> Frozen:
     pinned = {program.tensor(name): value for name, value in pins.items()}
     fed, ends = {*map(program.tensor, shapes), *pinned}, [program.tensor(name) for name in fetch]
-    _refuse_state(program.with_bodies(program.upstream(ends, fed)))
+    for node in program.with_bodies(program.upstream(ends, fed)):
+        _check(node)
     part = program.part(fed, ends)
     entries = {tensor: entry.name for tensor, entry in part.entries.items()}
     inputs = {name: entries[program.tensor(name)] for name in shapes if program.tensor(name) in entries}
@@ -62,10 +63,15 @@ def _without_variables(part: Part, ends: list[str]) -> Any:
         return tf.compat.v1.graph_util.convert_variables_to_constants(session, graph, ends)
 
 
-def _refuse_state(nodes: list[Any]) -> None:
-    for node in nodes:
-        if node.op.startswith(_WRITES) and not node.op.startswith("ScatterNd"):
-            raise CannotRun(f"{node.op} {node.name!r} changes a variable, and an ONNX model keeps no state")
+def _check(node: Any) -> None:
+    if node.op.startswith(_WRITES) and not node.op.startswith("ScatterNd"):
+        raise CannotRun(f"{node.op} {node.name!r} changes a variable, and an ONNX model keeps no state")
+    if defined := definition(node.op, {}):  # TensorFlow itself passes over an attribute whose name is damaged
+        known = {attribute.name for attribute in defined.attr}
+        if unknown := sorted(key for key in node.attr if key not in known and not key.startswith("_")):
+            raise CannotRun(
+                f"{node.op} {node.name!r} has the unknown attribute {unknown[0]!r}: the file may be damaged"
+            )
 
 
 def _place_constants(graph: Any, values: Mapping[str, Any]) -> dict[str, Any]:

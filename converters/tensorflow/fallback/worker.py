@@ -67,7 +67,9 @@ def _from_tflite(source: Source, options: Options) -> tuple[onnx.ModelProto, Int
         with reading(path, "TensorFlow Lite file"):
             lite = LiteExecutor(str(path), options.signature, table("side_effects"))
     except InputError as error:
-        raise error.__cause__ if isinstance(error.__cause__, CannotRun) else error from None
+        if isinstance(error.__cause__, CannotRun):  # a refusal, which is no sign of damage
+            raise error.__cause__ from None
+        raise
     interface = _lite_interface(lite, options)
     inputs, outputs = ({key: port["name"] for key, port in side.items()} for side in (lite.inputs, lite.outputs))
     wanted = list(dict.fromkeys(outputs[port.name] for port in interface.outputs))
@@ -85,18 +87,14 @@ def _lite_interface(lite: LiteExecutor, options: Options) -> Interface:
 
     shapes = {find(name, lite.inputs): shape for name, shape in options.inputs.items()}
     values = {find(name, lite.inputs): value for name, value in options.set.items()}
-    inputs = [
-        Port(
-            key,
-            key,
-            np.dtype(port["dtype"]),
-            open_dims(key, shapes.get(key) or tuple(port["shape_signature"].tolist())),
-        )
-        for key, port in lite.inputs.items()
-        if key not in values
-    ]
+    inputs, pins = [], {}
+    for key, port in lite.inputs.items():
+        kind, shape = np.dtype(port["dtype"]), shapes.get(key) or tuple(port["shape_signature"].tolist())
+        if key in values:
+            pins[key] = pinned(key, values[key], kind)
+        else:
+            inputs.append(Port(key, key, kind, open_dims(key, shape)))
     outputs = dict.fromkeys(find(name, lite.outputs) for name in options.outputs) or lite.outputs
-    pins = {key: pinned(key, value, np.dtype(lite.inputs[key]["dtype"])) for key, value in values.items()}
     return Interface(inputs, [Port(key, key) for key in outputs], pins)
 
 

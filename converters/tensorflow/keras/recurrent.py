@@ -41,7 +41,8 @@ def recurrent(
     Each direction gives its outputs in the order of the input's steps, its last output, and its final states.
     """
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
-    weights, given = operands[masked:][: 3 * len(backwards)], operands[masked:][3 * len(backwards) :]
+    rest = operands[1:] if masked else operands
+    weights, given = rest[: 3 * len(backwards)], rest[3 * len(backwards) :]
     state_count = 2 if cell == "lstm" else 1
     initial = [
         op.Concat(*(op.Unsqueeze(one, [0]) for one in given[index::state_count]), axis=0)
@@ -85,21 +86,26 @@ def recurrent(
 def _weights(op: Builder, cell: str, weights: Sequence[Value]) -> list[Value]:
     """W, R and B, each with the directions stacked."""
 
-    def rows(weight: Value) -> LazyArray:
-        array = lazy(weight)
-        array = array if cell == "rnn" else reorder_gates(array, cell, "keras", axis=len(array.shape) - 1)
-        if weight not in weights[2::3]:
-            return array.transpose((1, 0))
-        # ONNX has a bias for the input and one for the state. Keras has the second only under `reset_after`.
-        width = 2 * array.shape[-1]
-        return derive(lambda bias: np.pad(bias.ravel(), (0, width - bias.size)), array, shape=(width,))
-
     stacked = []
-    for index in range(3):
-        parts = [rows(weight) for weight in weights[index::3]]
+    for index, arranged in enumerate((_as_rows, _as_rows, _as_two_biases)):
+        parts = [arranged(_in_gate_order(lazy(weight), cell)) for weight in weights[index::3]]
         array = derive(lambda *arrays: np.stack(arrays), *parts, shape=(len(parts), *parts[0].shape))
         stacked.append(op.constant(array, name=weights[index].name))
     return stacked
+
+
+def _in_gate_order(weight: LazyArray, cell: str) -> LazyArray:
+    return weight if cell == "rnn" else reorder_gates(weight, cell, "keras", axis=len(weight.shape) - 1)
+
+
+def _as_rows(kernel: LazyArray) -> LazyArray:
+    return kernel.transpose((1, 0))
+
+
+def _as_two_biases(bias: LazyArray) -> LazyArray:
+    """ONNX has a bias for the input and one for the state. Keras has the second only under `reset_after`."""
+    width = 2 * bias.shape[-1]
+    return derive(lambda array: np.pad(array.ravel(), (0, width - array.size)), bias, shape=(width,))
 
 
 def _activations(names: list[str]) -> dict[str, Any]:

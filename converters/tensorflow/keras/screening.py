@@ -73,7 +73,9 @@ def _objects(config: Any) -> Iterator[dict[str, Any]]:
         item = pending.pop()
         if isinstance(item, dict):
             yield item
-        pending += reversed(item.values()) if isinstance(item, dict) else item if isinstance(item, list) else ()
+            pending += reversed(item.values())
+        elif isinstance(item, list):
+            pending += item
 
 
 def _risk(found: dict[str, Any]) -> str | None:
@@ -84,13 +86,14 @@ def _risk(found: dict[str, Any]) -> str | None:
     settings = config if isinstance(config, dict) else {}
     subject = f"{kind} {settings['name']!r}" if "name" in settings else str(kind)
     names = [str(name) for name in (kind, found.get("registered_name"), found.get("spec_name")) if name]
+    is_dotted = any("." in name for name in names)  # such a name could lead out of a harmless module
     if kind == "function":
-        is_known = _among("functions", f"{module}.{config}") and not any("." in name for name in [*names, str(config)])
-        is_known = is_known and found.get("registered_name") in (None, "function", config)
+        is_renamed = found.get("registered_name") not in (None, "function", config)
+        is_known = _among("functions", f"{module}.{config}") and not (is_renamed or is_dotted or "." in str(config))
         return None if is_known else f"it names the function {module}.{config}"
     if any(name in table("keras")["code"] for name in names):
         return f"{subject} holds or loads Python code"
-    if module is not None and (not _among("classes", f"{module}.{names[-1]}") or any("." in name for name in names)):
+    if module is not None and (is_dotted or not _among("classes", f"{module}.{names[-1]}")):
         return f"{subject} comes from the module {module!r}, which is not part of Keras"
     if isinstance(settings.get("vocabulary"), str):
         return f"{subject} reads the file {settings['vocabulary']!r}"
@@ -102,7 +105,9 @@ def _risk(found: dict[str, Any]) -> str | None:
 
 
 def _among(group: str, name: str) -> bool:
-    def matches(patterns: list[str]) -> bool:
-        return any(fnmatchcase(name.replace("tf_keras", "keras").replace(".src.", "."), one) for one in patterns)
+    plain = name.replace("tf_keras", "keras").replace(".src.", ".")
 
-    return matches(table("keras")["harmless"][group]) and not matches(table("keras")["harmless"]["except"])
+    def matches(key: str) -> bool:
+        return any(fnmatchcase(plain, pattern) for pattern in table("keras")["harmless"][key])
+
+    return matches(group) and not matches("except")

@@ -72,12 +72,11 @@ class StandIns:
         name = getattr(function, "__name__", "")
         if function is not getattr(self._keras.activations, name, None):
             return None
-        return next(
-            (key for key in (name, f"{name}_keras{self._generation}") if key in table("keras")["activations"]), None
-        )
+        key = f"{name}_keras{self._generation}" if name == "hard_sigmoid" else name  # Keras 3 changed its slope
+        return key if key in table("keras")["activations"] else None
 
     def _is_symmetric(self, layer: Any) -> bool:
-        """Otherwise Keras's own code joins two stand-ins."""
+        """Whether one node can do both directions. If not, Keras's own code joins a stand-in for each."""
         forward, backward = layer.forward_layer, layer.backward_layer
         if not all(isinstance(one, self._keras.layers.RNN) and self._describe(one) for one in (forward, backward)):
             return False
@@ -111,16 +110,17 @@ class StandIns:
         cells = [layer.cell for layer in layers]
         inputs = [x] if mask is None else [x, tf.cast(mask[..., 0] if len(mask.shape) == 3 else mask, tf.bool)]
         for cell in cells:
-            biases = [2] * settings["reset_after"] + [cell.kernel.shape[1]]
-            inputs += [cell.kernel, cell.recurrent_kernel, cell.bias if cell.use_bias else tf.zeros(biases)]
-        count = 4 if settings["cell"] == "lstm" else 3
+            bias = cell.bias if cell.use_bias else tf.zeros(cell.kernel.shape[1])
+            inputs += [cell.kernel, cell.recurrent_kernel, bias]
+        count = 4 if settings["cell"] == "lstm" else 3  # results of each direction
         results = tf.raw_ops.PyFuncStateless(
             input=[tf.convert_to_tensor(one) for one in inputs + states],
             token="",
             Tout=[tf.float32] * count * len(cells),
         )
         for index, result in enumerate(results):
-            result.set_shape([*x.shape[: 1 if index % count else 2], cells[0].units])
+            is_sequence = index % count == 0
+            result.set_shape([*x.shape[: 2 if is_sequence else 1], cells[0].units])
         self._settings[results[0].op.name] = {**settings, "direction": direction, "masked": mask is not None}
         return [list(results[start : start + count]) for start in range(0, len(results), count)]
 
