@@ -64,4 +64,5 @@ def preprocessing_flags(layer: Message) -> list[str]:
     transform, data = layer.transform_param, _data_block(layer)
     mean = transform.mean_file or data.mean_file or ",".join(f"{value:.7g}" for value in transform.mean_value)
     scale = transform.scale * data.scale
-    return ["--mean", mean] * bool(mean) + ["--scale", f"{scale:.7g}"] * (scale != 1)
+    flags = ["--mean", mean] if mean else []
+    return flags if scale == 1 else [*flags, "--scale", f"{scale:.7g}"]

@@ -9,6 +9,7 @@ from ..graph.blobs import Blobs
 from ..graph.source import SourceNode
 from ..protobuf.schemas import Message
 from ..tables import table
+from .memory import with_side_effects
 from .schema import Layer, read_prototxt
 
 _FACTS = table("caffe")
@@ -32,33 +33,9 @@ class InferenceNet:
         for layer in net.layers:
             (kept if _is_included(layer.message, set(net.state.stage)) else left_out).append(layer)
         _check_tops(kept)
+        kept = list(with_side_effects(kept))
         blobs = Blobs.of([_node(layer) for layer in kept])
         return InferenceNet(blobs, dict(zip(blobs.nodes, kept, strict=True)), left_out)
-
-    def hazards(self) -> dict[SourceNode, str]:
-        """The layers in which Caffe computes something else than the prototxt says, because it reuses memory."""
-        found = {}
-        memory: dict[str, str] = {}  # the blob that owns each blob's memory
-        overwritten: dict[str, tuple[str, str]] = {}  # by owner: the layer that last wrote in place, and its top
-        seen: dict[str, tuple[str, str] | None] = {}  # the last such write that each blob is meant to show
-        for node, layer in self.layers.items():
-            bottoms, tops = layer.message.bottom, layer.message.top
-            for blob in bottoms:
-                last = overwritten.get(memory.get(blob, blob))
-                if last is not None and last is not seen.get(blob):
-                    found[node] = f"it reads {blob!r} after {last[0]!r} has overwritten its memory through {last[1]!r}"
-            aliases = node.op in _FACTS["shares_memory"] or (
-                node.op in ("Concat", "Slice") and len(bottoms) + len(tops) == 2
-            )
-            for blob in tops:
-                if blob not in bottoms:
-                    memory[blob] = memory.get(bottoms[0], bottoms[0]) if aliases and bottoms else blob
-                elif node.op not in _FACTS["works_in_place"] and not (node.op == "Concat" and aliases):
-                    found[node] = "Caffe cannot run it in place: give its top a name of its own"
-                elif node.op != "Dropout" or not layer.message.dropout_param.scale_train:
-                    overwritten[memory.get(blob, blob)] = (node.name, blob)
-                seen[blob] = overwritten.get(memory.get(blob, blob))
-        return found
 
 
 def _is_included(layer: Message, stages: set[str]) -> bool:

@@ -14,6 +14,7 @@ from ..options import Options
 from ..protobuf.schemas import Message
 from ..tables import table
 from .data_layers import Shape, declared_shape, is_constant_data, is_data, preprocessing_flags
+from .memory import SHARED_MEMORY
 from .net import InferenceNet
 from .schema import StoredLayer
 from .sizes import BATCH
@@ -42,13 +43,12 @@ class Ports:
         needed = upstream(blobs.nodes, outputs, {*given, *pins, *self._sources})
         read = {*outputs, *(name for node in needed for name in node.inputs)}
         self._check_written(needed, {*given, *pins})
-        inputs = []
-        for tensor in {**given, **{name: None for name in self._sources if name in read and name not in given}}:
-            if tensor not in pins:
-                shape = given.get(tensor)
-                if shape is None:
-                    shape = self._declared(tensor) if tensor in self._sources else measure(tensor)
-                inputs.append(self._port(tensor, self._guessed(tensor) if shape is None else shape, outputs))
+        shapes = given | {name: None for name in self._sources if name in read and name not in given}
+        inputs = [
+            self._port(tensor, self._shape(tensor, measure) if shape is None else shape, outputs)
+            for tensor, shape in shapes.items()
+            if tensor not in pins
+        ]
         constants = {tensor: self._pin(tensor, value) for tensor, value in pins.items()}
         return Interface(inputs, [Port(name, name) for name in outputs], constants)
 
@@ -93,24 +93,37 @@ class Ports:
         return sources
 
     def _results(self) -> list[str]:
-        """What no layer reads, and what the losses judge."""
-        learned, dropped, judged, read = set[str](), set[str](), set[str](), set[str]()
+        """What no layer reads, and what the losses judge. If that is nothing, what ends in Silence."""
+        learned, dropped, judged, silenced = set[str](), set[str](), set[str](), set[str]()
         for node in self._net.layers:
-            read.update(node.inputs)
             if node.op in table("caffe")["roles"] or not learned.isdisjoint(node.inputs):
                 learned.update(node.outputs)
-            if self._is_sink(node) or not dropped.isdisjoint(node.inputs):
+            if node.op == "Silence":
+                silenced.update(node.inputs)
+            elif self._is_sink(node) or not dropped.isdisjoint(node.inputs):
                 dropped.update(node.outputs)
-                if node.op != "Silence":
-                    judged.update(learned.intersection(node.inputs) or node.inputs[:1])
-        computed = (name for node in self._net.layers for name in node.outputs if name not in self._sources)
-        if results := [name for name in computed if name not in dropped and (name in judged or name not in read)]:
-            return results
+                judged.update(learned.intersection(node.inputs) or node.inputs[:1])
+        computed = [name for node in self._net.layers for name in node.outputs if name not in self._sources]
+        for wanted in (judged | self._unread(), silenced):
+            if results := [name for name in computed if name in wanted and name not in dropped]:
+                return results
         raise InputError("the net computes nothing in the TEST phase. Is this the right prototxt?")
 
+    def _unread(self) -> set[str]:
+        unread: set[str] = set()
+        for node in self._net.layers:
+            if node.op != SHARED_MEMORY:
+                unread.difference_update(node.inputs)
+                unread.update(node.outputs)
+            elif unread.intersection(node.inputs[:1]):  # it is no reader: the blob only gets a new value
+                unread.remove(node.inputs[0])
+                unread.update(node.outputs)
+        return unread
+
     def _is_sink(self, node: SourceNode) -> bool:
+        """Whether it only judges a result, or has no top and so can only save one."""
         is_python_loss = node.op == "Python" and any(self._net.layers[node].message.loss_weight)
-        return "Loss" in node.op or "Accuracy" in node.op or node.op in table("caffe")["sinks"] or is_python_loss
+        return not node.outputs or is_python_loss or any(word in node.op for word in table("caffe")["judges"])
 
     def _check_written(self, nodes: list[SourceNode], given: set[str]) -> None:
         written = {*given, *self._sources, *(name for node in self._net.layers for name in node.outputs)}
@@ -143,10 +156,12 @@ class Ports:
             return (shape[0], self._channels_read(tensor), *shape[2:])
         return shape
 
-    def _guessed(self, tensor: str) -> Shape | None:
-        """An image, if its readers take nothing else."""
-        is_image = any(node.op in _IMAGE_READERS for node in self._readers(tensor))
-        return (-1, self._channels_read(tensor), -1, -1) if is_image else None
+    def _shape(self, tensor: str, measure: Callable[[str], Shape | None]) -> Shape | None:
+        """What the files tell. Failing that, an image, if a reader takes nothing else."""
+        shape = self._declared(tensor) if tensor in self._sources else measure(tensor)
+        if shape is None and any(node.op in _IMAGE_READERS for node in self._readers(tensor)):
+            return (-1, self._channels_read(tensor), -1, -1)
+        return shape
 
     def _channels_read(self, tensor: str) -> int:
         for node in self._readers(tensor):

@@ -16,6 +16,7 @@ from ..options import Options
 from ..weights import Weights
 from .data_layers import Shape
 from .layers import lowers
+from .memory import fails_in_place
 from .net import InferenceNet
 from .plugins import CustomLayer, Plugin, Plugins
 from .ports import Ports
@@ -50,7 +51,6 @@ class _Reader:
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
         self.options, self.stored = options, stored
         self.net = InferenceNet.read(prototxts[0].path)
-        self.hazards = self.net.hazards()
         plugins = Plugins(options.plugin)
         self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
         self.ports = Ports(self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__)
@@ -91,8 +91,8 @@ class _Reader:
             nodes.append(replace(node, attributes={**node.attributes, "layer": context}))
             if node in self.plugins:
                 special[nodes[-1]] = Lowering(partial(_lower_by_plugin, self.plugins[node]))
-            elif node in self.hazards and node.op in lowers:
-                special[nodes[-1]] = Lowering(partial(_refuse, self.hazards[node]))
+            elif node.op in lowers and fails_in_place(context.source.message):
+                special[nodes[-1]] = Lowering(_refuse_in_place)
         model = lower(nodes, replace(interface), _Lowerings(special))
         given = {*interface.pins, *(port.tensor for port in interface.inputs)}
         lowered = upstream(nodes, [port.tensor for port in interface.outputs], given)
@@ -124,5 +124,5 @@ def _lower_by_plugin(plugin: Plugin, op: Builder, *bottoms: Value, layer: LayerC
     return tops
 
 
-def _refuse(reason: str, op: Builder, *bottoms: Value, **_: Any) -> None:
-    raise UnsupportedError(reason)
+def _refuse_in_place(op: Builder, *bottoms: Value, **_: Any) -> None:
+    raise UnsupportedError("Caffe cannot run it in place: give its top a name of its own")

@@ -111,6 +111,14 @@ def test_no_detection_gives_a_blank_row_for_each_image(tmp_path):
     assert_close(rows, [[0] + [-1] * 6, [1] + [-1] * 6])
 
 
+def test_eta_counts_only_for_a_threshold_above_a_half(tmp_path):
+    moves, scores = [[0, 0, 0.2, 0, -0.5, 0, 0, 0]], [[0, 0.9, 0, 0.8]]
+    rows = detect(tmp_path, "nms_param { nms_threshold: 0.5 eta: 0.9 }", moves, scores)
+    assert_close(rows, [[0, 1, 0.9, 0, 0, 0.7, 1]])
+    with pytest.raises(modelport.UnsupportedError, match="eta"):
+        detect(tmp_path, "nms_param { nms_threshold: 0.6 eta: 0.9 }", moves, scores)
+
+
 def test_an_inverted_box_overlaps_nothing(tmp_path):
     rows = detect(tmp_path, "code_type: CORNER_SIZE", [[0, 0, 0, 0, 0, 0, -2, 0]], [[0, 0.9, 0, 0.8]])
     assert_close(rows, [[0, 1, 0.9, 0, 0, 0.5, 1], [0, 1, 0.8, 0.5, 0, 0, 1]])

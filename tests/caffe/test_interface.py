@@ -53,6 +53,12 @@ def test_a_loss_leaves_the_prediction_whichever_bottom_it_is(tmp_path):
     assert [list(side) for side in ports(write_net(tmp_path, text))] == [["data"], ["conv"]]
 
 
+@pytest.mark.parametrize("kind", ["Silence", "HDF5Output", "MatWrite"])
+def test_a_result_that_is_only_silenced_or_saved_is_the_output(tmp_path, kind):
+    text = inputs(data=(1, 3, 4, 4)) + CONV + layer(kind, "conv", "", name="end")
+    assert ports(write_net(tmp_path, text))[1] == {"conv": [-1, 2, 2, 2]}
+
+
 def test_a_lone_dummy_data_is_the_input(tmp_path):
     dummy = layer("DummyData", "", "data", "dummy_data_param { num: 1 channels: 3 height: 4 width: 5 }")
     assert ports(write_net(tmp_path, dummy + CONV))[0] == {"data": [-1, 3, 4, 5]}

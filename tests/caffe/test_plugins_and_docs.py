@@ -1,8 +1,6 @@
 """Custom layers, the worked example, and what the two pages on Caffe show."""
 
 import re
-import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,12 +9,12 @@ import modelport
 from modelport.caffe.layers import lowers
 from modelport.parity.reference.caffe import LAYERS
 from tests.caffe.cases import one
+from tests.support import docs
 from tests.support.caffe import converted, inputs, interpreted, layer, write_net
 from tests.support.graphs import assert_close, noise, run_onnx
 
-ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/caffe.md").read_text()
-GAIN = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
+MANUAL = docs.page("caffe.md")
+(GAIN,) = docs.blocks("caffe.md", "python")
 FEEDS = {"x": np.float32([[1, -2]])}
 
 
@@ -68,7 +66,7 @@ def test_the_worked_example(tmp_path):
     text = inputs(scores=(1, 18, 9, 12), moves=(1, 36, 9, 12), info=(1, 3)) + layer(
         "Python", "scores moves info", "y", settings
     )
-    files, example = write_net(tmp_path, text, {}), ROOT / "scripts/examples/caffe_plugin.py"
+    files, example = write_net(tmp_path, text, {}), docs.ROOT / "scripts/examples/caffe_plugin.py"
     feeds = {
         "scores": np.abs(noise(1, 18, 9, 12)),
         "moves": noise(1, 36, 9, 12) / 4,
@@ -85,11 +83,10 @@ def test_the_commands_in_the_docs(cli, tmp_path, monkeypatch, page):
     text = inputs(data=(1, 3, 8, 8)) + one("Convolution", "num_output: 2 kernel_size: 3", "data", "conv1")
     write_net(tmp_path, text + one("Softmax", "", "conv1"))[0].rename(tmp_path / "deploy.prototxt")
     monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"^modelport ((?:convert|inspect) .*)", (ROOT / "docs" / page).read_text(), re.MULTILINE)
-    assert {cli(*shlex.split(command)).code for command in commands} == {0}
+    assert {cli(*command).code for command in docs.commands(page)} == {0}
 
 
 def test_the_manual_the_converter_and_the_interpreter_have_the_same_layers():
     rows = re.findall(r"\| (.*) \|\n", MANUAL.partition("| From | Layers |")[2].partition("\n\n")[0] + "\n")
     listed = {name.split()[0] for row in rows for name in row.partition(" | ")[2].split(", ")}
-    assert listed == set(lowers) == set(LAYERS)
+    assert listed | {"SharedMemory"} == set(lowers) == set(LAYERS)

@@ -5,10 +5,10 @@ import pytest
 import modelport
 from modelport.parity.runners import RejectedInputs
 from tests.caffe.cases import X, one
-from tests.support.caffe import converted, inputs, interpreted, layer, write_net
-from tests.support.graphs import assert_close, noise
+from tests.support.caffe import inputs, interpreted, layer, write_net
+from tests.support.graphs import noise
 
-SHARED_MEMORY = one("Flatten", tops="f") + layer("ReLU", "f", "f", name="relu") + one("TanH")
+SUM_OF_ONE_MEMORY = one("TanH", tops="t") + layer("Split", "t", "y z") + layer("Eltwise", "y z", "y", name="sum")
 CONV = one("Convolution", "num_output: 1 kernel_h: 2 kernel_w: 3 bias_term: false")
 KERNEL = noise(1, 4, 2, 3)
 
@@ -30,7 +30,13 @@ REFUSED = {
     "misspelt_bottom": (one("TanH", tops="conv1") + one("TanH", "", "conv_1"), {}, ["conv_1", "Did you mean 'conv1'"]),
     "two_writers": (one("TanH") + one("Sigmoid"), {}, ["'y'", "exists already"]),
     "in_place": (layer("LRN", "x", "x", name="norm"), {}, ["norm", "in place"]),
-    "shared_memory": (SHARED_MEMORY, {}, ["'relu' has overwritten"]),
+    "bn_of_another_fork": (
+        one("BN", "scale_filler { value: 1 }"),
+        {f"y/{index}": noise(1, 4, 1, 1) for index in range(4)},
+        ["neither SegNet's"],
+    ),
+    "bn_with_an_eps_and_no_statistics": (one("BN", "eps: 0.1"), {"y/0": noise(4), "y/1": noise(4)}, ["neither"]),
+    "sum_of_one_memory": (SUM_OF_ONE_MEMORY, {}, ["'sum'", "two of its bottoms share"]),
     "random": (layer("Dropout", text="phase: TRAIN"), {}, ["random"]),
     "empty_average": (one("Pooling", "pool: AVE kernel_size: 1 stride: 5"), {}, ["outside the image"]),
     "no_broadcast": (one("Pooling", "global_pooling: true", tops="p") + one("Eltwise", "", "x p"), {}, ["must agree"]),
@@ -61,15 +67,9 @@ def test_one_file_of_the_two(tmp_path, index, missing):
         modelport.convert(write_net(tmp_path, X + CONV)[index], tmp_path / "net.onnx")
 
 
-def test_dropout_in_place_spoils_no_memory(tmp_path):
-    files, feeds = write_net(tmp_path, X + SHARED_MEMORY.replace("ReLU", "Dropout")), {"x": noise(2, 4, 5, 7)}
-    assert_close(converted(files, feeds), interpreted(files, feeds, "fy"))
-
-
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (SHARED_MEMORY, "overwritten"),
         (
             one("TanH", tops="t")
             + one("Sigmoid", "", "t", "s")
@@ -78,6 +78,7 @@ def test_dropout_in_place_spoils_no_memory(tmp_path):
             "second reader",
         ),
         (one("TanH") + layer("AbsVal", "y", "y", name="abs"), "in place"),
+        (SUM_OF_ONE_MEMORY, "second bottom"),
         (one("TanH") + one("Sigmoid"), "several layers"),
         (one("TanH", "gain: 2").replace("tanh_param", "gain_param"), "gain_param"),
     ],

@@ -15,18 +15,8 @@ from ..store import LayerContext
 from .registry import lowers
 
 # `_window` reads these.
-_WINDOW_FIELDS = (
-    "kernel_size",
-    "kernel_h",
-    "kernel_w",
-    "stride",
-    "stride_h",
-    "stride_w",
-    "pad",
-    "pad_h",
-    "pad_w",
-    "dilation",
-)
+_SIDES = ("kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w")
+_WINDOW_FIELDS = ("kernel_size", "stride", "pad", "dilation", *_SIDES)
 
 
 def per_axis(
@@ -72,7 +62,7 @@ def _batched(op: Builder, x: Value, axis: int, function: Callable[[Value], Value
     if (axis := canonical(axis, x)) == 1:
         return function(x)
     y = function(reshape_to(op, x, [-1], measured(op, x, axis)))
-    return reshape_to(op, y, *[measured(op, x, 0, axis)] * (axis > 0), measured(op, y, 1))
+    return reshape_to(op, y, measured(op, x, 0, axis) if axis else [], measured(op, y, 1))
 
 
 def _convolution(

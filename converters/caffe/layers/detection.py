@@ -39,22 +39,21 @@ def prior_box(
     if len(max_size) not in (0, len(min_size)) or len(variance) not in (1, 4):
         raise InputError("it needs a max_size for each min_size or none, and one variance or four")
     halves = np.array(_box_sizes(min_size, max_size, _ratios(aspect_ratio, flip)), np.float32) / 2
-    check_tensor(
-        "its top", [*(size for size in image_dims(x)[2:] if isinstance(size, int)), len(halves)], 32, MAX_IMPLIED_BYTES
-    )
+    fixed_sizes = [size for size in image_dims(x)[2:] if isinstance(size, int)]
+    check_tensor("its top", [*fixed_sizes, len(halves)], 32, MAX_IMPLIED_BYTES)
     image_dims(image)
     corners = []
-    for axis, half, given_extent, given_step in ((3, halves[:, 0], img_w, step_w), (2, halves[:, 1], img_h, step_h)):
-        extent = (
-            op.constant([float(given_extent or img_size)]) if given_extent or img_size else _length(op, image, axis)
-        )
-        stride = given_step or step or op.Div(extent, _length(op, x, axis))
+    for axis, half, given_extent, given_step in (
+        (3, halves[:, 0], img_w or img_size, step_w or step),
+        (2, halves[:, 1], img_h or img_size, step_h or step),
+    ):
+        extent = op.constant([float(given_extent)]) if given_extent else _length(op, image, axis)
+        stride = given_step or op.Div(extent, _length(op, x, axis))
         centres = op.Reshape(op.Mul(op.Add(_positions(op, x, axis), offset), stride), [-1] + [1] * (5 - axis))
         corners.append(op.Div(op.Add(centres, np.stack([-half, half], axis=1)), extent))
     # Across is (W, boxes, 2) and down is (H, 1, boxes, 2). Interleaved, they are x1, y1, x2, y2.
-    across, down = (
-        op.Mul(op.Unsqueeze(side, [-1]), lane) for side, lane in zip(corners, ([1, 0], [0, 1]), strict=True)
-    )
+    across = op.Mul(op.Unsqueeze(corners[0], [-1]), [1, 0])
+    down = op.Mul(op.Unsqueeze(corners[1], [-1]), [0, 1])
     boxes = op.Reshape(op.Add(across, down), [1, 1, -1, 4])
     boxes = _clipped(op, boxes) if clip else boxes
     variances = op.Add(op.Mul(boxes, 0), list(variance))
@@ -115,8 +114,10 @@ def detection_output(
     normalized_bbox: bool = True,
 ) -> Value:
     """(1, 1, n, 7): rows of image, label, score and corners, ordered by image, then label, then falling score."""
-    if eta != 1 or not normalized_bbox:
-        raise UnsupportedError("an nms_param.eta other than 1 and normalized_bbox: false are not supported")
+    if eta < 1 and nms_threshold > 0.5:  # SSD lowers no other threshold
+        raise UnsupportedError("ONNX cannot lower an nms_threshold as it goes: delete nms_param.eta")
+    if not normalized_bbox:
+        raise UnsupportedError("normalized_bbox: false is not supported")
     labels = [label for label in range(min(num_classes, _MOST_CLASSES + 1)) if label != background_label_id]
     if not labels or num_classes > _MOST_CLASSES or rank(priors) < 3:
         raise InputError(

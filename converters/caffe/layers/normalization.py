@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, Window, constant, dims, rank
 from ..sizes import aligned, canonical, image_dims
 from ..store import LayerContext
@@ -10,6 +10,8 @@ from .activations import affine
 from .registry import lowers
 
 _SEGNET_EPSILON = 1e-9
+_SEGNET_FIELDS = {"bn_mode", "scale_filler", "shift_filler"}
+_PSPNET_FIELDS = {"eps", "frozen"}
 
 
 @lowers("BatchNorm")
@@ -19,7 +21,7 @@ def batch_norm(
     """The third blob is the weight of the sums in the first two. Gamma and beta are left to a Scale."""
     channels = dims(x)[canonical(1, x)]
     mean, variance, factor = layer.blob(channels), layer.blob(channels), constant(layer.blob(1))[0]
-    if not (not layer.is_training if use_global_stats is None else use_global_stats):
+    if use_global_stats is False or (use_global_stats is None and layer.is_training):
         return _by_batch(op, x, layer, eps)
     if factor == 0:
         layer.note("its third blob is 0, so Caffe takes mean and variance to be 0, as this model does. Was it trained?")
@@ -31,11 +33,13 @@ def batch_norm(
 
 @lowers("BN")
 def fork_batch_norm(
-    op: Builder, x: Value, *, layer: LayerContext, bn_mode: str | None = None, frozen: bool = False, eps: float = 1e-5
+    op: Builder, x: Value, *, layer: LayerContext, bn_mode: str = "LEARN", frozen: bool = False, eps: float = 1e-5
 ) -> Value:
     """SegNet's has two blobs, scale and shift. PSPNet's has mean and variance too."""
-    channels = dims(x)[canonical(1, x)]
-    is_segnet = bn_mode is not None or len(layer.stored) == 2
+    channels, fields = dims(x)[canonical(1, x)], set(layer.source.parameters.get("bn_param", ()))
+    is_segnet = len(layer.stored) == 2 or bool(fields & _SEGNET_FIELDS)
+    if is_segnet and (len(layer.stored) > 2 or fields & _PSPNET_FIELDS):
+        raise UnsupportedError("it is neither SegNet's BN nor PSPNet's, and other forks compute it in other ways")
     blobs = [layer.blob(1, channels, 1, 1, any_layout=True) for _ in range(2 if is_segnet else 4)]
     gamma, beta, *statistics = (op.Reshape(blob, [-1]) for blob in blobs)
     if statistics and (frozen or not layer.is_training):
@@ -99,7 +103,8 @@ def normalize(
     channel_shared: bool = True,
     eps: float = 1e-10,
 ) -> Value:
-    scale = layer.blob(*[] if channel_shared else [dims(x)[canonical(1, x)]], any_layout=True)
+    shape = [] if channel_shared else [dims(x)[canonical(1, x)]]
+    scale = layer.blob(*shape, any_layout=True)
     length = op.Sqrt(op.Add(op.ReduceSumSquare(x, range(1, rank(x) if across_spatial else 2)), eps))
     return op.Mul(op.Div(x, length), aligned(op, scale, x, 1))
 

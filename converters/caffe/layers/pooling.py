@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import InputError, UnsupportedError
-from ...graph import Builder, Value, Window, static_dim
+from ...graph import Builder, Value, Window, dims, static_dim
+from ...graph.values import GIVE_SHAPES, is_static
 from ...interface import Dim
 from ..sizes import image_dims, measured
 from .convolution import per_axis
@@ -67,7 +68,8 @@ def _pool(
     whole = replace(window, after=tuple(pad + more for pad, more in zip(window.after, extra, strict=True)))
     misses_the_image = any(pad >= size for pad, size in zip(whole.after, window.kernel, strict=True))
     if misses_the_image and (method != "MAX" or masks):
-        raise UnsupportedError("its last window lies outside the image, where Caffe's result is undefined")
+        advice = "" if is_static(dims(x)[2:]) else f"; {GIVE_SHAPES}"
+        raise UnsupportedError(f"its last window may lie outside the image, where Caffe's result is undefined{advice}")
     if method == "MAX":
         if misses_the_image:
             lowest = op.Pad(x, [0] * 6 + list(extra), np.finfo(np.float32).min)

@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import InputError
 from ...graph import Builder, Ints, Value, dims, rank, static_dim
 from ...graph.values import is_static
+from ..memory import SHARED_MEMORY
 from ..sizes import (
     BATCH,
     BatchIsFixed,
@@ -20,6 +21,7 @@ from ..sizes import (
     reshape_to,
     shown,
 )
+from ..store import LayerContext
 from .registry import lowers
 
 _END = np.iinfo(np.int64).max
@@ -28,6 +30,13 @@ _END = np.iinfo(np.int64).max
 @lowers("Split")
 def split(op: Builder, x: Value, *, result_count: int) -> list[Value]:
     return [x] * result_count
+
+
+@lowers(SHARED_MEMORY)
+def shared_memory(op: Builder, x: Value, changed: Value, *, layer: LayerContext) -> Value:
+    blob, other = layer.source.message.bottom
+    layer.note(f"{blob!r} is the same memory as {other!r}, so it is changed in place too, in Caffe and in this model.")
+    return op.Reshape(changed, op.Shape(x))
 
 
 @lowers("Concat")
@@ -143,7 +152,7 @@ def crop(op: Builder, x: Value, like: Value, *, axis: int = 2, offset: Ints = ()
     sizes = measured(op, like, axes.start)
     y = op.Slice(x, starts, op.Add(sizes, starts), axes)
     # With open sizes, this tells what they are, and fails as Caffe does if the crop does not fit.
-    return reshape_to(op, y, *[measured(op, x, 0, axes.start)] * (axes.start > 0), sizes)
+    return reshape_to(op, y, measured(op, x, 0, axes.start) if axes.start else [], sizes)
 
 
 @lowers("CropCenter")

@@ -47,17 +47,13 @@ class CaffeRunner:
         return [Step(each.message.name, each.message.type, tuple(each.bottoms), tuple(each.tops)) for each in layers]
 
     def declared(self) -> Interface:
-        inputs, outputs = [], []
-        read = {name for layer in self._net.layers for name in layer.bottoms}
-        for layer in self._net.layers:
-            if layer.message.type != "Input":
-                outputs += [Port(name, name, np.dtype(np.float32)) for name in layer.tops if name not in read]
-                continue
+        inputs = []
+        for layer in (layer for layer in self._net.layers if layer.message.type == "Input"):
             shapes = layer.message.input_param.shape
             for index, (blob, name) in enumerate(zip(layer.message.top, layer.tops, strict=True)):
                 dims = open_dims(blob, tuple(shapes[index % len(shapes)].dim)) if shapes else None
                 inputs.append(Port(blob, name, np.dtype(np.float32), dims))
-        return Interface(inputs, outputs)
+        return Interface(inputs, [Port(name, name, np.dtype(np.float32)) for name in self._net.outputs])
 
     def _function(self, layer: Wired) -> Any:
         """What computes a layer's tops from its bottoms."""

@@ -143,7 +143,8 @@ def prior_box(call: Call, x: Array, image: Array) -> Any:
 @computes("DetectionOutput")
 def detection_output(call: Call, offsets: Array, confidences: Array, priors: Array) -> Any:
     block = call.layer.detection_output_param
-    check(block.nms_param.eta == 1 and block.normalized_bbox, "its settings are not supported")
+    adapts = block.nms_param.eta < 1 and block.nms_param.nms_threshold > 0.5
+    check(block.normalized_bbox and not adapts, "its settings are not supported")
     corners, variances = priors[0].reshape(2, -1, 4)
     offsets = offsets.reshape(len(offsets), len(corners), 1 if block.share_location else block.num_classes, 4)
     confidences = confidences.reshape(len(offsets), len(corners), block.num_classes)

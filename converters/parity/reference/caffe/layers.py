@@ -15,6 +15,7 @@ LAYERS["BNLL"] = lambda call, x: np.logaddexp(0, x)
 LAYERS["Clip"] = lambda call, x: np.clip(x, call.layer.clip_param.min, call.layer.clip_param.max)
 LAYERS["ELU"] = lambda call, x: np.maximum(x, 0) + call.layer.elu_param.alpha * np.expm1(np.minimum(x, 0))
 LAYERS["Parameter"] = lambda call: call.blobs(call.layer.parameter_param.shape.dim)
+LAYERS["SharedMemory"] = lambda call, x, changed: changed.reshape(x.shape)
 LAYERS["Sigmoid"] = lambda call, x: sigmoid(x)
 LAYERS["Softmax"] = lambda call, x: softmax(x, axis_of(x, call.layer.softmax_param.axis))
 LAYERS["Split"] = lambda call, x: [x] * len(call.layer.top)
@@ -198,9 +199,8 @@ def concat(call: Call, *bottoms: Array) -> Any:
 @computes("Slice")
 def slice_blob(call: Call, x: Array) -> Any:
     block, count = call.layer.slice_param, len(call.layer.top)
-    parts = np.split(
-        x, list(block.slice_point) or count, block.slice_dim if block.HasField("slice_dim") else block.axis
-    )
+    axis = block.slice_dim if block.HasField("slice_dim") else block.axis
+    parts = np.split(x, list(block.slice_point) or count, axis)
     check(len(parts) == count and all(part.size for part in parts), "its slice points do not fit")
     return parts
 
@@ -242,7 +242,8 @@ def dummy_data(call: Call) -> Any:
     block, count = call.layer.dummy_data_param, len(call.layer.top)
     check(all(filler.type == "constant" for filler in block.data_filler), "it is random")
     legacy = np.stack(np.broadcast_arrays(block.num, block.channels, block.height, block.width), axis=1).tolist()
-    shapes, values = [shape.dim for shape in block.shape] or legacy, [f.value for f in block.data_filler] or [0]
+    shapes = [shape.dim for shape in block.shape] or legacy
+    values = [filler.value for filler in block.data_filler] or [0]
     for shape in shapes:
         check_tensor("a DummyData top", shape, 4, MAX_IMPLIED_BYTES)
     return [np.full(shapes[top % len(shapes)], values[top % len(values)], np.float32) for top in range(count)]

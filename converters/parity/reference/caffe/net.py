@@ -38,9 +38,11 @@ class Wired:
 class Net:
     def __init__(self, definition: schema.Net, stored: list[schema.StoredLayer]) -> None:
         stages = set(definition.state.stage)
-        self.layers = [Wired(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)]
+        layers = [Wired(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)]
+        _check_in_place(layers)
+        self.outputs = _unread(layers)
+        self.layers = _with_shared_memory(layers)
         self._name_values()
-        self._check_memory()
         self._load(stored)
 
     def between(self, given: Collection[str], wanted: Iterable[str]) -> list[Wired]:
@@ -75,31 +77,6 @@ class Net:
                 writes_left[blob] -= 1
                 layer.tops.append(write(blob, layer.message.name))
 
-    def _check_memory(self) -> None:
-        """Finds where writing in place goes wrong: in the layer itself, or for a blob that shares the memory."""
-        readers = Counter(name for layer in self.layers for name in layer.bottoms)
-        sharers: dict[str, set[str]] = {}
-        spoilt: dict[str, str] = {}
-        for layer in self.layers:
-            message = layer.message
-            for name in spoilt.keys() & layer.bottoms:
-                layer.fault = f"{spoilt[name]!r} has overwritten the memory of its bottom"
-            is_single = message.type in ("Concat", "Slice") and len(layer.bottoms) == len(layer.tops) == 1
-            keeps_values = message.type == "Dropout" and message.dropout_param.scale_train
-            pairs = zip(layer.bottoms, layer.tops, message.bottom, message.top, strict=False)
-            in_place = [old for old, _, bottom, top in pairs if bottom == top]
-            if any(readers[old] > 1 for old in in_place):
-                layer.fault = "it works in place on a blob that has a second reader, which Caffe does not load"
-            elif in_place and message.type not in _IN_PLACE and not (is_single and message.type == "Concat"):
-                layer.fault = "Caffe cannot run it in place"
-            if message.type in ("Split", "Flatten", "Reshape") or is_single or in_place:
-                group = sharers.get(layer.bottoms[0], {layer.bottoms[0]}) if layer.bottoms else set()
-                if in_place and not keeps_values and not is_single:
-                    spoilt |= dict.fromkeys(group, message.name)
-                    group = set()
-                group.update(layer.tops)
-                sharers |= dict.fromkeys([*layer.bottoms[:1], *layer.tops], group)
-
     def _load(self, stored: list[schema.StoredLayer]) -> None:
         """Each stored layer goes to the first of its name. A named param is one blob in all layers that name it."""
         by_name: dict[str, Wired] = {}
@@ -116,6 +93,67 @@ class Net:
             layer.blobs |= {
                 index: named[spec.name] for index, spec in enumerate(layer.message.param) if spec.name in named
             }
+
+
+def _unread(layers: list[Wired]) -> list[str]:
+    writers: dict[str, str] = {}
+    for layer in layers:
+        for blob in layer.message.bottom:
+            writers.pop(blob, None)
+        writers |= dict.fromkeys(layer.message.top, layer.message.type)
+    return [blob for blob, kind in writers.items() if kind != "Input"]
+
+
+def _in_place(layer: Message) -> list[str]:
+    return [top for bottom, top in zip(layer.bottom, layer.top, strict=False) if bottom == top]
+
+
+def _has_one_part(layer: Message) -> bool:
+    return layer.type in ("Concat", "Slice") and len(layer.bottom) == len(layer.top) == 1
+
+
+def _check_in_place(layers: list[Wired]) -> None:
+    reads = Counter[str]()  # of each blob, since it was last written
+    for layer in layers:
+        message = layer.message
+        reads.update(message.bottom)
+        is_safe = message.type in _IN_PLACE or (message.type == "Concat" and _has_one_part(message))
+        for blob in _in_place(message):
+            if reads.pop(blob, 0) > 1:
+                layer.fault = "it works in place on a blob that has a second reader, which Caffe does not load"
+            elif not is_safe:
+                layer.fault = "Caffe cannot run it in place"
+
+
+def _with_shared_memory(layers: list[Wired]) -> list[Wired]:
+    """Adds a step for each blob that was changed through another with the same memory, before anyone looks at it."""
+    sharers: dict[str, list[str]] = {}
+    stale: dict[str, tuple[str, str]] = {}  # the layer that changed a blob, and through which other
+    result = []
+
+    def refresh(blobs: Iterable[str]) -> None:
+        for blob in filter(stale.__contains__, blobs):
+            writer, other = stale.pop(blob)
+            step = schema.MESSAGES["LayerParameter"](
+                name=f"{writer}/shared", type="SharedMemory", bottom=[blob, other], top=[blob]
+            )
+            result.append(Wired(schema.Layer(step, [], []), {}))
+
+    for layer in layers:
+        message = layer.message
+        refresh(message.bottom)
+        result.append(layer)
+        if message.bottom and (message.type in ("Split", "Flatten", "Reshape") or _has_one_part(message)):
+            group = sharers.setdefault(message.bottom[0], [message.bottom[0]])
+            group.extend(message.top)
+            sharers |= dict.fromkeys(message.top, group)
+        elif message.type != "Dropout" or not message.dropout_param.scale_train:
+            for blob in _in_place(message):
+                if message.type == "Eltwise" and set(message.bottom[1:]).intersection(sharers.get(blob, ())):
+                    layer.fault = "in place, it overwrites the memory of a second bottom"
+                stale |= {other: (message.name, blob) for other in sharers.get(blob, ()) if other != blob}
+    refresh(list(stale))
+    return result
 
 
 def _runs_in_test(layer: Message, stages: set[str]) -> bool:

@@ -22,10 +22,8 @@ def _setting(block: Message, stem: str, values: Sequence[int], count: int, defau
 def _geometry(layer: Message, sizes: Sequence[int]) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
     """Kernel, strides, pads and dilations."""
     block, count = layer.convolution_param, len(sizes)
-    kernel, strides = (
-        _setting(block, "kernel", block.kernel_size, count, 0),
-        _setting(block, "stride", block.stride, count, 1),
-    )
+    kernel = _setting(block, "kernel", block.kernel_size, count, 0)
+    strides = _setting(block, "stride", block.stride, count, 1)
     dilations, pads = list(map(int, np.broadcast_to(block.dilation or 1, count))), []
     for axis, pad in enumerate(_setting(block, "pad", block.pad, count, 0)):
         slack = sizes[axis] + 2 * pad - (kernel[axis] - 1) * dilations[axis] - 1
