@@ -157,6 +157,10 @@ case("at_most_as_not_greater", lambda op, x: op.LessOrEqual(op.Relu(x), 0))
 case("equal_as_no_distance", lambda op, x: op.Equal(op.MaxPool(x, kernel_shape=(3, 3), pads=[1] * 4), x))
 case("and_as_product", lambda op, x: op.And(op.Greater(x, 0), op.Less(x, 1)))
 case("or_as_sum", lambda op, x: op.Or(op.Greater(x, 0), np.tri(6, 8, dtype=bool)))
+case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 1), 0, x))
+case("where_as_extremes", lambda op, x: op.Where(op.Less(x, 1), x, np.float32(0)))
+case("where_as_extremes", lambda op, x: op.Where(np.tri(6, 8, dtype=bool), x, 0))
+case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), np.float32(1), np.float32(0)))
 case("not_as_threshold", lambda op, x: op.Not(op.Greater(x, 1)), layers="Threshold Power Threshold")
 case("where_as_extremes", lambda op, x: op.Where(op.Greater(x, 0), x, op.Exp(op.Mul(x, 100))))
 case("where_as_extremes", lambda op, x: op.Softmax(op.Where(np.tri(6, 8, dtype=bool), x, -np.inf)))
@@ -224,6 +228,14 @@ case("tile_axis_by_axis", one("Tile", [1, 2, 1, 3]), layers="Tile Tile")
 case("tile_axis_by_axis", one("Expand", [2, 1, 5]), (3, 1))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(2)))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(-1), exclusive=1, reverse=1))
+
+
+def gated(op, x, gate):
+    return op.Mul(op.Expand(gate, IMAGE), x)
+
+
+case("broadcast_without_expanding", gated, IMAGE, (2, 4, 1, 1), layers="Flatten Scale")
+case("broadcast_without_expanding", lambda op, x, norm: op.Div(x, op.Expand(norm, IMAGE)), IMAGE, (2, 1, 6, 8))
 
 
 def assign(*grid):

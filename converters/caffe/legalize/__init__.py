@@ -31,7 +31,7 @@ _TOPICS = (
     *(recurrent, reductions, resizing, selection, transposition),
 )
 STOCK_RULES = [rule for topic in _TOPICS for rule in topic.rewrites]
-PATTERNS = [*pooling.patterns, *transposition.patterns]
+PATTERNS = [*arithmetic.patterns, *pooling.patterns, *transposition.patterns]
 """These span several nodes, so they come before any of those is taken apart."""
 
 

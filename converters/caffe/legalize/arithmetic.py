@@ -4,11 +4,25 @@ from functools import reduce
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, is_constant, operands, static_shape
+from ...graph import Builder, Node, Value, dims, is_constant, operands, producer, static_shape
 from ...graph.rewriting import Rules
+from ..emit import obstacle
 from ..emit.elementwise import aligned_shape, with_scalar
 
-rewrites = Rules()
+patterns, rewrites = Rules(), Rules()
+
+
+@patterns("Add", "Sub", "Mul", "Div", whole_node=True)
+def broadcast_without_expanding(op: Builder, node: Node) -> Value | None:
+    """x * Expand(gate)  ->  x * gate, where x has the result's shape: Scale broadcasts without a Tile."""
+    a, b = operands(node)
+    if obstacle(node):
+        return None
+    if (expand := producer(b, "Expand")) and dims(a) == dims(node.outputs[0]):
+        return op.apply(node.op_type, a, operands(expand)[0])
+    if (expand := producer(a, "Expand")) and dims(b) == dims(node.outputs[0]):
+        return op.apply(node.op_type, operands(expand)[0], b)
+    return None
 
 
 @rewrites("Sub")

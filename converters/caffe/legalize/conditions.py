@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...graph import Builder, Value, dtype
+from ...graph import Builder, Value, dtype, is_constant
 from ...graph.rewriting import Rules
 
 rewrites = Rules()
@@ -66,7 +66,10 @@ def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | N
     """
     if dtype(a) != np.float32:
         return None
-    bound = op.Mul(op.Add(as_number(op, flag), -0.5), math.inf)
+    flag = as_number(op, flag)
+    # A constant zero would turn a Min into a ReLU, which in Caffe makes NaN of minus infinity.
+    a, b = (op.Add(op.Mul(flag, 0), branch) if is_constant(branch) else branch for branch in (a, b))
+    bound = op.Mul(op.Add(flag, -0.5), math.inf)
     return op.Max(op.Min(a, bound), op.Min(b, op.Neg(bound)))
 
 
