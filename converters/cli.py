@@ -24,6 +24,7 @@ _EPILOG = "exit codes: 0 done, 1 the results differ, 2 bad or unsupported input,
 def run() -> NoReturn:
     """The program. It is short-lived, so it spends no time on collecting garbage or on tearing itself down."""
     gc.set_threshold(200_000, 20, 100)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle threads would spin on the cores that parity needs
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()
     sys.stdout.flush()
