@@ -146,7 +146,8 @@ def anonymize(graph: onnx.GraphProto) -> None:
             node.name = f"n{number}"
             node.input[:], node.output[:] = ([names.get(n, n) for n in old] for old in (node.input, node.output))
             for attribute in node.attribute:
-                rename(attribute.g) if attribute.HasField("g") else None
+                if attribute.HasField("g"):
+                    rename(attribute.g)
 
     rename(graph)
 
@@ -186,7 +187,8 @@ def try_model(
             names = [node.name for node in model.graph.node]
             sound = run(model, inputs)
             for kind, index, mutant in mutants(model, per_kind, kinds):
-                anonymize(mutant.graph) if anonymous else None
+                if anonymous:
+                    anonymize(mutant.graph)
                 onnx.save(mutant, path)
                 try:
                     verdict = modelport.verify(source, path, **options).parity
@@ -240,10 +242,11 @@ def main() -> int:
 
     outcomes: list[Outcome] = []
     for case in sorted(path for folder in arguments.folders for path in folder.rglob("case.json")):
-        outcomes += (found := try_folder(case.parent, arguments.per_kind, arguments.anonymous))
-        for outcome in (outcome for outcome in found if outcome.is_harmful and not outcome.is_located):
-            what = f"named {outcome.named}" if outcome.is_caught else "MISSED"
-            print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: {what}", flush=True)
+        for outcome in try_folder(case.parent, arguments.per_kind, arguments.anonymous):
+            outcomes.append(outcome)
+            if outcome.is_harmful and not outcome.is_located:
+                what = f"named {outcome.named}" if outcome.is_caught else "MISSED"
+                print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: {what}", flush=True)
     print(f"{'':24}{'planted':>9}{'harmful':>9}{'caught':>9}{'located':>9}{'by node':>9}")
     for kind in KINDS:
         print(summary(kind, [outcome for outcome in outcomes if outcome.kind == kind]))

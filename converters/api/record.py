@@ -6,7 +6,8 @@ from typing import Any
 from ..errors import InputError
 from ..formats import identify
 from ..options import Options, PathLike, Paths
-from ..parity.records import record_cases, write_record
+from ..parity.record_file import write_record
+from ..parity.records import record_cases
 from ..report import Report
 from ..staging import staged
 from .describe import describe_ports, new_report

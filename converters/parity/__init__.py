@@ -11,7 +11,7 @@ Terms
     guard      An inner tensor that is compared along with an output that could hide its errors, as a softmax does.
     nudge      To move inputs by as little as rounding does, to see how far the source's own results then move.
 
-Start at `judge`, or at `records` where stored results stand in for the source. Then, in the order of the work:
+Start at `judge`, or at `records` where a `record_file` stands in for the source. Then, in the order of the work:
 
     Setting up   runners/     run a model in its framework, within the `deadline`
                  sides        give a runner's tensors their keys; `flow` and `ops` know its graph

@@ -50,68 +50,93 @@ def _channel_axis(shape: tuple[int, ...]) -> int:
 
 
 def _patterns(got: Array, wanted: Array) -> Iterator[str]:
-    bound = _EXPLAINED * np.abs(got - wanted).max()
-    differs = np.abs(got - wanted) > bound
-
-    def is_near(a: Array, b: Array) -> bool:
-        return a.shape == b.shape and bool(a.size) and bool(np.abs(a - b).max() <= bound)
-
+    """The most telling first."""
+    apart = np.abs(got - wanted)
+    bound = _EXPLAINED * apart.max()
+    differs = apart > bound
     if not differs.any():
         return
-    for limited, free, side in ((wanted, got, "source"), (got, wanted, "target")):
-        if is_near(limited, np.minimum(free, limited.max())) and np.ptp(free[differs]) > bound:
-            yield f"only the {side} limits its values to {limited.max():.4g}: another activation, as ReLU for ReLU6"
-    if is_near(np.sort(got, axis=None), np.sort(wanted, axis=None)) and np.ptp(wanted) < 100 * bound / _EXPLAINED:
-        for perm in permutations(range(got.ndim)) if got.ndim <= 4 else ():
-            if is_near(got.transpose(perm).ravel(), wanted.ravel()):
-                yield "the same values with their axes exchanged: a lost or an extra transpose"
-        yield "the same values in another order: a permutation, such as of channels or of concatenated parts"
-    yield from _scalings(got, wanted, bound)
+    yield from _limits(got, wanted, differs, bound)
+    yield from _permutations(got, wanted, bound)
+    yield from _scalings(got, wanted, differs)
     if got.ndim == 4:
-        spatial = [axis for axis in (1, 2, 3) if axis != _channel_axis(got.shape)]
-        got, wanted, differs = (np.moveaxis(array, spatial, (0, 1)) for array in (got, wanted, differs))
-        margin = max(1, min(3, min(got.shape[:2]) // 4))
-        if min(got.shape[:2]) > 2 and not differs[margin:-margin, margin:-margin].any():
-            yield "only the borders differ: other padding, or another way to count it"
-        for shift in ((1, 1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)):
-            if is_near(np.roll(got, shift, (0, 1))[2:-2, 2:-2], wanted[2:-2, 2:-2]):
-                yield "the image is shifted by one cell: the padding is on the other side"
-    if np.abs(wanted).max() <= 1 and len({_axis_summing_to_one(got), _axis_summing_to_one(wanted)} - {None}) == 2:
+        yield from _paddings(got, wanted, differs, bound)
+    summed_axes = {_axis_summing_to_one(got), _axis_summing_to_one(wanted)} - {None}
+    if np.abs(wanted).max() <= 1 and len(summed_axes) == 2:
         yield "the values sum to 1 along another axis: a softmax over the wrong axis"
     if (wanted[differs] <= 0).all() and (got[differs] <= 0).all() and (wanted > 0).any():
         yield "only negative values differ: another activation, or another slope"
 
 
-def _scalings(got: Array, wanted: Array, bound: float) -> Iterator[str]:
-    """Fits got = factor * wanted + offset, leaving out what a ReLU may have cut off."""
-    live = (got != 0) & (wanted != 0) if min(got.min(), wanted.min()) == 0 else np.ones(got.shape, bool)
-    if live.sum() < 4 or not (np.abs(got - wanted)[live] > bound).any():
+def _are_near(a: Array, b: Array, bound: float) -> bool:
+    return a.shape == b.shape and bool(a.size) and bool(np.abs(a - b).max() <= bound)
+
+
+def _limits(got: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
+    for limited, free, side in ((wanted, got, "source"), (got, wanted, "target")):
+        if _are_near(limited, np.minimum(free, limited.max()), bound) and np.ptp(free[differs]) > bound:
+            yield f"only the {side} limits its values to {limited.max():.4g}: another activation, as ReLU for ReLU6"
+
+
+def _permutations(got: Array, wanted: Array, bound: float) -> Iterator[str]:
+    is_slight = np.ptp(wanted) >= 100 * bound / _EXPLAINED  # sorting alone would hide so small an error
+    if is_slight or not _are_near(np.sort(got, axis=None), np.sort(wanted, axis=None), bound):
         return
+    perms = permutations(range(got.ndim)) if got.ndim <= 4 else ()
+    if any(_are_near(got.transpose(perm).ravel(), wanted.ravel(), bound) for perm in perms):
+        yield "the same values with their axes exchanged: a lost or an extra transpose"
+    yield "the same values in another order: a permutation, such as of channels or of concatenated parts"
+
+
+def _paddings(got: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
+    spatial = [axis for axis in (1, 2, 3) if axis != _channel_axis(got.shape)]
+    got, wanted, differs = (np.moveaxis(array, spatial, (0, 1)) for array in (got, wanted, differs))
+    shorter_side = min(got.shape[:2])
+    margin = max(1, min(3, shorter_side // 4))
+    if shorter_side > 2 and not differs[margin:-margin, margin:-margin].any():
+        yield "only the borders differ: other padding, or another way to count it"
+    for shift in ((1, 1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)):
+        if _are_near(np.roll(got, shift, (0, 1))[2:-2, 2:-2], wanted[2:-2, 2:-2], bound):
+            yield "the image is shifted by one cell: the padding is on the other side"
+
+
+def _scalings(got: Array, wanted: Array, differs: Array) -> Iterator[str]:
+    """Overall, and then by channel. What a ReLU may have cut off is left out."""
+    may_be_cut = min(got.min(), wanted.min()) == 0
+    live = (got != 0) & (wanted != 0) if may_be_cut else np.ones(got.shape, bool)
+    if live.sum() < 4 or not differs[live].any():
+        return
+    channel_axes = sorted({1, got.ndim - 1}) if got.ndim > 1 else []
+    for channel in (None, *channel_axes):
+        yield from _linear_fits(got, wanted, live, channel)
+
+
+def _linear_fits(got: Array, wanted: Array, live: Array, channel: int | None) -> Iterator[str]:
+    """Fits got = factor * wanted + offset to the `live` values, apart for each index along the axis `channel`."""
     bound = _EXPLAINED * np.abs(got - wanted)[live].max()
-    for channel in (None, *dict.fromkeys([1, got.ndim - 1] if got.ndim > 1 else [])):
-        axes = tuple(axis for axis in range(got.ndim) if axis != channel)
-        counts = np.maximum(live.sum(axes, keepdims=True), 1)
-        if counts.max() < 2:
-            continue
+    axes = tuple(axis for axis in range(got.ndim) if axis != channel)
+    counts = np.maximum(live.sum(axes, keepdims=True), 1)
+    if counts.max() < 2:
+        return
 
-        def mean(values: Array, axes: tuple[int, ...] = axes, counts: Array = counts) -> Array:
-            return np.asarray((values * live).sum(axes, keepdims=True) / counts)
+    def mean(values: Array) -> Array:
+        return np.asarray((values * live).sum(axes, keepdims=True) / counts)
 
-        def fits(model: Array) -> bool:
-            return bool(np.abs(model - got)[live].max() <= bound)
+    def fits(model: Array) -> bool:
+        return bool(np.abs(model - got)[live].max() <= bound)
 
-        offset, factor = mean(got - wanted), mean(got * wanted) / np.maximum(mean(wanted**2), 1e-300)
-        slope = mean((got - mean(got)) * wanted) / np.maximum(mean((wanted - mean(wanted)) ** 2), 1e-300)
-        if fits(wanted + offset):
-            what = "each channel is off by a constant" if channel else f"all values are off by {offset.item():.4g}"
-            yield f"{what}: a lost or wrong bias or mean"
-        if fits(wanted * factor):
-            what = (
-                "each channel is off by a constant factor" if channel else f"a constant factor of {factor.item():.4g}"
-            )
-            yield f"{what}: a wrong scale, variance or epsilon"
-        if counts.max() > 3 and fits(slope * (wanted - mean(wanted)) + mean(got)):
-            yield "the values are scaled and shifted: wrong statistics or a wrong epsilon in a normalization"
+    offset = mean(got - wanted)
+    if fits(wanted + offset):
+        what = "each channel is off by a constant" if channel else f"all values are off by {offset.item():.4g}"
+        yield f"{what}: a lost or wrong bias or mean"
+    factor = mean(got * wanted) / np.maximum(mean(wanted**2), 1e-300)
+    if fits(wanted * factor):
+        what = "each channel is off by a constant factor" if channel else f"a constant factor of {factor.item():.4g}"
+        yield f"{what}: a wrong scale, variance or epsilon"
+    centred = wanted - mean(wanted)
+    slope = mean((got - mean(got)) * wanted) / np.maximum(mean(centred**2), 1e-300)
+    if counts.max() > 3 and fits(slope * centred + mean(got)):
+        yield "the values are scaled and shifted: wrong statistics or a wrong epsilon in a normalization"
 
 
 def _axis_summing_to_one(values: Array) -> int | None:

@@ -50,11 +50,8 @@ def is_uniform(tensor: Array) -> bool:
 
 def are_detections(tensor: Array) -> bool:
     """SSD's rows, whose order and padding carry no meaning."""
-    if (
-        tensor.dtype.kind != "f"
-        or tensor.ndim != 4
-        or (*tensor.shape[:2], tensor.shape[3]) != (1, 1, _DETECTION_COLUMNS)
-    ):
+    has_their_shape = tensor.ndim == 4 and tensor.shape[:2] == (1, 1) and tensor.shape[3] == _DETECTION_COLUMNS
+    if tensor.dtype.kind != "f" or not has_their_shape:
         return False
     image, label, score = tensor[0, 0, :, :3].T
     is_padding = score <= 0

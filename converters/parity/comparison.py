@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..arrays import Array, Tensors
-from . import ops
 from .compare import error_of
 from .inputs import Case
 from .layouts import best_layout, comparable
@@ -23,7 +22,7 @@ def errors_on(target: Side, case: Case, keys: Iterable[str]) -> dict[str, float]
 
 
 def error_at(target: Side, key: str, got: Array, wanted: Array) -> float:
-    is_approximated = target.flow.maker(target.places[key].tensor) in ops.APPROXIMATED
+    is_approximated = target.places[key].tensor in target.approximated
     return error_of(comparable(key, got, wanted), wanted, _APPROXIMATION if is_approximated else 0.0)
 
 

@@ -22,8 +22,10 @@ class Evidence:
     errors: dict[str, float] = field(default_factory=dict)
     """The worst for each key."""
     labels: dict[str, None] = field(default_factory=dict)
+    """Those of the cases so far, in order."""
     _varied: set[str] = field(default_factory=set)
-    _unrivalled: set[str] = field(default_factory=set)
+    _seen_once: set[str] = field(default_factory=set)
+    """One real result may be all that there is. It counts until another shows it to be a constant."""
     _samples: dict[tuple[str, Any], Array] = field(default_factory=dict)
 
     def add(self, case: Case, errors: Mapping[str, float]) -> None:
@@ -35,7 +37,7 @@ class Evidence:
 
     def varies(self, key: str) -> bool:
         """Whether the source's tensor was seen to depend on the inputs."""
-        return key in self._varied or key in self._unrivalled
+        return key in self._varied or key in self._seen_once
 
     def differences(self, keys: Iterable[str]) -> list[Difference]:
         return [Difference(name_of(key), self.errors[key]) for key in keys if key in self.errors]
@@ -51,9 +53,7 @@ class Evidence:
 
     def _observe(self, key: str, case: Case) -> None:
         tensor, least = case.wanted[key], min(self.tolerance, _LEAST_VARIATION)
-        if are_detections(tensor) and not len(found(tensor)):
-            return
-        if not tensor.size or (tensor.dtype.kind == "f" and not largest(tensor) and tensor.any()):  # empty, or all NaN
+        if _is_void(tensor):
             return
         sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
         is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.given.values())
@@ -61,13 +61,19 @@ class Evidence:
             self._varied.add(key)
         elif (earlier := self._samples.get((key, sample.shape))) is None:
             self._samples[key, sample.shape] = sample.copy()
-            # One real result may be all that there is. It counts until another shows it to be a constant.
             if (case.is_real or are_detections(tensor)) and _is_telling(tensor):
-                self._unrivalled.add(key)
+                self._seen_once.add(key)
         elif error_of(sample, earlier) > least:
             self._varied.add(key)
         else:
-            self._unrivalled.discard(key)
+            self._seen_once.discard(key)
+
+
+def _is_void(tensor: Array) -> bool:
+    """Empty, without a detection, or with no number but zero among its NaNs and infinities."""
+    if are_detections(tensor):
+        return not len(found(tensor))
+    return not tensor.size or (tensor.dtype.kind == "f" and not largest(tensor) and bool(tensor.any()))
 
 
 def _is_telling(tensor: Array) -> bool:

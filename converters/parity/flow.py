@@ -13,10 +13,7 @@ class Flow:
         self.readers: dict[str, list[Step]] = {}
         self.constants = set(pins)
         """The tensors that follow from the weights and the inputs' shapes alone, as prior boxes do."""
-        self._makers: dict[str, str] = {}
         for step in steps:
-            is_move = step.op in ops.MOVING and step.inputs
-            self._makers |= dict.fromkeys(step.outputs, self.maker(step.inputs[0]) if is_move else step.op)
             if step.op in ops.IGNORING_VALUES or (step.inputs and self.constants.issuperset(step.inputs)):
                 self.constants.update(step.outputs)
             for name in step.inputs:
@@ -72,10 +69,6 @@ class Flow:
             if not is_constant and (follows_one or ops.jumps(step)):
                 found.update(step.outputs)
         return found
-
-    def maker(self, tensor: str) -> str:
-        """The operator that computed its values, as opposed to moving them."""
-        return self._makers.get(tensor, "")
 
     def uses(self, tensor: str) -> Iterator[tuple[Step, int, bool]]:
         """The steps that compute with its values: each with the operand's position, and whether a cast lies between."""

@@ -100,7 +100,7 @@ def _find_twins(wanted: Tensors, got: Tensors, namesakes: Mapping[str, str]) -> 
 
     def candidates(theirs: str) -> Iterator[str]:
         value, namesake = got[theirs], namesakes.get(theirs)
-        if namesake in wanted and namesake not in twins and _look_alike(value, wanted[namesake]):
+        if namesake is not None and namesake in wanted and namesake not in twins:
             yield namesake
         if not math.isnan(norm := _norm(value)):
             start = bisect_left(free, (value.size, norm * (1 - _SAME_NORM)))
@@ -109,6 +109,8 @@ def _find_twins(wanted: Tensors, got: Tensors, namesakes: Mapping[str, str]) -> 
 
     for theirs in sorted(got, key=lambda name: name not in namesakes):
         for ours in candidates(theirs):
+            if not _look_alike(got[theirs], wanted[ours]):
+                continue
             error, perm = best_layout(got[theirs], wanted[ours], is_inner=True)
             if error <= SAME:
                 twins[ours] = Place(theirs, perm)

@@ -53,15 +53,7 @@ class Inventor:
 
     def __post_init__(self) -> None:
         self._plan: _Plan | None = None
-        sides = [side for side in (self.source, self.target) if side is not None]
-        self._roles = {
-            port.name: role_of(
-                port,
-                len(self.ports) == 1,
-                [(side.flow, side.places[key].tensor) for side in sides if (key := IN + port.name) in side.places],
-            )
-            for port in self.ports
-        }
+        self._roles = {port.name: self._role_of(port) for port in self.ports}
 
     @property
     def is_cheap(self) -> bool:
@@ -81,6 +73,11 @@ class Inventor:
             if case is not None:
                 yield case
 
+    def _role_of(self, port: Port) -> Role:
+        key = IN + port.name
+        sides = [side for side in (self.source, self.target) if side is not None and key in side.places]
+        return role_of(port, len(self.ports) == 1, [(side.flow, side.places[key].tensor) for side in sides])
+
     def _first(self, style: Style) -> Case | None:
         bounded = [name for name, role in self._roles.items() if role in BOUNDED]
         plans = (
@@ -90,12 +87,17 @@ class Inventor:
         )
         # Once every size has failed, it is the values that may stand in the way.
         case = self._search(style, islice(plans, _RETRIES * len(INDEX_BOUNDS) if self.obstacle else None))
-        indices = [name for name in bounded if self._roles[name] is Role.INDEX]
-        for name in indices if len(bounded) > 1 else []:  # the shortest table has set the bound for all
-            if (plan := self._plan) is not None:
-                wider = [bound for bound in INDEX_BOUNDS if bound > plan.bounds[name]]
-                case = self._search(style, (plan._replace(bounds={**plan.bounds, name: b}) for b in wider)) or case
+        if case is not None and len(bounded) > 1:  # the shortest table has set the bound for all
+            for name in bounded:
+                if self._roles[name] is Role.INDEX:
+                    case = self._search(style, self._wider_plans(name)) or case
         return case
+
+    def _wider_plans(self, name: str) -> Iterator[_Plan]:
+        """The present one with larger indices for this input."""
+        plan = self._plan
+        assert plan is not None
+        return (plan._replace(bounds={**plan.bounds, name: b}) for b in INDEX_BOUNDS if b > plan.bounds[name])
 
     def _other_plans(self, plan: _Plan) -> list[_Plan]:
         """A few with other sizes, and then the same sizes with a batch of one."""
@@ -162,14 +164,18 @@ def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, A
     for batch in dataset.batches(max(1, _BATCH_ELEMENTS // max(example, 1))):
         batches.append(dataset.filled(batch))
         values += sum(value.size for value in batch.values())
-        lengths = {value.shape[:1] for value in batch.values()}
-        taken += max(lengths.pop(), default=1) if len(lengths) == 1 else 1
+        taken += _count_examples(batch)
         if values >= _DATA_ELEMENTS or len(batches) == _MOST_DATA_RUNS:
             break
-    count = (
-        f"{taken:,} of {len(dataset):,} examples" if taken < len(dataset) else f"{taken:,} example{'s' * (taken > 1)}"
-    )
-    return f"{dataset.name} ({count})", batches
+    if taken < len(dataset):
+        return f"{dataset.name} ({taken:,} of {len(dataset):,} examples)", batches
+    return f"{dataset.name} ({taken:,} example{'s' if taken > 1 else ''})", batches
+
+
+def _count_examples(batch: Tensors) -> int:
+    """Inputs that share no first axis are a single one."""
+    first_axes = {value.shape[:1] for value in batch.values()}
+    return 1 if len(first_axes) > 1 or () in first_axes else first_axes.pop()[0]
 
 
 def real_cases(source: Side, label: str, batches: Sequence[Tensors], keys: Sequence[str]) -> Iterator[Case]:

@@ -33,23 +33,30 @@ def judge_other(
     source: Source, interface: Interface, target: Source, declared: Interface | None, options: Options
 ) -> Verdict:
     """For a file of unknown origin. `declared` is its interface, unless its runner can tell that."""
-
-    def work() -> Verdict:
-        ours, runner = source_side(source, interface, options), target_runner(target, options)
-        theirs = runner.declared() if isinstance(runner, Declaring) else declared
-        assert theirs is not None
-        changes_layout = (source.format in _CHANNELS_FIRST_FORMATS) != (target.format in _CHANNELS_FIRST_FORMATS)
-        try:
-            side, notes = matched_side(runner, interface, theirs, Habits(changes_layout, bool(options.outputs)))
-            ports = narrowed(interface.inputs, theirs.inputs, side)
-        except Misfit as error:
-            return Verdict(False, ours.description, runner.description, options.tolerance, [], [], failure=str(error))
-        verdict = Trial(ours, side, interface, options, guesses=True).verdict(ports)
-        fixed = [port for port in ports if port not in interface.inputs]
-        notes += [f"The target takes {port.name!r} only as {shown(port.dims or ())}." for port in fixed]
-        moved = [name_of(key) for key in (*side.keys(IN), *side.keys(OUT)) if side.places[key].perm]
-        verdict.notes[:0] = notes + ([f"The target has {listed(moved)} in another layout."] if moved else [])
-        return verdict
-
     with step("Checking parity"):
-        return deadline.within(options.timeout, work)
+        return deadline.within(options.timeout, lambda: _judge_other(source, interface, target, declared, options))
+
+
+def _judge_other(
+    source: Source, interface: Interface, target: Source, declared: Interface | None, options: Options
+) -> Verdict:
+    ours, runner = source_side(source, interface, options), target_runner(target, options)
+    if isinstance(runner, Declaring):
+        declared = runner.declared()
+    assert declared is not None
+    changes_layout = (source.format in _CHANNELS_FIRST_FORMATS) != (target.format in _CHANNELS_FIRST_FORMATS)
+    habits = Habits(changes_layout, is_cut=bool(options.outputs))
+    try:
+        theirs, notes = matched_side(runner, interface, declared, habits)
+        ports = narrowed(interface.inputs, declared.inputs, theirs)
+    except Misfit as error:
+        return Verdict(False, ours.description, runner.description, options.tolerance, [], [], failure=str(error))
+    verdict = Trial(ours, theirs, interface, options, guesses=True).verdict(ports)
+
+    for port in ports:
+        if port not in interface.inputs:
+            notes.append(f"The target takes {port.name!r} only as {shown(port.dims or ())}.")
+    if moved := [name_of(key) for key in (*theirs.keys(IN), *theirs.keys(OUT)) if theirs.places[key].perm]:
+        notes.append(f"The target has {listed(moved)} in another layout.")
+    verdict.notes = notes + verdict.notes
+    return verdict

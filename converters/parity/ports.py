@@ -27,12 +27,12 @@ class Habits(NamedTuple):
 
 def matched_side(runner: Runner, ours: Interface, theirs: Interface, habits: Habits) -> tuple[Side, list[str]]:
     """The target, and what had to be assumed."""
-    pins = {port.tensor: ours.pins[name] for port in theirs.inputs if (name := _plain(port.name)) in ours.pins}
+    pins = {port.tensor: ours.pins[_plain(port.name)] for port in theirs.inputs if _plain(port.name) in ours.pins}
     inputs = _paired(ours.inputs, [port for port in theirs.inputs if port.tensor not in pins])
     steps = runner.steps([port.tensor for port in theirs.inputs], [port.tensor for port in theirs.outputs])
     # Elsewhere, taking an inner tensor for an output would leave the end of the target unchecked.
     may_be_inner = habits.is_cut or _names(theirs.outputs) <= _names(ours.outputs)
-    inner = [Port(name, name) for step in steps for name in step.outputs if may_be_inner]
+    inner = [Port(name, name) for step in steps for name in step.outputs] if may_be_inner else []
     outputs = _paired(ours.outputs, theirs.outputs, inner)
 
     read = {name for step in steps for name in step.inputs} - pins.keys()
@@ -44,8 +44,12 @@ def matched_side(runner: Runner, ours: Interface, theirs: Interface, habits: Hab
 
     side = Side(runner, {OUT + port.name: Place(other.tensor) for port, other in outputs.items()}, theirs.pins | pins)
     _place_inputs(side, inputs, habits)
-    renamed = [(a.name, b.name) for a, b in (*inputs.items(), *outputs.items()) if _plain(a.name) != _plain(b.name)]
-    return side, [f"The source's {name!r} was taken to be the target's {other!r}." for name, other in renamed]
+    notes = [
+        f"The source's {port.name!r} was taken to be the target's {other.name!r}."
+        for port, other in (*inputs.items(), *outputs.items())
+        if _plain(port.name) != _plain(other.name)
+    ]
+    return side, notes
 
 
 def narrowed(ours: Sequence[Port], theirs: Sequence[Port], target: Side) -> list[Port]:

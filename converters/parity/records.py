@@ -1,21 +1,11 @@
-"""Records: inputs, and what a source made of them, to judge a file by without the source.
+"""Records what a source computes, and judges a file by such a record when the source is not at hand."""
 
-An .npz holds `in/<name>` and `out/<name>`. Further cases have the same keys under `case<number>/`, and any case may
-have `inner/<tensor>` and a `label`. Other keys are ignored, so a later release can add some; it raises `version` only
-if older ones would misread the file.
-"""
-
-import re
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from ..arrays import Array
-from ..datasets import fits, stored_columns
-from ..errors import InputError, UnverifiedError, listed
+from ..datasets import fits
+from ..errors import UnverifiedError, listed
 from ..interface import Interface, Port, Source, Written
 from ..options import Options
 from ..progress import step
@@ -27,79 +17,45 @@ from .evidence import Evidence
 from .guards import hidden_keys
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
 from .ports import Habits, Misfit, matched_side, shown
+from .record_file import read_record
 from .rounding import JITTER, nudged_runs
 from .runners import Declaring, RejectedInputs, open_runner
 from .shipping import as_shipped
 from .sides import IN, INNER, OUT, Place, Side, name_of, source_side, target_runner, unkeyed
 from .values import FURTHER_STYLES, USUAL_STYLES
 
-_VERSION = 1
-_KEY = re.compile(r"(case\d+/)?((?:in|out|inner)/.*|label)", re.DOTALL)
-
 
 def record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case]]:
     """What ran the source, and the user's cases followed by made-up ones."""
-
-    def work() -> tuple[str, list[Case]]:
-        side = source_side(source, interface, options)
-        inner = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
-        side.places |= {INNER + name: Place(name) for name in sorted(inner - set(side.tensors(OUT)))}
-        keys, evidence = [*side.keys(OUT), *side.keys(INNER)], Evidence(options.tolerance)
-        label, batches = real_inputs(options.data, interface.inputs)
-        inventor = Inventor(side, interface.inputs, keys, example=batches[0] if batches else None)
-        cases = list(real_cases(side, label, batches, keys))
-        for styles in (USUAL_STYLES, FURTHER_STYLES):
-            if styles is USUAL_STYLES or not all(map(evidence.varies, side.keys(OUT))):
-                cases += [case for case in inventor.cases(styles) if _is_steady(side, case, options.tolerance)]
-            for case in cases:
-                evidence.add(case, dict.fromkeys(keys, 0.0))
-        if not any(map(evidence.varies, keys)):
-            why = "the source's results are constant, empty or unsteady" if cases else inventor.obstacle
-            raise UnverifiedError(f"A record would prove nothing: {why or 'the source is unsteady'}. {GIVE_DATA}.")
-        return side.description, cases
-
     with step("Recording"):
-        return deadline.within(options.timeout, work)
+        return deadline.within(options.timeout, lambda: _record_cases(source, interface, options))
+
+
+def _record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case]]:
+    side = source_side(source, interface, options)
+    guards = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
+    side.places |= {INNER + name: Place(name) for name in sorted(guards - set(side.tensors(OUT)))}
+    keys = [*side.keys(OUT), *side.keys(INNER)]
+    label, batches = real_inputs(options.data, interface.inputs)
+    inventor = Inventor(side, interface.inputs, keys, example=batches[0] if batches else None)
+    cases = list(real_cases(side, label, batches, keys))
+    evidence = Evidence(options.tolerance)
+    for styles in (USUAL_STYLES, FURTHER_STYLES):
+        cases += [case for case in inventor.cases(styles) if _is_steady(side, case, options.tolerance)]
+        for case in cases:
+            evidence.add(case, dict.fromkeys(keys, 0.0))
+        if all(map(evidence.varies, side.keys(OUT))):
+            break
+    if not any(map(evidence.varies, keys)):
+        why = "the source's results are constant, empty or unsteady" if cases else inventor.obstacle
+        raise UnverifiedError(f"A record would prove nothing: {why or 'the source is unsteady'}. {GIVE_DATA}.")
+    return side.description, cases
 
 
 def _is_steady(side: Side, case: Case, tolerance: float) -> bool:
     """A record cannot be run again to excuse rounding, so it keeps no made-up case on which rounding matters."""
     nudged = nudged_runs(side, case.given, case.wanted, JITTER * tolerance, side.flow.steps)
     return all(error_of(run[key], wanted) <= tolerance / 2 for run in nudged for key, wanted in case.wanted.items())
-
-
-def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
-    arrays = {"version": np.array(_VERSION), "reference": np.array(reference)}
-    for number, case in enumerate(cases):
-        entries = {**case.given, **case.wanted, "label": np.array(case.label)}
-        arrays |= {f"case{number}/{key}" if number else key: value for key, value in entries.items()}
-    with zipfile.ZipFile(path, "w") as archive:  # unlike numpy.savez, this stores no time
-        for key, value in arrays.items():
-            member = zipfile.ZipInfo(f"{key}.npy")
-            member.compress_type = zipfile.ZIP_DEFLATED
-            with archive.open(member, "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, value.astype(str) if value.dtype.hasobject else value)
-
-
-def read_record(path: Path) -> tuple[str, list[Case]]:
-    columns = stored_columns(path)
-    if "version" in columns and not np.array_equal(columns["version"].whole(), _VERSION):
-        raise InputError(f"{path}: this record is from a newer release. Upgrade modelport, or record it again.")
-    groups: dict[str, dict[str, Array]] = {"": {}}
-    for key, column in columns.items():
-        if match := _KEY.fullmatch(key):
-            groups.setdefault(match[1] or "", {})[match[2]] = column.whole()
-    cases = []
-    for arrays in groups.values():
-        label = str(arrays.pop("label", path.name))
-        given = {key: value for key, value in arrays.items() if key.startswith(IN)}
-        cases.append(Case(label, given, {key: arrays[key] for key in arrays if key not in given}, is_real=True))
-        if not unkeyed(OUT, arrays) or not given or arrays.keys() != groups[""].keys():
-            raise InputError(
-                f"{path}: a record needs arrays named in/<input> and out/<output>; see `modelport record`."
-            )
-    made_by = f" of {columns['reference'].whole()}" if "reference" in columns else ""
-    return f"the record {path.name}{made_by}", cases
 
 
 def judge_record(path: Path, written: Written, options: Options, declared: Interface | None = None) -> Verdict:
@@ -172,12 +128,18 @@ def _fitting(side: Side, inputs: Sequence[Port], case: Case) -> Iterator[Case]:
         places = {key: side.places[key] for key in candidate.given if key in side.places}
         return all(fits(place.stored(candidate.given[key]).shape, dims[place.tensor]) for key, place in places.items())
 
-    lengths = {value.shape[:1] for value in (*case.given.values(), *case.wanted.values())}
     if is_taken(case):
         yield case
-    elif len(lengths) == 1 and (length := lengths.pop()):
-        for row in range(length[0]):
-            given, wanted = (
-                {key: value[row : row + 1] for key, value in part.items()} for part in (case.given, case.wanted)
-            )
-            yield from filter(is_taken, [case._replace(given=given, wanted=wanted)])
+    else:
+        yield from filter(is_taken, _examples(case))
+
+
+def _examples(case: Case) -> Iterator[Case]:
+    """A case for each row, if all its tensors have equally many."""
+    first_axes = {value.shape[:1] for value in (*case.given.values(), *case.wanted.values())}
+    if len(first_axes) > 1 or () in first_axes:
+        return
+    for row in range(first_axes.pop()[0]):
+        given = {key: value[row : row + 1] for key, value in case.given.items()}
+        wanted = {key: value[row : row + 1] for key, value in case.wanted.items()}
+        yield case._replace(given=given, wanted=wanted)

@@ -12,9 +12,9 @@ from ..interface import Interface, Perm, Source, Written
 from ..options import Options
 from ..preprocessing import Preprocessing
 from ..weights.layouts import permutation
-from . import deadline
+from . import deadline, ops
 from .flow import Flow
-from .runners import RejectedInputs, Runner, Step, open_runner
+from .runners import Nesting, RejectedInputs, Runner, Step, open_runner
 
 IN, OUT, INNER = "in/", "out/", "inner/"
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
@@ -50,6 +50,17 @@ class Side:
     @cached_property
     def flow(self) -> Flow:
         return Flow(self.runner.steps([*self.tensors(IN), *self.pins], self.tensors(OUT)), self.pins)
+
+    @cached_property
+    def approximated(self) -> set[str]:
+        """The results of a sigmoid or the like, or of a loop around one, wherever they are moved to."""
+        inside = self.runner.ops_inside() if isinstance(self.runner, Nesting) else {}
+        found = {tensor for tensor, body in inside.items() if any(op in ops.APPROXIMATED for op in body)}
+        for step in self.flow.steps:
+            moves_one = step.op in ops.MOVING and not found.isdisjoint(step.inputs[:1])
+            if moves_one or step.op in ops.APPROXIMATED:
+                found.update(step.outputs)
+        return found
 
     def keys(self, kind: str) -> list[str]:
         return [key for key in self.places if key.startswith(kind)]

@@ -45,6 +45,14 @@ def test_a_conversion_that_passes_has_its_plot(cli, tmp_path):
     assert "<h1>The results agree</h1>" in text and text.count("<circle") > 3 and 'class="over"' not in text
 
 
+def test_the_picture_is_headed_by_a_layer_and_not_by_its_tensor(pair, tmp_path):
+    proto = onnx.load(pair[0])
+    proto.graph.node[2].name = "conv2"
+    onnx.save(proto, pair[0])
+    verify(*pair, report=(page := tmp_path / "report.html"))
+    assert "<h2>Where the result of conv2 differs</h2>" in page.read_text(encoding="utf-8")
+
+
 def test_the_page_never_replaces_a_model(pair):
     with pytest.raises(InputError, match="also a source"):
         verify(*pair, report=pair[1])

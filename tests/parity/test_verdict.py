@@ -226,3 +226,22 @@ def test_the_bias_of_a_long_sum_is_not_taken_for_drift(model):
     target = model(WIDE, f"t = Mul(x, bias) mean = ReduceMean(t, axes) {rest}", **numbers)
     verdict = verify(source, target).parity
     assert verdict.passed and "0..255" in verdict.notes[0]
+
+
+def looped(model, body, **weights):
+    scan = f"y = Scan<num_scan_inputs=1, body=each (float[8] row) => (float[8] out) {{ {body} }}>(x)"
+    return model(VECTOR, scan, **weights)
+
+
+def test_a_shut_gate_inside_a_loop_is_no_alarm(model):
+    """The source gives the true, tiny values, which the runtime's sigmoid rounds to zero."""
+    numbers = {"minus": -1.0, "one": 1.0}
+    source = model(VECTOR, "e = Exp(x) d = Add(e, one) y = Div(one, d)", **numbers)
+    shut = np.full((1, 8), 30, np.float32)
+    assert verify(source, looped(model, "t = Mul(row, minus) out = Sigmoid(t)", **numbers), data=shut).ok
+    assert not verify(source, looped(model, "out = Sigmoid(row)"), data=shut).ok
+
+
+def test_tiny_results_of_a_loop_without_a_gate_are_compared(model):
+    source, target = (looped(model, "out = Mul(row, k)", k=k) for k in (1e-12, 2e-12))
+    assert not verify(source, target).ok

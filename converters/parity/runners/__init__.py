@@ -54,6 +54,14 @@ class Shipping(Declaring, Protocol):
         """Runs the file as its users will. Only its own inputs and outputs may be named."""
 
 
+@runtime_checkable
+class Nesting(Protocol):
+    """A runner that can tell what its loops and branches hold."""
+
+    def ops_inside(self) -> dict[str, set[str]]:
+        """For each result of a loop or a branch, the operators in its bodies."""
+
+
 class RejectedInputs(InputError):
     """The model does not run on inputs of these shapes or values."""
 

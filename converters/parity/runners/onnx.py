@@ -1,10 +1,7 @@
 """Runs an ONNX file in ONNX Runtime, node for node as it is written."""
 
-import math
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -20,9 +17,9 @@ from ...onnx.nodes import port_of
 from ...onnx.upgrade import OLDEST_OPSET, upgrade
 from ...options import Options
 from . import RejectedInputs, Step
+from .onnx_weights import bodies, refer_to_weights
 
 _PROVIDERS = ["CPUExecutionProvider"]
-_MOST_INLINE_ELEMENTS = 64  # shape inference has to see operands such as pads and axes
 _CANNOT_RUN = ("is not a registered function/op", "No Op registered", "Unsupported model IR", "official support")
 
 
@@ -34,20 +31,14 @@ class OnnxRunner:
         self.description = f"ONNX Runtime {onnxruntime.__version__}"
         file = OnnxFile(self.path)
         self._proto = file.proto
-        self._folder = _refer_to_weights(file)
+        self._folder = refer_to_weights(file)
         if (opset := opset_of(self._proto)) < OLDEST_OPSET:
             upgrade(self._proto)
             self.description += f" (on the file upgraded from opset {opset} to {OLDEST_OPSET})"
         graph = self._proto.graph
-        self._weights = {tensor.name for tensor in graph.initializer} | {
-            sparse.values.name for sparse in graph.sparse_initializer
-        }
-        self._nodes = [
-            SourceNode(
-                node.name or "".join(node.output[:1]), node.op_type, _reads(node), list(node.output), {"proto": node}
-            )
-            for node in graph.node
-        ]
+        self._weights = {tensor.name for tensor in graph.initializer}
+        self._weights |= {sparse.values.name for sparse in graph.sparse_initializer}
+        self._nodes = [_source_node(node) for node in graph.node]
         self._last: tuple[object, onnxruntime.InferenceSession | str] | None = None
         """The session for the latest feeds and fetches, or why there is none."""
         self._running = onnxruntime.RunOptions()
@@ -62,23 +53,18 @@ class OnnxRunner:
         varying, steps = set(feeds), []
         for node in upstream(self._nodes, fetch, set(feeds)):
             if inputs := tuple(name for name in node.inputs if name in varying):
-                steps.append(Step(node.name, node.op, inputs, tuple(filter(None, node.outputs))))
-                varying.update(steps[-1].outputs)
+                outputs = tuple(filter(None, node.outputs))
+                steps.append(Step(node.name, node.op, inputs, outputs))
+                varying.update(outputs)
         return steps
+
+    def ops_inside(self) -> dict[str, set[str]]:
+        return {name: ops for node in self._proto.graph.node if (ops := _body_ops(node)) for name in node.output}
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         results = {name: feeds[name] for name in fetch if name in feeds}
         if wanted := [name for name in dict.fromkeys(fetch) if name not in feeds]:
-            key = ({name: value.dtype for name, value in feeds.items()}, wanted)
-            if self._last is None or self._last[0] != key:
-                self._last = None  # so that two sessions are never in memory at once
-                try:
-                    with self._translated_errors():
-                        self._last = key, self._session(feeds, wanted)
-                except RejectedInputs as error:  # other sizes will fare no better
-                    self._last = key, str(error)
-            if isinstance(session := self._last[1], str):
-                raise RejectedInputs(session)
+            session = self._session_for(feeds, wanted)
             with self._translated_errors():
                 results |= self._results(session, feeds, wanted)
         return results
@@ -99,7 +85,20 @@ class OnnxRunner:
         given = {name: np.asarray(value, order="C") for name, value in feeds.items() if name in taken}
         return dict(zip(fetch, session.run(list(fetch), given, self._running), strict=True))
 
-    def _session(self, feeds: Tensors, fetch: Sequence[str]) -> onnxruntime.InferenceSession:
+    def _session_for(self, feeds: Tensors, fetch: list[str]) -> onnxruntime.InferenceSession:
+        request = ({name: value.dtype for name, value in feeds.items()}, fetch)
+        if self._last is None or self._last[0] != request:
+            self._last = None  # so that two sessions are never in memory at once
+            try:
+                with self._translated_errors():
+                    self._last = request, self._new_session(feeds, fetch)
+            except RejectedInputs as error:  # other sizes will fare no better
+                self._last = request, str(error)
+        if isinstance(session := self._last[1], str):
+            raise RejectedInputs(session)
+        return session
+
+    def _new_session(self, feeds: Tensors, fetch: Sequence[str]) -> onnxruntime.InferenceSession:
         settings = _quiet_settings()
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.enable_cpu_mem_arena = False
@@ -148,43 +147,19 @@ def _quiet_settings() -> onnxruntime.SessionOptions:
     return settings
 
 
-def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+def _source_node(node: onnx.NodeProto) -> SourceNode:
+    name = node.name or "".join(node.output[:1])
+    return SourceNode(name, node.op_type, _reads(node), list(node.output), {"proto": node})
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:
     """Its inputs, and every name that its bodies use, among which are those that they capture."""
     names = list(node.input)
-    for body in _bodies(node):
+    for body in bodies(node):
         names += [name for inner in body.node for name in _reads(inner)] + [value.name for value in body.output]
     return names
 
 
-def _stored_tensors(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.TensorProto]:
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    sparse = [attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor")]
-    if isinstance(graph, onnx.GraphProto):
-        yield from graph.initializer
-        sparse += graph.sparse_initializer
-    yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
-    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
-    yield from (tensor for node in graph.node for body in _bodies(node) for tensor in _stored_tensors(body))
-
-
-def _refer_to_weights(file: OnnxFile) -> Path:
-    """Makes the file's own payloads external data, which the runtime maps. Returns the folder that they are under."""
-    plain, places = {id(tensor): tensor for tensor in file.proto.graph.initializer}, []
-    graphs: list[onnx.GraphProto | onnx.FunctionProto] = [file.proto.graph, *file.proto.functions]
-    for tensor in [tensor for graph in graphs for tensor in _stored_tensors(graph) if tensor.external_data]:
-        place = file.place_of(tensor)
-        if place is None or id(tensor) not in plain or math.prod(tensor.dims) <= _MOST_INLINE_ELEMENTS:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(file.tensor(tensor).numpy(), tensor.name))
-        else:
-            places.append((tensor, *place))
-    folder = Path(os.path.commonpath([file.path.resolve().parent, *(path.resolve().parent for _, path, _ in places)]))
-    for tensor, path, offset in places:
-        tensor.ClearField("external_data")
-        tensor.data_location = onnx.TensorProto.EXTERNAL
-        tensor.external_data.add(key="location", value=path.resolve().relative_to(folder).as_posix())
-        tensor.external_data.add(key="offset", value=str(offset))
-    return folder
+def _body_ops(node: onnx.NodeProto) -> set[str]:
+    inside = [inner for body in bodies(node) for inner in body.node]
+    return {op for inner in inside for op in (inner.op_type, *_body_ops(inner))}

@@ -1,0 +1,57 @@
+"""Reads and writes a record: inputs, and what a source made of them.
+
+An .npz holds `in/<name>` and `out/<name>`. Further cases have the same keys under `case<number>/`, and any case may
+have `inner/<tensor>` and a `label`. Other keys are ignored, so a later release can add some; it raises `version` only
+if older ones would misread the file.
+"""
+
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..datasets import stored_columns
+from ..errors import InputError
+from .inputs import Case
+from .sides import IN, OUT, unkeyed
+
+_VERSION = 1
+_KEY = re.compile(r"(case\d+/)?((?:in|out|inner)/.*|label)", re.DOTALL)
+
+
+def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
+    arrays = {"version": np.array(_VERSION), "reference": np.array(reference)}
+    for number, case in enumerate(cases):
+        entries = {**case.given, **case.wanted, "label": np.array(case.label)}
+        arrays |= {f"case{number}/{key}" if number else key: value for key, value in entries.items()}
+    with zipfile.ZipFile(path, "w") as archive:  # unlike numpy.savez, this stores no time
+        for key, value in arrays.items():
+            member = zipfile.ZipInfo(f"{key}.npy")
+            member.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(member, "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, value.astype(str) if value.dtype.hasobject else value)
+
+
+def read_record(path: Path) -> tuple[str, list[Case]]:
+    columns = stored_columns(path)
+    if "version" in columns and not np.array_equal(columns["version"].whole(), _VERSION):
+        raise InputError(f"{path}: this record is from a newer release. Upgrade modelport, or record it again.")
+    groups: dict[str, dict[str, Array]] = {"": {}}  # by prefix, of which the first case has none
+    for key, column in columns.items():
+        if match := _KEY.fullmatch(key):
+            groups.setdefault(match[1] or "", {})[match[2]] = column.whole()
+    cases = []
+    for arrays in groups.values():
+        label = str(arrays.pop("label", path.name))
+        given = {key: value for key, value in arrays.items() if key.startswith(IN)}
+        wanted = {key: value for key, value in arrays.items() if key not in given}
+        cases.append(Case(label, given, wanted, is_real=True))
+        if not unkeyed(OUT, arrays) or not given or arrays.keys() != groups[""].keys():
+            raise InputError(
+                f"{path}: a record needs arrays named in/<input> and out/<output>; see `modelport record`."
+            )
+    made_by = f" of {columns['reference'].whole()}" if "reference" in columns else ""
+    return f"the record {path.name}{made_by}", cases
