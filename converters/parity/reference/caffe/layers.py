@@ -25,7 +25,7 @@ LAYERS["Threshold"] = lambda call, x: x > call.layer.threshold_param.threshold
 
 
 def leaky(x: Array, slope: Any) -> Any:
-    return np.maximum(x, 0) + slope * np.minimum(x, 0) if np.any(slope) else np.maximum(x, 0)
+    return np.maximum(x, 0) + slope * np.minimum(x, 0)
 
 
 @computes("ReLU")
