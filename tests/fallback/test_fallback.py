@@ -110,12 +110,18 @@ def test_a_damaged_file_never_reaches_it(tf, frozen, monkeypatch):
         modelport.load(path, engine="tf2onnx")
 
 
-@pytest.mark.parametrize(("intact", "damaged"), [(b"transpose_b", b"transpose_c"), (b"\x06MatMul", b"\x06Mat?ul")])
-def test_nor_does_a_node_that_does_not_fit_its_op(tf, frozen, monkeypatch, intact, damaged):
+@pytest.mark.parametrize(
+    ("intact", "damaged", "error", "words"),
+    [
+        (b"transpose_b", b"transpose_c", modelport.UnsupportedError, "unknown attribute transpose_c"),
+        (b"\x06MatMul", b"\x06Mat?ul", modelport.InputError, "Is the file damaged"),
+    ],
+)
+def test_nor_does_a_node_that_does_not_fit_its_op(tf, frozen, monkeypatch, intact, damaged, error, words):
     monkeypatch.setattr(fallback, "subprocess", None)
     path = frozen(lambda x: tf.matmul(x, noise(3, 3), transpose_b=True, name="product"))
     path.write_bytes(path.read_bytes().replace(intact, damaged))
-    with pytest.raises(modelport.InputError, match=r"(?s)'product'.*Is the file damaged"):
+    with pytest.raises(error, match=f"(?s)'product'.*{words}"):
         modelport.load(path)
 
 

@@ -21,7 +21,7 @@ from ..importing import INSTALL, is_installed
 INPUT, OUTPUT = "modelport.input/", "modelport.output/"
 
 _OP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_>]*")
-_MISFIT = re.compile(r"unknown attribute |attribute .* is missing|it cannot take \d+ inputs")
+_MISFIT = re.compile(r"attribute .* is missing|it cannot take \d+ inputs")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Fallback:
         if self.options.engine == "native":
             raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
         if damage := [one for one in self.problems if _MISFIT.match(one.reason) or not _OP_NAME.fullmatch(one.op)]:
-            # tf2onnx would pass over an attribute that it does not know, and use a default in its place.
             raise InputError(
                 f"these nodes do not fit their ops:\n{describe_problems(damage)}\n"
                 "Is the file damaged? Fetch it again. If it is sound, try --engine tf2onnx."
