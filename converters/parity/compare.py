@@ -9,14 +9,15 @@ from ..arrays import Array
 _DETECTION_COLUMNS = 7  # image, label, score and four corners
 
 
-def error_of(got: Array, wanted: Array, slack: float = 0.0) -> float:
-    """The largest difference beyond `slack`, as a share of the largest wanted value.
+def error_of(got: Array, wanted: Array, slack: float = 0.0, least_scale: float = 0.0) -> float:
+    """The largest difference beyond `slack`, as a share of the largest wanted value or else of `least_scale`.
 
     Shapes, integers, and the places of NaN and infinity must be the same: otherwise the error is infinite.
     """
+    error = _error(got, wanted, slack, least_scale)
     if are_detections(got) and are_detections(wanted):
-        return min(_detection_error(found(got), found(wanted)), _error(got, wanted, slack))
-    return _error(got, wanted, slack)
+        return min(_detection_error(found(got), found(wanted)), error)
+    return error
 
 
 def mean_error(got: Array, wanted: Array) -> float:
@@ -65,12 +66,12 @@ def found(detections: Array) -> Array:
     return real
 
 
-def _error(got: Array, wanted: Array, slack: float) -> float:
+def _error(got: Array, wanted: Array, slack: float, least_scale: float) -> float:
     if got.shape != wanted.shape:
         return math.inf
     if wanted.dtype.kind in "biuOSU" or got.dtype.kind in "OSU":
         return 0.0 if np.array_equal(got, wanted) else math.inf
-    return _share(float(differences(got, wanted).max(initial=0)) - slack, largest(wanted))
+    return _share(float(differences(got, wanted).max(initial=0)) - slack, max(largest(wanted), least_scale))
 
 
 def _share(difference: float, scale: float) -> float:

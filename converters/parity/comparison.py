@@ -5,25 +5,35 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..arrays import Array, Tensors
-from .compare import error_of
+from .compare import error_of, largest
 from .inputs import Case
 from .layouts import best_layout, comparable
 from .runners import RejectedInputs
 from .sides import IN, INNER, OUT, TO_NCHW, TO_NHWC, Side
 
 _APPROXIMATION = 3e-7
+_VANISHED = 1e-2
 
 
-def errors_on(target: Side, case: Case, keys: Iterable[str]) -> dict[str, float]:
-    """Runs the target. Raises RejectedInputs if it does not run."""
+def errors_on(target: Side, case: Case, keys: Iterable[str], first: Case | None = None) -> dict[str, float]:
+    """Runs the target. Raises RejectedInputs if it does not run. The `first` case gives the results' usual size."""
     _settle_inputs(target, case)
     got = settled(target, target.compute(case.given, keys), case.wanted)
-    return {key: error_at(target, key, value, case.wanted[key]) for key, value in got.items()}
+    usual = first.wanted if first else {}
+    return {key: error_at(target, key, value, case.wanted[key], usual.get(key)) for key, value in got.items()}
 
 
-def error_at(target: Side, key: str, got: Array, wanted: Array) -> float:
-    is_approximated = target.places[key].tensor in target.approximated
-    return error_of(comparable(key, got, wanted), wanted, _APPROXIMATION if is_approximated else 0.0)
+def error_at(target: Side, key: str, got: Array, wanted: Array, usual: Array | None = None) -> float:
+    """Large inputs can shut every gate of an LSTM. Its result then vanishes: to 1e-12 in one runtime, to 0 in another.
+
+    So behind a gate, the error is a share of at least a hundredth of the `usual` result.
+    """
+    tensor = target.places[key].tensor
+    slack = _APPROXIMATION if tensor in target.approximated else 0.0
+    least_scale = 0.0
+    if usual is not None and usual.dtype.kind == "f" and tensor in target.gated:
+        least_scale = _VANISHED * largest(usual)
+    return error_of(comparable(key, got, wanted), wanted, slack, least_scale)
 
 
 def settled(target: Side, got: Tensors, wanted: Tensors) -> dict[str, Array]:

@@ -32,7 +32,8 @@ _UNPOOLING = Ops("(Max)?Unpool", "Upsample")
 HIDING = Ops(_EXACT, _SELECTING, "Softmax", "(Hard)?Sigmoid", "Tanh")
 
 # Runtimes compute these to within a fixed amount, however small the result.
-APPROXIMATED = Ops("Sigmoid", "Elu", "Selu", "Celu", "Softplus", "Erf", "LogSoftmax", "LSTM", "GRU")
+APPROXIMATED = Ops("Sigmoid", "Elu", "Selu", "Celu", "Softplus", "Erf", "LogSoftmax")
+GATED = Ops("Sigmoid", "LSTM", "GRU")
 
 _AVERAGING = "Pooling|(Global)?(Average|Avg)Pool.*|MVN|(Instance|Layer|Group)Norm.*"
 SUMMING = Ops(_AVERAGING, "(Reduce)?(Mean|Sum|L1|L2|SumSquare)", "Reduction")

@@ -103,7 +103,7 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
         raise UnverifiedError(f"No recorded input fits the target, which takes {takes}. Record again with --inputs.")
     try:
         for case in fitting:
-            evidence.add(case, errors_on(side, case, keys))
+            evidence.add(case, errors_on(side, case, keys, fitting[0]))
         as_shipped(side, case.given)
     except RejectedInputs as error:
         verdict.failure = f"the target does not run on {case.label}: {error}"

@@ -53,12 +53,21 @@ class Side:
 
     @cached_property
     def approximated(self) -> set[str]:
-        """The results of a sigmoid or the like, or of a loop around one, wherever they are moved to."""
-        inside = self.runner.ops_inside() if isinstance(self.runner, Nesting) else {}
-        found = {tensor for tensor, body in inside.items() if any(op in ops.APPROXIMATED for op in body)}
+        """The results of a sigmoid or the like, wherever they are moved to."""
+        found: set[str] = set()
         for step in self.flow.steps:
             moves_one = step.op in ops.MOVING and not found.isdisjoint(step.inputs[:1])
             if moves_one or step.op in ops.APPROXIMATED:
+                found.update(step.outputs)
+        return found
+
+    @cached_property
+    def gated(self) -> set[str]:
+        """The tensors that are computed from a sigmoid, be it inside an LSTM or a loop."""
+        inside = self.runner.ops_inside() if isinstance(self.runner, Nesting) else {}
+        found = {tensor for tensor, body in inside.items() if any(op in ops.GATED for op in body)}
+        for step in self.flow.steps:
+            if step.op in ops.GATED or not found.isdisjoint(step.inputs):
                 found.update(step.outputs)
         return found
 

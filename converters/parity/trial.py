@@ -36,6 +36,7 @@ class Trial:
         self._guards = Guards(source, target, are_guessed=guesses)
         self._evidence = Evidence(self._tolerance)
         self._verdict = Verdict(True, source.description, target.description, self._tolerance, [], [])
+        self._first: Case | None = None
         self._typical: Case | None = None
         """The case for checks that need only one: the first calm one, or else the last."""
         self._is_typical_calm = False
@@ -71,8 +72,10 @@ class Trial:
             raise UnverifiedError(self._why_unproven(unproven, inventor.obstacle))
 
     def _try(self, case: Case) -> None:
+        self._first = self._first or case
+        keys = [key for key in self._guards.compared if key in case.wanted]
         try:
-            errors = errors_on(self._target, case, [key for key in self._guards.compared if key in case.wanted])
+            errors = errors_on(self._target, case, keys, self._first)
         except RejectedInputs as error:
             if self._verdict.passed:
                 self._verdict.failure = f"the target does not run on {case.label}, though the source does: {error}"

@@ -228,20 +228,25 @@ def test_the_bias_of_a_long_sum_is_not_taken_for_drift(model):
     assert verdict.passed and "0..255" in verdict.notes[0]
 
 
-def looped(model, body, **weights):
-    scan = f"y = Scan<num_scan_inputs=1, body=each (float[8] row) => (float[8] out) {{ {body} }}>(x)"
-    return model(VECTOR, scan, **weights)
+def gated(model, gain, is_loop):
+    """Positive inputs shut the gate. The loop's sigmoid then gives 0, where the formula gives tiny values."""
+    numbers = {"one": 1.0, "w": MATRIX * gain, "axes": [-1]}
+    if not is_loop:
+        body = "m = ReduceMean(x, axes) s = Add(x, m) e = Exp(s) d = Add(e, one) g = Div(one, d)"
+    else:
+        each = "m = ReduceMean(row, axes) s = Add(row, m) t = Neg(s) out = Sigmoid(t)"
+        body = f"g = Scan<num_scan_inputs=1, body=each (float[8] row) => (float[8] out) {{ {each} }}>(x)"
+    return model(VECTOR, f"{body} y = MatMul(g, w)", **numbers)
 
 
-def test_a_shut_gate_inside_a_loop_is_no_alarm(model):
-    """The source gives the true, tiny values, which the runtime's sigmoid rounds to zero."""
-    numbers = {"minus": -1.0, "one": 1.0}
-    source = model(VECTOR, "e = Exp(x) d = Add(e, one) y = Div(one, d)", **numbers)
-    shut = np.full((1, 8), 30, np.float32)
-    assert verify(source, looped(model, "t = Mul(row, minus) out = Sigmoid(t)", **numbers), data=shut).ok
-    assert not verify(source, looped(model, "out = Sigmoid(row)"), data=shut).ok
+@pytest.mark.parametrize("gain", [1, 1e-12])
+def test_a_result_that_vanishes_behind_shut_gates_is_no_alarm(model, gain):
+    source = gated(model, gain, is_loop=False)
+    verdict = verify(source, gated(model, gain, is_loop=True)).parity
+    assert verdict.passed and not verdict.notes
+    assert not verify(source, gated(model, gain * 1.001, is_loop=True)).ok
 
 
-def test_tiny_results_of_a_loop_without_a_gate_are_compared(model):
-    source, target = (looped(model, "out = Mul(row, k)", k=k) for k in (1e-12, 2e-12))
+def test_a_result_that_vanishes_behind_no_gate_is_compared(model):
+    source, target = (model(VECTOR, "t = Neg(x) y = Max(t, k)", k=k) for k in (1e-12, 2e-12))
     assert not verify(source, target).ok
