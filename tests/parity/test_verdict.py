@@ -230,11 +230,11 @@ def test_the_bias_of_a_long_sum_is_not_taken_for_drift(model):
 
 def gated(model, gain, is_loop):
     """Positive inputs shut the gate. The loop's sigmoid then gives 0, where the formula gives tiny values."""
-    numbers = {"one": 1.0, "w": MATRIX * gain, "axes": [-1]}
+    numbers = {"one": 1.0, "k": 0.2, "w": MATRIX * gain, "axes": [-1]}
     if not is_loop:
-        body = "m = ReduceMean(x, axes) s = Add(x, m) e = Exp(s) d = Add(e, one) g = Div(one, d)"
+        body = "m = ReduceMean(x, axes) a = Add(x, m) s = Mul(a, k) e = Exp(s) d = Add(e, one) g = Div(one, d)"
     else:
-        each = "m = ReduceMean(row, axes) s = Add(row, m) t = Neg(s) out = Sigmoid(t)"
+        each = "m = ReduceMean(row, axes) a = Add(row, m) s = Mul(a, k) t = Neg(s) out = Sigmoid(t)"
         body = f"g = Scan<num_scan_inputs=1, body=each (float[8] row) => (float[8] out) {{ {each} }}>(x)"
     return model(VECTOR, f"{body} y = MatMul(g, w)", **numbers)
 
