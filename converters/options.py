@@ -161,6 +161,8 @@ class Options:
     providers: tuple[str, ...] = _option("running", (), _names, "NAME,..", "ONNX Runtime execution providers")
     batch_size: int | None = _option("running", None, _count, "N", "examples in one run of the model")
     # fmt: on
+    given: frozenset[str] = frozenset()
+    """The names of those that the user set, even if to their defaults."""
 
     @staticmethod
     def parse(settings: Mapping[str, Any], command: str) -> Options:
@@ -175,7 +177,7 @@ class Options:
                     parsed[name] = known[name]["parse"](given)
                 except (ValueError, TypeError, AttributeError) as error:
                     raise InputError(f"Bad value for --{name.replace('_', '-')}: {error}.") from error
-        return Options(**parsed)
+        return Options(**parsed, given=frozenset(parsed))
 
     def check_target(self, target: str) -> None:
         """An option that this target would ignore is a mistake."""
@@ -216,4 +218,6 @@ _GROUPS = {
 
 
 def options_of(command: str) -> dict[str, Mapping[str, Any]]:
-    return {option.name: option.metadata for option in fields(Options) if option.metadata["group"] in _GROUPS[command]}
+    return {
+        option.name: option.metadata for option in fields(Options) if option.metadata.get("group") in _GROUPS[command]
+    }

@@ -1,7 +1,7 @@
 """What the comparisons so far have shown. Agreeing on a constant shows nothing."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,14 +30,25 @@ class Evidence:
 
     def add(self, case: Case, errors: Mapping[str, float]) -> None:
         self.labels[case.label] = None
+        self.worsen(errors)
+        for key in errors.keys() - self._varied:
+            self._observe(key, case)
+
+    def worsen(self, errors: Mapping[str, float]) -> None:
         for key, error in errors.items():
             self.errors[key] = max(error, self.errors.get(key, 0.0))
-            if key not in self._varied:
-                self._observe(key, case)
 
     def varies(self, key: str) -> bool:
         """Whether the source's tensor was seen to depend on the inputs."""
         return key in self._varied or key in self._seen_once
+
+    def unproven(self, guards: Mapping[str, Sequence[str]], is_constant: Callable[[str], bool]) -> list[str]:
+        """The outputs that so far agree only as those of a wrong file might. `guards` has each output's."""
+        judged = [output for output in guards if output in self.errors]
+        proven = {output for output in judged if any(map(self.varies, [output, *guards[output]]))}
+        if proven:  # beside those, an output may be constant by design
+            proven.update(filter(is_constant, judged))
+        return [output for output in guards if output not in proven]
 
     def differences(self, keys: Iterable[str]) -> list[Difference]:
         return [Difference(name_of(key), self.errors[key]) for key in keys if key in self.errors]

@@ -12,7 +12,7 @@ from ..progress import step
 from ..report import Verdict
 from . import deadline
 from .compare import error_of
-from .comparison import errors_on
+from .comparison import error_at, errors_on
 from .evidence import Evidence
 from .guards import hidden_keys
 from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
@@ -94,7 +94,8 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
         for key in cases[0].wanted
         if key.startswith(INNER) and name_of(key) in side.flow.writers
     }
-    guards = list(dict.fromkeys(key for output in outputs for key in hidden_keys(side, output)))
+    guards_by_output = {output: hidden_keys(side, output) for output in outputs}
+    guards = list(dict.fromkeys(key for keys in guards_by_output.values() for key in keys))
     keys = [*outputs, *guards]
     side.unsettled.update(guards)
     evidence = Evidence(verdict.tolerance)
@@ -104,7 +105,9 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
     try:
         for case in fitting:
             evidence.add(case, errors_on(side, case, keys, fitting[0]))
-        as_shipped(side, case.given)
+        case = fitting[0]
+        shipped = as_shipped(side, case.given)
+        evidence.worsen({key: error_at(side, key, value, case.wanted[key]) for key, value in shipped.items()})
     except RejectedInputs as error:
         verdict.failure = f"the target does not run on {case.label}: {error}"
     verdict.inputs, verdict.outputs = list(evidence.labels), evidence.differences(outputs)
@@ -112,8 +115,8 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
     verdict.passed = not verdict.failure and max(evidence.errors.values()) <= verdict.tolerance
     if not verdict.passed:
         verdict.passing_tolerance = None if verdict.failure else evidence.passing_tolerance
-    elif not any(map(evidence.varies, keys)):
-        names = listed(map(name_of, outputs))
+    elif unproven := evidence.unproven(guards_by_output, side.is_constant):
+        names = listed(map(name_of, unproven))
         raise UnverifiedError(
             f"The recorded {names} is constant or empty, so a wrong file might agree too. Record again with --data."
         )

@@ -131,15 +131,10 @@ class Trial:
         self._verdict.passed, self._verdict.failure = failure is None, failure
 
     def _unproven(self) -> list[str]:
-        """The outputs that stand in the way of a pass: so far, they agree only as those of a wrong file might."""
+        """The outputs that stand in the way of a pass."""
         if not self._verdict.passed:
             return []
-        guards, evidence = self._guards.by_output, self._evidence
-        judged = [output for output in guards if output in evidence.errors]
-        proven = {output for output in judged if any(map(evidence.varies, [output, *guards[output]]))}
-        if proven:  # beside those, an output may be constant by design
-            proven.update(filter(self._source.is_constant, judged))
-        return [output for output in guards if output not in proven]
+        return self._evidence.unproven(self._guards.by_output, self._source.is_constant)
 
     def _why_unproven(self, outputs: list[str], obstacle: str | None) -> str:
         names = listed(map(name_of, outputs))
@@ -159,4 +154,4 @@ class Trial:
 def _tolerance(interface: Interface, options: Options) -> float:
     """The default is finer than half precision can express."""
     is_half = any(port.dtype == np.float16 for port in (*interface.inputs, *interface.outputs))
-    return _HALF_PRECISION_TOLERANCE if is_half and options.tolerance == Options().tolerance else options.tolerance
+    return _HALF_PRECISION_TOLERANCE if is_half and "tolerance" not in options.given else options.tolerance

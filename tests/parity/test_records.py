@@ -97,3 +97,10 @@ def test_a_constant_source_leaves_no_record(model, tmp_path):
     with pytest.raises(UnverifiedError, match="would prove nothing"):
         record(model(VECTOR, "y = Sub(x, x)"), tmp_path / "record.npz")
     assert not (tmp_path / "record.npz").exists()
+
+
+def test_one_varying_output_does_not_vouch_for_a_constant_one(model, tmp_path):
+    source = model("(float[N,8] x) => (float[N,8] y, float[N,8] z)", "y = Neg(x) z = Sub(x, x)")
+    record(source, tmp_path / "record.npz")
+    with pytest.raises(UnverifiedError, match="'z' is constant"):
+        verify(source, expect=tmp_path / "record.npz")

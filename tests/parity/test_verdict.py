@@ -199,6 +199,7 @@ def test_half_precision_has_a_tolerance_that_it_can_meet(model):
     source = model(signature, "y = Div(x, k)", k=np.float16(3))
     assert verify(source, model(signature, "y = Mul(x, k)", k=np.float16(1 / 3))).parity.tolerance == 0.01
     assert not verify(source, model(signature, "y = Mul(x, k)", k=np.float16(0.35))).ok
+    assert verify(source, source, tolerance=1e-4).parity.tolerance == 1e-4
 
 
 def test_drift_over_many_layers_of_less_than_rounding_each(model):
