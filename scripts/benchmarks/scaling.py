@@ -21,8 +21,14 @@ def measure(models: Path, corpus: Path | None, peers: dict[str, Path]) -> Iterat
             yield from section(Path(scratch))
 
 
-def _convert(source: Path, suffix: str, *arguments: str, repeats: int = 2) -> Cost:
-    return process_cost([MODELPORT, "convert", source, "-o", source.with_name(f"out{suffix}"), *arguments], repeats)
+def _convert(source: Path, suffix: str, *arguments: str, repeats: int = 3) -> Cost:
+    """Each run writes into an empty folder: deleting gigabytes of an earlier result is no part of converting."""
+
+    def once() -> Cost:
+        with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+            return process_cost([MODELPORT, "convert", source, "-o", Path(folder, f"out{suffix}"), *arguments])
+
+    return min(once() for _ in range(repeats))
 
 
 def _growth(what: str, small: Cost, large: Cost) -> Row:
