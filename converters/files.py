@@ -1,8 +1,10 @@
 """Opening the user's files."""
 
 import mmap
+import tomllib
 import weakref
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,6 +39,15 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = " Text with a backslash goes in 'single quotes'." if "\\" in text else ""
+        raise InputError(f"{path}: not valid TOML: {error}.{hint}") from error
 
 
 class MappedFile:

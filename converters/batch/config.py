@@ -1,6 +1,5 @@
 """Reads a modelport.toml. Every mistake in it is reported at once, by its key."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, suggestion
-from ..files import read_text
+from ..files import read_toml
 from ..options import Options, options_of
 
 VERSION = 1
@@ -30,10 +29,7 @@ class Job:
 
 
 def read_jobs(path: Path) -> list[Job]:
-    try:
-        config = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}. In a path, write / or use 'single quotes'.") from error
+    config = read_toml(path)
     mistakes = list(_mistakes_at_top(config))
     jobs = []
     for command in () if mistakes else _REQUIRED:

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, suggestion
-from ..files import read_text
+from ..files import read_toml
 from ..tables import table
 from ..weights.layouts import axes
 
@@ -57,10 +56,7 @@ def covers(pattern: str, names: Sequence[str]) -> bool:
 
 def read_map(given: Path | Mapping[str, Any] | None) -> Map:
     """A file, or the dict that it would hold."""
-    try:
-        content = tomllib.loads(read_text(given)) if isinstance(given, Path) else given or {}
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{given}: not valid TOML: {error}.") from error
+    content = read_toml(given) if isinstance(given, Path) else given or {}
     settings: dict[str, Any] = {}
     problems: list[str] = []
 
