@@ -191,3 +191,11 @@ def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("shapes.pb").write_bytes(FROZEN.read_bytes())
     assert [cli(*command).code for command in docs.commands("writing-caffe.md")] == [0, 0]
+
+
+def test_a_scale_of_lower_rank_does_not_tie_the_net_to_a_batch_of_one(tmp_path):
+    source = saved(build(lambda op, x, gain: op.Mul(x, gain), x=(1, 3, 4, 5), gain=(3, 1, 1)), tmp_path)
+    modelport.convert(source, tmp_path / "net.caffemodel")
+    x, gain = noise(2, 3, 4, 5), noise(3, 1, 1)
+    net = modelport.Predictor(tmp_path / "net.prototxt", inputs={"x": x.shape})
+    assert_close(net.predict({"x": x, "gain": gain}), x * gain)

@@ -161,6 +161,8 @@ def scale_by_bottom(node: Node) -> Layers:
     own, full = aligned_shape(operand, x), static_shape(x)
     stop = max((axis + 1 for axis, size in enumerate(own) if size != 1), default=0)
     start = max((axis + 1 for axis in range(stop) if own[axis] != full[axis]), default=0)
+    # An axis that the operand lacks stays out of the run, so that a net of batch 1 still takes a larger one.
+    start = max(start, min(stop, rank(x) - rank(operand)))
     if any(size != 1 for size in own[:start]):
         return None
     layers, shape = [], own[start:stop]
