@@ -55,6 +55,12 @@ class UnverifiedError(ModelportError):
     exit_code = 3
 
 
+class InternalError(ModelportError):
+    """A fault in modelport itself. The user's files are not to blame."""
+
+    exit_code = 4
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """`'a', 'b' and 3 more`"""
     quoted = [repr(str(name)) for name in names]

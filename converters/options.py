@@ -64,6 +64,20 @@ def _assignments(given: str | Sequence[str] | Mapping[str, Any]) -> Mapping[str,
     return values
 
 
+def _choices(given: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]:
+    """`crop=aligned`, a list of such items, or a mapping."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    choices: dict[str, str] = {}
+    for item in _names(given if isinstance(given, str) else ",".join(given)):
+        key, _, value = (part.strip().lower() for part in item.partition("="))
+        if not key or not value:
+            raise ValueError(f"{item!r} is not spelled like crop=aligned")
+        if choices.setdefault(key, value) != value:
+            raise ValueError(f"{key} is given two values")
+    return choices
+
+
 def _switch(given: object) -> bool:
     if not isinstance(given, bool):
         raise ValueError("it must be true or false")
@@ -119,6 +133,8 @@ class Options:
     inputs: Shapes = _option("source", {}, _shapes, "NAME[SHAPE],..", "tensors to start from; -1 is a dynamic size")
     outputs: tuple[str, ...] = _option("source", (), _names, "NAME,..", "tensors to end at")
     set: Mapping[str, Any] = _option("source", {}, _assignments, "NAME=VALUE...", "pin an input to a constant")
+    assume: Mapping[str, str] = _option("source", {}, _choices, "KEY=VALUE...",
+                                        "settle what the files cannot tell; a refusal prints the choices")
     signature: str = _option("source", "serving_default", str, "KEY", "the SavedModel signature to take")
     plugin: tuple[Path, ...] = _option("source", (), as_paths, "FILE.py...", "run this, to add custom Caffe layers")
     trust_source: bool = _option("source", False, _switch, "", "let a model run the Python code that it holds")
