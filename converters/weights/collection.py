@@ -38,10 +38,11 @@ class Weight:
         return self.tensor.dtype
 
     def numpy(self) -> Array:
-        return self.tensor.numpy()
+        """Returns a copy that the caller owns: it is writable, and outlives the file."""
+        return np.array(self.tensor.numpy(), order="C")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
+        return np.asarray(self.numpy(), dtype)
 
     def to_layout(self, layout: str, **sizes: int) -> Weight:
         if self.layout is None:
