@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError, MismatchError, ModelportError, UnsupportedError, UnverifiedError
+from .errors import InputError, InternalError, MismatchError, ModelportError, UnsupportedError, UnverifiedError
 
 if TYPE_CHECKING:
     from .api.convert import convert
@@ -41,6 +41,7 @@ _HOMES = {
 
 __all__ = [
     "InputError",
+    "InternalError",
     "MismatchError",
     "ModelportError",
     "Network",
