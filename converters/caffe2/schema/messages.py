@@ -13,6 +13,7 @@ from ...interface import File
 from ...protobuf.parsing import parse_binary, parse_text, payload
 from ...protobuf.schemas import Message, load_schema
 from ...tables import table
+from .effects import Access, accesses, check_aliases
 
 MESSAGES = load_schema(Path(__file__).with_name("caffe2.binpb"))
 TYPES = {int(number): row for number, row in table("caffe2")["types"].items()}
@@ -21,7 +22,7 @@ TYPES = {int(number): row for number, row in table("caffe2")["types"].items()}
 class Net(NamedTuple):
     path: Path
     operators: list[SourceNode]
-    """They read and write blobs by name, and so may write one many times."""
+    """They read and write blobs by name, and so may write one many times. What they touch unlisted is included."""
     outputs: list[str]
     gradients: frozenset[int]
     """The positions of the operators that Caffe2 added for the backward pass."""
@@ -44,18 +45,21 @@ def read_net(file: File) -> Net:
 
 def net_of(net: Message, path: Path, file: MappedFile | None = None) -> Net:
     gradients = frozenset(index for index, operator in enumerate(net.op) if operator.is_gradient_op)
-    return Net(path, [_node(operator, file) for operator in net.op], list(net.external_output), gradients)
+    found = accesses(net)
+    nodes = [_node(operator, access, file) for operator, access in zip(net.op, found, strict=True)]
+    check_aliases(net, found)
+    return Net(path, nodes, list(net.external_output), gradients)
 
 
-def _node(operator: Message, file: MappedFile | None) -> SourceNode:
+def _node(operator: Message, access: Access, file: MappedFile | None) -> SourceNode:
     """Few operators have a name, so most are called after their first result."""
     name = operator.name or next(iter(operator.output), operator.type)
     arguments = {argument.name: _value(argument, file) for argument in operator.arg}
-    if any(isinstance(text, bytes) for text in (name, operator.type, *operator.input, *operator.output, *arguments)):
+    if any(isinstance(text, bytes) for text in (name, operator.type, *access.reads, *access.writes, *arguments)):
         raise InputError(f"a name at the operator {name!r} is not UTF-8 text. Is the net damaged? Fetch it again.")
     if len(arguments) < len(operator.arg) and len({arg.SerializeToString() for arg in operator.arg}) > len(arguments):
         raise InputError(f"{operator.type} {name!r} gives one argument two different values.")
-    return SourceNode(name, operator.type, list(operator.input), list(operator.output), arguments)
+    return SourceNode(name, operator.type, access.reads, access.writes, arguments)
 
 
 def _value(argument: Message, file: MappedFile | None) -> Any:

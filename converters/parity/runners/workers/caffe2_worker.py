@@ -11,6 +11,7 @@ from caffe2.python import core, workspace
 from google.protobuf import text_format
 
 _META_NET = "!!META_NET_DEF"
+_REACH_OUTSIDE = ("Checkpoint", "Python", "PythonDLPack", "Save", "Snapshot")
 
 
 class Worker:
@@ -48,7 +49,9 @@ class Worker:
         for name, value in feeds.items():
             workspace.FeedBlob(blob(name), value)
         for position, inputs, outputs in nodes:
-            if position not in self.filled:
+            if _nested_nets(self.operators[position]):
+                _run_nested(self.operators[position], {name: blob(name) for name in inputs}, outputs)
+            elif position not in self.filled:
                 written = [f"computed:{name}" for name in outputs]
                 for operator in _test_form(self.operators[position], list(map(blob, inputs)), written):
                     _run(operator)
@@ -63,11 +66,47 @@ def _read_net(path: str, kind: str) -> Any:
     return caffe2_pb2.NetDef.FromString(Path(path).read_bytes())
 
 
-def _run(operator: Any) -> None:
-    if not core.IsOperator(operator.type):
-        raise NotImplementedError(f"this build has no {operator.type}")
+def _nested_nets(operator: Any) -> list[Any]:
+    return [net for arg in operator.arg for net in ([arg.n] if arg.HasField("n") else arg.nets)]
+
+
+def _with_nested(operator: Any) -> list[Any]:
+    return [operator, *(each for net in _nested_nets(operator) for inner in net.op for each in _with_nested(inner))]
+
+
+def _run_nested(operator: Any, inputs: dict[str, str], outputs: list[str]) -> None:
+    """Runs an operator unchanged, in a workspace where blobs have the names by which its nested nets know them."""
+    names = {name for each in _with_nested(operator) for name in (*each.input, *each.output)}
+
+    def own_name(tensor: str) -> str:
+        while tensor not in names and "@" in tensor:
+            tensor = tensor.rpartition("@")[0]
+        return tensor
+
+    scope = workspace.C.Workspace()
+    for tensor, blob in inputs.items():
+        value = workspace.FetchBlob(blob)
+        if isinstance(value, np.ndarray):
+            scope.create_blob(own_name(tensor)).feed(value)
+        else:  # the scope of a Do, which starts empty
+            scope.create_blob(own_name(tensor))
+    _run(operator, scope.run)
+    for tensor in outputs:
+        value = scope.fetch_blob(own_name(tensor)) if own_name(tensor) in scope.blobs else None
+        if isinstance(value, np.ndarray):  # a branch that was not taken leaves its blobs empty
+            workspace.FeedBlob(f"computed:{tensor}", value)
+        else:
+            workspace.C.Workspace.current.remove_blob(f"computed:{tensor}")
+
+
+def _run(operator: Any, run: Any = workspace.RunOperatorOnce) -> None:
+    for each in _with_nested(operator):
+        if not core.IsOperator(each.type):
+            raise NotImplementedError(f"this build has no {each.type}")
+        if each.type in _REACH_OUTSIDE or any(arg.name == "to_file" and arg.i for arg in each.arg):
+            raise NotImplementedError(f"the net's {each.type} would write a file or run code, so it is not run")
     try:
-        workspace.RunOperatorOnce(operator)
+        run(operator)
     except RuntimeError as error:
         raise ValueError(f"{operator.type}: {str(error).splitlines()[0]}") from error
 
