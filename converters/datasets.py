@@ -17,11 +17,12 @@ import numpy as np
 from .arrays import Array, Tensors
 from .errors import InputError, listed, reading
 from .files import check_readable, read_text
+from .images import MODES, is_image, list_images, read_image
 from .interface import Dims, Port
 from .limits import check_tensor
+from .options import Options
+from .pixels import OPTIONS, PixelRecipe
 
-_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
 
@@ -45,6 +46,8 @@ class Dataset:
     ports: Sequence[Port]
     parts: Sequence[Mapping[str, Column]]
     """No batch spans two parts, whose shapes may differ."""
+    notes: Sequence[str] = ()
+    """What a folder holds besides, and was left out."""
 
     def __len__(self) -> int:
         return sum(_examples(part, self.ports) or 1 for part in self.parts)
@@ -85,23 +88,39 @@ class Dataset:
         return typed
 
 
-def open_dataset(data: Any, ports: Sequence[Port]) -> Dataset:
+def open_dataset(data: Any, ports: Sequence[Port], recipe: PixelRecipe | None = None) -> Dataset:
     """`data` is a .npy, an .npz, a record, an image or a folder of images; an array, a dict, or an iterable of those.
 
-    Images become RGB values of 0..255, resized to the input where its size is fixed.
+    Images are resized to the input where its size is fixed. Without a `recipe`, they are RGB values of 0..255.
     """
     parts: list[Mapping[str, Column]]
-    if isinstance(data, str | os.PathLike):
-        name, path = str(data), Path(data)
-        is_images = path.is_dir() or path.suffix.lower() in _IMAGE_SUFFIXES
-        parts = _image_parts(path, ports) if is_images else [stored_columns(path)]
+    name, notes = str(data) if isinstance(data, str | os.PathLike) else "the given data", []
+    if holds_images(data):
+        path = Path(data)
+        files, left_out = list_images(path) if path.is_dir() else ([path], {})
+        notes = [f"{name}: left out {reason}: {listed(map(str, paths))}." for reason, paths in left_out.items()]
+        parts = _image_parts(path, files, ports, recipe or PixelRecipe())
+    elif isinstance(data, str | os.PathLike):
+        parts = [stored_columns(Path(data))]
     else:
-        name = "the given data"
         items = [data] if isinstance(data, Mapping) or hasattr(data, "shape") or _is_numbers(data) else data
         parts = [_given_columns(item) for item in items]
     if not parts:
-        raise InputError(f"{name}: there are no examples in it.")
-    return Dataset(name, ports, [_fitted(name, part, ports) for part in parts])
+        raise InputError("\n".join([f"{name}: there are no examples in it.", *notes]))
+    return Dataset(name, ports, [_fitted(name, part, ports) for part in parts], notes)
+
+
+def holds_images(data: Any) -> bool:
+    """True if `data` names an image file or a folder."""
+    return isinstance(data, str | os.PathLike) and (Path(data).is_dir() or is_image(Path(data)))
+
+
+def pixel_recipe(options: Options) -> PixelRecipe:
+    """Returns what the options say about pixels. Refuses them if there is no image file for them to act on."""
+    recipe = PixelRecipe.of(options)
+    if recipe.is_stated and not any(map(holds_images, (options.data, options.calibration))):
+        raise InputError(f"{OPTIONS} act on image files, and none are given. Arrays reach the model as they are.")
+    return recipe
 
 
 def read_labels(labels: Any, count: int | None = None) -> Array:
@@ -117,14 +136,6 @@ def read_labels(labels: Any, count: int | None = None) -> Array:
     if count is not None and len(array) != count:
         raise InputError(f"{name}: there are {len(array):,} labels for {count:,} examples.")
     return array.astype(np.int64)
-
-
-def _image_files(path: Path) -> list[Path]:
-    """In the order of the examples: by name, subfolders included."""
-    if not path.is_dir():
-        return [path]
-    visible = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
-    return sorted(file for file in visible if file.suffix.lower() in _IMAGE_SUFFIXES and file.is_file())
 
 
 def stored_columns(path: Path) -> dict[str, Column]:
@@ -256,35 +267,28 @@ def _shape_for(shape: tuple[int, ...], dims: Dims | None) -> tuple[int, ...] | N
     return next((candidate for candidate in candidates if fits(candidate[1:], dims[1:])), None)
 
 
-def _image_parts(path: Path, ports: Sequence[Port]) -> list[Mapping[str, Column]]:
+def _image_parts(
+    path: Path, files: Sequence[Path], ports: Sequence[Port], recipe: PixelRecipe
+) -> list[Mapping[str, Column]]:
     dims = ports[0].dims if len(ports) == 1 else None
-    axes = [axis for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] in _IMAGE_MODES]
+    axes = [axis for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] in MODES]
     if not dims or not axes:
         raise InputError(f"{path}: images need a model with one input, of rank 4 and 1, 3 or 4 channels. Give an .npz.")
     channels, size = int(dims[axes[0]]), dims[1:3] if axes[0] == 3 else dims[2:]
+    recipe.check(str(path), ports[0], channels)
+
+    def example(file: Path) -> Array:
+        return np.moveaxis(recipe.apply(read_image(file, channels, size)), 2, axes[0] - 1)
 
     def column(files: Sequence[Path]) -> Column:
-        shape = _image(files[0], channels, size, axes[0]).shape
+        shape = example(files[0]).shape
 
         def pieces(count: int) -> Iterator[Array]:
             rows = count // math.prod(shape)
             for start in range(0, len(files), rows):
-                yield np.stack([_image(file, channels, size, axes[0]) for file in files[start : start + rows]])
+                yield np.stack([example(file) for file in files[start : start + rows]])
 
         return Column((len(files), *shape), pieces)
 
-    files = _image_files(path)
     groups = [files] if files and all(isinstance(length, int) for length in size) else [[file] for file in files]
     return [{ports[0].name: column(group)} for group in groups]
-
-
-def _image(path: Path, channels: int, size: Dims, channel_axis: int) -> Array:
-    from PIL import Image, ImageOps
-
-    with reading(path, "image"), Image.open(path) as stored:
-        image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):  # Pillow would clip these values instead of scaling them
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        height, width = (new if isinstance(new, int) else old for new, old in zip(size, image.size[::-1], strict=True))
-        pixels = np.asarray(image.convert(_IMAGE_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR))
-    return np.moveaxis(pixels.reshape(height, width, channels), 2, channel_axis - 1)

@@ -16,6 +16,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 Shapes: TypeAlias = Mapping[str, tuple[int, ...] | None]
 
+PIXEL_RANGES = {"0..255": (0, 255), "0..1": (0, 1), "-1..1": (-1, 1)}
+
 
 def as_paths(given: Paths) -> tuple[Path, ...]:
     return (Path(given),) if isinstance(given, str | os.PathLike) else tuple(map(Path, given))
@@ -107,6 +109,20 @@ def _numbers_or_file(given: Any) -> Any:
     return given
 
 
+def _per_channel(given: str | float | Sequence[float]) -> tuple[float, ...]:
+    items = given.split(",") if isinstance(given, str) else [given] if isinstance(given, int | float) else given
+    numbers = tuple(map(float, items))
+    if not numbers or not all(map(math.isfinite, numbers)):
+        raise ValueError("give one finite number, or one for each channel")
+    return numbers
+
+
+def _deviations(given: str | float | Sequence[float]) -> tuple[float, ...]:
+    if min(numbers := _per_channel(given)) <= 0:
+        raise ValueError("each must be more than zero")
+    return numbers
+
+
 def _file_or_arrays(given: Any) -> Any:
     return Path(given) if isinstance(given, str | os.PathLike) else given
 
@@ -167,6 +183,14 @@ class Options:
     data: Any = _option("data", None, _file_or_arrays, "DATA", "your own inputs: .npy, .npz or a folder of images")
     labels: Any = _option("labels", None, _file_or_arrays, "FILE", "the right class of each example, for accuracy")
 
+    bgr: bool = _option("images", False, _switch, "", "read image files with blue first")
+    pixel_range: str | None = _option("images", None, _one_of(*PIXEL_RANGES), "|".join(PIXEL_RANGES),
+                                      "what black and white in an image file become; the model is not changed")
+    pixel_mean: tuple[float, ...] | None = _option("images", None, _per_channel, "M,..",
+                                                   "then subtract this from each channel")
+    pixel_std: tuple[float, ...] | None = _option("images", None, _deviations, "S,..",
+                                                  "then divide each channel by this")
+
     tolerance: float = _option("parity", 1e-4, _amount, "SHARE",
                                "largest error as a share of an output's largest value (default 1e-4)")
     reference_python: Path | None = _option("parity", None, Path, "PATH",
@@ -222,13 +246,13 @@ _TARGETS = {
 }
 
 _GROUPS = {
-    "convert": ("source", "preprocessing", "target", "lossy", "data", "labels", "parity", "report"),
+    "convert": ("source", "preprocessing", "target", "lossy", "data", "labels", "images", "parity", "report"),
     "transplant": ("source", "target", "data", "parity", "report"),
     "verify": ("source", "preprocessing", "data", "parity", "report"),
     "record": ("source", "preprocessing", "data", "parity"),
     "inspect": ("source",),
     "load": ("source", "preprocessing"),
-    "run": ("source", "preprocessing", "data", "labels", "running"),
+    "run": ("source", "preprocessing", "data", "labels", "images", "running"),
     "check": (),
 }
 

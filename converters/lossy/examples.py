@@ -12,6 +12,7 @@ from ..graph import Model, dtype
 from ..graph.values import known_dims
 from ..interface import Port
 from ..parity.sides import TO_NCHW, TO_NHWC
+from ..pixels import PixelRecipe
 from ..progress import step
 
 _BATCH_BYTES = 1 << 19  # activations are some hundred times their input
@@ -28,8 +29,8 @@ class Examples:
     made_up: bool = False
 
     @staticmethod
-    def open(model: Model, data: Any) -> "Examples":
-        return Examples(model, open_dataset(data, _source_ports(model)))
+    def open(model: Model, data: Any, recipe: PixelRecipe) -> "Examples":
+        return Examples(model, open_dataset(data, _source_ports(model), recipe))
 
     @staticmethod
     def make_up(model: Model, runs: Sequence[Tensors]) -> "Examples":

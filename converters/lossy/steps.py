@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from onnxruntime import InferenceSession
 
-from ..datasets import read_labels
+from ..datasets import pixel_recipe, read_labels
 from ..errors import MismatchError
 from ..formats import blaming, write_graph
 from ..graph import Model
@@ -38,7 +39,7 @@ def write_lossy(model: Model, source: Source, exact: Written, output: Path, opti
     @cache
     def examples() -> Examples:
         if options.data is not None:
-            return Examples.open(model, options.data)
+            return _open(model, options.data, options, report)
         return Examples.make_up(model, made_up_inputs(written_side(exact, model.interface, options), model.interface))
 
     labels = None if options.labels is None else read_labels(options.labels, len(examples().dataset))
@@ -67,6 +68,12 @@ def write_lossy(model: Model, source: Source, exact: Written, output: Path, opti
     _hold_to_budget(deadline.within(options.timeout, measure), examples(), budget_of(options), report)
 
 
+def _open(model: Model, data: Any, options: Options, report: Report) -> Examples:
+    examples = Examples.open(model, data, pixel_recipe(options))
+    report.notes += [note for note in examples.dataset.notes if note not in report.notes]
+    return examples
+
+
 def _inner_values(model: Model, stand_ins: Sequence[str]) -> Run:
     """Runs the graph as it is now, if there is a need to."""
     return running(open_session(model)) if stand_ins else lambda _: {}
@@ -88,7 +95,7 @@ def _prune(model: Model, threshold: float, report: Report) -> None:
 def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> InferenceSession | None:
     """Returns `Lowered.strict`."""
     if options.calibration is not None:
-        examples = Examples.open(model, options.calibration)
+        examples = _open(model, options.calibration, options, report)
     aim = _AIM * budget_of(options)
     if options.precision == "fp16":
         lowered = to_fp16(model, examples, aim)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..api.describe import describe_ports, new_report
 from ..arrays import Array, Tensors
-from ..datasets import Dataset, open_dataset, read_labels
+from ..datasets import Dataset, open_dataset, pixel_recipe, read_labels
 from ..errors import InputError, listed
 from ..lossy.measures import Accuracy
 from ..options import Options, PathLike, Paths, options_of
@@ -37,7 +37,7 @@ def run(source: Paths, output: PathLike, **options: Any) -> Report:
     if path.suffix == ".npy" and len(predictor.outputs) > 1:
         names = listed(port.name for port in predictor.outputs)
         raise InputError(f"{path}: a .npy cannot hold {names}. Name an .npz, or choose one with --outputs.")
-    dataset = open_dataset(settings.data, predictor.inputs)
+    dataset = open_dataset(settings.data, predictor.inputs, pixel_recipe(settings))
     accuracy = None if settings.labels is None else Accuracy(read_labels(settings.labels, len(dataset)))
 
     given = [file for file in (settings.data, settings.labels, settings.mean, settings.scale) if isinstance(file, Path)]
@@ -59,6 +59,7 @@ def run(source: Paths, output: PathLike, **options: Any) -> Report:
     report.facts["providers"] = ", ".join(predictor.session.get_providers())
     if accuracy is not None:
         report.facts["accuracy"] = accuracy.shares
+    report.notes += dataset.notes
     if predictor.obstacle:
         report.notes.append(f"The data was run as a whole, as {predictor.obstacle}.")
     report.written = [str(path)]

@@ -56,7 +56,7 @@ def test_a_folder_of_images_in_order_and_preprocessed(folder):
 
     saved(folder / "same.onnx", lambda op, x: op.Relu(x), x=["n", 3, "h", "w"])
     with pytest.raises(modelport.InputError, match="changes with the examples"):
-        modelport.run("same.onnx", "z.npy", data="photos")
+        modelport.run("same.onnx", "z.npy", data="photos", pixel_range="0..255")
     assert not (folder / "z.npy").exists()
 
 
