@@ -6,19 +6,21 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from . import progress
-from .errors import InputError, MismatchError, ModelportError
+from .errors import InputError, MismatchError, ModelportError, command_context, requested_traceback
 from .options import options_of
 from .render.data import as_json
 from .render.terminal import as_text, printable
-from .report import Report
 
 _INTERRUPTED = 130
-_EPILOG = "exit codes: 0 done, 1 the results differ, 2 bad or unsupported input, 3 parity could not be checked"
+_EPILOG = (
+    "exit codes: 0 done, 1 the results differ, 2 bad or unsupported input, 3 parity could not be checked, "
+    "4 a fault in modelport"
+)
 
 
 def run() -> NoReturn:
@@ -27,49 +29,68 @@ def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle threads would spin on the cores that parity needs
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # only what a plugin or a framework printed can be left
+            _write(stream, "")
     os._exit(code)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(argv))
     command, wants_json = arguments.pop("command"), arguments.pop("json", False)
+    where = " + ".join(arguments.get("source", [command]))
+    has_terminal = sys.stderr is not None and sys.stderr.isatty()
     report, error = None, None
     try:
-        with progress.shown_on_stderr() if sys.stderr.isatty() else nullcontext():
-            report = _call(command, arguments)
+        with (
+            command_context(where),
+            progress.shown_on_stderr() if has_terminal else nullcontext(),
+        ):
+            report = getattr(import_module(__package__), command)(**arguments)
     except KeyboardInterrupt:
-        print("modelport: interrupted", file=sys.stderr)
+        _complain("interrupted")
         return _INTERRUPTED
     except ModelportError as raised:
         report, error = raised.report if isinstance(raised, MismatchError) else None, raised
+    code = error.exit_code if error else report.exit_code if report is not None else 0
     if wants_json or report is not None:
-        _print(as_json(report, error) if wants_json or report is None else as_text(report))
+        try:
+            with command_context(where):
+                _print_result(as_json(report, error) if wants_json or report is None else as_text(report))
+        except ModelportError as raised:
+            _complain(raised)
+            code = code or raised.exit_code  # a verdict that could not be printed still stands
     if error is not None:
-        print(f"modelport: {printable(str(error))}", file=sys.stderr)
-        return error.exit_code
-    assert report is not None
-    return report.exit_code
+        _complain(error)
+    return code
 
 
-def _call(command: str, arguments: dict[str, Any]) -> Report:
+def _print_result(text: str) -> None:
     try:
-        report: Report = getattr(import_module(__package__), command)(**arguments)
-    except Exception as error:
-        if os.environ.get("MODELPORT_TRACEBACK") or isinstance(error, ModelportError):
-            raise
-        named = " + ".join(arguments.get("source", [command]))
-        raise InputError(f"{named}: {type(error).__name__}: {error} (MODELPORT_TRACEBACK=1 shows where)") from error
-    return report
-
-
-def _print(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        _write(sys.stdout, f"{text}\n")
     except BrokenPipeError:  # as in `modelport inspect .. | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
+    except OSError as error:
+        raise InputError(f"The command ran, but stdout could not take its result: {error.strerror}.") from error
+
+
+def _complain(error: ModelportError | str) -> None:
+    trace = "" if isinstance(error, str) else requested_traceback(error)
+    with suppress(OSError):  # the exit code is then all that can be said
+        _write(sys.stderr, printable(f"{trace}modelport: {error}") + "\n")
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    """Writes and flushes. A stream that was closed when the program started is None."""
+    if stream is None:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again as it exits
+        raise
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from .arrays import Array
-from .errors import InputError, ModelportError, UnsupportedError, reading
+from .errors import InputError, UnsupportedError, error_context, reading
 from .files import MappedFile
 from .interface import File, Source, Written
 from .options import Options, Paths, as_paths
@@ -119,17 +119,14 @@ def write_graph(model: "Model", path: Path, options: Options) -> Written:
 
 @contextmanager
 def blaming(source: Source) -> Iterator[None]:
-    """Names the source in an error that names no file yet, and turns a reader's stumble over bad input into one."""
+    """Names the source in an error that names no file yet. An exception that nothing foresaw is an InternalError."""
     try:
-        yield
+        with error_context(source):
+            yield
     except (InputError, UnsupportedError) as error:
         if not any(path.name in str(error).partition(": ")[0] for path in source.paths):
             error.args = (f"{source}: {error}",)
         raise
-    except (ModelportError, OSError, ImportError):
-        raise
-    except Exception as error:
-        raise InputError(f"{source}: the model is malformed ({type(error).__name__}: {error}).") from error
 
 
 def _module(name: Any) -> Any:

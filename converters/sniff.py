@@ -138,7 +138,7 @@ def _fields(data: Buffer, start: int, end: int) -> Fields:
     """The first field of each number, for as long as the bytes make sense."""
     found: Fields = {}
     records: Iterator[tuple[int, int, int, int]] = read_fields(data, start, min(end, len(data)))
-    with suppress(ValueError, IndexError):
+    with suppress(ValueError):
         for number, wire_type, value_start, value_end in islice(records, 256):
             found.setdefault(number, (wire_type, value_start, value_end))
     return found

@@ -1,5 +1,7 @@
 """Damages model files. Each result must convert or be refused by name, quickly and in bounded memory.
 
+Exit 4, a fault in modelport, counts as a failure.
+
     python scripts/fuzz.py FOLDER... --count 10000       cuts off and corrupts the files at random
     python scripts/fuzz.py FOLDER --atheris 60           guided by coverage, for 60 seconds (the `fuzz` extra)
 
@@ -20,13 +22,17 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
 SECONDS, MEMORY_BYTES = 10, 4 << 30
-LARGEST_MODEL = 4 << 20
+PASSES = ("converted", "refused")
+PRELOADED = (
+    *("cli", "api.convert", "api.export", "passes", "weights.checkpoints", "onnx.writer", "caffe.writer"),
+    *("caffe.reader", "caffe2.reader", "onnx.reader", "tensorflow.reader"),
+)
 SUFFIXES = {"onnx": ".onnx", "caffe": ".caffemodel", "weights": ".npz"}
 EXTREMES = (b"0", b"-1", b"1", b"65536", b"2147483647", b"99999999999", b"1e38", b"nan")
 
@@ -70,51 +76,76 @@ def damaged(data: bytes, chance: random.Random) -> bytes:
 
 
 def outcome(case: Case) -> str:
-    """`converted`, `refused`, or what went wrong. Runs in the current folder."""
+    """`converted`, `refused`, or the kind of failure and then its details. Runs in the current folder."""
     from modelport.cli import main
 
     os.environ["MODELPORT_TRACEBACK"] = "1"
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as said:
-        try:
-            code = main(case.arguments)
-        except Exception as error:
-            return f"traceback: {type(error).__name__}: {error}"
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as stderr:
+        code = main(case.arguments)
+    trace, _, message = stderr.getvalue().rpartition("modelport: ")
+    if code == 4:
+        frames = re.findall(r'(?:converters|modelport)/(\S+)", line (\d+)', trace.partition("\nThe above exception")[0])
+        return f"exit 4: {' < '.join(map(':'.join, frames[:-4:-1]))}: {message.splitlines()[0]}"
+    if "out of memory" in message:
+        return f"out of memory: {message.strip()}"
     names = [argument for argument in case.arguments[1:] if list(Path().glob(f"{argument}*"))]
-    if code and (code != 2 or not any(name in said.getvalue() for name in names)):
-        return f"exit {code} without naming the file: {said.getvalue().strip()}"
+    if code and (code != 2 or not any(name in message for name in names)):
+        return f"unnamed: exit {code} without naming the file: {message.strip()}"
     return "refused" if code else "converted"
 
 
-def outcome_within_limits(case: Case) -> str:
-    result = _in_a_fork(lambda: outcome(case))
-    return "out of memory" if "MemoryError" in result or "Unable to allocate" in result else result
-
-
-def _import_what_it_needs(case: Case) -> None:
-    """Then a fork is quick. The case itself runs in a fork too: a runtime that has started threads cannot be forked."""
+def outcomes(case: Case, seeds: Sequence[str]) -> Iterator[str]:
+    """The outcome for each seed, in this process."""
     with working_copy(case):
-        loaded = _in_a_fork(lambda: outcome(case) and " ".join(sys.modules), 300).split()
-    for name in loaded:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
+        for seed in seeds:
+            file, data = mutation(case, seed)
+            _put(file, data)
+            yield outcome(case)
+            _put(file, (case.folder / file).read_bytes())
 
 
-def _in_a_fork(work: Callable[[], str], seconds: int = SECONDS) -> str:
-    def child(answer: Connection) -> None:
+def outcomes_within_limits(case: Case, seeds: Sequence[str]) -> Iterator[str]:
+    """The outcome for each seed, from a forked process that is replaced only if it crashes or hangs."""
+
+    def child(answers: Connection, seeds: Sequence[str], scratch: str) -> None:
+        tempfile.tempdir = scratch  # the parent removes it, also after a crash
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-        answer.send(work())
+        with working_copy(case):
+            outcome(case)  # imports what the case needs, outside the time limit
+        answers.send("ready")
+        for result in outcomes(case, seeds):
+            answers.send(result)
 
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(target=child, args=[theirs])
-    process.start()
-    theirs.close()
+    done = 0
+    while done < len(seeds):
+        ours, theirs = multiprocessing.Pipe()
+        with tempfile.TemporaryDirectory() as scratch:
+            process = multiprocessing.get_context("fork").Process(target=child, args=[theirs, seeds[done:], scratch])
+            process.start()
+            theirs.close()
+            try:
+                ours.recv()
+                result = ""
+                while done < len(seeds) and result not in ("crash", "timeout"):
+                    done += 1
+                    yield (result := _answer(ours))
+            finally:
+                process.kill()
+                process.join()
+
+
+def _answer(answers: Connection) -> str:
     try:
-        return ours.recv() if ours.poll(seconds) else f"no answer in {seconds} s"
+        return answers.recv() if answers.poll(SECONDS) else "timeout"
     except EOFError:
         return "crash"
-    finally:
-        process.kill()
-        process.join()
+
+
+def _import_modelport() -> None:
+    """Then a fork is quick. No case runs in this process: a runtime that has started threads cannot be forked."""
+    for name in PRELOADED:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(f"modelport.{name}")
 
 
 @contextlib.contextmanager
@@ -126,15 +157,11 @@ def working_copy(case: Case) -> Iterator[None]:
         yield
 
 
-def at_random(case: Case, count: int, seed: int, judge=outcome_within_limits) -> Iterator[tuple[str, Path, bytes]]:
+def mutation(case: Case, seed: str) -> tuple[Path, bytes]:
+    """One of the case's files, and its damaged content."""
     chance = random.Random(f"{seed} {case.folder.name} {case.arguments}")
-    with working_copy(case):
-        for _ in range(count):
-            file = chance.choice(case.files)
-            intact = file.read_bytes()
-            _put(file, data := damaged(intact, chance))
-            yield judge(case), file, data
-            _put(file, intact)
+    file = chance.choice(case.files)
+    return file, damaged((case.folder / file).read_bytes(), chance)
 
 
 def _put(file: Path, data: bytes) -> None:
@@ -159,23 +186,35 @@ def guided(case: Case, seconds: int) -> None:
             _put(case.files[index], data[1:])
             result = outcome(case)
             _put(case.files[index], intact[index])
-            assert result in ("converted", "refused"), result
+            assert result in PASSES, result
 
         limits = [f"-max_total_time={seconds}", f"-timeout={SECONDS}", f"-rss_limit_mb={MEMORY_BYTES >> 20}"]
         atheris.Setup([sys.argv[0], seeds, *limits, f"-artifact_prefix={tempfile.gettempdir()}/"], attempt)
         atheris.Fuzz()
 
 
-def cases_below(folders: list[Path]) -> Iterator[Case]:
+def cases_below(folders: list[Path], largest: int) -> Iterator[Case]:
     for path in sorted(path.resolve() for folder in folders for path in folder.rglob("case.json")):
         about = json.loads(path.read_text())
         stored = [file for file in sorted(path.parent.rglob("*")) if file.is_file() and file.stat().st_size]
         files = [file for file in stored if file != path and not file.name.startswith("golden")]
-        if files and sum(file.stat().st_size for file in files) <= LARGEST_MODEL and "refusal_names" not in about:
+        if files and sum(file.stat().st_size for file in files) <= largest and "refusal_names" not in about:
             for target in about["targets"]:
                 options = [*about.get("args", []), *about.get(f"{target}_args", []), "--no-verify"]
                 command = [about.get("command", "convert"), *about["source"], *options, "-o", f"out{SUFFIXES[target]}"]
                 yield Case(path.parent, command, [file.relative_to(path.parent) for file in files])
+
+
+def without_tensorflow(case: Case) -> Case | None:
+    """The case with the fallback turned off, or None if only TensorFlow can read it."""
+    from modelport.formats import identify
+
+    with contextlib.chdir(case.folder):
+        kind = identify(json.loads(Path("case.json").read_text())["source"]).format
+    if kind in ("keras", "tflite") and not case.arguments[-1].endswith(".npz"):
+        return None
+    has_fallback = kind in ("graphdef", "saved_model", "meta", "tf_checkpoint") and case.arguments[-1][-4:] != ".npz"
+    return case._replace(arguments=[*case.arguments, "--engine", "native"]) if has_fallback else case
 
 
 def main() -> int:
@@ -185,22 +224,29 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--atheris", type=int, metavar="SECONDS")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to save the files that fail")
+    parser.add_argument("--largest", type=int, default=4096, metavar="KIB", help="leave out larger models")
+    parser.add_argument("--native", action="store_true", help="leave out what needs TensorFlow, which is slow")
     options = parser.parse_args()
-    cases, keep = list(cases_below(options.folders)), options.keep and options.keep.resolve()
+    cases, keep = list(cases_below(options.folders, options.largest << 10)), options.keep and options.keep.resolve()
+    if options.native:
+        cases = list(filter(None, map(without_tensorflow, cases)))
     if options.atheris:
         guided(cases[0], options.atheris)
-    tally = Counter[str]()
+    _import_modelport()
+    tally = Counter(dict.fromkeys([*PASSES, "exit 4", "crash", "timeout"], 0))
+    seeds = [f"{options.seed}.{index}" for index in range(-(-options.count // len(cases)))]
     for case in cases:
-        _import_what_it_needs(case)
-        for result, file, data in at_random(case, -(-options.count // len(cases)), options.seed):
-            tally[result if result in ("converted", "refused") else "failed"] += 1
-            if result not in ("converted", "refused"):
-                print(f"{case.folder.name}/{file} (failure {tally['failed']}): {result[:300]}", flush=True)
+        for result, seed in zip(outcomes_within_limits(case, seeds), seeds, strict=True):
+            tally[result.partition(":")[0]] += 1
+            if result not in PASSES:
+                file, data = mutation(case, seed)
+                name = f"{case.folder.name}-{seed}-{file.name}"
+                print(f"{name}: {result[:400]}", flush=True)
                 if keep:
                     keep.mkdir(exist_ok=True)
-                    (keep / f"{tally['failed']}-{case.folder.name}-{file.name}").write_bytes(data)
+                    (keep / name).write_bytes(data)
     print(f"{tally.total()} inputs: {dict(tally)}")
-    return int(tally["failed"] > 0)
+    return int(any(count for kind, count in tally.items() if kind not in PASSES))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import modelport
-from scripts.fuzz import Case, at_random, outcome
+from scripts.fuzz import Case, outcome, outcomes
 from tests.caffe2.nets import Net, save_minidb
 from tests.support.graphs import noise
 from tests.support.models import CAFFE, FROZEN, save_convnet
@@ -68,8 +68,9 @@ def test_damage_is_converted_or_refused(tmp_path, monkeypatch, name):
     sources = sorted(path.name for path in folder.iterdir())
     files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     output = "out.onnx" if name in GRAPHS else "out.safetensors"
-    case = Case(folder, ["convert", *sources, "-o", output, "--no-verify", "--engine", "native"], files)
-    results = Counter(result for result, _, _ in at_random(case, 60, seed=0, judge=outcome))
+    engine = ["--engine", "native"] if name in ("frozen graph", "saved model") else []
+    case = Case(folder, ["convert", *sources, "-o", output, "--no-verify", *engine], files)
+    results = Counter(outcomes(case, list(map(str, range(60)))))
     assert results.keys() - {"converted"} == {"refused"}, results
     monkeypatch.chdir(folder)
     assert outcome(case) == "converted"

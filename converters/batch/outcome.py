@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..report import Report
 
-_RESULTS = {0: "passed", 1: "differs", 2: "refused", 3: "unverified"}
+_RESULTS = {0: "passed", 1: "differs", 2: "refused", 3: "unverified", 4: "internal error"}
 
 
 @dataclass

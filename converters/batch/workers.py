@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, MismatchError, ModelportError, UnverifiedError
+from ..errors import MismatchError, ModelportError, UnverifiedError, command_context, requested_traceback
 from .config import Job
 from .outcome import Outcome
 
@@ -93,13 +93,13 @@ def serve() -> None:
 def _run(job: Job) -> Outcome:
     started, message, report = time.monotonic(), "", None
     try:
-        os.chdir(job.folder)
-        for key in job.arguments.keys() & {"output", "report"}:
-            Path(job.arguments[key]).parent.mkdir(parents=True, exist_ok=True)
-        report = getattr(import_module("..", __package__), job.command)(**job.arguments)
+        with command_context(job.name):
+            os.chdir(job.folder)
+            for key in job.arguments.keys() & {"output", "report"}:
+                Path(job.arguments[key]).parent.mkdir(parents=True, exist_ok=True)
+            report = getattr(import_module("..", __package__), job.command)(**job.arguments)
         code = report.exit_code
     except ModelportError as error:
         code, message, report = error.exit_code, str(error), error.report if isinstance(error, MismatchError) else None
-    except Exception as error:
-        code, message = InputError.exit_code, f"{type(error).__name__}: {error}"
+        message = requested_traceback(error) + message
     return Outcome(job.name, job.command, code, time.monotonic() - started, message, report)

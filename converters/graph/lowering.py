@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from ..arrays import LazyArray
-from ..errors import InputError, ModelportError, Problem, UnsupportedError, describe_problems
+from ..errors import InputError, Problem, UnsupportedError, describe_problems, error_context
 from ..interface import Interface, Origin, Port
 from .builder import Builder
 from .model import Model
@@ -152,13 +152,12 @@ class _Driver:
             return objection or Absent.BLOCKED
         self.op.layer = node.name
         try:
-            results = lowering(self.op, node, inputs)
+            with error_context(f"{node.op} {node.name!r}"):
+                results = lowering(self.op, node, inputs)
         except UnsupportedError as error:
             return str(error)
-        except ModelportError as error:
+        except InputError as error:
             raise InputError(f"{node.op} {node.name!r}: {error}") from error
-        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"{node.op} {node.name!r} is malformed: {error}") from error
         return results if isinstance(results, list | tuple) else [results]
 
     def value(self, name: str, reader: str) -> Any:

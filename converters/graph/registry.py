@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from ..errors import InputError, ModelportError
+from .annotations import misfit
 from .builder import Builder
 from .source import SourceNode
 
@@ -67,7 +69,13 @@ class Lowering:
         }
         if RESULT_COUNT in self.keywords:
             taken[RESULT_COUNT] = len(node.outputs)
-        return self.function(op, *inputs, **taken)
+        try:
+            return self.function(op, *inputs, **taken)
+        except Exception as error:
+            # Checked only now, so that sound nodes pay nothing. If the types are right, the fault is ours.
+            if not isinstance(error, ModelportError) and (reason := misfit(self.function, inputs, taken)):
+                raise InputError(reason) from error
+            raise
 
 
 class Registry(dict[str, Lowering]):

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..arrays import Array, LazyArray
-from ..errors import UnsupportedError
+from ..errors import ShapeError, UnsupportedError
 from ..interface import Dim, Dims
 
 Value: TypeAlias = ir.Value
@@ -76,8 +76,15 @@ def is_static(sizes: Sequence[Dim | None] | None) -> bool:
     return sizes is not None and all(type(size) is int for size in sizes)
 
 
+def checked_axis(axis: int, count: int) -> int:
+    """The axis of a tensor of `count` axes, counted from the front."""
+    if not -count <= axis < count:
+        raise ShapeError(f"a tensor of {count} axes has no axis {axis}")
+    return axis % count
+
+
 def static_dim(value: Value, axis: int) -> int:
-    if not isinstance(size := dims(value)[axis], int):
+    if not isinstance(size := dims(value)[checked_axis(axis, rank(value))], int):
         raise UnsupportedError(f"axis {axis} of its input must have a fixed size; {GIVE_SHAPES}")
     return size
 

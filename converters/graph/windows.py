@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..errors import ShapeError
 from ..interface import Dim
 from .values import Node, attributes, dims, operands, static_shape
 
@@ -21,6 +22,13 @@ class Window:
     after: tuple[int, ...]
     auto_pad: str | None = None
     """SAME_UPPER or SAME_LOWER where the padding depends on a size that is known only at run time."""
+
+    def __post_init__(self) -> None:
+        parts = (self.kernel, self.strides, self.dilations, self.before, self.after)
+        if not self.kernel or any(len(part) != len(self.kernel) for part in parts):
+            raise ShapeError(f"its strides, dilations and pads do not fit a window of {list(self.kernel)}")
+        if min(*self.kernel, *self.strides, *self.dilations) < 1:
+            raise ShapeError("it needs a positive kernel size, and positive strides and dilations")
 
     @staticmethod
     def make(
@@ -50,6 +58,7 @@ class Window:
 
     def same(self, sizes: Sequence[Dim], mode: str = "SAME_UPPER") -> Window:
         """Padded to give `ceil(size / stride)` results. SAME_UPPER puts an odd cell at the end, as TensorFlow does."""
+        self._check_rank(sizes)
         totals = []
         for size, stride, extent in zip(sizes, self.strides, self.extents, strict=True):
             if isinstance(size, int):
@@ -64,6 +73,7 @@ class Window:
         )
 
     def output_sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        self._check_rank(sizes)
         axes = zip(sizes, self.before, self.after, self.extents, self.strides, strict=True)
         return tuple((size + before + after - extent) // stride + 1 for size, before, after, extent, stride in axes)
 
@@ -71,3 +81,7 @@ class Window:
         padding = {"auto_pad": self.auto_pad} if self.auto_pad else {"pads": self.before + self.after}
         dilations = {"dilations": self.dilations} if max(self.dilations) > 1 else {}
         return {"kernel_shape": self.kernel, "strides": self.strides, **padding, **dilations}
+
+    def _check_rank(self, sizes: Sequence[Dim]) -> None:
+        if len(sizes) != len(self.kernel):
+            raise ShapeError(f"a window of {list(self.kernel)} cannot slide over {len(sizes)} spatial axes")

@@ -7,7 +7,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..errors import UnverifiedError
+from ..errors import UnverifiedError, error_context
 from .runners import Runner
 
 Result = TypeVar("Result")
@@ -24,6 +24,7 @@ _current: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 def within(seconds: float | None, work: Callable[[], Result]) -> Result:
     """Work that is given up on is cancelled if its runner has a `cancel`, and otherwise stops before its next run."""
+    work = error_context("checking parity")(work)
     if seconds is None:
         return work()
     state, future = _Watch(), Future[Result]()

@@ -7,15 +7,16 @@ where it lies, and the runtime parses what is left. A message of our schemas tha
 """
 
 from collections.abc import Callable, Collection
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import text_format
+from google.protobuf import descriptor_pb2, text_format
 from numpy.typing import DTypeLike
 
 from ..arrays import LazyArray
-from ..errors import InputError, reading
+from ..errors import InputError, ShapeError, reading
 from ..files import MappedFile, read_text
 from ..limits import MAX_NESTING
 from .schemas import Message
@@ -42,10 +43,14 @@ class Span(NamedTuple):
         return Span(*map(int, note.split()))
 
     def array(self, file: MappedFile, dtype: DTypeLike) -> LazyArray:
-        count, rest = divmod(self.size, self.stride or np.dtype(dtype).itemsize)
-        if rest:
-            raise ValueError(f"{self.size} bytes are no whole number of {np.dtype(dtype)} values")
-        return file.array(self.offset, count, dtype, self.stride)
+        return file.array(self.offset, _count(self.size, dtype, self.stride), dtype, self.stride)
+
+
+def _count(size: int, dtype: DTypeLike, stride: int = 0) -> int:
+    count, rest = divmod(size, stride or np.dtype(dtype).itemsize)
+    if rest:
+        raise ShapeError(f"{size} bytes are no whole number of {np.dtype(dtype)} values")
+    return count
 
 
 def _mapped_note(span: Span) -> bytes:
@@ -99,7 +104,33 @@ def parse_binary(
     with reading(file.path, kind):
         skeleton = without_payloads(first, last, message_type.DESCRIPTOR, 0)
         file.release(first, last - first)
-        return message_type.FromString(skeleton)
+        message = message_type.FromString(skeleton)
+    if not _is_proto3(message_type):
+        _escape_invalid_text(message)
+    return message
+
+
+@cache
+def _is_proto3(message_type: Any) -> bool:
+    schema = descriptor_pb2.FileDescriptorProto.FromString(message_type.DESCRIPTOR.file.serialized_pb)
+    return bool(schema.syntax == "proto3")
+
+
+def _escape_invalid_text(message: Message) -> None:
+    """Under proto2, the runtime gives bytes for a string that is not UTF-8. Afterwards every string is a `str`."""
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                _escape_invalid_text(inner)
+        elif field.type == field.TYPE_STRING and not isinstance(value, str):
+            if isinstance(value, bytes):
+                setattr(message, field.name, _escaped(value))
+            elif bytes in map(type, value):
+                value[:] = [_escaped(text) for text in value]
+
+
+def _escaped(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
 
 
 def _unpacked_run(file: MappedFile, number: int, position: int, start: int, end: int) -> Span:
@@ -119,7 +150,9 @@ def payload(file: MappedFile | None, message: Message, field: str, dtype: DTypeL
         span = Span.parse(message.mapped)
         if span.field == message.DESCRIPTOR.fields_by_name[field].number:
             return span.array(file, dtype)
-    return LazyArray.of(np.frombuffer(inline, dtype) if isinstance(inline, bytes) else inline, dtype)
+    if isinstance(inline, bytes):
+        inline = np.frombuffer(inline, dtype, _count(len(inline), dtype))
+    return LazyArray.of(inline, dtype)
 
 
 def parse_text(path: Path, message_type: Any, kind: str, *, skip_unknown: bool = False) -> Message:

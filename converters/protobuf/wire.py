@@ -11,16 +11,19 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
 def read_varint(data: Buffer, position: int) -> tuple[int, int]:
     """The number, and the position after it."""
-    value = data[position]
-    if value < 0x80:
-        return value, position + 1
-    value &= 0x7F
-    for shift in range(7, 70, 7):
-        position += 1
-        byte = data[position]
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
+    try:
+        value = data[position]
+        if value < 0x80:
             return value, position + 1
+        value &= 0x7F
+        for shift in range(7, 70, 7):
+            position += 1
+            byte = data[position]
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value, position + 1
+    except IndexError:
+        raise ValueError("it ends in the middle of a field") from None
     raise ValueError("a number runs on for more than ten bytes")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, LazyArray, derive
-from ..errors import UnsupportedError
+from ..errors import InputError, ShapeError, UnsupportedError
 from ..files import MappedFile
 from ..limits import MAX_IMPLIED_BYTES, check_tensor
 from ..protobuf.parsing import payload
@@ -47,16 +47,22 @@ def tensor_of(tensor: Message, file: MappedFile | None) -> LazyArray:
         raise UnsupportedError("its element type is not supported")
     check_tensor("a constant", shape, kind.itemsize)
     if (raw := payload(file, tensor, "tensor_content", kind)).size:
-        return raw.reshape(shape)
+        return _shaped(raw, shape)
     row = _TYPES[tensor.dtype % _REFERENCE]
     if "bits" in row:
         listed = LazyArray.of(np.array(getattr(tensor, row["field"]), row["bits"]).view(kind))
     else:
         listed = payload(file, tensor, row["field"], kind)
     if listed.size >= math.prod(shape):
-        return listed.reshape(shape)
+        return _shaped(listed, shape)
     check_tensor("a filled constant", shape, kind.itemsize, MAX_IMPLIED_BYTES)
     return derive(lambda values: _filled(values, math.prod(shape)), listed, shape=shape)
+
+
+def _shaped(values: LazyArray, shape: tuple[int, ...]) -> LazyArray:
+    if values.size != math.prod(shape):
+        raise ShapeError(f"a constant of the shape {list(shape)} holds {values.size} values")
+    return values.reshape(shape)
 
 
 def _filled(values: Array, count: int) -> Array:
@@ -99,8 +105,8 @@ class Attributes(Mapping[str, Any]):
         """The elements of a string tensor."""
         tensor = self._node.attr[name].tensor
         if tensor.dtype != _STRING:
-            raise ValueError(f"{self._node.name!r} holds no text")
-        listed = [text.decode() for text in tensor.string_val] or [""]
+            raise InputError(f"{self._node.name!r} holds no text")
+        listed = [text.decode(errors="replace") for text in tensor.string_val] or [""]
         shape = shape_of(tensor.tensor_shape) or ()
         check_tensor("a constant", shape, 1024, MAX_IMPLIED_BYTES)
         return listed + listed[-1:] * (math.prod(shape) - len(listed))

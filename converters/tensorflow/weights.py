@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from ..errors import InputError, ModelportError, UnsupportedError, listed
+from ..errors import InputError, UnsupportedError, listed
 from ..interface import Source
 from ..options import Options
 from ..weights import Weights
@@ -28,7 +28,7 @@ def read_weights(source: Source, options: Options) -> Weights:
     is_cut = bool(options.outputs or options.inputs)
     try:
         used = graph_weights(source, options, checkpoint.tensors)
-    except ModelportError as error:
+    except (InputError, UnsupportedError) as error:
         if source.format == "meta" or is_cut:
             raise
         stored.notes.append(f"{graph} was of no use for the roles: {error}")

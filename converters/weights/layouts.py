@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from ..arrays import LazyArray
+from ..errors import ShapeError
 from ..tables import table
 
 _SPATIAL = "DHW"
@@ -49,15 +50,15 @@ def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyA
     groups = axes(source)
     misfit = f"the shape {list(array.shape)} does not fit the layout {source}"
     if len(groups) != len(array.shape):
-        raise ValueError(misfit)
+        raise ShapeError(misfit)
     for group, size in zip(groups, array.shape, strict=True):
         unknown = [letter for letter in group if letter not in sizes]
         if len(unknown) > 1:
             raise ValueError(f"the layout {source} needs the sizes of {', '.join(unknown)}")
         if unknown:
-            sizes[unknown[0]] = size // math.prod(sizes[letter] for letter in group if letter in sizes)
+            sizes[unknown[0]] = size // (math.prod(sizes[letter] for letter in group if letter in sizes) or 1)
         if math.prod(sizes[letter] for letter in group) != size:
-            raise ValueError(misfit)
+            raise ShapeError(misfit)
     letters = "".join(groups)
     moved = array.reshape([sizes[letter] for letter in letters]).transpose(permutation(letters, "".join(axes(target))))
     return moved.reshape([math.prod(sizes[letter] for letter in group) for group in axes(target)])

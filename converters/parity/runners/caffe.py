@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import Array, Tensors
 from ...caffe.plugins import CustomLayer, Plugins
 from ...caffe.schema import read_caffemodel, read_prototxt
-from ...errors import InputError, UnverifiedError, listed
+from ...errors import InputError, UnverifiedError, error_context, listed
 from ...interface import Interface, Port, Source, open_dims
 from ...options import Options
 from ..reference.caffe import LAYERS, Call, Net, NetError, Wired
@@ -59,7 +59,7 @@ class CaffeRunner:
         """What computes a layer's tops from its bottoms."""
         message, plugin = layer.message, self._plugins.find(layer.source)
         if plugin is not None and (compute := plugin.compute) is not None:
-            return lambda *bottoms: compute(CustomLayer.of(layer.source, layer.blobs), *map(np.array, bottoms))
+            return lambda *bottoms: _run_plugin(compute, CustomLayer.of(layer.source, layer.blobs), bottoms)
         if plugin is not None and message.type not in LAYERS:
             fault: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
         elif message.type not in LAYERS:
@@ -80,16 +80,29 @@ class CaffeRunner:
             ) from error
 
 
-def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
+def _run_plugin(compute: Any, layer: CustomLayer, bottoms: Sequence[Array]) -> Any:
     try:
-        with np.errstate(all="ignore"):
-            result = function(*bottoms)
-            tops = [np.asarray(top, np.float32) for top in (result if isinstance(result, list | tuple) else [result])]
-        if len(tops) != len(layer.tops):
-            raise ValueError(f"it gives {len(tops)} tops, not {len(layer.tops)}")
-    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
-        shapes = [list(bottom.shape) for bottom in bottoms]
-        raise RejectedInputs(f"{layer.message.type} {layer.message.name!r} on {shapes}: {error}") from error
+        return compute(layer, *map(np.array, bottoms))
+    except (ValueError, IndexError, ArithmeticError):  # other inputs may suit it
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{layer.type} {layer.name!r}: its plugin's NumPy function failed with {cause}") from error
+
+
+def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
+    with error_context(f"{layer.message.type} {layer.message.name!r}"):
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*bottoms)
+                tops = [
+                    np.asarray(top, np.float32) for top in (result if isinstance(result, list | tuple) else [result])
+                ]
+            if len(tops) != len(layer.tops):
+                raise ValueError(f"it gives {len(tops)} tops, not {len(layer.tops)}")
+        except (ValueError, IndexError, ArithmeticError) as error:  # how NumPy refuses shapes and values
+            shapes = [list(bottom.shape) for bottom in bottoms]
+            raise RejectedInputs(f"{layer.message.type} {layer.message.name!r} on {shapes}: {error}") from error
     return tops
 
 

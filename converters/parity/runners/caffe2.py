@@ -8,7 +8,7 @@ import numpy as np
 
 from ...arrays import Array, Tensors
 from ...caffe2.schema import Program, load_program
-from ...errors import UnverifiedError, listed
+from ...errors import UnverifiedError, error_context, listed
 from ...graph.source import SourceNode, upstream
 from ...interface import Source
 from ...options import Options
@@ -69,11 +69,12 @@ class Interpreter:
 
 
 def _computed(node: SourceNode, inputs: list[Array]) -> list[Array]:
-    try:
-        with np.errstate(all="ignore"):
-            results = OPERATORS[node.op]({**node.attributes, "result_count": len(node.outputs)}, *inputs)
-    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
-        raise RejectedInputs(f"{node.op} {node.name!r}: {error}") from error
+    with error_context(f"{node.op} {node.name!r}"):
+        try:
+            with np.errstate(all="ignore"):
+                results = OPERATORS[node.op]({**node.attributes, "result_count": len(node.outputs)}, *inputs)
+        except (ValueError, IndexError, ArithmeticError) as error:  # how NumPy refuses shapes and values
+            raise RejectedInputs(f"{node.op} {node.name!r}: {error}") from error
     return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...errors import InputError, Problem, UnsupportedError, describe_problems, listed
+from ...errors import InputError, InternalError, Problem, UnsupportedError, describe_problems, listed
 from ...graph import Model, dtype
 from ...graph.values import known_dims
 from ...interface import File, Interface, Origin, Source
@@ -63,10 +63,10 @@ class Fallback:
         if not answer.exists():
             last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise self._failure(f"it ended with status {done.returncode}. {last_words}")
-        result: Interface | InputError | str = pickle.loads(answer.read_bytes())
+        result: Interface | InputError | InternalError | str = pickle.loads(answer.read_bytes())
         if isinstance(result, Interface):
             return result
-        raise result if isinstance(result, InputError) else self._failure(result)
+        raise self._failure(result) if isinstance(result, str) else result
 
     def _adopt(self, model: Model, interface: Interface) -> None:
         """Makes it a model of the source. Inner tensors get no origin: tf2onnx may transpose one and keep its name."""

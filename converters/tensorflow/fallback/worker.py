@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from tf2onnx import optimizer, shape_inference, tf_loader
 from tf2onnx.tfonnx import process_tf_graph
 
 from ...arrays import Array
-from ...errors import InputError, UnsupportedError, reading, suggestion
+from ...errors import InputError, InternalError, UnsupportedError, raised_by_library, reading, suggestion
 from ...graph import OPSET
 from ...graph.source import pinned
 from ...interface import Interface, Port, Source, open_dims
@@ -31,7 +32,7 @@ from .freezing import freeze
 
 def serve(request: bytes) -> None:
     source, options, interface, path, answer = pickle.loads(request)
-    result: Interface | InputError | str
+    result: Interface | InputError | InternalError | str
     try:
         if interface is None:
             model, result = _from_tflite(source, options)
@@ -44,6 +45,9 @@ def serve(request: bytes) -> None:
         result = str(error)
     except Exception as error:
         result = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
+        if not raised_by_library(error) and not isinstance(error, OSError | MemoryError):
+            result = error if isinstance(error, InternalError) else InternalError(f"internal error ({result}).")
+            result.add_note(traceback.format_exc())  # a pickled error loses its cause
     answer.write_bytes(pickle.dumps(result))
 
 

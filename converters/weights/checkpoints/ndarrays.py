@@ -2,7 +2,6 @@
 
 import codecs
 import math
-import operator
 import re
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy.lib import format as npy
 from ...arrays import BLOCK_BYTES, Array, LazyArray, derive
 from ...errors import UnsupportedError
 from ...limits import check_tensor
-from .pickles import Payload, Record
+from .pickles import Payload, Record, expect, integers
 
 _MAKER = re.compile(r"numpy\._?core\.(?:multiarray\.(_reconstruct|scalar)|numeric\.(_frombuffer))")
 
@@ -51,7 +50,7 @@ def is_ndarray(record: Record) -> bool:
 def rebuild_ndarray(record: Record) -> Any:
     """The array; the object or the list of objects that it holds; or None if it holds text."""
     if record.kind.endswith("_reconstruct"):
-        *_, shape, described, is_fortran, data = record.state
+        *_, shape, described, is_fortran, data = expect(record.state, tuple)
     elif record.kind.endswith("scalar"):
         (described, data), shape, is_fortran = record.arguments, (), False
     else:
@@ -59,12 +58,14 @@ def rebuild_ndarray(record: Record) -> Any:
         if as_text(order) not in ("C", "F"):
             raise UnsupportedError("an array is pickled with its axes out of order. Save a contiguous copy of it.")
         is_fortran = as_text(order) == "F"
-    dtype = _dtype(described)
+    dtype = _dtype(expect(described, Record))
     if dtype.hasobject:
-        return data.items[0] if shape == () and record.state is not None else data
+        if shape == () and record.state is not None:
+            (data,) = expect(data, Record).items
+        return data
     if is_text(dtype):
         return None
-    shape = tuple(map(operator.index, shape))
+    shape = integers(shape)
     return typed(_bytes(data, math.prod(shape) * dtype.itemsize), dtype, shape, bool(is_fortran))
 
 
@@ -74,10 +75,14 @@ def as_text(value: str | bytes) -> str:
 
 
 def _dtype(record: Record) -> np.dtype[Any]:
-    code, order = as_text(record.arguments[0]), as_text(record.state[1]) if record.state else "="
+    (code, *_), (_, order, *_) = record.arguments, expect(record.state or (0, "="), tuple)
+    code, order = expect(as_text(code), str), expect(as_text(order), str)
     if record.kind != "numpy.dtype" or not re.fullmatch(r"[<>|=][A-Za-z]\d*", order + code):
         raise UnsupportedError("an array has a type that is not NumPy's own. Save it as plain numbers.")
-    return np.dtype("O" if code.startswith("O") else order + code)
+    try:
+        return np.dtype("O" if code.startswith("O") else order + code)
+    except TypeError as error:
+        raise ValueError(f"NumPy has no type {code!r}") from error
 
 
 def _bytes(data: Any, size: int) -> LazyArray:
@@ -85,7 +90,8 @@ def _bytes(data: Any, size: int) -> LazyArray:
     if isinstance(data, Record) and data.kind in ("_codecs.encode", "__builtin__.bytes"):
         data = data.arguments[0] if data.arguments else b""
     if not isinstance(data, Payload):
-        return LazyArray.of(np.frombuffer(data.encode("latin-1") if isinstance(data, str) else data, np.uint8))
+        raw = data.encode("latin-1") if isinstance(data, str) else expect(data, bytes)
+        return LazyArray.of(np.frombuffer(raw, np.uint8))
     if not data.is_text:
         return data.data
     if not size <= data.data.size <= 2 * size:

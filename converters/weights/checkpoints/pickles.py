@@ -8,13 +8,15 @@ import io
 import pickletools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...arrays import LazyArray
 from ...errors import InputError
 from ...files import MappedFile
+
+Kind = TypeVar("Kind")
 
 _OPCODES = {ord(opcode.code): opcode for opcode in pickletools.opcodes}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
@@ -25,6 +27,7 @@ _LENGTH_WIDTHS = {
     **dict.fromkeys(("BINBYTES8", "BINUNICODE8", "BYTEARRAY8"), 8),
 }
 _LARGE = 4096
+_UNDERFLOW = "the pickle takes more values than it has given"
 _ACTING_BUILTINS = {"__import__", "apply", "compile", "eval", "exec", "execfile", "file", "open", "print"}
 _SYSTEM_MODULES = {
     *("os", "posix", "nt", "sys", "subprocess", "commands", "pty", "shutil", "socket", "urllib", "webbrowser"),
@@ -62,6 +65,17 @@ class Payload:
     is_text: bool
 
 
+def expect(value: object, kind: type[Kind]) -> Kind:
+    """The value, if it is of that type. A pickle can put any object anywhere."""
+    if not isinstance(value, kind):
+        raise ValueError(f"the pickle holds a {type(value).__name__} where a {kind.__name__} belongs")
+    return value
+
+
+def integers(values: object) -> tuple[int, ...]:
+    return tuple(expect(value, int) for value in expect(values, tuple))
+
+
 def load_pickle(
     source: MappedFile | bytes, start: int = 0, persistent: Callable[[Any], Any] | None = None
 ) -> tuple[Any, int]:
@@ -84,7 +98,7 @@ class _Machine:
             if (opcode := _OPCODES.get(code[0])) is None:
                 raise ValueError(f"byte {self.stream.tell() - 1:,} is no pickle opcode")
             if opcode.name == "STOP":
-                return self.stack.pop()
+                return self._pop(1)[0]
             if opcode.name in _LENGTH_WIDTHS:
                 self.stack.append(self._string(opcode.name))
             elif opcode.name == "STRING":  # pickletools would insist on ASCII
@@ -109,20 +123,20 @@ class _Machine:
         stack = self.stack
         match opcode:
             case "PUT" | "BINPUT" | "LONG_BINPUT":
-                self.memo[argument] = stack[-1]
+                self.memo[argument] = self._top()
             case "MEMOIZE":
-                self.memo[len(self.memo)] = stack[-1]
+                self.memo[len(self.memo)] = self._top()
             case "MARK":
                 self.marks.append(len(stack))
             case "APPEND" | "APPENDS" | "ADDITEMS":
                 items = self._pop(1 if opcode == "APPEND" else None)
-                stack[-1].items += items
+                expect(self._top(), Record).items += items
             case "SETITEM" | "SETITEMS":
                 pairs = _paired(self._pop(2 if opcode == "SETITEM" else None))
-                stack[-1].pairs += pairs
+                expect(self._top(), Record).pairs += pairs
             case "BUILD":
-                state = stack.pop()
-                stack[-1].state = state
+                (state,) = self._pop(1)
+                expect(self._top(), Record).state = state
             case "POP" | "POP_MARK":
                 self._pop(None if opcode == "POP_MARK" or self.marks[-1:] == [len(stack)] else 1)
             case "PROTO" | "FRAME" | "READONLY_BUFFER":
@@ -137,9 +151,11 @@ class _Machine:
             return _CONSTANTS[opcode]
         match opcode:
             case "GET" | "BINGET" | "LONG_BINGET":
+                if argument not in self.memo:
+                    raise ValueError("the pickle refers to an object that it has not given")
                 return self.memo[argument]
             case "DUP":
-                return self.stack[-1]
+                return self._top()
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 return tuple(self._pop(None if opcode == "TUPLE" else int(opcode[-1])))
             case "EMPTY_LIST" | "EMPTY_DICT" | "EMPTY_SET":
@@ -151,17 +167,17 @@ class _Machine:
             case "GLOBAL":
                 return Global(argument.replace(" ", "."))
             case "STACK_GLOBAL":
-                return Global(".".join(self._pop(2)))
+                return Global(".".join(expect(part, str) for part in self._pop(2)))
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 maker, arguments, *keywords = self._pop(3 if opcode == "NEWOBJ_EX" else 2)
-                return self._call(maker, [*arguments, *keywords])
+                return self._call(maker, [*expect(arguments, tuple), *keywords])
             case "INST":
                 return self._call(Global(argument.replace(" ", ".")), self._pop(None))
             case "OBJ":
                 maker, *arguments = self._pop(None)
                 return self._call(maker, arguments)
             case "PERSID" | "BINPERSID" if self.persistent is not None:
-                return self.persistent(argument if opcode == "PERSID" else self.stack.pop())
+                return self.persistent(argument if opcode == "PERSID" else self._pop(1)[0])
         raise ValueError(f"the pickle refers to data outside itself ({opcode})")
 
     def _call(self, maker: Any, arguments: list[Any]) -> Record:
@@ -174,11 +190,16 @@ class _Machine:
             )
         return Record(maker, tuple(arguments))
 
+    def _top(self) -> Any:
+        if not self.stack:
+            raise ValueError(_UNDERFLOW)
+        return self.stack[-1]
+
     def _pop(self, count: int | None) -> list[Any]:
         """The top `count` values, or those above the last mark."""
-        start = self.marks.pop() if count is None else len(self.stack) - count
+        start = len(self.stack) - count if count is not None else self.marks.pop() if self.marks else -1
         if start < 0:
-            raise ValueError("the pickle takes more values than it has given")
+            raise ValueError(_UNDERFLOW)
         values, self.stack[start:] = self.stack[start:], []
         return values
 

@@ -15,7 +15,7 @@ from ...limits import MAX_RANK
 from ..collection import Weights
 from .archive import Archive
 from .ndarrays import as_text
-from .pickles import load_pickle
+from .pickles import Record, expect, load_pickle
 from .storages import Storage, element_type
 from .trees import Harvest
 
@@ -43,7 +43,7 @@ def _load_zip(archive: Archive) -> Any:
     bytes_of = cache(archive.bytes_of)
 
     def resolve(reference: tuple[Any, ...]) -> Storage:
-        _, kind, key, *_ = reference
+        _, kind, key, *_ = expect(reference, tuple)
         return Storage(element_type(kind), partial(bytes_of, f"{folder}data/{as_text(key)}"))
 
     return load_pickle(archive.description(f"{folder}data.pkl"), 0, resolve)[0]
@@ -77,19 +77,23 @@ def _load_legacy(cursor: _Cursor) -> Any:
     stored: dict[str, LazyArray] = {}
 
     def resolve(reference: tuple[Any, ...]) -> Any:
-        if as_text(reference[0]) == "module":  # a class, with its source code
-            return reference[1]
-        _, kind, key, _, _, *view = reference
+        tag, kind, *rest = expect(reference, tuple)
+        if as_text(tag) == "module":  # a class, with its source code
+            return kind
+        key, _, _, *view = rest
         key = str(as_text(key))
-        whole = Storage(types.setdefault(key, element_type(kind)), partial(stored.__getitem__, key))
-        return whole.part(*view[0][1:]) if view and view[0] else whole
+        whole = Storage(types.setdefault(key, element_type(kind)), partial(_named, stored, key))
+        if not (view and view[0]):
+            return whole
+        _, offset, count = expect(view[0], tuple)
+        return whole.part(offset, count)
 
     _magic, _version, system = cursor.pickle(), cursor.pickle(), cursor.pickle()
-    if any(as_text(key) == "little_endian" and not value for key, value in system.pairs):
+    if any(as_text(key) == "little_endian" and not value for key, value in expect(system, Record).pairs):
         raise UnsupportedError(_BIG_ENDIAN)
     root = cursor.pickle(resolve)
-    for key in map(as_text, cursor.pickle().items):
-        stored[key] = cursor.storage(types[key])
+    for key in map(as_text, expect(cursor.pickle(), Record).items):
+        stored[key] = cursor.storage(_named(types, key))
     return root
 
 
@@ -101,23 +105,36 @@ def _load_tar(file: MappedFile) -> Any:
     objects: dict[int, Any] = {}
 
     cursor = _Cursor(file, starts["storages"])
-    for _ in range(cursor.pickle()):
-        key, _, kind = cursor.pickle()
-        objects[int(key)] = Storage.of(element_type(kind), cursor.storage(element_type(kind)))
-    for key, root, offset, count in cursor.pickle().items:
-        objects[int(key)] = objects[int(root)].part(offset, count)
+    for _ in range(expect(cursor.pickle(), int)):
+        key, _, kind = expect(cursor.pickle(), tuple)
+        objects[_id(key)] = Storage.of(element_type(kind), cursor.storage(element_type(kind)))
+    for view in expect(cursor.pickle(), Record).items:
+        key, root, offset, count = expect(view, tuple)
+        objects[_id(key)] = expect(_named(objects, _id(root)), Storage).part(offset, count)
 
     cursor = _Cursor(file, starts["tensors"])
-    for _ in range(cursor.pickle()):
-        key, storage, _ = cursor.pickle()
+    for _ in range(expect(cursor.pickle(), int)):
+        key, storage, _ = expect(cursor.pickle(), tuple)
         rank = cursor.integers(1)[0] & 0xFFFFFFFF  # four bytes, and four that mean nothing
         if rank > MAX_RANK:
             raise ValueError(f"a tensor declares {rank} axes")
         shape, strides, (offset,) = cursor.integers(rank), cursor.integers(rank), cursor.integers(1)
         # In those days a tensor without axes was an empty one, and had no storage.
-        objects[int(key)] = objects[int(storage)].view(offset, shape, strides) if rank else None
+        objects[_id(key)] = (
+            expect(_named(objects, _id(storage)), Storage).view(offset, shape, strides) if rank else None
+        )
 
     def resolve(reference: Any) -> Any:
-        return reference[0] if isinstance(reference, tuple) else objects[int(reference)]
+        return reference[0] if reference and isinstance(reference, tuple) else _named(objects, _id(reference))
 
     return _Cursor(file, starts["pickle"]).pickle(resolve)
+
+
+def _id(key: object) -> int:
+    return int(key) if isinstance(key, str | bytes) else expect(key, int)
+
+
+def _named(objects: dict[Any, Any], key: object) -> Any:
+    if key not in objects:
+        raise ValueError(f"it refers to the storage {key!r}, which it does not hold")
+    return objects[key]

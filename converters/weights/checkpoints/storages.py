@@ -1,7 +1,6 @@
 """PyTorch's tensors, which are strided views of flat storages."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from ...arrays import Array, LazyArray
 from ...errors import InputError, UnsupportedError
 from ...limits import check_tensor
-from .pickles import Global, Record
+from .pickles import Global, Record, expect, integers
 
 _STORAGE_TYPES = {
     "Double": "float64",
@@ -51,19 +50,17 @@ class Storage:
 
     def part(self, offset: int, count: int) -> "Storage":
         """Before PyTorch 0.4.1, a storage could be a stretch of another."""
-        size = self.dtype.itemsize
-        return Storage(self.dtype, lambda: self.view(int(offset) * size, [int(count) * size], [1], np.dtype(np.uint8)))
+        size, (offset, count) = self.dtype.itemsize, integers((offset, count))
+        return Storage(self.dtype, lambda: self.view(offset * size, (count * size,), (1,), np.dtype(np.uint8)))
 
-    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: Any = None) -> LazyArray:
+    def view(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any = None) -> LazyArray:
         """The offset and the strides count elements."""
         dtype, raw = self.dtype if dtype is None else dtype, self.raw()
-        offset, shape = operator.index(offset), tuple(map(operator.index, shape))
+        offset, shape, strides = expect(offset, int), integers(shape), integers(strides)
         check_tensor("a tensor", shape, dtype.itemsize)
         if 0 in shape:
             return LazyArray.of(np.empty(shape, dtype))
-        steps = [
-            operator.index(stride) * dtype.itemsize * (size > 1) for size, stride in zip(shape, strides, strict=True)
-        ]
+        steps = [stride * dtype.itemsize * (size > 1) for size, stride in zip(shape, strides, strict=True)]
         start = offset * dtype.itemsize
         end = start + sum((size - 1) * step for size, step in zip(shape, steps, strict=True)) + dtype.itemsize
         if min([start, *steps]) < 0 or end > raw.size:
@@ -77,7 +74,7 @@ class Storage:
 
 def element_type(named: Global) -> np.dtype[Any]:
     """Of a storage class such as `torch.FloatStorage`, or of a type such as `torch.uint16`."""
-    name = named.name.rpartition(".")[2].removesuffix("Storage")
+    name = expect(named, Global).name.rpartition(".")[2].removesuffix("Storage")
     name = _STORAGE_TYPES.get(name, name)
     if name not in _TYPES:
         raise UnsupportedError(f"tensors of {named.name} are not supported. Save them as plain floats or integers.")
@@ -91,14 +88,19 @@ def is_tensor(record: Record) -> bool:
 def rebuild_tensor(record: Record) -> Any:
     """The tensor, or the record of the tensor that a parameter wraps."""
     if record.kind in _PARAMETERS:
-        return (record.state if isinstance(record.state, tuple) else record.arguments)[0]
+        wrapped, *_ = record.state if isinstance(record.state, tuple) else record.arguments
+        return wrapped
     if record.kind in _SUBCLASSES:
-        return Record(record.arguments[0], record.arguments[2])
+        maker, _, arguments, *_ = record.arguments
+        return Record(maker, expect(arguments, tuple))
     storage, offset, shape, strides, *rest = record.arguments
     if not isinstance(storage, Storage):
         raise UnsupportedError("its tensors were saved with pickle.dump(). Save them with torch.save().")
     extras = rest[2:]  # after requires_grad and the hooks
-    dtype = element_type(extras.pop(0)) if record.kind.endswith("v3") else None
-    if any(flag for extra in extras if extra for _, flag in extra.pairs):
+    dtype = None
+    if record.kind.endswith("v3"):
+        named, *extras = extras
+        dtype = element_type(named)
+    if any(flag for extra in extras if extra for _, flag in expect(extra, Record).pairs):
         raise UnsupportedError("a tensor is a negated or conjugated view. Save a resolved copy of it.")
     return storage.view(offset, shape, strides, dtype)

@@ -10,7 +10,7 @@ from ...limits import MAX_NESTING, MAX_NODES
 from ..collection import Weights
 from ..naming import classified, framework_by_names
 from .ndarrays import as_text, is_ndarray, rebuild_ndarray
-from .pickles import Record
+from .pickles import Record, expect
 from .storages import Storage, is_tensor, rebuild_tensor
 
 Found: TypeAlias = list[tuple[str, LazyArray]]
@@ -47,7 +47,7 @@ class Harvest:
         if isinstance(value, LazyArray):
             return [("", value)]
         if isinstance(value, Storage):
-            return [("", value.view(0, [value.raw().size // value.dtype.itemsize], [1]))]
+            return [("", value.view(0, (value.raw().size // value.dtype.itemsize,), (1,)))]
         if not isinstance(value, Record | tuple):
             return []
         if id(value) not in self._found:
@@ -110,8 +110,9 @@ def _is_container(value: Record | tuple[Any, ...]) -> bool:
 
 def _pairs(record: Record) -> list[Any]:
     """Python 2 pickled an OrderedDict's entries as its argument."""
-    given = record.arguments[0].items if record.kind == "collections.OrderedDict" and record.arguments else []
-    return [*(pair if isinstance(pair, tuple) else pair.items for pair in given), *record.pairs]
+    has_entries = record.kind == "collections.OrderedDict" and record.arguments
+    given = expect(record.arguments[0], Record).items if has_entries else []
+    return [*(pair if isinstance(pair, tuple) else expect(pair, Record).items for pair in given), *record.pairs]
 
 
 def _key(key: Any) -> str | None:
