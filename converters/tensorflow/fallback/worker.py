@@ -28,6 +28,7 @@ from ..execution.stored import Stored
 from ..locating import load_arguments
 from . import INPUT, OUTPUT
 from .freezing import freeze
+from .lending import lend_lowerings
 
 
 def serve(request: bytes) -> None:
@@ -115,6 +116,7 @@ def _infer_cautiously(infer: Callable[[Any], bool], op: Any) -> bool:
 
 def _translate(graph: Any, **what: Any) -> onnx.ModelProto:
     shape_inference.infer_shape_for_op = partial(_infer_cautiously, shape_inference.infer_shape_for_op)
+    lend_lowerings()
     translated = process_tf_graph(graph, opset=OPSET, continue_on_error=False, **what)
     model: onnx.ModelProto = optimizer.optimize_graph(translated, catch_errors=True).make_model("")
     return model
