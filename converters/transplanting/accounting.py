@@ -130,6 +130,7 @@ class Accountant:
     def _fitted(self, sources: list[str], slot: Weight, layer: str) -> Filled:
         weight = self.weights[sources[0]]
         layout = self.mapping.layout.get(sources[0]) or self._layout_of_layer(sources[0])
+        layout = layout or self.weights.kernel_layouts.get(sources[0])
         if slot.gates is not None and layout is None:
             tensor, steps = self.fitter.fit_recurrent({name: self.weights[name] for name in sources}, slot)
             return Filled(tensor, sources, steps)
@@ -137,7 +138,7 @@ class Accountant:
             raise ValueError("each of these could be meant; give the right one under [rename] in the map")
         if weight.role and slot.role and layout is None and not _may_fill(weight.role, slot.role):
             raise ValueError(f"it is a {weight.role} weight, but the slot takes a {slot.role} weight")
-        tensor, steps = self.fitter.fit(weight, slot, layout)
+        tensor, steps = self.fitter.fit(weight, slot, layout, self.weights)
         filled = Filled(tensor, sources, steps)
         return self._averaged(filled, layer) if slot.role in ("mean", "variance") else filled
 

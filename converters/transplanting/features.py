@@ -12,6 +12,7 @@ from ..graph import Model, Node, Value, attributes, is_constant, operands, produ
 from ..graph.values import Ints, is_static, known_dims
 from ..interface import Dims
 from ..tables import table
+from ..weights.cells import Cell
 from ..weights.layouts import is_vector, permutation
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -88,6 +89,11 @@ class Layers:
     def groups(self, layer: str) -> int:
         """Of a convolution."""
         return max((attributes(node).get("group", 1) for node in self._nodes.get(layer, [])), default=1)
+
+    def cell(self, layer: str) -> Cell | None:
+        """Returns the settings of an LSTM or a GRU."""
+        node = next((node for node in self._nodes.get(layer, []) if node.op_type in _RECURRENT), None)
+        return None if node is None else Cell.of_onnx(node.op_type.lower(), attributes(node))
 
     def _core(self, layer: str) -> Node | None:
         nodes = self._nodes.get(layer, [])

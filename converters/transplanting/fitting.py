@@ -11,12 +11,14 @@ import numpy as np
 from ..arrays import LazyArray, derive
 from ..errors import ModelportError
 from ..tables import table
-from ..weights import Weight
+from ..weights import Weight, Weights
+from ..weights.cells import Cell
+from ..weights.collection import THEANO
 from ..weights.layouts import axes, is_vector, rearrange, usual_layout
 from .architecture import Architecture
 from .features import Layers, Stretch, among, row_order
 from .mapfile import UNCHANGED
-from .recurrent import fit_recurrent
+from .recurrent import check_cell, fit_recurrent
 
 KERNELS = ("conv", "depthwise", "deconv", "dense", "embedding")
 _FLAT = re.compile(r"\(([CDHW]+)\)")
@@ -30,18 +32,20 @@ class Fitter:
     architecture: Architecture
     framework: str | None
     source_layers: Callable[[], Layers | None]
-    """Reads the source's graph, if it has one. Only a flatten needs it."""
+    """Reads the source's graph, if it has one. Only a flatten or an ONNX cell needs it."""
 
     @property
     def usual_order(self) -> str | None:
         """In which the source's framework flattens a feature map."""
         return cast(str | None, table("layouts").get(self.framework or "", {}).get("features"))
 
-    def fit(self, weight: Weight, slot: Weight, layout: str | None) -> tuple[LazyArray, list[str]]:
+    def fit(self, weight: Weight, slot: Weight, layout: str | None, source: Weights) -> tuple[LazyArray, list[str]]:
         """The tensor, and what was done to it. `layout` is the one that the map gives."""
         if weight.dtype.kind in "biu" and slot.dtype.kind not in "biu":
             raise ValueError(f"it holds {weight.dtype} where {slot.dtype} is needed; dequantize it first")
-        fitting = _Fitting(self, weight, slot, layout)
+        is_unknown = source.may_be_flipped and self.framework is None
+        is_flipped = None if is_unknown else THEANO in (self.framework, source.framework)
+        fitting = _Fitting(self, weight, slot, layout, is_flipped)
         tensor = fitting.tensor()
         if tensor.shape != slot.shape:
             became = f", which becomes {list(tensor.shape)}" if tensor.shape != weight.shape else ""
@@ -51,17 +55,30 @@ class Fitter:
     def fit_recurrent(self, parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray, list[str]]:
         """`parts` are all the tensors of a recurrent layer that have the slot's role."""
         tensor, steps = fit_recurrent(parts, slot)
+        if wanted := self.architecture.layers.cell(str(slot.layer)):
+            for weight in parts.values():
+                check_cell(weight, self._cell(weight), wanted, self.framework)
         fitting = _Fitting(self, next(iter(parts.values())), slot, None)
         if str(slot.role).endswith("_input"):
             tensor = fitting.following_inputs(tensor, str(slot.layout).index("I"))
         return tensor, steps + fitting.steps
 
+    def _cell(self, weight: Weight) -> Cell:
+        """Returns what the source tells of the cell: in its settings, in its graph, or by its framework."""
+        layers = self.source_layers() if self.framework == "onnx" else None
+        told = weight.cell or (layers.cell(weight.layer or "") if layers else None)
+        return told or Cell.of_framework(str(weight.role).partition("_")[0], self.framework)
+
 
 class _Fitting:
     """One weight on its way into one slot."""
 
-    def __init__(self, fitter: Fitter, weight: Weight, slot: Weight, given: str | None) -> None:
+    def __init__(
+        self, fitter: Fitter, weight: Weight, slot: Weight, given: str | None, is_flipped: bool | None = False
+    ) -> None:
+        """`is_flipped` tells whether the source's convolutions flip their kernels. It is None if that is unknown."""
         self.fitter, self.weight, self.slot, self.given = fitter, weight, slot, given
+        self.is_flipped = is_flipped
         self.layers, self.layer = fitter.architecture.layers, str(slot.layer)
         self.steps: list[str] = []
 
@@ -80,6 +97,7 @@ class _Fitting:
         if stored != slot.layout:
             self.steps.append(f"{stored} to {slot.layout}")
         tensor, layout, orders = _in_plain_letters(self.weight.tensor, stored)
+        tensor = self._unflipped(tensor, layout)
         wanted = str(slot.layout).replace("(CM)1", "OI")
         inputs, outputs = (self.layers.features(self.layer, is_input=side) for side in (True, False))
         if self.layers.groups(self.layer) > 1 and any(stretch.is_map for stretch in inputs + outputs):
@@ -102,12 +120,27 @@ class _Fitting:
         fits = tensor.shape == (slot.shape[0], math.prod(slot.shape[1:])) and wanted.startswith("O")
         return tensor.reshape(slot.shape) if fits else tensor
 
+    def _unflipped(self, tensor: LazyArray, layout: str) -> LazyArray:
+        """Theano convolves where the others correlate. Keras makes up for that only in a depthwise kernel."""
+        spatial = tuple(axis for axis, letter in enumerate(layout) if letter in "DHW" and tensor.shape[axis] > 1)
+        if not spatial or self.is_flipped is False or self.weight.role == "depthwise":
+            return tensor
+        if self.is_flipped is None:
+            raise ValueError(
+                "a Keras 1 file does not tell whether its kernels are flipped; put the backend that it was made on in "
+                f'the map, as framework = "{THEANO}" or "tensorflow"'
+            )
+        self.steps.append("flipped, as Theano convolves")
+        return derive(lambda values: np.flip(values, spatial), tensor)
+
     def _usual_layout(self) -> str:
         """In which the source's framework stores a weight of the slot's role."""
-        framework, shape = self.fitter.framework, self.weight.shape
+        framework = "tensorflow" if self.fitter.framework == THEANO else self.fitter.framework
+        shape = self.weight.shape
         if framework is None:
             raise ValueError(
-                'the file does not tell which framework wrote it; put framework = "tensorflow" (or another) in the map'
+                'the file does not tell which framework wrote it; put framework = "tensorflow" in the map, '
+                f'or "{THEANO}" for Keras on that backend, or another'
             )
         role = "conv" if self.slot.role == "depthwise" else self.slot.role
         layout = usual_layout(framework, role, len(shape))

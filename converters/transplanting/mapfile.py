@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import InputError, suggestion
 from ..files import read_toml
 from ..tables import table
+from ..weights.collection import THEANO
 from ..weights.layouts import axes
 
 UNCHANGED = "unchanged"
@@ -104,8 +105,8 @@ def _names(value: Any) -> list[str]:
 
 
 def _framework(value: Any) -> str:
-    if _text(value) not in table("layouts"):
-        raise ValueError(f"choose one of {', '.join(table('layouts'))}")
+    if _text(value) not in (frameworks := [*table("layouts"), THEANO]):
+        raise ValueError(f"choose one of {', '.join(frameworks)}")
     return str(value)
 
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import LazyArray, derive
 from ..weights import Weight
+from ..weights.cells import Cell
+from ..weights.collection import THEANO
 from ..weights.conventions import with_gates
 from ..weights.layouts import rearrange
 
@@ -36,6 +39,14 @@ def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray,
     own = "".join(filter(full.__contains__, str(slot.layout)))
     tensor = rearrange(tensor, "".join(letter if letter in own else "1" for letter in full), own)
     return tensor.reshape(slot.shape).astype(slot.dtype), steps
+
+
+def check_cell(weight: Weight, cell: Cell, wanted: Cell, framework: str | None) -> None:
+    """Raises ValueError if the architecture's cell would compute something else with this weight than `cell` does."""
+    if weight.role == "gru_bias" and framework in ("tensorflow", THEANO):  # Keras has two halves only with reset_after
+        cell = replace(cell, linear_before_reset=int("B" in str(weight.layout)))
+    if differences := cell.differences(wanted):
+        raise ValueError(f"{'; '.join(differences)}. No weights make up for that, so change the architecture")
 
 
 def _expanded(weight: Weight, full: str) -> LazyArray:

@@ -11,7 +11,11 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Array, LazyArray
 from ..errors import InputError, suggestion
+from .cells import Cell
 from .layouts import axes, rearrange
+
+THEANO = "theano"
+"""The framework of a Keras file from that backend. It has TensorFlow's layouts, but convolutions flip their kernels."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Weight:
     """For a recurrent layer, the order of the gates along the O axis, as in `mappings/gates.toml`."""
     channels: int | None = None
     """For a depthwise kernel whose layout joins C and M, the size of C."""
+    cell: Cell | None = None
+    """For a recurrent layer, the settings that the file gives it."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,6 +72,10 @@ class Weights(Mapping[str, Weight]):
         """What the source holds besides, and was left out."""
         self.computed_gammas: set[str] = set()
         """The batch norms whose gamma the source's graph computes: it is not stored, but need not be one."""
+        self.may_be_flipped = False
+        """True of a Keras 1 file, which does not record whether it was made on Theano."""
+        self.kernel_layouts: dict[str, str] = {}
+        """The layouts that such a file does record. No `Weight` has them, or it would pass for ready to use."""
         self._items: dict[str, Weight] = {}
         for name, weight in items:
             if self._items.setdefault(name, weight) is not weight:
@@ -74,7 +84,8 @@ class Weights(Mapping[str, Weight]):
     def with_items(self, items: Iterable[tuple[str, Weight]]) -> Weights:
         """Other tensors, with all that is known of the source."""
         weights = Weights(items, self.framework, self.notes)
-        weights.computed_gammas = self.computed_gammas
+        weights.computed_gammas, weights.may_be_flipped = self.computed_gammas, self.may_be_flipped
+        weights.kernel_layouts = self.kernel_layouts
         return weights
 
     def __getitem__(self, name: str) -> Weight:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..errors import UnsupportedError, listed
 from ..tables import table
-from .collection import Weight, Weights
+from .collection import THEANO, Weight, Weights
 from .gates import permute_gates
 from .layouts import axes, is_vector, usual_layout
 from .naming import TRAINING, split_name
@@ -56,7 +56,7 @@ def check_layouts_known(framework: str, weights: Weights) -> None:
         name
         for name, weight in weights.items()
         if weight.layout is None and weight.role != TRAINING and not is_vector(weight.shape)
-        if weights.framework is None or split_name(name)[1] in kernels
+        if weights.framework in (None, THEANO) or split_name(name)[1] in kernels
     ]
     if unknown:
         raise UnsupportedError(

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from ...arrays import LazyArray
 from ...tables import table
-from ..collection import Weight, Weights
+from ..collection import THEANO, Weight, Weights
 from ..naming import TRAINING, classified, recurrent_cell, split_name, with_role
+from .keras_config import cell_of, has_theano_ordering, layers_by_name
 
 _FRAMEWORK = "tensorflow"
 _CLASS_IN_PATH = re.compile(r"(?:^|/)(?:layers|_layer_checkpoint_dependencies)/(\w+?)(?:_\d+)?/vars$")
@@ -25,11 +26,12 @@ Settings: TypeAlias = Mapping[str, Any]
 def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
     """Keras 2 lists each layer's weights, by name, in an attribute."""
     root = file.get("model_weights", file)
-    # Keras 1 and the Theano backend each had other layouts, which the file does not record.
-    is_usual = _text(root.attrs.get("backend", "")) != "theano" and _text(root.attrs.get("keras_version", "1")) >= "2"
-    named = classified(tensors, _FRAMEWORK if is_usual else None)
-    kinds = _kinds(file.attrs.get("model_config"))
-    weights = {}
+    version = _text(root.attrs.get("keras_version", file.attrs.get("keras_version", "1")))
+    is_theano = _text(root.attrs.get("backend", file.attrs.get("backend", ""))) == THEANO
+    named = classified(tensors, _FRAMEWORK if version >= "2" else None)  # Keras 1 had several layouts
+    model = json.loads(file.attrs.get("model_config") or "{}")
+    kinds, configured = _kinds(model), layers_by_name(model)
+    weights, kernel_layouts = {}, {}
     for group in _listed(root, "layer_names"):
         # The two halves of a Bidirectional are one layer. The layers of a nested model are not.
         scopes = {name: _DIRECTION.sub("", split_name(name)[0]) for name in _listed(root[group], "weight_names")}
@@ -42,8 +44,21 @@ def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
             if split_name(name)[1] == "kernel" and weight.role is None:
                 roles = _roles(kinds.get(str(weight.layer).rpartition("/")[2], ""))
                 weight = with_role(weight, roles[0] if roles else None, named.framework)
+            layers = configured.get(group, [])
+            if is_nested:
+                inner = layers_by_name(layers)
+                layers = next((inner[part] for part in reversed(scope.split("/")) if part in inner), [])
+            if weight.gates is not None:
+                weight = replace(weight, cell=cell_of(layers, is_keras_3=version >= "3"))
+            elif len(weight.shape) == 4 and has_theano_ordering(layers):
+                kernel_layouts[path] = "OIHW"
             weights[path] = weight
-    return named.with_items((weights | {path: named[path] for path in named if path not in weights}).items())
+    weights |= {path: named[path] for path in named if path not in weights}
+    if is_theano:  # so that no change of layout alone passes for a conversion
+        weights |= {path: replace(w, layout=None) for path, w in weights.items() if w.role in ("conv", "deconv")}
+    found = Weights(weights.items(), THEANO if is_theano else named.framework)
+    found.may_be_flipped, found.kernel_layouts = found.framework is None, kernel_layouts
+    return found
 
 
 def by_position(file: Any, tensors: Mapping[str, LazyArray], config: bytes | None) -> Weights:
@@ -58,7 +73,8 @@ def by_position(file: Any, tensors: Mapping[str, LazyArray], config: bytes | Non
         name = file.get(f"{owner}/vars", file[group]).attrs.get("name", settings and settings.get("name"))
         variables = [Weight(tensors[path], layer=name and _text(name)) for path in paths]
         if group.endswith("/cell/vars") and len(variables) > 1:
-            variables = recurrent_cell(variables, _FRAMEWORK)
+            cell = cell_of(settings)
+            variables = [replace(weight, cell=cell) for weight in recurrent_cell(variables, _FRAMEWORK)]
         elif match := _CLASS_IN_PATH.search(group):
             roles = _present(_roles(match[1]), len(variables), settings)
             variables = [with_role(weight, role, _FRAMEWORK) for weight, role in zip(variables, roles, strict=True)]
@@ -91,18 +107,10 @@ def _present(roles: list[str], variables: int, settings: Settings | None) -> lis
     return [remaining, *roles[2:]][-variables:]
 
 
-def _kinds(config: str | bytes | None) -> dict[str, str]:
-    """The class of each layer in a model's JSON, nested ones too. A name that two classes share tells nothing."""
-    kinds: dict[str, str] = {}
-
-    def note(entry: dict[str, Any]) -> dict[str, Any]:
-        settings = entry.get("config")
-        if "class_name" in entry and isinstance(settings, dict) and isinstance(name := settings.get("name"), str):
-            kinds[name] = entry["class_name"] if kinds.get(name, entry["class_name"]) == entry["class_name"] else ""
-        return entry
-
-    json.loads(config or "{}", object_hook=note)
-    return kinds
+def _kinds(model: Settings) -> dict[str, str]:
+    """The class of each layer of a model, nested ones too. A name that two classes share tells nothing."""
+    classes = {name: {layer["class_name"] for layer in layers} for name, layers in layers_by_name(model).items()}
+    return {name: found.pop() if len(found) == 1 else "" for name, found in classes.items()}
 
 
 def _listed(group: Any, attribute: str) -> list[str]:
