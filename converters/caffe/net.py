@@ -23,6 +23,8 @@ class InferenceNet:
     """In the prototxt's order."""
     left_out: list[Layer]
     """The layers of other phases and stages."""
+    field_names: frozenset[str]
+    engines: frozenset[str]
 
     @staticmethod
     def read(path: Path) -> "InferenceNet":
@@ -35,7 +37,7 @@ class InferenceNet:
         _check_tops(kept)
         kept = list(with_side_effects(kept))
         blobs = Blobs.of([_node(layer) for layer in kept])
-        return InferenceNet(blobs, dict(zip(blobs.nodes, kept, strict=True)), left_out)
+        return InferenceNet(blobs, dict(zip(blobs.nodes, kept, strict=True)), left_out, net.field_names, net.engines)
 
 
 def _is_included(layer: Message, stages: set[str]) -> bool:

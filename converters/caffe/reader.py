@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..assumptions import check_assumptions
 from ..errors import InputError, ModelportError, UnsupportedError, listed
 from ..graph import Builder, Model, Value
 from ..graph.lowering import lower
@@ -14,7 +15,9 @@ from ..graph.values import GIVE_SHAPES, is_static
 from ..interface import Interface, Source
 from ..options import Options
 from ..weights import Weights
+from .ambiguities import AMBIGUITIES
 from .data_layers import Shape
+from .dialect import Dialect
 from .layers import lowers
 from .memory import fails_in_place
 from .net import InferenceNet
@@ -28,6 +31,8 @@ from .weights import as_stored, as_weights, described, read_stored
 
 def read(source: Source, options: Options, weights: Weights | None = None) -> Model:
     """`weights`, named as `slots` names them, take the place of a caffemodel."""
+    if weights is None:  # otherwise --assume may be about the format that they come from
+        check_assumptions(options.assume, AMBIGUITIES, "Caffe")
     return _Reader(source, options, read_stored(source) if weights is None else as_stored(weights)).read()[0]
 
 
@@ -42,7 +47,7 @@ def slots(source: Source, options: Options) -> Weights:
         shared.update(filter(None, names.values()))
         blobs = {index: StoredBlob(stand_in(list(map(int, shape)))) for index, shape in owned.items()}
         layers.append(described(context.source, blobs))
-    return as_weights(layers)
+    return as_weights(layers, {})
 
 
 class _Reader:
@@ -51,6 +56,7 @@ class _Reader:
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
         self.options, self.stored = options, stored
         self.net = InferenceNet.read(prototxts[0].path)
+        self.dialect = Dialect(self.net, stored or (), options.assume)
         plugins = Plugins(options.plugin)
         self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
         self.ports = Ports(self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__)
@@ -85,7 +91,7 @@ class _Reader:
         return None
 
     def _lower(self, interface: Interface) -> tuple[Model, Store]:
-        store = Store(list(self.net.layers.values()), self.stored)
+        store = Store(list(self.net.layers.values()), self.stored, self.dialect)
         nodes, special = [], {}
         for node, context in zip(self.net.layers, store.contexts, strict=True):
             nodes.append(replace(node, attributes={**node.attributes, "layer": context}))

@@ -17,6 +17,7 @@ from ..graph.values import is_static, new_constant
 from ..interface import Dim
 from ..limits import check_tensor
 from ..tables import table
+from .dialect import Dialect
 from .schema import Layer, StoredBlob, StoredLayer
 from .sizes import BATCH, BatchIsFixed, shown
 
@@ -26,7 +27,8 @@ _MOST_FAULTS = 20
 class Store:
     """`stored` is None for a bare prototxt: then every blob is a stand-in."""
 
-    def __init__(self, layers: Sequence[Layer], stored: Sequence[StoredLayer] | None) -> None:
+    def __init__(self, layers: Sequence[Layer], stored: Sequence[StoredLayer] | None, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.has_file = stored is not None
         self.stored = {layer.name: layer for layer in stored or ()}
         self.contexts = [LayerContext(layer, self) for layer in layers]
@@ -102,6 +104,10 @@ class LayerContext:
         return layer.blobs if layer else self.source.blobs
 
     @property
+    def dialect(self) -> Dialect:
+        return self.store.dialect
+
+    @property
     def in_place(self) -> bool:
         return bool(self.source.message.top[:1] == self.source.message.bottom[:1])
 
@@ -132,6 +138,11 @@ class LayerContext:
         if values is None:
             return new_constant(stand_in([size if isinstance(size, int) else 1 for size in shape]), name)
         return self.store.constants.setdefault((name, values.shape), new_constant(values.astype(np.float32), name))
+
+    def stored_shape(self, index: int) -> tuple[int, ...] | None:
+        """Returns the shape that a blob has in the file, or None if it is not stored."""
+        blob = self._find(index)[1]
+        return None if blob is None else blob.values.shape
 
     def _find(self, index: int) -> tuple[str, StoredBlob | None, bool]:
         for spec in self.source.message.param[index : index + 1]:

@@ -1,11 +1,12 @@
 """The blobs of a caffemodel as `Weights`, named `<layer>/<index>`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..arrays import Array
-from ..errors import InputError, reading
+from ..assumptions import check_assumptions
+from ..errors import InputError, listed, reading
 from ..files import MappedFile
 from ..interface import Source
 from ..options import Options
@@ -14,15 +15,19 @@ from ..tables import table
 from ..weights import Weight, Weights
 from ..weights.gates import gate_order
 from ..weights.layouts import usual_layout
+from .ambiguities import AMBIGUITIES, BN
 from .schema import MESSAGES, Layer, StoredBlob, StoredLayer, read_caffemodel, read_prototxt
 from .schema.caffemodel import PAYLOADS, stored_blob
 
 _MATRICES = ("dense", "embedding", "lstm_input", "lstm_recurrent")
 _KERNELS = ("conv", "deconv", "depthwise")
+# No architecture has a slot with one of these roles, so a transplant cannot take them for a variance or its weight.
+_LAST_OF_BN, _UNUSED = "inverse_std", "unused"
 
 
 def read_weights(source: Source, options: Options) -> Weights:
     """Every stored blob, whether or not the prototxt uses it."""
+    check_assumptions(options.assume, AMBIGUITIES, "Caffe")
     stored = read_stored(source)
     if stored is None:
         raise InputError(f"{source}: a prototxt holds no weights. Name its caffemodel too.")
@@ -32,7 +37,14 @@ def read_weights(source: Source, options: Options) -> Weights:
         for layer in read_prototxt(file.path).layers
         if layer.message.type in table("caffe")["roles"]
     }
-    return as_weights([described(defined[old.name], old.blobs) if old.name in defined else old for old in stored])
+    layers = [
+        described(defined[old.name], old.blobs)._replace(is_raw=old.is_raw) if old.name in defined else old
+        for old in stored
+    ]
+    weights = as_weights(layers, options.assume)
+    if BN.key not in options.assume and (doubtful := [name for name in weights if weights[name].role == _LAST_OF_BN]):
+        weights.notes.append(f"Forks store different statistics in {listed(doubtful)}, and {BN.explain()}")
+    return weights
 
 
 def read_stored(source: Source) -> list[StoredLayer] | None:
@@ -56,8 +68,8 @@ def described(layer: Layer, blobs: dict[int, StoredBlob]) -> StoredLayer:
     return StoredLayer(message.name, blobs, message.type, group, transpose, len(message.bottom))
 
 
-def as_weights(layers: list[StoredLayer]) -> Weights:
-    return Weights((item for layer in layers for item in _named(layer)), "caffe")
+def as_weights(layers: list[StoredLayer], assumed: Mapping[str, str]) -> Weights:
+    return Weights((item for layer in layers for item in _named(layer, assumed)), "caffe")
 
 
 def as_stored(weights: Weights) -> list[StoredLayer]:
@@ -70,8 +82,8 @@ def as_stored(weights: Weights) -> list[StoredLayer]:
     return [StoredLayer(name, blobs) for name, blobs in layers.items()]
 
 
-def _named(layer: StoredLayer) -> Iterator[tuple[str, Weight]]:
-    roles = dict(enumerate(_roles(layer)))
+def _named(layer: StoredLayer, assumed: Mapping[str, str]) -> Iterator[tuple[str, Weight]]:
+    roles = dict(enumerate(_roles(layer, assumed)))
     for index, (values, legacy) in layer.blobs.items():
         role = roles.get(index)
         if legacy and role and role not in _KERNELS:  # back to the shape that Caffe gives it on loading
@@ -87,8 +99,12 @@ def _named(layer: StoredLayer) -> Iterator[tuple[str, Weight]]:
         yield f"{layer.name}/{index}", Weight(values, role, layout, layer.name, gates=gates, channels=channels)
 
 
-def _roles(layer: StoredLayer) -> list[str]:
+def _roles(layer: StoredLayer, assumed: Mapping[str, str]) -> list[str]:
     roles: list[str] = table("caffe")["roles"].get(layer.type, [])
+    if layer.type == "BN" and 3 in layer.blobs and layer.blobs[3].values.shape[2:] != (1, 1):
+        return roles if assumed.get(BN.key) == "variance" else [*roles[:3], _LAST_OF_BN]
+    if layer.type == "BatchNorm" and layer.is_raw and 2 in layer.blobs and (layer.blobs[2].values.numpy() != 1).any():
+        return [*roles[:2], _UNUSED]
     if layer.type == "Scale" and layer.bottoms == 2:
         return roles[1:]
     if layer.type in ("LSTM", "RNN") and len(roles) in layer.blobs:

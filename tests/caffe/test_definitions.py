@@ -45,7 +45,12 @@ DEFINED = {
     "normalize_whole_item": (one("Normalize"), [[[[3, 0]], [[0, 4]]]], [10], [6, 0, 0, 8]),
     "segnet_bn": (one("BN", "bn_mode: INFERENCE"), PAIR, [_COLUMN, -_COLUMN], [0, 4, 3, 15]),
     "segnet_bn_learning": (one("BN"), PAIR, [_COLUMN, _COLUMN], [0, 4, 0, 6]),
-    "pspnet_bn": (one("BN", "frozen: true eps: 1"), PAIR, [_COLUMN, -_COLUMN, [1, 2], [3, 15]], [-2, 0, -3, 0]),
+    "pspnet_bn": (
+        one("BN", "frozen: true eps: 1"),
+        PAIR,
+        [_COLUMN, -_COLUMN, _COLUMN - 1, _COLUMN * 12 - 21],
+        [-2, 0, -3, 0],
+    ),
     "axpy": (
         one("Pooling", "global_pooling: true", tops="a")
         + one("Power", "shift: 1", tops="b")

@@ -1,13 +1,46 @@
 """--caffe-layers. BVLC Caffe cannot run these layers, so parity's interpreter judges the numbers."""
 
 import pytest
+from google.protobuf import text_format
 
 import modelport
+from modelport.caffe.legalize.forks import FORK_LAYERS
+from modelport.caffe.schema.text import parse_fields
 from tests.legalize.cases import IMAGE, one, resize, shuffle_channels, shuffle_pixels
 from tests.legalize.nets import saved, written_layers
 from tests.support.graphs import build
 
 EVERY_FORK = "Axpy,Clip,Interp,Normalize,Permute,ReLU6,ShuffleChannel,Swish,Upsample"
+
+
+# How the forks' own caffe.proto files declare each field that is written.
+INTEGER, FLOAT, BOOL = text_format.ParseInteger, text_format.ParseFloat, text_format.ParseBool
+FORK_SCHEMAS = {
+    "Axpy": {},
+    "Clip": {"clip_param": {"min": FLOAT, "max": FLOAT}},
+    "Interp": {"interp_param": {"height": INTEGER, "width": INTEGER}},
+    "Normalize": {"norm_param": {"across_spatial": BOOL, "channel_shared": BOOL, "eps": FLOAT}},
+    "Permute": {"permute_param": {"order": INTEGER}},
+    "ReLU6": {},
+    "ShuffleChannel": {"shuffle_channel_param": {"group": INTEGER}},
+    "Swish": {},
+    "Upsample": {"upsample_param": {"scale": INTEGER}},
+}
+
+
+def assert_forks_can_parse(prototxt):
+    for entry in parse_fields(prototxt.read_text())[1:]:
+        if (schema := FORK_SCHEMAS.get(entry.plain()["type"])) is not None:
+            blocks = {field.name: field.value for field in entry.value if isinstance(field.value, list)}
+            assert blocks.keys() == schema.keys()
+            for name, fields in blocks.items():
+                assert {field.name for field in fields} == schema[name].keys()
+                for field in fields:
+                    schema[name][field.name](field.value)
+
+
+def test_every_fork_layer_has_a_schema():
+    assert FORK_SCHEMAS.keys() == FORK_LAYERS.keys()
 
 
 def normalize(axis):
@@ -38,6 +71,7 @@ def types(function, folder, **options):
 )
 def test_a_fork_layer_replaces_its_stock_rewrite(function, layers, tmp_path):
     assert types(function, tmp_path, caffe_layers=EVERY_FORK) == layers
+    assert_forks_can_parse(tmp_path / "net.prototxt")
     assert not set(types(function, tmp_path).split()) & set(EVERY_FORK.split(","))
 
 

@@ -4,8 +4,9 @@ from functools import reduce
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Floats, Value, dims, rank
+from ..ambiguities import ARGMAX
 from ..sizes import aligned, canonical, measured, product, require_same
 from ..store import LayerContext
 from .activations import affine
@@ -32,6 +33,8 @@ def eltwise(
         return reduce(op.Mul, terms)
     weighted = list(zip(terms, coeff if coeff and operation == "SUM" else [1.0] * len(terms), strict=True))
     if layer.in_place:
+        if layer.dialect.is_nvcaffe and operation == "SUM" and set(coeff) <= {1}:
+            raise UnsupportedError("in place, only some NVCaffe releases add its first bottom: give its top a new name")
         layer.note("in place, Caffe clears the first bottom before it reads it. This model leaves it out as well.")
         del weighted[0]
     if operation == "MAX":
@@ -123,13 +126,25 @@ def reduction(op: Builder, x: Value, *, operation: str = "SUM", axis: int = 0, c
 
 
 @lowers("ArgMax")
-def argmax(op: Builder, x: Value, *, out_max_val: bool = False, top_k: int = 1, axis: int | None = None) -> Value:
+def argmax(
+    op: Builder, x: Value, *, layer: LayerContext, out_max_val: bool = False, top_k: int = 1, axis: int | None = None
+) -> Value:
     if axis is not None:
         indices, values = _largest(op, x, canonical(axis, x), top_k)
         return values if out_max_val else indices
-    indices, values = _largest(op, op.Flatten(x), 1, top_k)
+    per_pixel = _is_per_pixel(x, layer)
+    indices, values = _largest(op, x if per_pixel else op.Flatten(x), 1, top_k)
     result = op.Concat(indices, values, axis=1) if out_max_val else indices
-    return op.Reshape(result, [0, 1 + out_max_val, top_k] + [1] * (rank(x) - 3))
+    return result if per_pixel else op.Reshape(result, [0, 1 + out_max_val, top_k] + [1] * (rank(x) - 3))
+
+
+def _is_per_pixel(x: Value, layer: LayerContext) -> bool:
+    """True if an ArgMax without an axis is DeepLab's. For a single pixel, all forks give the same numbers."""
+    dialect = layer.dialect
+    is_in_doubt = dialect.may_be_deeplab and dims(x)[2:] != (1, 1)
+    if rank(x) != 4 or not (is_in_doubt or ARGMAX.key in dialect.assumed):
+        return False
+    return dialect.choose(ARGMAX, "it has no axis, so forks search different axes") == "per-pixel"
 
 
 def _largest(op: Builder, x: Value, axis: int, count: int) -> tuple[Value, Value]:

@@ -4,11 +4,13 @@ import numpy as np
 
 from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, Window, constant, dims, rank
+from ..ambiguities import BN
 from ..sizes import aligned, canonical, image_dims
 from ..store import LayerContext
 from .activations import affine
 from .registry import lowers
 
+_NVCAFFE_LEAST_EPSILON = 1e-5
 _SEGNET_EPSILON = 1e-9
 _SEGNET_FIELDS = {"bn_mode", "scale_filler", "shift_filler"}
 _PSPNET_FIELDS = {"eps", "frozen"}
@@ -21,6 +23,10 @@ def batch_norm(
     """The third blob is the weight of the sums in the first two. Gamma and beta are left to a Scale."""
     channels = dims(x)[canonical(1, x)]
     mean, variance, factor = layer.blob(channels), layer.blob(channels), constant(layer.blob(1))[0]
+    if layer.dialect.is_nvcaffe:
+        use_global_stats, eps = None, max(eps, _NVCAFFE_LEAST_EPSILON)  # the phase alone chooses the statistics
+        if layer.dialect.has_raw_blobs or factor == 0:  # it saves averages, whatever the third blob holds
+            factor = np.float32(1)
     if use_global_stats is False or (use_global_stats is None and layer.is_training):
         return _by_batch(op, x, layer, eps)
     if factor == 0:
@@ -35,7 +41,7 @@ def batch_norm(
 def fork_batch_norm(
     op: Builder, x: Value, *, layer: LayerContext, bn_mode: str = "LEARN", frozen: bool = False, eps: float = 1e-5
 ) -> Value:
-    """SegNet's has two blobs, scale and shift. PSPNet's has mean and variance too."""
+    """SegNet's has two blobs, scale and shift. PSPNet's has mean and variance too, and others 1 / std."""
     channels, fields = dims(x)[canonical(1, x)], set(layer.source.parameters.get("bn_param", ()))
     is_segnet = len(layer.stored) == 2 or bool(fields & _SEGNET_FIELDS)
     if is_segnet and (len(layer.stored) > 2 or fields & _PSPNET_FIELDS):
@@ -43,10 +49,25 @@ def fork_batch_norm(
     blobs = [layer.blob(1, channels, 1, 1, any_layout=True) for _ in range(2 if is_segnet else 4)]
     gamma, beta, *statistics = (op.Reshape(blob, [-1]) for blob in blobs)
     if statistics and (frozen or not layer.is_training):
-        return op.BatchNormalization(x, gamma, beta, *statistics, epsilon=eps)
-    if bn_mode != "INFERENCE":
+        if not _holds_inverse_std(layer):
+            return op.BatchNormalization(x, gamma, beta, *statistics, epsilon=eps)
+        mean, inverse_std = statistics
+        gamma = op.Mul(gamma, inverse_std)
+        beta = op.Sub(beta, op.Mul(mean, gamma))
+    elif bn_mode != "INFERENCE":
         x = _by_batch(op, x, layer, _SEGNET_EPSILON if is_segnet else eps)
     return op.Add(op.Mul(x, aligned(op, gamma, x, 1)), aligned(op, beta, x, 1))
+
+
+def _holds_inverse_std(layer: LayerContext) -> bool:
+    """The forks whose blobs are [1, C, 1, 1] store the variance. Those with [1, C] disagree."""
+    if (shape := layer.stored_shape(3)) is None:
+        return False
+    if shape[2:] != (1, 1):
+        return layer.dialect.choose(BN, "forks store different statistics in its last blob") == "inverse-std"
+    if layer.dialect.assumed.get(BN.key) == "inverse-std":
+        raise UnsupportedError("its blobs are [1, C, 1, 1], as in PSPNet, which stores the variance: drop --assume bn")
+    return False
 
 
 def _by_batch(op: Builder, x: Value, layer: LayerContext, eps: float) -> Value:

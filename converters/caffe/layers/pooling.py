@@ -9,6 +9,7 @@ from ...graph import Builder, Value, Window, dims, static_dim
 from ...graph.values import GIVE_SHAPES, is_static
 from ...interface import Dim
 from ..sizes import image_dims, measured
+from ..store import LayerContext
 from .convolution import per_axis
 from .registry import lowers
 
@@ -18,6 +19,7 @@ def pooling(
     op: Builder,
     x: Value,
     *,
+    layer: LayerContext,
     result_count: int,
     pool: str = "MAX",
     kernel_size: int | None = None,
@@ -46,7 +48,8 @@ def pooling(
             return [op.GlobalMaxPool(x) if pool == "MAX" else op.GlobalAveragePool(x)]
         kernel = (static_dim(x, 2), static_dim(x, 3))
     window = Window.make(kernel, strides, pads=pads * 2)
-    return _pool(op, x, pool, window, ceil_mode and round_mode == "CEIL", avg_include_pad, result_count > 1)
+    rounds_up = ceil_mode and round_mode == "CEIL"
+    return _pool(op, x, pool, window, rounds_up, avg_include_pad, result_count > 1, layer.dialect.is_intel)
 
 
 def _listed(size: int | None) -> list[int]:
@@ -61,10 +64,13 @@ def _pool(
     rounds_up: bool = True,
     counts_pad: bool = True,
     masks: bool = False,
+    is_intel: bool = False,
 ) -> list[Value]:
     if min(window.strides) < 1 or any(pad >= size for pad, size in zip(window.before, window.kernel, strict=True)):
         raise InputError("its kernel must be larger than its pad, and its stride positive")
-    extra = tuple(_overhang(window, axis, size) if rounds_up else 0 for axis, size in enumerate(image_dims(x)[2:]))
+    drops_last = any(window.before) or (is_intel and 1 in window.kernel)
+    sizes = enumerate(image_dims(x)[2:])
+    extra = tuple(_overhang(window, axis, size, drops_last) if rounds_up else 0 for axis, size in sizes)
     whole = replace(window, after=tuple(pad + more for pad, more in zip(window.after, extra, strict=True)))
     misses_the_image = any(pad >= size for pad, size in zip(whole.after, window.kernel, strict=True))
     if misses_the_image and (method != "MAX" or masks):
@@ -85,11 +91,11 @@ def _pool(
     return [op.AveragePool(x, **whole.attributes(), count_include_pad=int(counts_pad))]
 
 
-def _overhang(window: Window, axis: int, size: Dim) -> int:
+def _overhang(window: Window, axis: int, size: Dim, drops_last: bool) -> int:
     """How far the last window reaches beyond the padding. For an open size, the most that makes no window too many."""
     kernel, stride, pad = window.kernel[axis], window.strides[axis], window.before[axis]
     reach = (kernel - size - 2 * pad) % stride if isinstance(size, int) else stride - 1
-    if any(window.before) and pad + reach >= kernel:  # Caffe drops a last window that would start in the padding
+    if drops_last and pad + reach >= kernel:  # Caffe drops a last window that would start in the padding
         return 0 if isinstance(size, int) else kernel - 1 - pad
     return reach
 

@@ -60,6 +60,8 @@ def upsample(
     if mask is None:
         if scale is None or any((scale_h, scale_w, pad_out_h, pad_out_w, upsample_h, upsample_w)):
             raise UnsupportedError("without a mask it takes a scale, and nothing else")
+        if scale == 1:
+            raise UnsupportedError("scale: 1 does nothing in the YOLO ports, but doubles the size in Ascend's Caffe")
         nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return op.Resize(x, None, [1, 1, scale, scale], **nearest)
     if upsample_h and upsample_w:

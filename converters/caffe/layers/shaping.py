@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, dims, rank, static_dim
 from ...graph.values import is_static
+from ..ambiguities import CROP
 from ..memory import SHARED_MEMORY
 from ..sizes import (
     BATCH,
@@ -138,9 +139,11 @@ def tile(op: Builder, x: Value, *, tiles: int, axis: int = 1) -> Value:
 
 
 @lowers("Crop")
-def crop(op: Builder, x: Value, like: Value, *, axis: int = 2, offset: Ints = ()) -> Value:
+def crop(op: Builder, x: Value, like: Value, *, layer: LayerContext, axis: int = 2, offset: Ints = ()) -> Value:
     """From `axis` on, the top has the sizes of the second bottom."""
     axes = range(canonical(axis, x), rank(x))
+    if not layer.source.message.HasField("crop_param") and rank(x) == rank(like) == 4:
+        offset = _unstated_offsets(x, like, layer)
     if rank(like) != rank(x) or len(offset) not in (0, 1, len(axes)):
         raise InputError("its bottoms need as many axes, and it needs one offset, or one for each cropped axis")
     starts = list(offset) if len(offset) == len(axes) else [offset[0] if offset else 0] * len(axes)
@@ -153,6 +156,22 @@ def crop(op: Builder, x: Value, like: Value, *, axis: int = 2, offset: Ints = ()
     y = op.Slice(x, starts, op.Add(sizes, starts), axes)
     # With open sizes, this tells what they are, and fails as Caffe does if the crop does not fit.
     return reshape_to(op, y, measured(op, x, 0, axes.start) if axes.start else [], sizes)
+
+
+def _unstated_offsets(x: Value, like: Value, layer: LayerContext) -> Ints:
+    """BVLC Caffe crops at 0. HED's fork has no crop_param, and aligns the two bottoms."""
+    dialect, aligned = layer.dialect, layer.dialect.aligning_offsets[layer.source]
+    if CROP.key not in dialect.assumed:
+        if not dialect.may_be_hed or not aligned or not any(aligned):
+            return ()
+        for start, size, wanted in zip(aligned, dims(x)[2:], dims(like)[2:], strict=True):
+            if isinstance(size, int) and isinstance(wanted, int) and start + wanted > size:
+                return ()
+    if dialect.choose(CROP, "it has no crop_param, so forks crop it at different offsets") == "origin":
+        return ()
+    if aligned is None:
+        raise UnsupportedError("no offsets align its bottoms, as --assume crop=aligned asks: give it a crop_param")
+    return aligned
 
 
 @lowers("CropCenter")

@@ -48,7 +48,11 @@ def use_upsample(op: Builder, node: Node) -> Value | None:
     """Resize(x)  ->  Upsample(x) of the YOLO ports, where it repeats each cell of an image alike along both axes."""
     matrices = _image_matrices(node)
     scale = matrices and len(matrices[0]) // matrices[0].shape[1]
-    if not scale or not all(np.array_equal(m, np.eye(m.shape[1]).repeat(scale, axis=0)) for m in matrices):
+    if (
+        not scale
+        or scale == 1
+        or not all(np.array_equal(m, np.eye(m.shape[1]).repeat(scale, axis=0)) for m in matrices)
+    ):
         return None
     return _layer(op, node, "Upsample", operands(node)[:1], upsample_param={"scale": scale})
 

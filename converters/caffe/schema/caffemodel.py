@@ -37,6 +37,8 @@ class StoredLayer(NamedTuple):
     group: int = 1
     transpose: bool = False
     bottoms: int = 1
+    is_raw: bool = False
+    """Whether its numbers are stored as `raw_data`, which only NVCaffe 0.16 and later write."""
 
 
 def read_caffemodel(file: File) -> list[StoredLayer]:
@@ -60,7 +62,8 @@ def _layer(file: MappedFile, layer: Message) -> StoredLayer:
     else:
         kind = V1_TYPES.get(kind, "")
     blobs = [stored_blob(file, blob, f"{file.path}: a blob of {layer.name!r}") for blob in layer.blobs]
-    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose, bottoms)
+    is_raw = any(blob.HasField("raw_data_type") for blob in layer.blobs)
+    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose, bottoms, is_raw)
 
 
 def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob:

@@ -1,5 +1,6 @@
 """Reads a prototxt into messages, and keeps what the schema has no field for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,18 +45,31 @@ class Net:
     """Of every phase. The net's own `input`s come first, as an Input layer named `input`."""
     state: Message
     unknown: list[str]
+    field_names: frozenset[str]
+    """Of every field in the text, at any depth and before any upgrade. They hint at the fork."""
+    engines: frozenset[str]
+    """The values of every `engine` field, which hint at it too."""
 
 
 def read_prototxt(path: Path) -> Net:
     text = read_text(path)
     try:
-        fields = upgraded(parse_fields(text))
+        fields = upgraded(as_written := parse_fields(text))
         net = MESSAGES["NetParameter"]()
         unknown = _fill(net, [field for field in fields if field.name != "layer"])
         layers = [_layer(field) for field in fields if field.name == "layer"]
-        return Net(_declared_inputs(net) + layers, net.state, unknown)
+        names = frozenset(field.name for field in _flattened(as_written))
+        engines = frozenset(str(field.value) for field in _flattened(as_written) if field.name == "engine")
+        return Net(_declared_inputs(net) + layers, net.state, unknown, names, engines)
     except ValueError as error:
         raise InputError(f"{path}: not a readable prototxt: {error}.") from error
+
+
+def _flattened(fields: list[Field]) -> Iterator[Field]:
+    for field in fields:
+        yield field
+        if isinstance(field.value, list):
+            yield from _flattened(field.value)
 
 
 def _layer(field: Field) -> Layer:

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...arrays import Array, Tensors
+from ...assumptions import check_assumptions
+from ...caffe.ambiguities import AMBIGUITIES
 from ...caffe.plugins import CustomLayer, Plugins
 from ...caffe.schema import read_caffemodel, read_prototxt
 from ...errors import InputError, UnverifiedError, error_context, listed
 from ...interface import Interface, Port, Source, open_dims
 from ...options import Options
-from ..reference.caffe import LAYERS, Call, Net, NetError, Wired
+from ..reference.caffe import LAYERS, Call, Net, NetError, Undecided, Wired
 from . import RejectedInputs, Runner, Step
+
+_AMBIGUITIES = {ambiguity.key: ambiguity for ambiguity in AMBIGUITIES}
 
 
 class CaffeRunner:
@@ -23,9 +28,12 @@ class CaffeRunner:
         if not (prototxts := source.find("prototxt")):
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
         self._source, self._plugins = source, Plugins(options.plugin)
+        # Other keys are for the other model of a comparison.
+        assumed = {key: value for key, value in options.assume.items() if key in _AMBIGUITIES}
+        check_assumptions(assumed, AMBIGUITIES, "Caffe")
         stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
         with self._explained():
-            self._net = Net(read_prototxt(prototxts[0].path), stored)
+            self._net = Net(read_prototxt(prototxts[0].path), stored, assumed)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         with self._explained():
@@ -68,7 +76,18 @@ class CaffeRunner:
             fault = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.fault
         if fault:
             raise NetError(f"{message.type} {message.name!r}: {fault}")
-        return lambda *bottoms: LAYERS[message.type](Call(message, layer.blobs), *bottoms)
+        return partial(LAYERS[message.type], Call(message, layer.blobs, self._net.dialect, layer.aligning_offsets))
+
+    def _depends_on_fork(self, layer: Wired) -> bool:
+        """True for a layer that another build of Caffe may run without complaint, but with another meaning."""
+        message = layer.message
+        return self._plugins.find(layer.source) is None and (
+            (message.type == "Crop" and not message.HasField("crop_param"))
+            or (message.type == "ArgMax" and not message.argmax_param.HasField("axis"))
+            or (message.type == "BN" and len(layer.blobs) == 4)
+            or (message.type == "BatchNorm" and self._net.dialect.is_nvcaffe)
+            or (message.type == "Pooling" and self._net.dialect.is_intel)
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -100,15 +119,53 @@ def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
                 ]
             if len(tops) != len(layer.tops):
                 raise ValueError(f"it gives {len(tops)} tops, not {len(layer.tops)}")
+        except Undecided as error:
+            reason = f"forks compute it differently, and {_AMBIGUITIES[error.args[0]].explain()}"
+            raise InputError(f"{layer.message.type} {layer.message.name!r}: {reason}") from None
         except (ValueError, IndexError, ArithmeticError) as error:  # how NumPy refuses shapes and values
             shapes = [list(bottom.shape) for bottom in bottoms]
             raise RejectedInputs(f"{layer.message.type} {layer.message.name!r} on {shapes}: {error}") from error
     return tops
 
 
+class SameFork:
+    """Runs a real Caffe, and refuses it as a reference if it reads a layer as another fork does."""
+
+    def __init__(self, real: CaffeRunner) -> None:
+        self._real, self.description = real, real.description
+        self.steps, self.declared, self.cancel = real.steps, real.declared, getattr(real, "cancel", None)
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        real = self._real
+        with real._explained():
+            layers = [layer for layer in real._net.between(feeds, fetch) if real._depends_on_fork(layer)]
+        inner = [name for layer in layers for name in (*layer.bottoms, *layer.tops) if name not in feeds]
+        values = {**feeds, **real.run(feeds, list(dict.fromkeys([*fetch, *inner])))}
+        for layer in layers:
+            if layer.source.unknown or layer.fault or layer.tops[0] in feeds:
+                continue
+            bottoms = [np.asarray(values[name], np.float32) for name in layer.bottoms]
+            expected, actual = _forward(layer, real._function(layer), bottoms)[0], values[layer.tops[0]]
+            if not _are_alike(expected, actual):
+                raise UnverifiedError(
+                    f"{real._source}: {self.description} computes {layer.message.type} {layer.message.name!r} as "
+                    "another fork does than the one that the files or --assume name. If the net was trained in that "
+                    "Caffe, change --assume. Otherwise leave out --reference-python."
+                )
+        return {name: values[name] for name in fetch}
+
+
+def _are_alike(expected: Array, actual: Array) -> bool:
+    """Loose, since it only tells readings apart. Parity judges the precision."""
+    if np.squeeze(expected).shape != np.squeeze(actual).shape:
+        return False
+    tolerance = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return np.allclose(np.squeeze(actual), np.squeeze(expected), rtol=0, atol=tolerance, equal_nan=True)
+
+
 def open_runner(source: Source, options: Options) -> Runner:
     if options.reference_python:
         from . import remote
 
-        return remote.open_runner(source, options)
+        return SameFork(remote.RealCaffe(options.reference_python, source, options))
     return CaffeRunner(source, options)

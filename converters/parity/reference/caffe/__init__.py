@@ -6,6 +6,7 @@ here, on purpose: a mistake in either then shows as a difference.
 
 from . import forks, layers, windows
 from .call import LAYERS, Call
+from .dialect import Undecided
 from .net import Net, NetError, Wired
 
-__all__ = ["LAYERS", "Call", "Net", "NetError", "Wired", "forks", "layers", "windows"]
+__all__ = ["LAYERS", "Call", "Net", "NetError", "Undecided", "Wired", "forks", "layers", "windows"]

@@ -10,6 +10,7 @@ import numpy as np
 from ....arrays import Array
 from ....caffe.schema import StoredBlob
 from ....protobuf.schemas import Message
+from .dialect import Dialect
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +32,9 @@ def computes(*types: str) -> Callable[[Function], Function]:
 class Call:
     layer: Message
     stored: dict[int, StoredBlob]
+    dialect: Dialect
+    aligning_offsets: Array | None = None
+    """Of a Crop without crop_param, if any offsets align its bottoms."""
 
     @property
     def is_training(self) -> bool:

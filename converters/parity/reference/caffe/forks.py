@@ -50,8 +50,14 @@ def continuation_indicator(call: Call) -> Any:
 def fork_batch_norm(call: Call, x: Array) -> Any:
     block = call.layer.bn_param
     gamma, beta, *statistics = call.blobs(*[[x.shape[1]]] * (2 if len(call.stored) == 2 else 4), by_count=True)
-    if statistics:  # PSPNet's
-        x = standardized(x, block.eps, *(statistics if block.frozen or not call.is_training else ()))
+    if statistics and call.is_training and not block.frozen:
+        x = standardized(x, block.eps)
+    elif statistics:
+        is_pspnet = call.stored[3].values.shape == (1, x.shape[1], 1, 1)
+        if call.dialect.reading("bn", "variance" if is_pspnet else None) == "variance":
+            x = standardized(x, block.eps, *statistics)
+        else:
+            x = (x - along(statistics[0], x)) * along(statistics[1], x)
     elif choice(block, "bn_mode") == "LEARN":  # SegNet's
         x = standardized(x, 1e-9)
     return x * along(gamma, x) + along(beta, x)

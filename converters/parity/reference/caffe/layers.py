@@ -73,6 +73,8 @@ def eltwise(call: Call, first: Array, second: Array, *more: Array) -> Any:
     same_shape(*bottoms)
     operation, start = choice(block, "operation"), int(call.layer.top[0] == call.layer.bottom[0])
     check(not block.coeff or (len(block.coeff) == len(bottoms) and operation != "PROD"), "its coeff does not fit")
+    is_plain_sum = operation == "SUM" and all(factor == 1 for factor in block.coeff)
+    check(not (start and is_plain_sum and call.dialect.is_nvcaffe), "in place, NVCaffe's releases sum it differently")
     if operation != "SUM":
         return np.prod(bottoms, axis=0) if operation == "PROD" else np.max(bottoms[start:], axis=0)
     terms = [factor * x for factor, x in zip(block.coeff, bottoms, strict=True)] if block.coeff else bottoms
@@ -120,6 +122,11 @@ def standardized(x: Array, eps: float, mean: Array | None = None, variance: Arra
 def batch_norm(call: Call, x: Array) -> Any:
     block = call.layer.batch_norm_param
     mean, variance, (weight,) = call.blobs([x.shape[1]], [x.shape[1]], [1])
+    if call.dialect.is_nvcaffe:
+        divisor = weight if weight and not call.dialect.has_raw_blobs else 1
+        return standardized(
+            x, max(block.eps, 1e-5), *(() if call.is_training else (mean / divisor, variance / divisor))
+        )
     if block.use_global_stats if block.HasField("use_global_stats") else not call.is_training:
         return standardized(x, block.eps, *((total / weight if weight else total * 0) for total in (mean, variance)))
     return standardized(x, block.eps)
@@ -180,12 +187,17 @@ def reduction(call: Call, x: Array) -> Any:
 def argmax(call: Call, x: Array) -> Any:
     block = call.layer.argmax_param
     has_axis = block.HasField("axis")
-    rows = np.moveaxis(x, axis_of(x, block.axis), -1) if has_axis else x.reshape(len(x), -1)
+    default = None if call.dialect.may_be_deeplab and math.prod(x.shape[2:]) > 1 else "per-image"
+    per_pixel = not has_axis and x.ndim == 4 and call.dialect.reading("argmax", default) == "per-pixel"
+    axis = axis_of(x, block.axis) if has_axis else 1
+    rows = np.moveaxis(x, axis, -1) if has_axis or per_pixel else x.reshape(len(x), -1)
     check(1 <= block.top_k <= rows.shape[-1], "its top_k does not fit")
     places = np.argsort(rows, kind="stable")[..., ::-1][..., : block.top_k]
     values = np.take_along_axis(rows, places, -1)
     if has_axis:
         return np.moveaxis(values if block.out_max_val else places, -1, block.axis)
+    if per_pixel:
+        return np.moveaxis(np.concatenate([places, values], -1) if block.out_max_val else places, -1, 1)
     result = np.stack([places, values] if block.out_max_val else [places], axis=1)
     return result.reshape(result.shape + (1,) * (x.ndim - 3))
 
@@ -232,6 +244,12 @@ def crop(call: Call, x: Array, like: Array) -> Any:
     block = call.layer.crop_param
     first = axis_of(x, block.axis)
     offsets = np.broadcast_to(block.offset or 0, x.ndim - first)
+    if not call.layer.HasField("crop_param") and x.ndim == like.ndim == 4:
+        aligned, room = call.aligning_offsets, np.subtract(x.shape[2:], like.shape[2:])
+        is_in_doubt = call.dialect.may_be_hed and aligned is not None and aligned.any() and (aligned <= room).all()
+        if call.dialect.reading("crop", None if is_in_doubt else "origin") == "aligned":
+            check(aligned is not None, "no offsets align its bottoms")
+            offsets = np.asarray(aligned)
     y = at(x, *(slice(start, start + size) for start, size in zip(offsets, like.shape[first:], strict=True)))
     check(y.shape[first:] == like.shape[first:], "the crop does not fit")
     return y

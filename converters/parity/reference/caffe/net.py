@@ -1,13 +1,15 @@
 """Sets a net up as Caffe does for the TEST phase."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from ....arrays import Array
 from ....caffe import schema
 from ....protobuf.schemas import Message
 from ....tables import table
 from .call import choice
+from .dialect import Dialect, trace_back, whole_offsets
 
 _IN_PLACE = (
     *("BatchNorm", "Bias", "BN", "BNLL", "Clip", "Dropout", "ELU", "Eltwise", "Exp", "Log", "MVN", "Normalize"),
@@ -29,6 +31,7 @@ class Wired:
     tops: list[str] = field(default_factory=list)
     fault: str | None = None
     """Why it cannot be run, unless a plugin does so."""
+    aligning_offsets: Array | None = None
 
     @property
     def message(self) -> Message:
@@ -36,7 +39,10 @@ class Wired:
 
 
 class Net:
-    def __init__(self, definition: schema.Net, stored: list[schema.StoredLayer]) -> None:
+    def __init__(
+        self, definition: schema.Net, stored: list[schema.StoredLayer], assumed: Mapping[str, str] | None = None
+    ) -> None:
+        self.dialect = Dialect(definition, stored, assumed or {})
         stages = set(definition.state.stage)
         layers = [Wired(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)]
         _check_in_place(layers)
@@ -44,6 +50,7 @@ class Net:
         self.layers = _with_shared_memory(layers)
         self._name_values()
         self._load(stored)
+        self._align_crops()
 
     def between(self, given: Collection[str], wanted: Iterable[str]) -> list[Wired]:
         """The layers that it takes to get from the one to the other."""
@@ -76,6 +83,27 @@ class Net:
                     raise NetError(f"the blob {blob!r} is produced by several layers")
                 writes_left[blob] -= 1
                 layer.tops.append(write(blob, layer.message.name))
+
+    def _align_crops(self) -> None:
+        """Follows both bottoms of each Crop back, through first bottoms, to the last blob that they have in common."""
+        writers = {top: layer for layer in self.layers for top in layer.tops if layer.bottoms}
+
+        def ancestry(blob: str) -> list[str]:
+            blobs = [blob]
+            while blobs[-1] in writers:
+                blobs.append(writers[blobs[-1]].bottoms[0])
+            return blobs
+
+        def cells(blobs: list[str], common: set[str]) -> Array | None:
+            path = [writers[blob] for blob in blobs if blob not in common]
+            return trace_back([(layer.message, layer.aligning_offsets) for layer in path])
+
+        for layer in self.layers:
+            if layer.message.type == "Crop" and not layer.message.HasField("crop_param") and len(layer.bottoms) == 2:
+                first, second = map(ancestry, layer.bottoms)
+                if common := set(first).intersection(second):
+                    layer.aligning_offsets = whole_offsets(cells(first, common), cells(second, common))
+                self.dialect.may_be_hed &= layer.aligning_offsets is not None
 
     def _load(self, stored: list[schema.StoredLayer]) -> None:
         """Each stored layer goes to the first of its name. A named param is one blob in all layers that name it."""

@@ -70,7 +70,7 @@ def pooling(call: Call, x: Array) -> Any:
         check(kernel + pads + strides == [0, 0, 0, 0, 1, 1], "global pooling takes no kernel, stride or pad")
         kernel = list(x.shape[2:])
     rounding = math.ceil if block.ceil_mode and choice(block, "round_mode") == "CEIL" else math.floor
-    sides = _sides(x, kernel, strides, pads, rounding)
+    sides = _sides(x, kernel, strides, pads, rounding, call.dialect.is_intel)
     y = _pooled(x, choice(block, "pool"), kernel, strides, sides, block.avg_include_pad)
     if len(call.layer.top) == 1:
         return y
@@ -83,13 +83,15 @@ def pooling(call: Call, x: Array) -> Any:
     return [y, mask]
 
 
-def _sides(x: Array, kernel: list[int], strides: list[int], pads: list[int], rounding: Any) -> list[tuple[int, int]]:
+def _sides(
+    x: Array, kernel: list[int], strides: list[int], pads: list[int], rounding: Any, is_intel: bool = False
+) -> list[tuple[int, int]]:
     """The padding that gives as many windows as Caffe counts."""
     sides = []
     for size, cell, stride, pad in zip(x.shape[2:], kernel, strides, pads, strict=True):
         check(pad < cell and stride, "its pad must be smaller than its kernel")
         count = rounding((size + 2 * pad - cell) / stride) + 1
-        if any(pads) and (count - 1) * stride >= size + pad:
+        if (any(pads) or (is_intel and 1 in kernel)) and (count - 1) * stride >= size + pad:
             count -= 1
         check(count > 0, f"{list(x.shape)} is too small for it")
         sides.append((pad, max((count - 1) * stride + cell - size - pad, 0)))
