@@ -13,6 +13,7 @@ from .protobuf.wire import DELIMITED, VARINT, Buffer, read_fields
 
 _HEAD = 1 << 16
 _TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+_NOT_IN_KERAS_FILES = (".bin", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite")
 _OP_TYPE = rb"[A-Z_][\w:>]*"
 _TEXT_KINDS = {
     b"layer": "prototxt",
@@ -32,6 +33,7 @@ Fields = dict[int, tuple[int, int, int]]
 def sniff(path: Path) -> str:
     if path.is_dir():
         if not any((path / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
+            _refuse_foreign(path, [path / "Manifest.json", path / "model.json"])
             raise InputError(f"{path}: this folder holds no saved_model.pb. Name the model's own files.")
         return "saved_model"
     if _is_checkpoint_prefix(path):
@@ -40,11 +42,23 @@ def sniff(path: Path) -> str:
     with reading(path, "model file"):
         kind = _by_magic(path, data) or _text(path, data) or _protobuf(data) or _headerless(data)
     if kind is None:
+        # Raw weights have no header, but the file that describes them lies beside them.
+        beside = [path.with_suffix(".xml"), path.with_suffix(".param")] if path.suffix == ".bin" else []
+        _refuse_foreign(path, [path, *beside, *([path.with_name("model.json")] if "-shard" in path.name else [])])
         raise InputError(
             f"{path}: not a format that modelport reads (TensorFlow, Keras, Caffe, Caffe2, ONNX or a checkpoint). "
-            "If it should be one, it is damaged: fetch it again."
+            "Export it to ONNX, or fetch it again if it should be one of those."
         )
     return kind
+
+
+def _refuse_foreign(path: Path, candidates: list[Path]) -> None:
+    """Raises if one of the candidates is of a known format that is not read."""
+    from .foreign import describe_foreign
+
+    for file in candidates:
+        if file.is_file() and file.stat().st_size and (about := describe_foreign(MappedFile(file).data)):
+            raise InputError(f"{path}: this {'is' if file == path else f'goes with {file.name},'} {about}")
 
 
 def _is_checkpoint_prefix(path: Path) -> bool:
@@ -57,7 +71,7 @@ def _by_magic(path: Path, data: Buffer) -> str | None:
     if data[:4] == b"PK\x03\x04":
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-        if "config.json" in names:
+        if "config.json" in names and not any(name.endswith(_NOT_IN_KERAS_FILES) for name in names):
             return "keras"
         if any(name.endswith("data.pkl") for name in names):
             return "pytorch"
@@ -69,17 +83,22 @@ def _by_magic(path: Path, data: Buffer) -> str | None:
 
         with h5py.File(path, "r") as file:
             return "keras" if "model_config" in file.attrs else "hdf5"
-    if data[:3] == b"\x1f\x8b\x08":
-        raise InputError(f"{path}: this is a gzip archive. Unpack it, and name the model's own files.")
     if data[:6] == b"\x93NUMPY":
         return "npy"
     if data[4:8] == b"TFL3":
         return "tflite"
     if data[-8:] == _TABLE_MAGIC:
         return "tf_checkpoint"
-    if data[257:262] == b"ustar" or data[:32].find((0x1950A86A20F9469CFC6C).to_bytes(10, "little")) > 0:
+    if data[257:262] == b"ustar":
+        import tarfile
+
+        with tarfile.open(path, "r:") as tar:
+            if any(member.name == "storages" for member in islice(tar, 8)):  # torch.save before 0.1.10
+                return "pytorch"
+        raise InputError(f"{path}: this is a tar archive. Unpack it, and name the model's own files.")
+    if data[:32].find((0x1950A86A20F9469CFC6C).to_bytes(10, "little")) > 0:
         return "pytorch"
-    if data[8:9] == b"{" and data[4:8] == bytes(4):
+    if re.match(rb"\x00{4}\{[^\x00]", data[4:10]):
         return "safetensors"
     if re.match(rb"\x80[\x02-\x05]", data[:2]):
         return "pickle"
@@ -94,6 +113,8 @@ def _text(path: Path, data: Buffer) -> str | None:
         return None
     if re.match(rb"\s*<(!doctype|html)", head, re.IGNORECASE):
         raise InputError(f"{path}: this is a web page, not a model. Download the raw file.")
+    if re.match(rb"\s*ir_version\s*:", head):
+        raise InputError(f"{path}: this is ONNX as text. Save it in the binary form, with onnx.save().")
     for match in _TEXT_BLOCK.finditer(head):
         if match[1]:
             return _TEXT_KINDS[match[1]]
@@ -108,7 +129,9 @@ def _protobuf(data: Buffer) -> str | None:
     if _has(top, 1, VARINT):
         if _has(top, 7):
             return "onnx"
-        return "saved_model" if _has(_inside(data, top, 2), 2) and 3 not in top else None
+        meta_graph = _inside(data, top, 2)
+        is_cntk = _has(_inside(data, meta_graph, 2), 1, VARINT)  # a version, where a graph has its nodes
+        return "saved_model" if _has(meta_graph, 2) and 3 not in top and not is_cntk else None
     if _has(top, 100):
         return "caffemodel"
     first, second = _inside(data, top, 1), _inside(data, top, 2)
