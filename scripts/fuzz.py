@@ -3,6 +3,7 @@
 Exit 4, a fault in modelport, counts as a failure.
 
     python scripts/fuzz.py FOLDER... --count 10000       cuts off and corrupts the files at random
+    python scripts/fuzz.py FOLDER... --fields            drops, repeats and changes their fields
     python scripts/fuzz.py FOLDER --atheris 60           guided by coverage, for 60 seconds (the `fuzz` extra)
 
 Each folder below those given holds one model, and a case.json with its files (`source`) and any options (`args`).
@@ -42,6 +43,7 @@ class Case(NamedTuple):
     arguments: list[str]
     """The command line, run in a copy of the folder."""
     files: list[Path]
+    by_field: bool = False
 
 
 def damaged(data: bytes, chance: random.Random) -> bytes:
@@ -73,6 +75,37 @@ def damaged(data: bytes, chance: random.Random) -> bytes:
             if numbers := [match.span() for match in re.finditer(rb"\d+", data[: 1 << 16])]:
                 result[slice(*chance.choice(numbers))] = chance.choice(EXTREMES)
     return bytes(result)
+
+
+def with_a_field_changed(data: bytes, chance: random.Random) -> bytes | None:
+    """Drops, repeats or changes one field of a protobuf message. It still parses, so the damage reaches further.
+
+    Returns None if the bytes are no message.
+    """
+    from modelport.protobuf.wire import DELIMITED, VARINT, header, read_fields, varint
+
+    try:
+        fields = list(read_fields(data, 0, len(data)))
+    except ValueError:
+        return None
+    if not fields or fields[-1][3] != len(data) or not all(number for number, *_ in fields):
+        return None
+    number, wire_type, start, end = fields[index := chance.randrange(len(fields))]
+    before, after = data[: fields[index - 1][3] if index else 0], data[end:]
+    if wire_type == DELIMITED and chance.random() < 0.9 and (inner := with_a_field_changed(data[start:end], chance)):
+        return before + header(number, len(inner)) + inner + after
+    if wire_type == VARINT and chance.random() < 0.7:
+        return before + varint(number << 3) + varint(chance.choice([0, 1, 2, 3, 7, 99, 2**64 - 1])) + after
+    return before + data[len(before) : end] * chance.choice([0, 2]) + after
+
+
+def with_a_line_changed(data: bytes, chance: random.Random) -> bytes:
+    """Drops, repeats or changes one `name: value` of a text message."""
+    if not (fields := list(re.finditer(rb"""(\w+: *)("[^"]*"|[-\w.]+)""", data))):
+        return damaged(data, chance)
+    field = chance.choice(fields)
+    changed = [field[1] + value for value in (b"0", b"-1", b"2", b"7", b"nan") if not field[2].startswith(b'"')]
+    return data[: field.start()] + chance.choice([b"", field[0] + b" " + field[0], *changed]) + data[field.end() :]
 
 
 def outcome(case: Case) -> str:
@@ -161,7 +194,10 @@ def mutation(case: Case, seed: str) -> tuple[Path, bytes]:
     """One of the case's files, and its damaged content."""
     chance = random.Random(f"{seed} {case.folder.name} {case.arguments}")
     file = chance.choice(case.files)
-    return file, damaged((case.folder / file).read_bytes(), chance)
+    data = (case.folder / file).read_bytes()
+    if case.by_field:
+        return file, with_a_field_changed(data, chance) or with_a_line_changed(data, chance)
+    return file, damaged(data, chance)
 
 
 def _put(file: Path, data: bytes) -> None:
@@ -226,8 +262,10 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to save the files that fail")
     parser.add_argument("--largest", type=int, default=4096, metavar="KIB", help="leave out larger models")
     parser.add_argument("--native", action="store_true", help="leave out what needs TensorFlow, which is slow")
+    parser.add_argument("--fields", action="store_true", help="change whole fields, so that the files still parse")
     options = parser.parse_args()
     cases, keep = list(cases_below(options.folders, options.largest << 10)), options.keep and options.keep.resolve()
+    cases = [case._replace(by_field=options.fields) for case in cases]
     if options.native:
         cases = list(filter(None, map(without_tensorflow, cases)))
     if options.atheris:
