@@ -22,7 +22,7 @@ from .schema.caffemodel import PAYLOADS, stored_blob
 _MATRICES = ("dense", "embedding", "lstm_input", "lstm_recurrent")
 _KERNELS = ("conv", "deconv", "depthwise")
 # No architecture has a slot with one of these roles, so a transplant cannot take them for a variance or its weight.
-_LAST_OF_BN, _UNUSED = "inverse_std", "unused"
+_UNDECIDED, _INVERSE_STD, _UNUSED = "variance_or_inverse_std", "inverse_std", "unused"
 
 
 def read_weights(source: Source, options: Options) -> Weights:
@@ -42,7 +42,7 @@ def read_weights(source: Source, options: Options) -> Weights:
         for old in stored
     ]
     weights = as_weights(layers, options.assume)
-    if BN.key not in options.assume and (doubtful := [name for name in weights if weights[name].role == _LAST_OF_BN]):
+    if doubtful := [name for name in weights if weights[name].role == _UNDECIDED]:
         weights.notes.append(f"Forks store different statistics in {listed(doubtful)}, and {BN.explain()}")
     return weights
 
@@ -102,7 +102,8 @@ def _named(layer: StoredLayer, assumed: Mapping[str, str]) -> Iterator[tuple[str
 def _roles(layer: StoredLayer, assumed: Mapping[str, str]) -> list[str]:
     roles: list[str] = table("caffe")["roles"].get(layer.type, [])
     if layer.type == "BN" and 3 in layer.blobs and layer.blobs[3].values.shape[2:] != (1, 1):
-        return roles if assumed.get(BN.key) == "variance" else [*roles[:3], _LAST_OF_BN]
+        last = {"variance": "variance", "inverse-std": _INVERSE_STD}.get(assumed.get(BN.key, ""), _UNDECIDED)
+        return [*roles[:3], last]
     if layer.type == "BatchNorm" and layer.is_raw and 2 in layer.blobs and (layer.blobs[2].values.numpy() != 1).any():
         return [*roles[:2], _UNUSED]
     if layer.type == "Scale" and layer.bottoms == 2:
