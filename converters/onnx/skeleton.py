@@ -10,7 +10,7 @@ from ..errors import UnsupportedError
 from ..graph import OPSET, Model, Node, Value, lazy, operands
 from ..graph.model import subgraphs
 from ..graph.naming import Names
-from ..graph.values import GIVE_SHAPES, element_type, known_dims
+from ..graph.values import element_type, known_dims
 from ..interface import Origin
 
 _MOST_INLINE_BYTES = 256  # shape inference has to see operands such as pads and axes
@@ -34,9 +34,6 @@ class Skeleton:
                 if value not in self._names and value in model.origins:
                     self._names[value] = self._unique.unique(model.origins[value].tensor)
         self._write_graph(self.proto.graph, model.graph, markers)
-        for port in (*self.proto.graph.input, *self.proto.graph.output):
-            if not port.type.tensor_type.HasField("shape"):
-                raise UnsupportedError(f"ONNX must state the rank of {port.name!r}, which is unknown; {GIVE_SHAPES}")
         self.origins: dict[str, Origin] = {
             self._names[value]: origin
             for value, origin in model.origins.items()

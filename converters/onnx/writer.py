@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import onnx
+import onnx_ir as ir
 
 from ..arrays import LazyArray
 from ..errors import UnsupportedError
 from ..graph import OPSET, Model
-from ..graph.values import element_type
+from ..graph.values import GIVE_SHAPES, element_type
 from ..interface import File, Source, Written
 from ..options import Options
 from ..protobuf.streaming import MAX_MESSAGE_BYTES, Part, delimited, size_of, stream_parts, write_parts
@@ -48,13 +50,36 @@ def to_bytes(model: Model, opset: int = OPSET) -> bytes:
     return buffer.getvalue()
 
 
-def _checked(skeleton: Skeleton, opset: int) -> onnx.ModelProto:
-    """Weights stand in as inputs meanwhile: their types and shapes are all that matters here."""
-    proto = skeleton.proto
-    proto.graph.input.extend(
+def to_ir(model: Model) -> ir.Model:
+    """Returns a model that shares nothing with `model` or its files: each weight is a writable copy."""
+    skeleton = Skeleton(model)
+    proto = onnx.shape_inference.infer_shapes(_with_weights_as_inputs(skeleton))
+    proto.ir_version = onnx.helper.find_min_ir_version_for(proto.opset_import)
+    result = ir.from_proto(proto)
+    for value in result.graph.initializers.values():
+        if value.const_value is not None and value.dtype != ir.DataType.STRING:
+            value.const_value = ir.Tensor(np.array(value.const_value.numpy()), name=value.name)
+    for _ in skeleton.weights:
+        value = result.graph.inputs.pop()
+        value.const_value = ir.Tensor(np.array(skeleton.weights[str(value.name)].numpy(), order="C"), name=value.name)
+        result.graph.register_initializer(value)
+    return result
+
+
+def _with_weights_as_inputs(skeleton: Skeleton) -> onnx.ModelProto:
+    """Their types and shapes are all that the checker and shape inference need."""
+    skeleton.proto.graph.input.extend(
         onnx.helper.make_tensor_value_info(name, element_type(array.dtype), array.shape)
         for name, array in skeleton.weights.items()
     )
+    return skeleton.proto
+
+
+def _checked(skeleton: Skeleton, opset: int) -> onnx.ModelProto:
+    for port in (*skeleton.proto.graph.input, *skeleton.proto.graph.output):
+        if not port.type.tensor_type.HasField("shape"):
+            raise UnsupportedError(f"ONNX must state the rank of {port.name!r}, which is unknown; {GIVE_SHAPES}")
+    proto = _with_weights_as_inputs(skeleton)
     if opset != OPSET:
         from .opsets import change_opset
 
