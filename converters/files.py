@@ -1,8 +1,15 @@
 """Opening the user's files."""
 
+import gc
 import mmap
+import os
+import shutil
+import tempfile
 import tomllib
 import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +20,10 @@ from .arrays import Array, LazyArray
 from .errors import InputError
 
 _WORTH_RELEASING = 1 << 16
+_open_files: dict[int, Path] = {}
+"""By the id of the object that holds each."""
+_maps_copies = ContextVar("maps_copies", default=False)
+_brief_maps: ContextVar[list[mmap.mmap]] = ContextVar("brief_maps")
 
 
 def check_readable(path: Path) -> None:
@@ -50,6 +61,74 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}.{hint}") from error
 
 
+def note_open(holder: object, path: Path) -> None:
+    """Tells `close_unused` that `path` is open or mapped for as long as `holder` lives."""
+    _open_files[id(holder)] = Path(os.path.realpath(path))
+    weakref.finalize(holder, _open_files.pop, id(holder), None)
+
+
+def close_unused(*paths: Path) -> None:
+    """Closes the files at or under `paths` that only garbage still holds, as a graph with its cycles does.
+
+    Closing a map outright would leave any view of it dangling, so this collects the garbage instead.
+    """
+    places = [os.path.realpath(path) for path in paths]
+    if any(file.is_relative_to(place) for file in _open_files.copy().values() for place in places):
+        gc.collect()
+
+
+@contextmanager
+def mapping_briefly() -> Iterator[None]:
+    """Closes at its end each `MappedFile` that was opened inside. No view of one may outlive the block."""
+    maps: list[mmap.mmap] = []
+    token = _brief_maps.set(maps)
+    try:
+        yield
+    finally:
+        _brief_maps.reset(token)
+    for data in maps:  # not after an error, whose traceback may hold views
+        data.close()
+        _open_files.pop(id(data), None)
+
+
+@contextmanager
+def mapping_copies() -> Iterator[None]:
+    """Makes `MappedFile` map a nameless copy, for a file that is deleted while its tensors are still needed."""
+    token = _maps_copies.set(True)
+    try:
+        yield
+    finally:
+        _maps_copies.reset(token)
+
+
+class FileWatch:
+    """Notices when files are rewritten in place. One that is deleted or renamed over stays readable."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._before = {path.absolute(): path.stat() for path in paths if path.is_file()}
+
+    def check(self) -> None:
+        for path, before in self._before.items():
+            try:
+                now = path.stat()
+            except OSError:
+                continue
+            if os.path.samestat(now, before) and (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+                raise InputError(
+                    f"{path}: the file has changed since it was loaded. "
+                    "Take each weight's numpy() before you write to its file, or load it again."
+                )
+
+    def guarded(self, array: LazyArray) -> LazyArray:
+        """Returns the same array, which raises where it would read other numbers or past the end of a file."""
+
+        def elements() -> Array:
+            self.check()
+            return array.elements()
+
+        return LazyArray(array.shape, array.dtype, elements, array.depth)
+
+
 class MappedFile:
     """A file whose tensors are views of its pages. A tensor's pages leave memory with its last view."""
 
@@ -57,7 +136,15 @@ class MappedFile:
         check_readable(path)
         self.path = path
         with path.open("rb") as file:
-            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if _maps_copies.get():
+                with tempfile.TemporaryFile() as copy:
+                    shutil.copyfileobj(file, copy)
+                    copy.flush()
+                    self.data = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+            else:
+                self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                note_open(self.data, path)
+        _brief_maps.get([]).append(self.data)
 
     def array(self, offset: int, count: int, dtype: DTypeLike, stride: int | None = None) -> LazyArray:
         """`count` numbers from `offset` on, `stride` bytes apart."""
@@ -77,6 +164,6 @@ class MappedFile:
 
     def release(self, offset: int, size: int) -> None:
         """Lets go of pages that were read. They come back if they are read again."""
-        if hasattr(mmap, "MADV_DONTNEED"):
+        if hasattr(mmap, "MADV_DONTNEED") and not self.data.closed:
             start = offset - offset % mmap.PAGESIZE
             self.data.madvise(mmap.MADV_DONTNEED, start, offset + size - start)

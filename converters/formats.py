@@ -15,7 +15,7 @@ import numpy as np
 
 from .arrays import Array
 from .errors import InputError, UnsupportedError, error_context, reading
-from .files import MappedFile
+from .files import MappedFile, mapping_copies
 from .interface import File, Source, Written
 from .options import Options, Paths, as_paths
 from .progress import step
@@ -94,7 +94,9 @@ def read_graph(source: Source, options: Options) -> "Model":
     with step(f"Reading {source}"), blaming(source):
         found = _module(reader).read(source, options)
         # A TensorFlow reader may hand over to tf2onnx, whose file is then read like any other.
-        return found if isinstance(found, Model) else cast(Model, found.run(_module(FORMATS["onnx"].graph_reader).read))
+        if isinstance(found, Model):
+            return found
+        return cast(Model, found.run(mapping_copies()(_module(FORMATS["onnx"].graph_reader).read)))
 
 
 def read_weights(source: Source, options: Options) -> Weights:
