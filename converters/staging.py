@@ -1,55 +1,124 @@
-"""Output files appear whole or not at all."""
+"""Output files appear whole or not at all, and never in place of an input."""
 
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError
+from .files import close_unused
 
 
-def refuse_overwriting(outputs: Iterable[Path], sources: Iterable[Path]) -> None:
-    existing = [source for source in sources if source.exists()]
+def real_path(path: Path) -> Path:
+    """Returns the path with its links followed. Unlike `Path.resolve`, it does not raise on a loop."""
+    return Path(os.path.realpath(path))
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuses outputs that cannot be written, or that would replace each other or one of the inputs."""
+    seen = set()
     for output in outputs:
-        if output.is_dir():
-            raise InputError(f"{output}: this is a folder. Name a file to write.")
-        if output.exists() and any(output.samefile(source) for source in existing):
-            raise InputError(f"{output}: this output is also a source. Choose another name.")
+        try:
+            _check_writable(output)
+        except OSError as error:
+            raise _not_written(output, error) from error
+        if (identity := file_identity(output)) in seen:
+            raise InputError(f"{output}: two outputs would be written to this file. Give each a name of its own.")
+        seen.add(identity)
+    # Finding the inputs can take a while, and only a file that exists can be lost.
+    if existing := {file_identity(output): output for output in outputs if output.exists()}:
+        for identity in filter(existing.__contains__, map(file_identity, inputs)):
+            raise InputError(f"{existing[identity]}: this output is also a source. Choose another name.")
+
+
+def _check_writable(output: Path) -> None:
+    real = real_path(output)
+    if output.is_dir():
+        raise InputError(f"{output}: this is a folder. Name a file to write.")
+    if (output.exists() or real.is_symlink()) and not output.is_file():  # a device, a pipe or a loop of links
+        raise InputError(f"{output}: this is not a regular file. Name a file to write.")
+    for folder in (output.parent, real.parent):
+        if not folder.is_dir():
+            raise InputError(f"{output}: the folder {folder} does not exist. Create it first.")
+    if not os.access(real.parent, os.W_OK | os.X_OK):
+        raise PermissionError(f"there is no permission to write in {real.parent}")
+
+
+def _not_written(output: Path, error: OSError) -> InputError:
+    return InputError(f"{output}: could not be written: {error.strerror or error}.")
+
+
+def file_identity(path: Path) -> tuple[int, int] | Path:
+    """Returns a key that is equal for all names of one file, whether or not the file exists yet."""
+    try:
+        status = path.stat()
+    except OSError:
+        return real_path(path)
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
-def staged(output: Path, sources: Iterable[Path] = (), index: str | None = None) -> Iterator[Path]:
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yields a private folder. At the end its files are closed, as Windows demands, and then deleted."""
+    folder, earlier = Path(tempfile.mkdtemp(prefix=".modelport-", dir=parent)), sys.exception()
+    try:
+        yield folder
+    except BaseException as error:
+        _clear_frames(error, earlier)
+        raise
+    finally:
+        close_unused(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def staged(output: Path, index: str | None = None) -> Iterator[Path]:
     """Yields a path of the same name in a scratch folder, whose files move beside `output` if all goes well.
 
     Where several files are written, `index` names the one that describes the others (`output` by default). The old
     one leaves first and the new one arrives last, so even a kill never leaves it beside files that it does not match.
+    A file that is replaced keeps its mode and owner, and a symbolic link is written through.
     """
-    sources = list(sources)
-    refuse_overwriting([output], sources)
-    if not output.parent.is_dir():
-        raise InputError(f"{output}: the folder {output.parent} does not exist. Create it first.")
+    check_outputs([output])
     try:
-        scratch = Path(tempfile.mkdtemp(prefix=".modelport-", dir=output.parent))
-        try:
+        with scratch_folder(real_path(output).parent) as scratch, ExitStack() as cleanup:
             (scratch / "new").mkdir()
             yield scratch / "new" / output.name
+            close_unused(scratch)
             files = sorted((scratch / "new").iterdir(), key=lambda file: file.name == (index or output.name))
-            refuse_overwriting([output.parent / file.name for file in files], sources)
-            _publish(files, output.parent, scratch)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            check_outputs([output.with_name(file.name) for file in files])
+            moves = []
+            for file in files:
+                target = real_path(output.with_name(file.name))
+                if target.parent != scratch.parent:  # a rename cannot cross to another disk
+                    file = Path(shutil.move(file, cleanup.enter_context(scratch_folder(target.parent))))
+                _copy_permissions(target if target.exists() else output, file)
+                moves.append((file, target))
+            _publish(moves)
     except OSError as error:
-        raise InputError(f"{output}: could not be written: {error.strerror or error}.") from error
+        raise _not_written(output, error) from error
 
 
-def _publish(files: list[Path], folder: Path, attic: Path) -> None:
-    if len(files) == 1:
-        files[0].replace(folder / files[0].name)
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Does what the user's rights and the file system allow. There is nothing to do if `old` does not exist."""
+    with suppress(OSError):
+        shutil.copymode(old, new)
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(new, -1, old.stat().st_gid)
+            os.chown(new, old.stat().st_uid, -1)
+
+
+def _publish(moves: list[tuple[Path, Path]]) -> None:
+    if len(moves) == 1:
+        moves[0][0].replace(moves[0][1])
         return
-    old = [folder / file.name for file in reversed(files) if os.path.lexists(folder / file.name)]
-    moves = [(file, attic / f"old-{file.name}") for file in old] + [(file, folder / file.name) for file in files]
+    retirements = [(old, new.with_name(f"old-{new.name}")) for new, old in reversed(moves) if old.exists()]
+    moves = retirements + moves
     try:
         for source, target in moves:
             source.replace(target)
@@ -58,3 +127,10 @@ def _publish(files: list[Path], folder: Path, attic: Path) -> None:
             if os.path.lexists(target) and not os.path.lexists(source):
                 target.replace(source)
         raise
+
+
+def _clear_frames(error: BaseException | None, until: BaseException | None) -> None:
+    """Drops the local variables in a traceback, which would keep files open. Its text stays."""
+    while error is not None and error is not until:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__

@@ -1,11 +1,13 @@
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
 import modelport
-from tests.support.models import save_convnet
+from tests.support.models import CAFFE, save_convnet
 
 GOOD = '[[convert]]\nsource = "net.onnx"\noutput = "out/{}.onnx"\n'
 DIFFERENT = '[[verify]]\nname = "flipped"\nsource = "net.onnx"\nagainst = "flipped.onnx"\n'
@@ -104,3 +106,20 @@ def test_mistakes_are_named_by_key(config, cli, text, words):
     outcome = cli("check", config(text + "\n"))
     assert outcome.code == 2
     assert [word for word in ["modelport.toml", *words] if word not in outcome.err] == []
+
+
+def test_one_check_does_not_stop_the_workers_of_another(config, tmp_path):
+    """The plugin of the slow check holds its worker until the quick check has ended."""
+    os.mkfifo(gate := tmp_path / "gate")
+    (tmp_path / "wait.py").write_text(
+        f"import modelport\nopen({str(gate)!r}).read()\nlayer = modelport.caffe_layer('Unused')(print)"
+    )
+    slow = tmp_path / "slow.toml"
+    slow.write_text(
+        f"[[convert]]\nsource = {list(map(str, CAFFE))}\noutput = 's.onnx'\nplugin = 'wait.py'\nverify = false"
+    )
+    with ThreadPoolExecutor(1) as threads:
+        waiting = threads.submit(modelport.check, slow)
+        with gate.open("w"):
+            assert modelport.check(config(GOOD.format("a")))
+        assert results(waiting.result()) == {"s.onnx": "done"}

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from ..applicability import refuse_for_target
+from ..files import close_unused
 from ..formats import blaming, identify, target_of, write_graph
 from ..interface import Source
 from ..lossy.usage import settled
@@ -12,6 +14,7 @@ from ..report import Report
 from .describe import describe_model, new_report
 from .load import prepare
 from .publishing import check_destination, published
+from .usage import check_options, task_of
 
 _RUN_BY_TENSORFLOW = ("graphdef", "meta", "saved_model", "tf_checkpoint")
 
@@ -24,7 +27,8 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
     """
     settings, path = Options.parse(options, "convert"), Path(output)
     target, files = target_of(path), identify(source)
-    settings.check_target(target)
+    refuse_for_target(settings, target)
+    check_options(settings, task_of(files, target))
     settings = settled(settings)
     check_destination(path, files.paths, settings)
     if target == "weights":
@@ -33,7 +37,7 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
         return export(files, path, settings)
 
     report = new_report("convert", files)
-    with published(report, path, files.paths, settings) as scratch:
+    with published(report, path, settings) as scratch:
         with _reference_loading(files, settings):
             model = prepare(files, settings, target)
             with blaming(files):
@@ -46,6 +50,7 @@ def convert(source: Paths, output: PathLike, **options: Any) -> Report:
         if settings.is_lossy and (report.parity is None or report.parity.passed):
             from ..lossy.steps import write_lossy
 
+            close_unused(scratch.parent)
             write_lossy(model, files, written, path, settings, report)
     return report
 

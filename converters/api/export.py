@@ -24,7 +24,7 @@ def export(source: Source, output: Path, options: Options) -> Report:
     """The suffix of `output`, .npz or .safetensors, picks the format."""
     weights = _weights(source, options)
     report = _describe(new_report("convert", source), weights)
-    with staged(output, source.paths) as scratch:
+    with staged(output) as scratch:
         with step(f"Writing {output.name}"), blaming(source):
             import_module(output.suffix, checkpoints.__name__).write(weights, scratch)
         if options.verify and not _compare(report, weights, read_weights(identify(scratch), Options())):

@@ -8,11 +8,13 @@ from ..interface import Source
 from ..options import Options, Paths
 from ..report import Report, Table
 from .describe import describe_ports, new_report
+from .usage import check_options, task_of
 
 
 def inspect(source: Paths, **options: Any) -> Report:
     """The format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
     settings, files = Options.parse(options, "inspect"), identify(source)
+    check_options(settings, task_of(files))
     report = new_report("inspect", files)
     has_weights = _describe_graph(report, files, settings) if has_graph(files) else True
     if has_weights:

@@ -1,26 +1,45 @@
 """Reading a source, for scripts and for the other commands."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..applicability import Task
 from ..errors import InputError, listed
+from ..files import FileWatch, close_unused
 from ..formats import blaming, identify, read_array, read_graph, read_weights
 from ..interface import Source
 from ..options import Options, Paths
 from ..weights import Weights
+from .paths import files_read
+from .usage import check_options, task_of
 
 if TYPE_CHECKING:
     from ..graph import Model
+    from .loaded import LoadedModel
 
 
-def load(source: Paths, **options: Any) -> "Model":
-    """The neutral graph of a model, cut and simplified as `convert` would write it."""
-    return prepare(identify(source), Options.parse(options, "load"))
+def load(source: Paths, **options: Any) -> "LoadedModel":
+    """Returns the model as an `onnx_ir.Model` with its weights in memory, cut and simplified as `convert` writes it."""
+    from .loaded import LoadedModel
+
+    settings, files = Options.parse(options, "load"), identify(source)
+    check_options(settings, Task(files.format))
+    model = prepare(files, settings)
+    with blaming(files):
+        loaded = LoadedModel(model)
+    del model
+    close_unused(*files.paths)
+    return loaded
 
 
 def load_weights(source: Paths, **options: Any) -> Weights:
     """Every weight of a model or a checkpoint, under its source name and in its source layout."""
-    return read_weights(identify(source), Options.parse(options, "inspect"))
+    settings, files = Options.parse(options, "inspect"), identify(source)
+    check_options(settings, task_of(files, "weights"))
+    watch = FileWatch(files_read(files.paths, Options()))
+    weights = read_weights(files, settings)
+    return weights.with_items((name, replace(one, tensor=watch.guarded(one.tensor))) for name, one in weights.items())
 
 
 def read_model(source: Source, options: Options) -> "Model":

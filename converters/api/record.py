@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..applicability import Task
 from ..errors import InputError
 from ..formats import identify
 from ..options import Options, PathLike, Paths
@@ -11,6 +12,8 @@ from ..parity.records import record_cases
 from ..report import Report
 from ..staging import staged
 from .describe import describe_ports, new_report
+from .paths import check_paths
+from .usage import check_options
 from .verify import interface_of
 
 
@@ -19,10 +22,11 @@ def record(source: Paths, output: PathLike, **options: Any) -> Report:
     settings, files, path = Options.parse(options, "record"), identify(source), Path(output)
     if path.suffix != ".npz":
         raise InputError(f"{path}: a record is an .npz file. Give it that suffix.")
+    check_options(settings, Task(files.format))
+    check_paths([path], files.paths, settings)
     report, interface = new_report("record", files), interface_of(files, settings)
     report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
-    read = [*files.paths, *([settings.data] if isinstance(settings.data, Path) else [])]
-    with staged(path, read) as scratch:
+    with staged(path) as scratch:
         reference, cases = record_cases(files, interface, settings)
         write_record(scratch, reference, cases)
     report.facts |= {"reference": reference, "cases": "; ".join(dict.fromkeys(case.label for case in cases))}

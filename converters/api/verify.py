@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+from ..applicability import IgnoredOption, Task
 from ..errors import InputError, MismatchError, UnsupportedError
 from ..formats import identify
 from ..interface import Interface, Source, Written
 from ..options import Options, PathLike, Paths
 from ..report import Report
-from ..staging import refuse_overwriting
 from .describe import describe_ports, new_report
 from .load import read_model
+from .paths import check_paths
+from .publishing import write_page
+from .usage import check_options, task_of
 
 _WRITTEN_FORMATS = ("onnx", "caffe")
 
@@ -29,10 +32,7 @@ def verify(source: Paths, against: Paths | None = None, *, expect: PathLike | No
         raise InputError("verify needs either a model to compare --against, or a record to --expect.")
     if report.parity is not None and not report.parity.passed:
         report.exit_code = MismatchError.exit_code
-    if settings.report:
-        from ..render.page import write_page
-
-        write_page(report, settings.report)
+    write_page(report, settings)
     return report
 
 
@@ -49,11 +49,13 @@ def interface_of(source: Source, options: Options) -> Interface:
 def _against_model(source: Source, target: Source, options: Options) -> Report:
     from ..parity.judge import judge_other
 
-    refuse_overwriting(filter(None, [options.report]), [*source.paths, *target.paths])
+    check_paths([], [*source.paths, *target.paths], options)
     if target.format == "checkpoint":
         from .export import verify_export
 
+        check_options(options, task_of(source, "weights"))
         return verify_export(source, target, options)
+    check_options(options, Task(source.format, against=target.format))
     report, interface = new_report("verify", source), interface_of(source, options)
     report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
     report.facts["against"] = str(target)
@@ -66,8 +68,9 @@ def _against_record(target: Source, record: Path, options: Options) -> Report:
     from ..parity.records import judge_record
 
     if options.data is not None:
-        raise InputError("--data does not go with --expect: a record has results for its own inputs only.")
-    refuse_overwriting(filter(None, [options.report]), [*target.paths, record])
+        raise IgnoredOption("--data does not go with --expect: a record has results for its own inputs only.", "data")
+    check_options(options, Task(target.format))
+    check_paths([], [*target.paths, record], options)
     is_as_written = not (options.inputs or options.outputs or options.set or options.preprocesses or options.plugin)
     is_as_written &= target.format in _WRITTEN_FORMATS and options.reference_python is None
     report = new_report("verify", target)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..api import paths
 from ..errors import InputError, suggestion
 from ..files import read_toml
 from ..options import Options, options_of
+from ..staging import file_identity
 
 VERSION = 1
 DEFAULT_TIMEOUT = 600.0
@@ -16,6 +18,7 @@ DEFAULT_TIMEOUT = 600.0
 _REQUIRED = {"convert": ("source", "output"), "transplant": ("source", "into", "output"), "verify": ("source",)}
 _OPTIONAL = {"convert": (), "transplant": ("map", "expect"), "verify": ("against", "expect")}
 _SEVERAL_FILES = ("source", "against")
+_INPUTS = (*_SEVERAL_FILES, "into", "map", "expect")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,19 @@ class Job:
     """Its paths start here, beside the modelport.toml."""
     arguments: dict[str, Any]
     timeout: float
+    inherited: frozenset[str] = frozenset()
+    """The arguments that come from [defaults]."""
+
+    def files_read(self) -> Iterator[Path]:
+        named = [Path(name) for key in _INPUTS for name in _listed(self.arguments.get(key, []))]
+        settings = {key: value for key, value in self.arguments.items() if key in options_of(self.command)}
+        return paths.files_read(named, Options.parse(settings, self.command), self.folder)
+
+    def files_written(self) -> list[Path]:
+        output, report, into = (
+            self.folder / self.arguments[key] if key in self.arguments else None for key in ("output", "report", "into")
+        )
+        return [*(paths.files_written(output, into) if output else []), *filter(None, [report])]
 
 
 def read_jobs(path: Path) -> list[Job]:
@@ -37,8 +53,8 @@ def read_jobs(path: Path) -> list[Job]:
         for number, entry in enumerate(map(_keys, config.get(command, [])), 1):
             found = list(_mistakes_in_entry(command, entry))
             mistakes += [f"[[{command}]] number {number}: {mistake}" for mistake in found]
-            jobs += [] if found else [_job(command, shared | entry, path.resolve().parent)]
-    if mistakes := mistakes or list(_conflicts(jobs)):
+            jobs += [] if found else [_job(command, entry, shared, path.resolve().parent)]
+    if mistakes := mistakes or list(_conflicts(jobs, path)):
         raise InputError(f"{path}: " + "".join(f"\n  {mistake}" for mistake in mistakes))
     return jobs
 
@@ -89,26 +105,30 @@ def _mistakes_in_options(command: str, table: Mapping[str, Any], others: tuple[s
             yield f"{key}: {error.__cause__}."
 
 
-def _job(command: str, entry: dict[str, Any], folder: Path) -> Job:
+def _job(command: str, own: dict[str, Any], shared: dict[str, Any], folder: Path) -> Job:
+    entry = shared | own
     name = (
         entry.pop("name", None) or entry.get("output") or " + ".join(_listed(entry.get("against") or entry["source"]))
     )
-    return Job(name, command, folder, entry, float(entry.pop("timeout", DEFAULT_TIMEOUT)))
+    return Job(
+        name, command, folder, entry, float(entry.pop("timeout", DEFAULT_TIMEOUT)), frozenset(shared.keys() - own)
+    )
 
 
-def _conflicts(jobs: list[Job]) -> Iterator[str]:
+def _conflicts(jobs: list[Job], config: Path) -> Iterator[str]:
     """Entries run side by side, and perhaps on different machines, so none may depend on another."""
-
-    def files(job: Job, *keys: str) -> list[Path]:
-        return [(job.folder / name).resolve() for key in keys for name in _listed(job.arguments.get(key, []))]
-
-    written = Counter(path for job in jobs for path in files(job, "output", "report"))
-    yield from (f"output: {count} entries write {path}." for path, count in written.items() if count > 1)
+    outputs = [(file_identity(path), path) for job in jobs for path in job.files_written()]
+    written = dict(outputs)
+    for identity, count in Counter(identity for identity, _ in outputs).items():
+        if count > 1:
+            yield f"output: {count} entries write {written[identity]}."
+    if file_identity(config) in written:
+        yield "output: an entry would write over this file. Choose another name."
     for name, count in Counter(job.name for job in jobs).items():
         if count > 1:
             yield f"name: {count} entries are called {name!r}. Give each a name of its own."
     for job in jobs:
-        for path in written.keys() & files(job, "source", "against", "into"):
+        for path in (written[key] for key in dict.fromkeys(map(file_identity, job.files_read())) if key in written):
             yield f"{job.name!r} reads {path}, which an entry writes. Entries run in any order: use a second file."
 
 

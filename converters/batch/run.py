@@ -2,20 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 from ..errors import InputError
 from ..options import PathLike
 from ..progress import step
 from ..report import Table
-from ..staging import staged
+from ..staging import check_outputs, file_identity, staged
 from .config import Job, read_jobs
-from .outcome import CheckReport
+from .outcome import CheckReport, Outcome
 from .summaries import as_junit, as_markdown
-from .workers import run_isolated, stop_workers
+from .workers import Pool, run_on_cluster
+
+Submit: TypeAlias = Callable[[Job], Future[Outcome]]
 
 
 def check(
@@ -30,12 +35,18 @@ def check(
     """Runs every entry of `config`, whatever becomes of the others. The report is false unless all passed."""
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be 1 or more.")
-    files = {Path(path): render for path, render in ((junit, as_junit), (summary, as_markdown)) if path}
-    if lost := [path for path in files if not path.parent.is_dir()]:
-        raise InputError(f"{lost[0]}: the folder {lost[0].parent} does not exist. Create it first.")
-    entries = _shard(read_jobs(Path(config)), shard)
-    with _cluster(scheduler) if scheduler else _pool(jobs) as executor, step("Checking", len(entries)) as advance:
-        futures = [executor.submit(run_isolated, job) for job in entries]
+    if jobs is not None and scheduler:
+        raise InputError("--jobs does not go with --scheduler: the cluster has its own workers. Leave it out.")
+    files = [(Path(path), render) for path, render in ((junit, as_junit), (summary, as_markdown)) if path]
+    everything = read_jobs(Path(config))
+    check_outputs([path for path, _ in files], [Path(config)])
+    for path, _ in files:
+        for job in everything:
+            if file_identity(path) in map(file_identity, chain(job.files_written(), job.files_read())):
+                raise InputError(f"{path}: the entry {job.name!r} reads or writes this file. Choose another name.")
+    entries = _shard(everything, shard)
+    with _cluster(scheduler) if scheduler else _pool(jobs) as submit, step("Checking", len(entries)) as advance:
+        futures = list(map(submit, entries))
         for _ in as_completed(futures):
             advance(1)
         report = CheckReport("check", [str(config)], "modelport.toml", outcomes=[future.result() for future in futures])
@@ -49,8 +60,8 @@ def check(
             report.tables.append(
                 Table(outcome.name, [outcome.result], [[line] for line in outcome.details.splitlines()])
             )
-    for path, render in files.items():
-        with staged(path, [Path(config)]) as scratch:
+    for path, render in files:
+        with staged(path) as scratch:
             scratch.write_text(render(report), encoding="utf-8")
         report.written.append(str(path))
     return report
@@ -66,17 +77,17 @@ def _shard(entries: list[Job], shard: str | None) -> list[Job]:
 
 
 @contextmanager
-def _pool(size: int | None) -> Iterator[Executor]:
-    threads = ThreadPoolExecutor(size or os.cpu_count())
+def _pool(size: int | None) -> Iterator[Submit]:
+    threads, workers = ThreadPoolExecutor(size or os.cpu_count()), Pool()
     try:
-        yield threads
+        yield lambda job: threads.submit(workers.run, job)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        stop_workers()
+        workers.close()
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def _cluster(address: str) -> Iterator[Submit]:
     try:
         from distributed import Client
     except ImportError as error:
@@ -86,4 +97,4 @@ def _cluster(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {address}: no Dask scheduler answers there: {error}") from error
     with client:
-        yield client.get_executor(pure=False)
+        yield partial(client.get_executor(pure=False).submit, run_on_cluster)

@@ -1,10 +1,8 @@
 """`Network`: layers on top of the readers' builder."""
 
 import math
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from ..graph import Builder, Model, Value, dims, dtype, rank, static_dim, static
 from ..interface import Dims
 from ..options import Options, PathLike
 from ..report import Report
+from ..staging import scratch_folder
 from ..tables import table
 from ..weights import Weight
 from ..weights.layouts import usual_layout
@@ -58,8 +57,8 @@ class Network:
         """Converts the graph as it stands, and verifies the file against it. The options are those of `convert`."""
         if not self.op.model.outputs:
             raise InputError("The network has no output. Mark one, as in net.output(prob=y).")
-        with tempfile.TemporaryDirectory(prefix="modelport-") as folder:
-            write_graph(self.op.model, built := Path(folder, "network.onnx"), Options())
+        with scratch_folder() as folder:
+            write_graph(self.op.model, built := folder / "network.onnx", Options())
             try:
                 return replace(convert(built, path, **options), source=["the network"], format="Network")
             except ModelportError as error:
@@ -220,7 +219,7 @@ class Network:
         return self.op.Softmax(x, axis=axis)
 
     def matmul(self, a: Value | Parameter, b: Value | Parameter) -> Value:
-        return self.op.MatMul(a, b)
+        return self.op.MatMul(*(np.array(x) if isinstance(x, np.ndarray) else x for x in (a, b)))
 
     def reduce(self, x: Value, how: str, axes: Sizes, *, keepdims: bool = False) -> Value:
         """`how` is sum, mean, max, min, prod, l1 or l2."""

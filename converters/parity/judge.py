@@ -19,7 +19,7 @@ def judge(source: Source, interface: Interface, written: Written, options: Optio
     """For a file that was just written. Raises UnverifiedError where nothing could be shown."""
 
     def work() -> Verdict:
-        ours, theirs = source_side(source, interface, options), written_side(written, interface, options)
+        ours, theirs = source_side(source, interface, options), written_side(written, interface, options, source)
         pair_by_origin(ours, theirs, written.origins)
         assert isinstance(theirs.runner, Declaring)
         ports = narrowed(interface.inputs, theirs.runner.declared().inputs, theirs)
@@ -40,7 +40,7 @@ def judge_other(
 def _judge_other(
     source: Source, interface: Interface, target: Source, declared: Interface | None, options: Options
 ) -> Verdict:
-    ours, runner = source_side(source, interface, options), target_runner(target, options)
+    ours, runner = source_side(source, interface, options), target_runner(target, options, source)
     if isinstance(runner, Declaring):
         declared = runner.declared()
     assert declared is not None

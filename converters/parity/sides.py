@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..applicability import WITH_FRAMEWORK
 from ..arrays import Array, Tensors
 from ..interface import Interface, Perm, Source, Written
 from ..options import Options
@@ -138,18 +139,23 @@ def source_side(source: Source, interface: Interface, options: Options) -> Side:
     return Side(open_runner(source, options), places, interface.pins, interface.preprocessing)
 
 
-def target_runner(files: Source, options: Options) -> Runner:
-    """Plugins and the reference's interpreter are for the source: a written file must run without them."""
-    return open_runner(files, replace(options, plugin=(), reference_python=None, inputs={}, outputs=(), set={}))
+def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
+    """Opens the target without the options that are for `source`. It must run without plugins, for one."""
+    python = options.reference_python
+    if python and source and source.format in WITH_FRAMEWORK:
+        from .runners.remote import has_caffe
+
+        python = python if files.format == "caffe" and has_caffe(python) else None
+    return open_runner(files, replace(options, plugin=(), reference_python=python, inputs={}, outputs=(), set={}))
 
 
-def written_side(written: Written, interface: Interface, options: Options) -> Side:
+def written_side(written: Written, interface: Interface, options: Options, source: Source | None = None) -> Side:
     places = {
         kind + port.name: Place(port.name, TO_NCHW if port.name in written.channels_first else None)
         for kind, ports in ((IN, interface.inputs), (OUT, interface.outputs))
         for port in ports
     }
-    return Side(target_runner(written.files, options), places)
+    return Side(target_runner(written.files, replace(options, assume={}), source), places)
 
 
 def restored(value: Array, perm: Perm | None) -> Array:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..api.describe import describe_ports, new_report
+from ..api.paths import check_paths
 from ..arrays import Array, Tensors
 from ..datasets import Dataset, open_dataset, pixel_recipe, read_labels
 from ..errors import InputError, listed
 from ..lossy.measures import Accuracy
-from ..options import Options, PathLike, Paths, options_of
+from ..options import Options, PathLike, Paths, as_paths, options_of
 from ..progress import step
 from ..report import Report
 from ..staging import staged
@@ -32,6 +33,7 @@ def run(source: Paths, output: PathLike, **options: Any) -> Report:
         raise InputError("There is nothing to run the model on. Pass a .npy, an .npz or a folder of images as --data.")
     if path.suffix not in (".npy", ".npz"):
         raise InputError(f"{path}: the results go to an .npz, or to a .npy if there is a single output.")
+    check_paths([path], as_paths(source), settings)
     reading = {name: value for name, value in options.items() if name in options_of("load")}
     predictor = Predictor(source, providers=settings.providers, batch_size=settings.batch_size, **reading)
     if path.suffix == ".npy" and len(predictor.outputs) > 1:
@@ -40,8 +42,7 @@ def run(source: Paths, output: PathLike, **options: Any) -> Report:
     dataset = open_dataset(settings.data, predictor.inputs, pixel_recipe(settings))
     accuracy = None if settings.labels is None else Accuracy(read_labels(settings.labels, len(dataset)))
 
-    given = [file for file in (settings.data, settings.labels, settings.mean, settings.scale) if isinstance(file, Path)]
-    with staged(path, [*predictor.source.paths, *given]) as scratch, step("Running", len(dataset)) as advance:
+    with staged(path) as scratch, step("Running", len(dataset)) as advance:
         results, started = _Results(predictor, scratch.parent, len(dataset)), time.perf_counter()
         for batch, count in _batches(predictor, dataset):
             found = predictor.predict(batch)
@@ -55,7 +56,8 @@ def run(source: Paths, output: PathLike, **options: Any) -> Report:
 
     report = new_report("run", predictor.source)
     report.inputs, report.outputs = describe_ports(predictor.inputs), describe_ports(predictor.outputs)
-    report.facts = {"examples": len(dataset), "examples_per_second": len(dataset) / seconds}
+    report.notes += predictor.notes
+    report.facts = predictor.facts | {"examples": len(dataset), "examples_per_second": len(dataset) / seconds}
     report.facts["providers"] = ", ".join(predictor.session.get_providers())
     if accuracy is not None:
         report.facts["accuracy"] = accuracy.shares
@@ -89,6 +91,7 @@ class _Results:
         self._files = {name: folder / f"{index}.part" for index, name in enumerate(names)}
         self._axes = dict(zip(names, predictor.rows.axes, strict=True)) if predictor.rows else {}
         self._examples, self._done = examples, 0
+        self._headers: dict[str, dict[str, Any]] = {}
 
     def add(self, results: Mapping[str, Array], count: int) -> None:
         for name, result in results.items():
@@ -100,13 +103,22 @@ class _Results:
         self._done += count
 
     def _store(self, name: str, result: Array, count: int) -> None:
-        """The file is mapped anew each time, so that its pages leave memory."""
-        axis, mode = self._axes[name], "r+" if self._done else "w+"
+        """Writes a batch in its place. The file is not mapped: on a full disk that would kill the process."""
+        axis = self._axes[name]
         shape = (*result.shape[:axis], self._examples, *result.shape[axis + 1 :])
-        stored = np.lib.format.open_memmap(self._files[name], mode, result.dtype, shape)
-        if stored.shape != shape:
+        if result.dtype.hasobject:
+            raise InputError(f"{name!r} holds text, which is stored only from one batch. Raise --batch-size.")
+        header = {"descr": result.dtype.str, "fortran_order": False, "shape": shape}
+        if self._headers.setdefault(name, header) != header:
             raise InputError(f"The shape of {name!r} changes with the examples. Give them one size with --inputs.")
-        stored.swapaxes(0, axis)[self._done : self._done + count] = result.swapaxes(0, axis)
+        example_elements = math.prod(shape[axis + 1 :])
+        runs = np.ascontiguousarray(result).reshape(math.prod(shape[:axis]), count * example_elements)
+        with self._files[name].open("r+b" if self._done else "wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            start = file.tell()
+            for index, values in enumerate(runs):
+                file.seek(start + (index * self._examples + self._done) * example_elements * result.itemsize)
+                file.write(values.view(np.uint8).data)
 
     def finish(self, path: Path) -> None:
         if path.suffix == ".npy":

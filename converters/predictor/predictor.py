@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..api.load import prepare
+from ..api.usage import check_options
+from ..applicability import Task
 from ..arrays import Array, Tensors
 from ..datasets import fits
 from ..errors import InputError, listed, suggestion
+from ..files import close_unused
 from ..formats import blaming, identify
-from ..graph import dims, dtype
+from ..graph import Model, dims, dtype
 from ..interface import Port
 from ..onnx.session import Provider, check_providers, open_session, run_session
 from ..options import Options, Paths, as_paths
@@ -41,7 +44,16 @@ class Predictor:
         check_providers(providers)
         self._batch_size = Options.parse({"batch_size": batch_size}, "run").batch_size
         self.source = identify([path for given in files for path in as_paths(given)])
-        model = prepare(self.source, Options.parse(options, "load"))
+        settings = Options.parse(options, "load")
+        check_options(settings, Task(self.source.format))
+        self._open(prepare(self.source, settings), providers)
+        close_unused(*self.source.paths)
+
+    def _open(self, model: Model, providers: Sequence[Provider]) -> None:
+        """Keeps nothing of `model` that refers to its files."""
+        self.notes = model.notes
+        """What `convert` would print about the conversion, such as preprocessing that the model leaves to you."""
+        self.facts = model.facts
         with blaming(self.source):
             self.session = open_session(model, providers)
 

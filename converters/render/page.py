@@ -4,21 +4,14 @@ import html
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
-from pathlib import Path
 from string import Template
 
 from ..report import Fault, Report, Table, Verdict
-from ..staging import staged
 from .terminal import findings, inputs_of, overview, printable, shown
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 880, 260, 48, 22
 _LOWEST, _HIGHEST = -9, 1  # powers of ten
 _PICTURE_SIZE = 320
-
-
-def write_page(report: Report, path: Path) -> None:
-    with staged(path, map(Path, (*report.source, *report.written))) as scratch:
-        scratch.write_text(as_page(report), encoding="utf-8")
 
 
 def as_page(report: Report) -> str:

@@ -8,10 +8,14 @@ from typing import Any
 
 from ..api.describe import describe_model, new_report
 from ..api.load import transform
+from ..api.paths import is_prototxt_of
 from ..api.publishing import check_destination, published
+from ..api.usage import check_options, task_of
 from ..api.verify import interface_of
+from ..applicability import IgnoredOption, Task, refuse_for_target
+from ..caffe.ambiguities import BN
 from ..errors import InputError, UnverifiedError
-from ..formats import blaming, has_graph, identify, read_graph, read_weights, target_of, write_graph
+from ..formats import blaming, identify, read_graph, read_weights, target_of, write_graph
 from ..interface import Source, Written
 from ..options import Options, PathLike, Paths
 from ..report import Report, Verdict
@@ -48,11 +52,15 @@ def transplant(
     files = identify(source)
     given = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
     if expect is not None and (not settings.verify or settings.data is not None):
-        raise InputError("--expect checks the result on the record's own inputs. Leave out --no-verify and --data.")
+        message = "--expect checks the result on the record's own inputs. Leave out --no-verify and --data."
+        raise IgnoredOption(message, "data" if settings.verify else "")
+    path = None if dry_run else _checked_output(output, Path(into), given, settings)
+    task = task_of(files, target_of(path) if path else None, into=identify(into).format, runs_source=expect is None)
+    is_graph = task.has_graph
+    architecture_options = _architecture_options(settings, task)
+    check_options(settings, task)
     weights = read_weights(files, settings)
-    is_graph = has_graph(files)
-    architecture = Architecture(Path(into), _architecture_options(settings, is_graph))
-    path = None if dry_run else _checked_output(output, architecture, given, settings)
+    architecture = Architecture(Path(into), architecture_options)
 
     framework = mapping.framework or weights.framework
     fitter = Fitter(architecture, framework, cache(lambda: Layers(read_graph(files, settings)) if is_graph else None))
@@ -75,37 +83,32 @@ def transplant(
             "Pass --expect RECORD.npz, or --no-verify."
         )
 
-    with published(report, path, given, settings) as scratch:
+    with published(report, path, settings) as scratch:
         written = _write(architecture, plan.weights(architecture.slots), scratch, settings, report)
         if settings.verify:
             report.parity = _judge(files, written, expect, settings)
-        if _is_beside(path, architecture):
+        if architecture.is_caffe and is_prototxt_of(path, architecture.path):
             scratch.with_suffix(".prototxt").unlink()
     return report
 
 
-def _architecture_options(options: Options, is_graph: bool) -> Options:
+def _architecture_options(options: Options, task: Task) -> Options:
     """--inputs, --outputs and --set are about the source. Where that has no graph, --inputs can size the other."""
-    if not is_graph and (options.outputs or options.set):
-        raise InputError(
-            "--outputs and --set cut the source's graph, and these weights come with none. Leave them out."
+    if not task.has_graph and (options.outputs or options.set):
+        raise IgnoredOption(
+            "--outputs and --set cut the source's graph, and these weights come with none. Leave them out.",
+            "outputs" if options.outputs else "set",
         )
-    return Options(plugin=options.plugin, inputs={} if is_graph else options.inputs)
+    assume = {key: value for key, value in options.assume.items() if key != BN.key}  # that one is about stored blobs
+    return Options(plugin=options.plugin, inputs={} if task.has_graph else options.inputs, assume=assume)
 
 
-def _checked_output(output: PathLike | None, architecture: Architecture, given: list[Path], options: Options) -> Path:
+def _checked_output(output: PathLike | None, into: Path, given: list[Path], options: Options) -> Path:
     if output is None or target_of(path := Path(output)) == "weights":
         raise InputError("Name a .onnx or .caffemodel file to write with -o, or pass --dry-run.")
-    options.check_target(target_of(path))
-    check_destination(path, given, options, keeps_prototxt=_is_beside(path, architecture))
+    refuse_for_target(options, target_of(path))
+    check_destination(path, given, options, into)
     return path
-
-
-def _is_beside(output: Path, architecture: Architecture) -> bool:
-    """Whether the architecture is the very prototxt that belongs to `output`."""
-    prototxt = output.with_suffix(".prototxt")
-    is_to_caffe = architecture.is_caffe and target_of(output) == "caffe"
-    return is_to_caffe and prototxt.exists() and prototxt.samefile(architecture.path)
 
 
 def _write(architecture: Architecture, weights: Weights, path: Path, options: Options, report: Report) -> Written:

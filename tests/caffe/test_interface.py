@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import modelport
+from modelport.api.load import prepare
+from modelport.formats import identify
+from modelport.options import Options
 from tests.caffe.cases import CASES, one
 from tests.support.caffe import converted, inputs, interpreted, layer, write_net
 from tests.support.graphs import assert_close, noise
@@ -35,7 +38,7 @@ def ports(files, **options):
 def test_a_training_net_becomes_its_inference_net(tmp_path):
     files = write_net(tmp_path, TRAIN_VAL, CONV_BLOBS)
     assert ports(files) == [{"data": [-1, 3, 6, 6]}, {"conv": [-1, 2, 4, 4]}]
-    model = modelport.load(files)
+    model = prepare(identify(files), Options())
     assert model.op_counts() == {"Conv": 1, "Relu": 1}
     assert model.declared_sizes == {"batch": 5}
     assert model.notes[0].endswith("--mean 120 --scale 0.5")

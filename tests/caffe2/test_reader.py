@@ -47,7 +47,7 @@ def test_a_misspelt_field_is_refused(tmp_path):
 def test_a_large_fill_is_read_in_place(tmp_path):
     x, w = noise(2, 700), noise(9, 700)
     paths = Net().given(w=w, b=noise(9)).add("FC", "x w b", "y").save(tmp_path)
-    assert not modelport.load_weights(paths)["w"].numpy().flags.c_contiguous
+    assert not modelport.load_weights(paths)["w"].tensor.numpy().flags.c_contiguous
     assert_close(converted(paths, {"x": x}), {"y": x @ w.T + noise(9)})
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import modelport
+from modelport.api.load import prepare
 from modelport.caffe.legalize.forks import FORK_LAYERS
 from modelport.caffe.writer import write
+from modelport.formats import identify
 from modelport.options import Options
 from tests.legalize.cases import IMAGE, one, positive
 from tests.legalize.nets import saved, written_layers
@@ -52,7 +54,9 @@ def test_kept_batch_norm_is_batchnorm_and_scale(tmp_path):
 
 
 def test_origins_name_each_value_of_a_blob_written_in_place(tmp_path):
-    written = write(modelport.load(save_convnet(tmp_path / "m.onnx")), tmp_path / "net.caffemodel", Options())
+    written = write(
+        prepare(identify(save_convnet(tmp_path / "m.onnx")), Options()), tmp_path / "net.caffemodel", Options()
+    )
     origins = {blob: origin.tensor for blob, origin in written.origins.items()}
     assert origins == {"image": "image", "active@first": "first", "active": "active", "features": "features"}
 

@@ -75,3 +75,14 @@ def test_refusals_write_nothing(cli, folder, arguments, message):
     code, _, err = cli("run", *arguments.split())
     assert code == 2 and message in err
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_the_notes_of_the_conversion_are_kept(tmp_path):
+    (net := tmp_path / "net.prototxt").write_text("""
+        layer { name: "data" type: "MemoryData" top: "data" top: "label" transform_param { mean_value: 104 }
+                memory_data_param { batch_size: 1 channels: 1 height: 2 width: 2 } }
+        layer { name: "relu" type: "ReLU" bottom: "data" top: "relu" }""")
+    notes = modelport.convert(net, tmp_path / "net.onnx").notes
+    assert any("mean" in note for note in notes)
+    assert modelport.Predictor(net).notes == notes
+    assert modelport.run(net, tmp_path / "out.npy", data=np.ones((1, 1, 2, 2))).notes == notes

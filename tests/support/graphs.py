@@ -1,6 +1,7 @@
 """Building and running small neutral graphs."""
 
 import numpy as np
+import onnx_ir as ir
 import onnxruntime
 
 from modelport.graph import Builder, Model
@@ -23,7 +24,9 @@ def build(function, **shapes):
 
 
 def run_onnx(model, feeds):
-    """Runs a neutral model, a path or bytes in ONNX Runtime, exactly as it is written."""
+    """Runs a neutral or a loaded model, a path or bytes in ONNX Runtime, exactly as it is written."""
+    if isinstance(model, ir.Model):
+        model = ir.to_proto(model).SerializeToString()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = 1

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-import modelport
+from modelport.api.load import prepare
+from modelport.formats import identify
+from modelport.options import Options
 from tests.support.graphs import run_onnx
 
 v1 = tf.compat.v1
@@ -49,7 +51,7 @@ def save(graph, folder):
 def load(graph, **options):
     """The neutral graph, by the native reader and after the passes."""
     with tempfile.TemporaryDirectory() as folder:
-        return modelport.load(save(graph, folder), engine="native", **options)
+        return prepare(identify(save(graph, folder)), Options.parse({"engine": "native", **options}, "load"))
 
 
 def assert_same(got, wanted, tolerance=1e-5):

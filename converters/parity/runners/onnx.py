@@ -10,6 +10,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from ...arrays import Array, Tensors
 from ...errors import UnverifiedError
+from ...files import mapping_briefly, note_open
 from ...graph.source import SourceNode, upstream
 from ...interface import Interface, Source
 from ...onnx.file import OnnxFile, opset_of
@@ -29,9 +30,11 @@ class OnnxRunner:
     def __init__(self, source: Source) -> None:
         self.path = source.paths[0]
         self.description = f"ONNX Runtime {onnxruntime.__version__}"
-        file = OnnxFile(self.path)
-        self._proto = file.proto
-        self._folder = refer_to_weights(file)
+        note_open(self, self.path)  # its sessions map the weights
+        with mapping_briefly():
+            file = OnnxFile(self.path)
+            self._proto = file.proto
+            self._folder = refer_to_weights(file)
         if (opset := opset_of(self._proto)) < OLDEST_OPSET:
             upgrade(self._proto)
             self.description += f" (on the file upgraded from opset {opset} to {OLDEST_OPSET})"

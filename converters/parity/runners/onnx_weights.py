@@ -15,8 +15,7 @@ _MOST_INLINE_ELEMENTS = 64  # shape inference has to see operands such as pads a
 def refer_to_weights(file: OnnxFile) -> Path:
     """Makes the large initializers external data, and loads the rest. Returns the folder that the data is under."""
     initializers = {id(tensor): tensor for tensor in file.proto.graph.initializer}
-    graphs: list[onnx.GraphProto | onnx.FunctionProto] = [file.proto.graph, *file.proto.functions]
-    unloaded = [tensor for graph in graphs for tensor in _stored_tensors(graph) if tensor.external_data]
+    unloaded = [tensor for tensor in stored_tensors(file.proto) if tensor.external_data]
     mapped = []
     for tensor in unloaded:
         place = file.place_of(tensor)
@@ -33,6 +32,12 @@ def refer_to_weights(file: OnnxFile) -> Path:
         tensor.external_data.add(key="location", value=path.resolve().relative_to(folder).as_posix())
         tensor.external_data.add(key="offset", value=str(offset))
     return folder
+
+
+def stored_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    """Returns every tensor in the model: initializers and attributes, in bodies and functions too."""
+    graphs: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
+    return [tensor for graph in graphs for tensor in _stored_tensors(graph)]
 
 
 def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:

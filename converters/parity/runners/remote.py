@@ -1,8 +1,9 @@
-"""`--reference-python`: runs a source in real Caffe or real Caffe2, in the interpreter that has it.
+"""`--reference-python`: runs a model in real Caffe or real Caffe2, in the interpreter that has it.
 
 We say which layers to run, and what their tensors are called. The framework reads the model's files itself.
 """
 
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,9 @@ from . import Runner, Step
 from .caffe import CaffeRunner
 from .caffe2 import inference_nodes, steps_between
 from .channel import Channel
+
+# The working folder comes off the module path, as it does for the worker.
+_FIND_CAFFE = "import sys; del sys.path[0]; import importlib.util as u; sys.exit(not u.find_spec('caffe').origin)"
 
 
 class RealCaffe(CaffeRunner):
@@ -76,6 +80,15 @@ class RealCaffe2:
         needed = {*fetch, *(name for _, inputs, _ in nodes for name in inputs)}
         stored = {tensor: blob for tensor, blob in self._stored.items() if tensor in needed}
         return self._channel.run(feeds, nodes=nodes, fetch=list(fetch), stored=stored)
+
+
+def has_caffe(python: Path) -> bool:
+    """True if Caffe is installed in that interpreter. It is not imported, so a broken one counts too."""
+    try:
+        done = subprocess.run([python, "-c", _FIND_CAFFE], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError:
+        return False
+    return done.returncode == 0
 
 
 def open_runner(source: Source, options: Options) -> Runner:
