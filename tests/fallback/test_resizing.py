@@ -58,6 +58,15 @@ def test_resizes(kind, tf, check):
     check(build, (1, 7, 23, 3), [(1, 7, 23, 3)])
 
 
+@pytest.mark.parametrize("engine", ["native", "tf2onnx"])
+@pytest.mark.parametrize("mode", MODES)
+def test_a_cubic_of_open_size(engine, mode, tf, check):
+    def build(x):
+        return tf.raw_ops.ResizeBicubic(images=x, size=tf.shape(x)[1:3] * [0, 3] + [7, -2], **mode)
+
+    check(build, OPEN, [(2, 7, 1, 3), (1, 12, 5, 3), (1, 3, 9, 3)], engine)
+
+
 def test_an_area_of_open_size_is_refused(tf, frozen, quick_worker):
     path = frozen(lambda x: tf.raw_ops.ResizeArea(images=x, size=(2, 2)), OPEN)
     with pytest.raises(modelport.UnsupportedError, match="ResizeArea"):

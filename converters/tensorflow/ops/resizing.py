@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ...graph import Builder, Value, dims, dtype, ints, static_dim
+from ...graph import Builder, Value, constant, dims, dtype, ints, is_constant, static_dim
 from ...graph.sizes import ratio
+from ...graph.values import is_static
 from ...limits import MAX_IMPLIED_BYTES, check_tensor
 from .operands import FLOAT32, INT64, Size, elements, joined, scalar, size_of, vector
 from .registry import lowers
@@ -81,20 +82,38 @@ def bicubic(
         return _resized(op, x, size, False, half_pixel_centers, mode="cubic", **settings)
 
     def weights(old: int, new: int) -> Array:
-        shift = np.float32(0.5 * half_pixel_centers)
-        centres = (np.arange(new, dtype=FLOAT32) + shift) * _step(old, new, align_corners) - shift
-        taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-        distance = np.abs(taps - np.rint(centres.astype(float) * _CUBIC_STEPS)[:, None] / _CUBIC_STEPS)
-        near = ((sharpness + 2) * distance - sharpness - 3) * distance**2 + 1
-        shares = np.where(distance <= 1, near, sharpness * (distance - 1) * (distance - 2) ** 2)
-        if half_pixel_centers:  # a tap beyond the edge is left out; otherwise it reads the edge
-            shares *= (taps >= 0) & (taps < old)
-            shares /= shares.sum(1, keepdims=True)
+        taps, shares = map(constant, _cubic_taps(op, old, new, sharpness, align_corners, half_pixel_centers))
         matrix = np.zeros((new, old))
-        np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1).astype(int)), shares)
+        np.add.at(matrix, (np.arange(new)[:, None], taps), shares)
         return matrix
 
-    return _resampled(op, x, size, weights)
+    if is_constant(size) and is_static(dims(x)[1:3]):
+        return _resampled(op, x, size, weights)
+    for axis, new in enumerate(elements(op, size), 1):
+        taps, shares = _cubic_taps(op, size_of(op, x, axis), new, sharpness, align_corners, half_pixel_centers)
+        weighted = op.Mul(op.Gather(x, taps, axis=axis), op.Unsqueeze(shares, list(range(2, 5 - axis))))
+        x = op.ReduceSum(weighted, [axis + 1], keepdims=0)
+    return x
+
+
+def _cubic_taps(
+    op: Builder, old: Size, new: Size, sharpness: float, align_corners: bool, half_pixel_centers: bool
+) -> tuple[Value, Value]:
+    """Returns the four pixels that each result reads along one axis, and their weights."""
+    before, after = (scalar(op, op.cast(joined(op, [size]), FLOAT32)) for size in (old, new))
+    last, shift = op.Sub(before, 1), 0.5 * half_pixel_centers
+    step = op.Div(last, op.Max(op.Sub(after, 1), 1)) if align_corners else op.Div(before, after)
+    positions = op.Unsqueeze(op.cast(op.Range(0, scalar(op, joined(op, [new])), 1), FLOAT32), [1])
+    centres = op.Sub(op.Mul(op.Add(positions, shift), step), shift)
+    taps = op.Add(op.Floor(centres), np.arange(-1, 3, dtype=FLOAT32))
+    distance = op.Abs(op.Sub(taps, op.Div(op.Round(op.Mul(centres, _CUBIC_STEPS)), _CUBIC_STEPS)))
+    near = op.Add(op.Mul(op.Sub(op.Mul(distance, sharpness + 2), sharpness + 3), op.Mul(distance, distance)), 1)
+    far = op.Mul(op.Mul(op.Sub(distance, 1), sharpness), op.Pow(op.Sub(distance, 2), 2.0))
+    shares, inside = op.Where(op.LessOrEqual(distance, 1), near, far), op.Min(op.Max(taps, 0), last)
+    if half_pixel_centers:  # a tap beyond the edge is left out; otherwise it reads the edge
+        shares = op.Where(op.Equal(inside, taps), shares, 0)
+        shares = op.Div(shares, op.ReduceSum(shares, [1]))
+    return op.cast(inside, INT64), shares
 
 
 @lowers("ResizeArea")
