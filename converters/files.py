@@ -73,8 +73,9 @@ def close_unused(*paths: Path) -> None:
     Closing a map outright would leave any view of it dangling, so this collects the garbage instead.
     """
     places = [os.path.realpath(path) for path in paths]
-    if any(file.is_relative_to(place) for file in _open_files.copy().values() for place in places):
-        gc.collect()
+    for generation in range(3):  # the young ones are quick, and usually enough
+        if any(file.is_relative_to(place) for file in _open_files.copy().values() for place in places):
+            gc.collect(generation)
 
 
 @contextmanager
