@@ -53,9 +53,10 @@ def to_bytes(model: Model, opset: int = OPSET) -> bytes:
 def to_ir(model: Model) -> ir.Model:
     """Returns a model that shares nothing with `model` or its files: each weight is a writable copy."""
     skeleton = Skeleton(model)
-    proto = onnx.shape_inference.infer_shapes(_with_weights_as_inputs(skeleton))
+    proto = _with_weights_as_inputs(skeleton)
+    # Without an IR version, shape inference takes small initializers, such as axes, to be absent.
     proto.ir_version = onnx.helper.find_min_ir_version_for(proto.opset_import)
-    result = ir.from_proto(proto)
+    result = ir.from_proto(onnx.shape_inference.infer_shapes(proto))
     for value in result.graph.initializers.values():
         if value.const_value is not None and value.dtype != ir.DataType.STRING:
             value.const_value = ir.Tensor(np.array(value.const_value.numpy()), name=value.name)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import modelport
+from modelport.api.load import prepare
 from modelport.formats import identify
 from modelport.options import Options
 from modelport.parity.runners import RejectedInputs, open_runner
@@ -46,7 +47,7 @@ def test_tensors_inside_functions_have_the_readers_names(tf, tmp_path):
     inner = tf.function(lambda x: tf.tanh(tf.multiply(x, module.w, "scaled")), autograph=False)
     serve = tf.function(lambda x: {"y": -inner(x)}, [tf.TensorSpec((None, 3), name="x")], autograph=False)
     tf.saved_model.save(module, tmp_path, serve)
-    model, graph = modelport.load(tmp_path), runner(tmp_path)
+    model, graph = prepare(identify(tmp_path), Options()), runner(tmp_path)
     (start,), (end,) = model.interface.inputs, model.interface.outputs
     (scaled,) = (origin.tensor for origin in model.origins.values() if origin.op == "Mul")
     assert (scaled,) in [step.outputs for step in graph.steps([start.tensor], [end.tensor])]
