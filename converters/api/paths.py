@@ -71,7 +71,8 @@ def _external_data(path: Path) -> set[Path]:
     from ..parity.runners.onnx_weights import stored_tensors
 
     entries = (entry for tensor in stored_tensors(OnnxFile(path).proto) for entry in tensor.external_data)
-    return {path.parent / entry.value for entry in entries if entry.key == "location" and isinstance(entry.value, str)}
+    locations = {str(entry.value) for entry in entries if entry.key == "location"}
+    return {path.parent / location for location in locations if "\0" not in location}
 
 
 def _tensorflow_files(source: Source) -> Iterator[Path]:

@@ -86,3 +86,9 @@ def test_the_notes_of_the_conversion_are_kept(tmp_path):
     assert any("mean" in note for note in notes)
     assert modelport.Predictor(net).notes == notes
     assert modelport.run(net, tmp_path / "out.npy", data=np.ones((1, 1, 2, 2))).notes == notes
+
+
+def test_batches_are_stored_along_the_axis_that_counts_examples(tmp_path):
+    saved(tmp_path / "turn.onnx", lambda op, x: op.Transpose(x, perm=(1, 0, 2)), x=["n", 3, 2])
+    modelport.run("turn.onnx", "out.npy", data=noise(7, 3, 2), batch_size=3)
+    assert_close(np.load("out.npy"), noise(7, 3, 2).transpose(1, 0, 2), 0)
