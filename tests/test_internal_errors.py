@@ -135,3 +135,21 @@ def test_a_full_stream_is_not_exit_1(stream):
         done = subprocess.run([*PROGRAM, "inspect", source], text=True, **streams)
     assert done.returncode == 2
     assert stream == "stderr" or ("No space left" in done.stderr and "Traceback" not in done.stderr)
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_the_fallback_worker_tells_its_own_faults_from_those_of_tf2onnx(cli, monkeypatch, tmp_path, is_ours):
+    worker = pytest.importorskip("modelport.tensorflow.fallback.worker")
+
+    def in_this_process(command, input, **_):
+        worker.serve(input)
+
+    if is_ours:
+        monkeypatch.delattr(worker, "freeze")
+    else:
+        monkeypatch.setattr(worker, "freeze", failing(KeyError("oops")))
+    monkeypatch.setattr("modelport.tensorflow.fallback.subprocess.run", in_this_process)
+    code, _, err = cli("convert", FROZEN, "-o", tmp_path / "m.onnx", "--engine", "tf2onnx", "--no-verify")
+    assert (code, "in _from_graph" in err, "tf2onnx, failed" in err) == (
+        (4, True, False) if is_ours else (2, False, True)
+    )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..interface import Dim
-from ..limits import MAX_RANK
+from ..limits import MAX_RANK, MAX_TENSOR_BYTES
 from .windows import Window
 
 Sizes = Sequence[Dim | None]
@@ -21,6 +21,12 @@ def check_attributes(attributes: Mapping[str, Any]) -> None:
             raise ValueError(f"it needs positive {name}, not {value}")
 
 
+def check_scales(data: bytes) -> None:
+    """The scales of a Resize."""
+    if not all(0 < scale < math.inf for scale in memoryview(data).cast("f")):
+        raise ValueError("it needs positive scales")
+
+
 def check_shapes(
     op_type: str, inputs: Sequence[Sizes | None], attributes: Mapping[str, Any], result: Sizes | None
 ) -> None:
@@ -28,6 +34,8 @@ def check_shapes(
         return
     if len(result) > MAX_RANK:
         raise ValueError(f"its result has {len(result)} axes; the limit is {MAX_RANK}")
+    if math.prod(size for size in result if isinstance(size, int)) > MAX_TENSOR_BYTES:
+        raise ValueError(f"its result would be {list(result)}, over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
     smallest = [0, 0] + [int(op_type in _WINDOWED)] * len(result)
     if any(isinstance(size, int) and size < least for size, least in zip(result, smallest, strict=False)):
         raise ValueError(f"the input is too small: the result would be {list(result)}")
@@ -43,7 +51,7 @@ def check_shapes(
         if isinstance(kernel[0], int) and kernel[0] % groups:
             raise ValueError(f"{kernel[0]} channels do not divide into {groups} groups")
     elif op_type == "Gemm" and (matrix := second):
-        _agree("input columns", x[1 - attributes.get("transA", 0)], matrix[attributes.get("transB", 0)])
+        _agree("input columns", x[0 if attributes.get("transA") else 1], matrix[1 if attributes.get("transB") else 0])
     elif op_type == "Reshape":
         _agree("elements", _count(x), _count(result))
 

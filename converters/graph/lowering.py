@@ -11,6 +11,7 @@ from typing import Any
 from ..arrays import LazyArray
 from ..errors import InputError, Problem, UnsupportedError, describe_problems, error_context
 from ..interface import Interface, Origin, Port
+from ..limits import check_tensor
 from .builder import Builder
 from .model import Model
 from .registry import Registry
@@ -98,6 +99,8 @@ class _Driver:
             )
             self._block(port.tensor, Problem(port.name, "Input", f"its {what}"))
         else:
+            fixed = [size for size in port.dims if isinstance(size, int)]
+            check_tensor(f"the input {port.name!r}", fixed, 1)
             self.values[port.tensor] = value = self.op.input(port.name, port.dtype, port.dims)
             self.op.model.origins[value] = Origin(port.tensor, port.name, "Input")
 
@@ -117,6 +120,8 @@ class _Driver:
 
     def add_output(self, port: Port) -> Port:
         value = self.value(port.tensor, port.name)
+        if value is None:
+            raise InputError("one of its outputs has no name")
         if isinstance(value, Absent):
             raise InputError(f"the output {port.name!r} is {value.value}")
         self.op.layer = port.name

@@ -76,15 +76,15 @@ def is_static(sizes: Sequence[Dim | None] | None) -> bool:
     return sizes is not None and all(type(size) is int for size in sizes)
 
 
-def checked_axis(axis: int, count: int) -> int:
+def from_front(axis: int, count: int) -> int:
     """The axis of a tensor of `count` axes, counted from the front."""
     if not -count <= axis < count:
-        raise ShapeError(f"a tensor of {count} axes has no axis {axis}")
+        raise ShapeError(f"there is no axis {axis} among {count}")
     return axis % count
 
 
 def static_dim(value: Value, axis: int) -> int:
-    if not isinstance(size := dims(value)[checked_axis(axis, rank(value))], int):
+    if not isinstance(size := dims(value)[from_front(axis, rank(value))], int):
         raise UnsupportedError(f"axis {axis} of its input must have a fixed size; {GIVE_SHAPES}")
     return size
 

@@ -58,7 +58,7 @@ class Window:
 
     def same(self, sizes: Sequence[Dim], mode: str = "SAME_UPPER") -> Window:
         """Padded to give `ceil(size / stride)` results. SAME_UPPER puts an odd cell at the end, as TensorFlow does."""
-        self._check_rank(sizes)
+        self.check_rank(sizes)
         totals = []
         for size, stride, extent in zip(sizes, self.strides, self.extents, strict=True):
             if isinstance(size, int):
@@ -73,7 +73,7 @@ class Window:
         )
 
     def output_sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
-        self._check_rank(sizes)
+        self.check_rank(sizes)
         axes = zip(sizes, self.before, self.after, self.extents, self.strides, strict=True)
         return tuple((size + before + after - extent) // stride + 1 for size, before, after, extent, stride in axes)
 
@@ -82,6 +82,6 @@ class Window:
         dilations = {"dilations": self.dilations} if max(self.dilations) > 1 else {}
         return {"kernel_shape": self.kernel, "strides": self.strides, **padding, **dilations}
 
-    def _check_rank(self, sizes: Sequence[Dim]) -> None:
+    def check_rank(self, sizes: Sequence[Dim]) -> None:
         if len(sizes) != len(self.kernel):
             raise ShapeError(f"a window of {list(self.kernel)} cannot slide over {len(sizes)} spatial axes")

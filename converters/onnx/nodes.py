@@ -8,10 +8,15 @@ import numpy as np
 import onnx
 
 from ..arrays import LazyArray
-from ..errors import InputError
+from ..errors import InputError, UnsupportedError
 from ..graph.source import SourceNode
 from ..interface import Port
 from .file import OnnxFile, opset_of
+
+_WIDENINGS = {
+    (onnx.AttributeProto.INT, onnx.AttributeProto.FLOAT),
+    (onnx.AttributeProto.INTS, onnx.AttributeProto.FLOATS),
+}
 
 
 @dataclass(eq=False)
@@ -50,6 +55,8 @@ def _is_stored_tensor(node: SourceNode) -> bool:
 def port_of(declared: onnx.ValueInfoProto) -> Port:
     """Each open size gets a name of its own: exporters give one name to sizes that need not be equal."""
     name, tensor = declared.name, declared.type.tensor_type
+    if tensor.elem_type not in onnx.TensorProto.DataType.values():
+        raise UnsupportedError(f"{name!r} has the unknown element type {tensor.elem_type}")
     kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)) if tensor.elem_type else None
     sizes = [dim.dim_value if dim.dim_value > 0 else f"{name}_dim{axis}" for axis, dim in enumerate(tensor.shape.dim)]
     return Port(name, name, kind, tuple(sizes) if tensor.HasField("shape") else None)
@@ -59,6 +66,8 @@ def _source_node(node: onnx.NodeProto, file: OnnxFile) -> SourceNode:
     """A node with bodies also reads what they capture: those tensors follow its own inputs."""
     is_standard = node.domain in ("", "ai.onnx")
     defaults = _defaults(node.op_type, opset_of(file.proto)) if is_standard else {}
+    if is_standard:
+        _check_attributes(node, opset_of(file.proto))
     attributes = {attribute.name: _attribute(attribute, file) for attribute in node.attribute}
     attributes = {name: value for name, value in attributes.items() if name not in defaults or value != defaults[name]}
     captured = [name for value in attributes.values() if isinstance(value, Body) for name in value.captured]
@@ -73,6 +82,25 @@ def _source_node(node: onnx.NodeProto, file: OnnxFile) -> SourceNode:
     )
 
 
+def _check_attributes(node: onnx.NodeProto, opset: int) -> None:
+    """Refuses an attribute that the operator's schema requires but the node lacks, or that is of another type."""
+    if not (declared := _declared_attributes(node.op_type, opset)):
+        return
+    given = {attribute.name: attribute.type for attribute in node.attribute}
+    for name, (kind, is_required) in declared.items():
+        if name not in given and is_required:
+            raise InputError(f"{node.op_type} {node.name!r}: attribute {name} is missing")
+        if name in given and given[name] != kind and (given[name], kind) not in _WIDENINGS:
+            wanted = onnx.AttributeProto.AttributeType.Name(kind)
+            raise InputError(f"{node.op_type} {node.name!r}: attribute {name} must be of the type {wanted}")
+
+
+@cache
+def _declared_attributes(op_type: str, opset: int) -> dict[str, tuple[Any, bool]]:
+    declared = onnx.defs.get_schema(op_type, opset).attributes if onnx.defs.has(op_type, opset) else {}
+    return {name: (about.type.value, about.required) for name, about in declared.items()}
+
+
 def _attribute(attribute: onnx.AttributeProto, file: OnnxFile | None) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if file is not None:
@@ -83,8 +111,8 @@ def _attribute(attribute: onnx.AttributeProto, file: OnnxFile | None) -> Any:
         if attribute.type == attribute.GRAPH:
             return body_of(value, file)
     if attribute.type == attribute.STRINGS:
-        return [item.decode() for item in value]
-    return value.decode() if attribute.type == attribute.STRING else value
+        return [item.decode(errors="replace") for item in value]
+    return value.decode(errors="replace") if attribute.type == attribute.STRING else value
 
 
 @cache

@@ -14,6 +14,7 @@ from .registry import lowers, unchanged
 @lowers("MaxPool", "AveragePool")
 def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
     """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
+    _check_window(x, **attributes)
     dilations = attributes.pop("dilations", ())
     if max(dilations, default=1) > 1:
         if op_type == "AveragePool":
@@ -32,6 +33,12 @@ def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes
     if "pads" in attributes and any(map(ge, attributes["pads"], cycle(attributes["kernel_shape"]))):
         attributes["pads"] = _reached_pads(sizes, **attributes)
     return unchanged(op_type, op, x, result_count=result_count, **attributes)
+
+
+def _check_window(x: Value, *, kernel_shape: Ints, **attributes: Any) -> None:
+    window = Window.make(kernel_shape, attributes.get("strides"), attributes.get("dilations"), attributes.get("pads"))
+    if (sizes := known_dims(x)) is not None:
+        window.check_rank(sizes[2:])
 
 
 def _reached_pads(sizes: Any, *, kernel_shape: Ints, pads: Ints, **attributes: Any) -> list[int]:

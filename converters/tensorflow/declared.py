@@ -41,7 +41,8 @@ def _stated_types(node: SourceNode) -> list[np.dtype[Any] | None]:
     fixed = _FACTS["result_types"].get(node.op)
     for name in _STATE_RESULT_TYPES if fixed else (*_STATE_RESULT_TYPES, "dtype", "Tparams", "T"):
         if name in node.attributes:
-            return list(types) if isinstance(types := node.attributes[name], tuple) else [types]
+            types = given if isinstance(given := node.attributes[name], tuple) else [given]
+            return [kind if isinstance(kind, np.dtype) else None for kind in types]
     return [np.dtype(name) for name in fixed or ()]
 
 
@@ -49,8 +50,9 @@ def declared_shape(graph: Graph, tensor: str) -> Shape:
     for copy in graph.copies(tensor):
         node, index = graph.writers[copy], split_name(copy)[1]
         listed = node.attributes.get("_output_shapes") or node.attributes.get("output_shapes") or ()
+        listed = listed if isinstance(listed, tuple) else ()
         for shape in (node.attributes.get("shape"), *listed[index : index + 1], _queued_shape(graph, node, index)):
-            if shape is not None:
+            if isinstance(shape, tuple) and all(isinstance(size, int) for size in shape):
                 return shape
     return None
 
@@ -95,5 +97,5 @@ def _needed_shape(graph: Graph, node: SourceNode, depth: int) -> Shape:
             columns = stored.shape[1 if node.attributes.get("transpose_b") else 0]
             shape[0 if node.attributes.get("transpose_a") else 1] = columns
         elif "Conv" in node.op:
-            shape[1 if node.attributes.get("data_format", "").startswith("NC") else -1] = stored.shape[-2]
+            shape[1 if str(node.attributes.get("data_format")).startswith("NC") else -1] = stored.shape[-2]
     return tuple(shape)

@@ -79,7 +79,7 @@ class Graph:
     def stored(self, tensor: str) -> LazyArray | None:
         """The constant or variable that `tensor` is a copy of."""
         node = self.writer(self.origin(tensor, KINDS["identities"] | KINDS["switches"]), "Const", "Variable")
-        return None if node is None else node.attributes.get("value")
+        return value if node is not None and isinstance(value := node.attributes.get("value"), LazyArray) else None
 
     def before(self, tensors: Iterable[str], given: Collection[str] = ()) -> list[SourceNode]:
         """The nodes that run to compute `tensors` from `given`, in the source's order. They may hold a loop."""

@@ -49,7 +49,7 @@ def dropout_of(graph: Graph, node: SourceNode) -> Dropout | None:
         if (test := graph.writer(mask, "GreaterEqual")) and (shape := _unit_uniform(graph, test.inputs[0])):
             return Dropout(x, test.inputs[1], shape, keeps=False)
         floor = graph.writer(mask, "Floor") if node.op == "Mul" else None
-        if floor and (total := graph.writer(floor.inputs[0], *_ADDS)):
+        if floor and (total := graph.writer(floor.inputs[0], *_ADDS)) and len(total.inputs) == 2:
             for rate, noise in (total.inputs, total.inputs[::-1]):
                 if shape := _unit_uniform(graph, noise):
                     return Dropout(x, rate, shape, keeps=True)
@@ -61,7 +61,7 @@ def _unit_uniform(graph: Graph, tensor: str) -> str | None:
     for ops, neutral in ((_ADDS, 0), (("Mul",), 1)):
         if (node := graph.writer(tensor, *ops)) and _number(graph, node.inputs[1]) == neutral:
             tensor = node.inputs[0]
-    return node.inputs[0] if (node := graph.writer(tensor, *_UNIFORM)) else None
+    return node.inputs[0] if (node := graph.writer(tensor, *_UNIFORM)) and node.inputs else None
 
 
 def _number(graph: Graph, tensor: str) -> float | None:
@@ -95,7 +95,7 @@ def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | No
     if start is None or block is None or again is None or not np.array_equal(block.numpy(), again.numpy()):
         return None
     settings, rank = conv.attributes, 5 if conv.op == "Conv3D" else 4
-    if settings["padding"] != "VALID" or {*settings["strides"], *settings.get("dilations", ())} != {1}:
+    if settings.get("padding") != "VALID" or {*settings.get("strides", ()), *settings.get("dilations", ())} != {1}:
         return None
     dilations = [1, *block.numpy().tolist(), *[1] * (rank - 1 - bool(squeeze) - block.size)]
     if squeeze:
@@ -104,7 +104,7 @@ def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | No
         if axis is None or squeezed != [axis.numpy().item() % rank] or squeezed == [0]:
             return None
         dilations.insert(squeezed[0], 1)
-    if dilations[1 if settings.get("data_format", "").startswith("NC") else -1] != 1:
+    if dilations[1 if str(settings.get("data_format")).startswith("NC") else -1] != 1:
         return None
 
     x, _, paddings = start.inputs
@@ -157,14 +157,14 @@ def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
     for node in nodes:
         edges = [tensor for tensor in node.inputs if graph.writer(tensor, *_BACK_EDGES)]
         if edges and (enter := graph.writer(node.inputs[0], "Enter", "RefEnter")):
-            frames[node.name] = enter.attributes["frame_name"]
+            frames[node.name] = enter.attributes.get("frame_name", "")
             back_edges.setdefault(frames[node.name], []).extend(edges)
 
     def rewired(node: SourceNode) -> SourceNode:
         if node.op == "Enter" and node.attributes.get("is_constant"):  # flags and rates stay known inside the loop
             return SourceNode(node.name, "Identity", node.inputs, node.outputs, {}, node.guards)
         inputs = node.inputs[:1] if node.name in frames else node.inputs
-        if node.op in ("Exit", "RefExit"):
+        if node.op in ("Exit", "RefExit") and inputs:
             inputs = [*inputs, *back_edges.get(frames.get(graph.origin(inputs[0], KINDS["switches"]), ""), ())]
         return SourceNode(node.name, node.op, inputs, node.outputs, node.attributes, node.guards)
 

@@ -1,15 +1,17 @@
 """Reads a TensorFlow model without TensorFlow, and hands to tf2onnx what cannot be read so."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from ..arrays import LazyArray
 from ..errors import InputError, UnsupportedError, listed
 from ..graph import Model
+from ..graph.inference import schema
 from ..graph.registry import Registry
 from ..graph.source import SourceNode
 from ..interface import Interface, Port, Source
 from ..options import Options
+from ..tables import table
 from .advice import NeedsChoice, advising
 from .fallback import Fallback
 from .graph import Graph, Signature
@@ -27,6 +29,7 @@ def read(source: Source, options: Options) -> Model | Fallback:
         return Fallback(source, options)
     with advising(source, options):
         graph = load(source, options)
+        _check_inputs(graph)
         interface = choose_interface(graph, options, partial(_measure, graph, lowers))
         if options.engine == "tf2onnx":
             if choice := missing_choices(graph, needed := needed_part(graph, interface)):
@@ -72,6 +75,20 @@ def lower_graph(
     graph = Graph(nodes, signature)
     interface = choose_interface(graph, options, partial(_measure, graph, lowerings))
     return lower_for_inference(graph, interface, lowerings)
+
+
+def _check_inputs(graph: Graph) -> None:
+    """Refuses a node that lacks inputs, as TensorFlow does. The search for patterns relies on that."""
+    for node in graph.nodes:
+        if len(node.inputs) < _fewest_inputs(node.op):
+            raise InputError(f"{node.op} {node.name!r} cannot take {len(node.inputs)} inputs. Is the file damaged?")
+
+
+@cache
+def _fewest_inputs(op_type: str) -> int:
+    if onnx_type := table("tensorflow")["one_to_one"].get(op_type):
+        return schema(onnx_type).min_input
+    return lowers[op_type].input_counts.start if op_type in lowers else 0
 
 
 def _measure(graph: Graph, lowerings: Registry, interface: Interface) -> Port | None:

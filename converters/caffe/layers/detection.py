@@ -38,6 +38,8 @@ def prior_box(
     """(1, 2, 4 * boxes): the corners, as shares of the image, and then their variances. For fixed sizes, a constant."""
     if len(max_size) not in (0, len(min_size)) or len(variance) not in (1, 4):
         raise InputError("it needs a max_size for each min_size or none, and one variance or four")
+    if not all(0 < number < math.inf for number in (*min_size, *max_size, *aspect_ratio)):
+        raise InputError("it needs positive sizes and aspect ratios")
     halves = np.array(_box_sizes(min_size, max_size, _ratios(aspect_ratio, flip)), np.float32) / 2
     fixed_sizes = [size for size in image_dims(x)[2:] if isinstance(size, int)]
     check_tensor("its top", [*fixed_sizes, len(halves)], 32, MAX_IMPLIED_BYTES)

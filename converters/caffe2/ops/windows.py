@@ -19,6 +19,9 @@ class LegacyPad(IntEnum):
 
 
 def _padded(window: Window, sizes: Dims, legacy_pad: int) -> Window:
+    if legacy_pad not in list(LegacyPad):
+        raise InputError(f"there is no legacy_pad {legacy_pad}")
+    window.check_rank(sizes)
     match LegacyPad(legacy_pad):
         case LegacyPad.EXPLICIT:
             return window

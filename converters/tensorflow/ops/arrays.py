@@ -25,6 +25,7 @@ from .operands import (
     size_of,
     sliced,
     vector,
+    zipped,
 )
 from .registry import lowers
 
@@ -182,7 +183,7 @@ def reverse_sequence(op: Builder, x: Value, lengths: Value, *, seq_dim: int, bat
 
 @lowers("Roll")
 def roll(op: Builder, x: Value, shifts: Value, axes: Value) -> Value:
-    for shift, axis in zip(elements(op, shifts), [axis_of(x, axis) for axis in ints(axes)], strict=True):
+    for shift, axis in zipped("shifts and axes", elements(op, shifts), [axis_of(x, axis) for axis in ints(axes)]):
         length = size_of(op, x, axis)
         middle = calculate(op, "Sub", length, calculate(op, "Mod", shift, calculate(op, "Max", length, 1)))
         parts = (sliced(op, x, [cut]) for cut in (Cut(axis, middle, END), Cut(axis, 0, middle)))

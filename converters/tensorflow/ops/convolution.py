@@ -10,7 +10,7 @@ from ...graph.values import GIVE_SHAPES
 from ...interface import Dim
 from ...limits import MAX_IMPLIED_BYTES, check_tensor
 from .arrays import mirror_pad
-from .operands import END, INEXACT, Cut, Size, calculate, channels_first, elements, padded, size_of, sliced
+from .operands import END, INEXACT, Cut, Size, calculate, channels_first, elements, padded, size_of, sliced, zipped
 from .registry import lowers
 from .resizing import bilinear
 from .windows import same_padding, same_sides, spatial, tf_window
@@ -72,7 +72,7 @@ def transposed_convolution(
     x = op.relayout(x, data_format, layout)
     window = tf_window(static_shape(kernel)[:-2], data_format, strides, padding, dilations, explicit_paddings)
     given = elements(op, shape)
-    wanted = dict(zip(data_format if len(given) == len(layout) else layout[2:], given, strict=True))
+    wanted = dict(zipped("layout and shape", data_format if len(given) == len(layout) else layout[2:], given))
     channels = wanted.get("C")
     groups = _groups(channels if isinstance(channels, int) else None, kernel, depthwise)
 

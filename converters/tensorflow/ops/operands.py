@@ -1,12 +1,13 @@
 """TensorFlow passes axes and sizes as tensors of either integer type. These give them the form that ONNX wants."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Value, constant, dims, ints, is_constant, rank, static_dim
+from ...graph.values import from_front
 
 Size: TypeAlias = int | Value
 """A number, or a vector of one element where it is known only at run time."""
@@ -27,15 +28,16 @@ def scalar(op: Builder, x: Value) -> Value:
 
 
 def integer(x: Value) -> int:
-    (number,) = ints(x)
-    return number
+    if len(numbers := ints(x)) != 1:
+        raise InputError(f"it is given {len(numbers)} numbers where it takes one")
+    return numbers[0]
 
 
-def from_front(axis: int, count: int) -> int:
-    """A negative axis counts from the end."""
-    if not -count <= axis < count:
-        raise InputError(f"there is no axis {axis} among {count}")
-    return axis % count
+def zipped(what: str, *sequences: Collection[Any]) -> list[tuple[Any, ...]]:
+    """`zip` for sequences whose lengths come from the file."""
+    if len({len(sequence) for sequence in sequences}) > 1:
+        raise InputError(f"its {what} differ in length: {[len(sequence) for sequence in sequences]}")
+    return list(zip(*sequences, strict=True))
 
 
 def axis_of(x: Value, axis: Value | int) -> int:
@@ -43,7 +45,8 @@ def axis_of(x: Value, axis: Value | int) -> int:
 
 
 def size_of(op: Builder, x: Value, axis: int) -> Size:
-    return size if isinstance(size := dims(x)[axis], int) else op.Gather(op.Shape(x), [axis % rank(x)])
+    axis = axis_of(x, axis)
+    return size if isinstance(size := dims(x)[axis], int) else op.Gather(op.Shape(x), [axis])
 
 
 def elements(op: Builder, x: Value) -> list[Size]:
@@ -88,7 +91,7 @@ def sliced(op: Builder, x: Value, cuts: Sequence[Cut]) -> Value:
 def _takes_all(op: Builder, x: Value, cut: Cut) -> bool:
     if (cut.start, cut.step) != (0, 1):
         return False
-    size = dims(x)[cut.axis]
+    size = dims(x)[axis_of(x, cut.axis)]
     if isinstance(cut.end, int):
         return cut.end >= (size if isinstance(size, int) else END)
     return op.contents(cut.end) == [size]
@@ -107,7 +110,7 @@ def padded(op: Builder, x: Value, sides: Sequence[Sequence[Size]], fill: Any = N
 def pairs(op: Builder, x: Value) -> list[tuple[Size, Size]]:
     """The rows of a table of paddings or crops."""
     flat = elements(op, x)
-    return list(zip(flat[::2], flat[1::2], strict=True))
+    return zipped("starts and ends", flat[::2], flat[1::2])
 
 
 def channels_first(data_format: str) -> str:

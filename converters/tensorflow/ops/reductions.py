@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from ...graph import Builder, Value, dtype, ints, rank
-from ...graph.values import known_dims
+from ...graph.values import from_front, known_dims
 from ...tables import table
 from .arithmetic import is_integer
-from .operands import INT32, INT64, Type, from_front, integer, scalar, vector
+from .operands import INT32, INT64, Type, integer, scalar, vector
 from .registry import lowers
 
 

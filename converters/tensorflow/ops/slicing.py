@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...errors import InputError
 from ...graph import Builder, Value, dims, ints, rank
-from .operands import END, Cut, Size, axis_of, calculate, elements, joined, scalar, size_of, sliced
+from .operands import END, Cut, Size, axis_of, calculate, elements, joined, scalar, size_of, sliced, zipped
 from .registry import lowers
 
 
@@ -19,7 +19,7 @@ def slice_(op: Builder, x: Value, begin: Value, size: Value) -> Value:
         is_a_size = op.contents(length) != [None]
         return stop if is_a_size else op.Where(op.Less(length, 0), END, stop)
 
-    extents = zip(elements(op, begin), elements(op, size), strict=True)
+    extents = zipped("begin and size", elements(op, begin), elements(op, size))
     return sliced(op, x, [Cut(axis, start, end(start, length)) for axis, (start, length) in enumerate(extents)])
 
 
@@ -38,7 +38,7 @@ def strided_slice(
     shrink_axis_mask: int = 0,
 ) -> Value:
     """Python's indexing. Bit i of a mask is about entry i of the index, which need not be about axis i."""
-    entries = list(zip(elements(op, begin), elements(op, end), ints(strides), strict=True))
+    entries = zipped("begin, end and strides", elements(op, begin), elements(op, end), ints(strides))
     consumed = sum(not (ellipsis_mask | new_axis_mask) >> entry & 1 for entry in range(len(entries)))
     if consumed > rank(x) or ellipsis_mask.bit_count() > 1 or 0 in ints(strides):
         raise InputError(f"its index does not fit a tensor of {rank(x)} axes")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...graph import Builder, Value, dtype, ints, rank
-from .operands import END, Cut, Size, calculate, channels_first, joined, padded, pairs, size_of, sliced, vector
+from .operands import END, Cut, Size, calculate, channels_first, joined, padded, pairs, size_of, sliced, vector, zipped
 from .registry import lowers
 
 
@@ -51,7 +51,7 @@ def space_to_batch(op: Builder, x: Value, block_shape: Value, paddings: Value) -
     batch, *sizes = (size_of(op, x, axis) for axis in range(rank(x)))
     outer = [calculate(op, "Div", size, block) for size, block in zip(sizes, blocks, strict=False)]
     rest, end = sizes[len(blocks) :], 1 + 2 * len(blocks)
-    x = _reshaped(op, x, [batch, *(size for pair in zip(outer, blocks, strict=True) for size in pair), *rest])
+    x = _reshaped(op, x, [batch, *(size for pair in zipped("axes and blocks", outer, blocks) for size in pair), *rest])
     x = op.Transpose(x, perm=[*range(2, end, 2), 0, *range(1, end, 2), *range(end, end + len(rest))])
     return _reshaped(op, x, [calculate(op, "Mul", batch, math.prod(blocks)), *outer, *rest])
 
@@ -68,7 +68,7 @@ def batch_to_space(op: Builder, x: Value, block_shape: Value, crops: Value) -> V
     whole = [calculate(op, "Mul", size, block) for size, block in zip(sizes, blocks, strict=False)]
     cuts = [
         Cut(axis, before, (-after or END) if isinstance(after, int) else calculate(op, "Sub", size, after))
-        for axis, (size, (before, after)) in enumerate(zip(whole, pairs(op, crops), strict=True), 1)
+        for axis, (size, (before, after)) in enumerate(zipped("blocks and crops", whole, pairs(op, crops)), 1)
     ]
     return sliced(op, _reshaped(op, x, [batch, *whole, *sizes[count:]]), cuts)
 

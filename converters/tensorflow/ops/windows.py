@@ -4,20 +4,23 @@ from typing import Any
 
 from ...errors import InputError, UnsupportedError
 from ...graph import Builder, Ints, Value, Window, dims
-from .operands import INEXACT, Size, calculate, padded, size_of
+from .operands import INEXACT, Size, calculate, padded, size_of, zipped
 
 
 def spatial(values: Ints, layout: str, what: str) -> list[int]:
     """An attribute has an entry for each axis of `layout`."""
-    if any(value != 1 for value, letter in zip(values, layout, strict=True) if letter in "NC"):
+    entries = zipped(f"{what} and its layout", values, layout)
+    if any(value != 1 for value, letter in entries if letter in "NC"):
         raise UnsupportedError(f"its {what} span the batch or the channels; {INEXACT}")
-    return [value for value, letter in zip(values, layout, strict=True) if letter not in "NC"]
+    return [value for value, letter in entries if letter not in "NC"]
 
 
 def tf_window(kernel: Ints, layout: str, strides: Ints, padding: str, dilations: Ints, explicit: Ints) -> Window:
     """SAME is left for `same_padding`."""
     if padding not in ("SAME", "VALID", "EXPLICIT"):
         raise InputError(f"there is no padding {padding!r}")
+    if padding == "EXPLICIT" and len(explicit) != 2 * len(layout):
+        raise InputError(f"it needs {2 * len(layout)} explicit_paddings, not {len(explicit)}")
     axes = [axis for axis, letter in enumerate(layout) if letter not in "NC"]
     pads = [explicit[2 * axis + side] for side in (0, 1) for axis in axes] if padding == "EXPLICIT" else None
     steps = spatial(strides, layout, "strides")
