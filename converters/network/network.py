@@ -242,7 +242,13 @@ class Network:
         return self.op.several("TopK", 2, x, [k], axis=axis)
 
     def _weight(self, given: Parameter, role: str, layout: str | None, like: Value) -> Value:
-        return self.op.constant(arranged(given, role, layout, self.framework), dtype(like))
+        tensor = arranged(given, role, layout, self.framework)
+        if isinstance(given, Weight) and given.may_be_flipped and math.prod(tensor.shape[2:]) > 1:
+            raise InputError(
+                "This kernel is from Keras 1 or from Theano, and Theano's convolutions flip their kernels. Pass "
+                "np.flip(kernel.numpy(), spatial_axes) if it was trained on Theano, and kernel.numpy() if not."
+            )
+        return self.op.constant(tensor, dtype(like))
 
     def _vector(self, given: Parameter | None, like: Value) -> Value | None:
         return None if given is None else self.op.Reshape(self.op.constant(as_weight(given).tensor, dtype(like)), [-1])

@@ -10,6 +10,8 @@ from ..arrays import LazyArray
 from ..errors import InputError
 from ..graph import Builder, Value, dims, dtype
 from ..tables import table
+from ..weights import Weight
+from ..weights.cells import Cell as Settings
 from ..weights.gates import gate_order, permute_gates
 from .parameters import Parameter, arranged, as_weight
 
@@ -66,6 +68,7 @@ def recurrent(
     **attributes: Any,
 ) -> tuple[Value, ...]:
     """Batch first, with the directions' results side by side. ONNX Runtime computes only with time first."""
+    _check_settings(cells, Settings.of_onnx(form.kind, attributes))
     directions = [[op.constant(tensor, dtype(x)) for tensor in form.tensors(cell)] for cell in cells]
     w, r, b = (
         op.Concat(*(op.Unsqueeze(part, [0]) for part in parts), axis=0) for parts in zip(*directions, strict=True)
@@ -84,6 +87,16 @@ def recurrent(
         **attributes,
     )
     return op.Reshape(op.Transpose(y, perm=(2, 0, 1, 3)), [0, 0, len(cells) * units]), *last
+
+
+def _check_settings(cells: Sequence[Cell], stated: Settings) -> None:
+    """Refuses weights whose file says that they were trained in another kind of cell."""
+    for part in (part for cell in cells for part in cell):
+        if isinstance(part, Weight) and part.cell and (differences := part.cell.differences(stated)):
+            raise InputError(
+                f"This cell is not the one that its weights were trained in: {'; '.join(differences)}. "
+                "State the source's reset_after=, activations=, activation_alpha= and activation_beta=."
+            )
 
 
 def _check(what: str, value: Value | None, wanted: tuple[int | str, ...]) -> None:

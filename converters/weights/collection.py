@@ -34,6 +34,8 @@ class Weight:
     """For a depthwise kernel whose layout joins C and M, the size of C."""
     cell: Cell | None = None
     """For a recurrent layer, the settings that the file gives it."""
+    may_be_flipped: bool = False
+    """True if it is from Keras on Theano, whose convolutions flip their kernels, or from Keras 1, which may be."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -77,7 +79,8 @@ class Weights(Mapping[str, Weight]):
         self.kernel_layouts: dict[str, str] = {}
         """The layouts that such a file does record. No `Weight` has them, or it would pass for ready to use."""
         self._items: dict[str, Weight] = {}
-        for name, weight in items:
+        for name, given in items:
+            weight = replace(given, may_be_flipped=True) if framework == THEANO else given
             if self._items.setdefault(name, weight) is not weight:
                 raise InputError(f"Two different weights are both named {name!r}.")
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from modelport import InputError, UnsupportedError, convert, transplant
+from modelport import InputError, Network, UnsupportedError, convert, load_weights, transplant
 from tests.support.graphs import assert_close, noise, run_onnx
 
 IMAGE, KERNEL, SEQUENCE = noise(1, 3, 3, 3), noise(3, 3, 3, 3, seed=1), noise(4, 1, 3)
@@ -168,3 +168,30 @@ def test_cells_that_store_their_weights_otherwise_are_refused(shapes, tmp_path):
     source = save_keras(tmp_path / "cell.h5", tensors, keras_version="2.2.4", backend="tensorflow")
     with pytest.raises(InputError, match="does not fit"):
         result(source, save_cell(tmp_path / "net.onnx", "LSTM"), SEQUENCE)
+
+
+@pytest.mark.parametrize("attributes", [{"keras_version": "2.2.4", "backend": "theano"}, {"keras_version": "1.2.2"}])
+def test_a_network_refuses_a_kernel_that_may_be_flipped(attributes, tmp_path):
+    (kernel,) = load_weights(save_keras(tmp_path / "old.h5", {"layer/kernel": KERNEL}, **attributes)).values()
+    net = Network("tensorflow")
+    x = net.input("x", IMAGE.shape)
+    with pytest.raises(InputError, match="flip"):
+        net.conv(x, kernel)
+    net.output(y=net.conv(x, np.flip(kernel.numpy(), (0, 1))))
+    net.save(tmp_path / "net.onnx", verify=False)
+    assert_close(run_onnx(tmp_path / "net.onnx", {"x": IMAGE})["y"], CONVOLVED)
+
+
+def test_a_network_refuses_another_cell_than_the_file_names(tmp_path):
+    shapes = {"layer/kernel": (3, 8), "layer/recurrent_kernel": (2, 8)}
+    settings = {"name": "layer", "activation": "tanh", "unit_forget_bias": True} | HARD
+    tensors, config = (
+        {name: noise(*shape) for name, shape in shapes.items()},
+        {"class_name": "LSTM", "config": settings},
+    )
+    cell = [*load_weights(save_keras(tmp_path / "lstm.h5", tensors, config, keras_version="2.2.4")).values()]
+    net = Network("tensorflow")
+    x = net.input("x", (1, 4, 3))
+    with pytest.raises(InputError, match="HardSigmoid"):
+        net.lstm(x, cell)
+    assert net.shape(net.lstm(x, cell, **HARD_2)[0]) == (1, 4, 2)

@@ -56,6 +56,8 @@ def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
     weights |= {path: named[path] for path in named if path not in weights}
     if is_theano:  # so that no change of layout alone passes for a conversion
         weights |= {path: replace(w, layout=None) for path, w in weights.items() if w.role in ("conv", "deconv")}
+    if named.framework is None:
+        weights = {path: replace(weight, may_be_flipped=True) for path, weight in weights.items()}
     found = Weights(weights.items(), THEANO if is_theano else named.framework)
     found.may_be_flipped, found.kernel_layouts = found.framework is None, kernel_layouts
     return found
