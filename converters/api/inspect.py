@@ -45,5 +45,11 @@ def _describe_graph(report: Report, source: Source, options: Options) -> bool:
     report.facts["unsupported"] = len(problems)
     report.tables.append(Table("Operators", ["op", "count"], list(map(list, interface.op_counts.most_common()))))
     if problems:
-        report.tables.append(Table("Unsupported", ["node", "op", "reason"], list(map(list, problems))))
+        rows = [[node, op, _on_one_line(reason)] for node, op, reason in problems]
+        report.tables.append(Table("Unsupported", ["node", "op", "reason"], rows))
     return has_weights
+
+
+def _on_one_line(reason: str) -> str:
+    """Joins the indented choices that follow a reason, which a table's cell has no lines for."""
+    return reason.replace(":\n    ", ": ").replace("\n    ", "; ")

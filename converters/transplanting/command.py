@@ -13,7 +13,8 @@ from ..api.publishing import check_destination, published
 from ..api.usage import check_options, task_of
 from ..api.verify import interface_of
 from ..applicability import IgnoredOption, Task, refuse_for_target
-from ..caffe.ambiguities import BN
+from ..assumptions import check_assumptions
+from ..caffe.ambiguities import AMBIGUITIES, BN
 from ..errors import InputError, UnverifiedError
 from ..formats import blaming, identify, read_graph, read_weights, target_of, write_graph
 from ..interface import Source, Written
@@ -100,6 +101,8 @@ def _architecture_options(options: Options, task: Task) -> Options:
             "outputs" if options.outputs else "set",
         )
     assume = {key: value for key, value in options.assume.items() if key != BN.key}  # that one is about stored blobs
+    forks = {ambiguity.key for ambiguity in AMBIGUITIES}  # any other key is the source's to check
+    check_assumptions({key: value for key, value in assume.items() if key in forks}, AMBIGUITIES, "Caffe")
     return Options(plugin=options.plugin, inputs={} if task.has_graph else options.inputs, assume=assume)
 
 

@@ -7,7 +7,7 @@ import modelport
 from modelport.caffe.schema import MESSAGES
 from tests.caffe.cases import one
 from tests.support.caffe import converted, inputs, interpreted, layer, write_net
-from tests.support.graphs import assert_close, noise
+from tests.support.graphs import assert_close, noise, run_onnx
 
 IMAGE = np.arange(48, dtype=np.float32).reshape(1, 1, 6, 8)
 PAIR = np.float32([[[[1, 7]], [[2, 6]]]])
@@ -239,3 +239,18 @@ def test_an_upsample_by_one_is_refused(tmp_path):
 def test_a_scale_that_is_spelled_as_a_float_is_read(tmp_path):
     files = write_net(tmp_path, inputs(x=PAIR.shape) + one("Upsample", "scale: 2.0"))
     assert_computes(files, PAIR, PAIR.repeat(2, 2).repeat(2, 3))
+
+
+def test_a_transplant_takes_the_choice_for_its_architecture(tmp_path):
+    prototxt = next(file for file in padded(tmp_path) if file.suffix == ".prototxt")
+    np.savez(weights := tmp_path / "weights.npz", **{"wide.weight": np.ones((1, 1, 1, 1), np.float32)})
+    options = {"map": {"framework": "pytorch"}, "verify": False}
+    modelport.transplant(weights, prototxt, tmp_path / "out.onnx", assume="crop=aligned", **options)
+    assert_close(run_onnx(tmp_path / "out.onnx", {"x": IMAGE})["y"], IMAGE)
+    with pytest.raises(modelport.InputError, match="Bad value"):
+        modelport.transplant(weights, prototxt, tmp_path / "out.onnx", assume="crop=orign", **options)
+
+
+def test_inspect_lists_the_choices_on_one_line(tmp_path, cli):
+    shown = cli("inspect", *padded(tmp_path)).out
+    assert "Choose one: --assume crop=aligned" in shown and "\\n" not in shown
