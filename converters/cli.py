@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -110,6 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
+        added._negative_number_matcher = re.compile(r"-\.?\d")  # -1..1 is a value, as it is from Python 3.14 on
         if files:
             added.add_argument("source", nargs="+", metavar=files, help="the model's files, in any order")
         added.add_argument("--json", action="store_true", help="print the result as JSON")

@@ -247,9 +247,9 @@ _TARGETS = {
 
 _GROUPS = {
     "convert": ("source", "preprocessing", "target", "lossy", "data", "labels", "images", "parity", "report"),
-    "transplant": ("source", "target", "data", "parity", "report"),
-    "verify": ("source", "preprocessing", "data", "parity", "report"),
-    "record": ("source", "preprocessing", "data", "parity"),
+    "transplant": ("source", "target", "data", "images", "parity", "report"),
+    "verify": ("source", "preprocessing", "data", "images", "parity", "report"),
+    "record": ("source", "preprocessing", "data", "images", "parity"),
     "inspect": ("source",),
     "load": ("source", "preprocessing"),
     "run": ("source", "preprocessing", "data", "labels", "images", "running"),

@@ -45,7 +45,7 @@ class PixelRecipe:
                 f"{name}: nothing says which pixel values {port.name!r} takes. State what the model was trained on:\n"
                 "  --pixel-range 0..255    as stored, or if the model scales them itself\n"
                 "  --pixel-range 0..1\n"
-                "  --pixel-range=-1..1\n"
+                "  --pixel-range -1..1\n"
                 "  --pixel-range 0..1 --pixel-mean 0.485,0.456,0.406 --pixel-std 0.229,0.224,0.225    as torchvision\n"
                 "Add --bgr for blue first. These leave the model as it is; --mean and --scale become part of it."
             )

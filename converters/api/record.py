@@ -27,8 +27,9 @@ def record(source: Paths, output: PathLike, **options: Any) -> Report:
     report, interface = new_report("record", files), interface_of(files, settings)
     report.inputs, report.outputs = describe_ports(interface.inputs), describe_ports(interface.outputs)
     with staged(path) as scratch:
-        reference, cases = record_cases(files, interface, settings)
+        reference, cases, notes = record_cases(files, interface, settings)
         write_record(scratch, reference, cases)
     report.facts |= {"reference": reference, "cases": "; ".join(dict.fromkeys(case.label for case in cases))}
+    report.notes += notes
     report.written = [str(path)]
     return report

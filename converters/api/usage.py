@@ -2,6 +2,7 @@
 
 from ..applicability import WITH_FRAMEWORK, IgnoredOption, Task, refuse_ignored
 from ..assumptions import check_assumptions
+from ..datasets import pixel_recipe
 from ..errors import UnverifiedError
 from ..formats import blaming, has_graph
 from ..interface import Source
@@ -23,6 +24,7 @@ def task_of(source: Source, target: str | None = None, into: str | None = None, 
 def check_options(options: Options, task: Task) -> None:
     """Refuses an option that would have no effect on the task."""
     refuse_ignored(options, task)
+    pixel_recipe(options)
     if options.assume and "keras" not in (task.source, task.against):  # not every route reaches Caffe's reader
         from ..caffe.ambiguities import AMBIGUITIES
 

@@ -70,7 +70,8 @@ def write_lossy(model: Model, source: Source, exact: Written, output: Path, opti
 
 def _open(model: Model, data: Any, options: Options, report: Report) -> Examples:
     examples = Examples.open(model, data, pixel_recipe(options))
-    report.notes += [note for note in examples.dataset.notes if note not in report.notes]
+    told = [*report.notes, *(report.parity.notes if report.parity else ())]
+    report.notes += [note for note in examples.dataset.notes if note not in told]
     return examples
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..datasets import pixel_recipe
 from ..errors import InputError
 from ..options import Options
-from ..pixels import OPTIONS
 
 
 def settled(options: Options) -> Options:
@@ -38,8 +36,6 @@ def _problems(options: Options) -> Iterator[str]:
             yield f"{flag} is for judging a lossy step. Add --precision or --prune, or leave it out."
         elif given is not None and not options.verify:
             yield f"{flag} is for judging the result, which --no-verify skips. Leave out one of them."
-    if pixel_recipe(options).is_stated and not options.is_lossy:
-        yield f"{OPTIONS} are for a lossy step. Parity holds on pixels of any range, so leave them out."
     if options.labels is not None and options.data is None and options.calibration is None:
         yield "--labels needs the examples that they belong to. Pass them with --data."
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..arrays import Array, Tensors
 from ..datasets import open_dataset
 from ..errors import InputError, UnverifiedError, listed
 from ..interface import Interface, Port
+from ..options import Options
+from ..pixels import PixelRecipe
 from .runners import RejectedInputs
 from .shapes import Shape, Shapes, candidates, elements, largest_shape
 from .sides import IN, OUT, Side, keyed, unkeyed
@@ -154,11 +156,12 @@ def _can_be_drawn(port: Port) -> bool:
     return port.dims is not None and port.dtype is not None and port.dtype.kind in "biuf"
 
 
-def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, Array]]]:
-    """A label, and batches of as many of the user's examples as a quick check has time for."""
-    if data is None:
-        return "", []
-    dataset = open_dataset(data, ports)
+def real_inputs(options: Options, ports: Sequence[Port]) -> tuple[str, list[dict[str, Array]], Sequence[str]]:
+    """A label, batches of as many of the user's examples as a quick check has time for, and notes on files left out."""
+    if options.data is None:
+        return "", [], []
+    recipe = replace(PixelRecipe.of(options), needs_range=False)  # parity holds on pixels of any range
+    dataset = open_dataset(options.data, ports, recipe)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
     batches, values, taken = [], 0, 0
     for batch in dataset.batches(max(1, _BATCH_ELEMENTS // max(example, 1))):
@@ -168,8 +171,8 @@ def real_inputs(data: Any, ports: Sequence[Port]) -> tuple[str, list[dict[str, A
         if values >= _DATA_ELEMENTS or len(batches) == _MOST_DATA_RUNS:
             break
     if taken < len(dataset):
-        return f"{dataset.name} ({taken:,} of {len(dataset):,} examples)", batches
-    return f"{dataset.name} ({taken:,} example{'s' if taken > 1 else ''})", batches
+        return f"{dataset.name} ({taken:,} of {len(dataset):,} examples)", batches, dataset.notes
+    return f"{dataset.name} ({taken:,} example{'s' if taken > 1 else ''})", batches, dataset.notes
 
 
 def _count_examples(batch: Tensors) -> int:

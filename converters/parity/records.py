@@ -25,18 +25,18 @@ from .sides import IN, INNER, OUT, Place, Side, name_of, source_side, target_run
 from .values import FURTHER_STYLES, USUAL_STYLES
 
 
-def record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case]]:
-    """What ran the source, and the user's cases followed by made-up ones."""
+def record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case], Sequence[str]]:
+    """What ran the source, the user's cases followed by made-up ones, and notes on files left out."""
     with step("Recording"):
         return deadline.within(options.timeout, lambda: _record_cases(source, interface, options))
 
 
-def _record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case]]:
+def _record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case], Sequence[str]]:
     side = source_side(source, interface, options)
     guards = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
     side.places |= {INNER + name: Place(name) for name in sorted(guards - set(side.tensors(OUT)))}
     keys = [*side.keys(OUT), *side.keys(INNER)]
-    label, batches = real_inputs(options.data, interface.inputs)
+    label, batches, notes = real_inputs(options, interface.inputs)
     inventor = Inventor(side, interface.inputs, keys, example=batches[0] if batches else None)
     cases = list(real_cases(side, label, batches, keys))
     evidence = Evidence(options.tolerance)
@@ -49,7 +49,7 @@ def _record_cases(source: Source, interface: Interface, options: Options) -> tup
     if not any(map(evidence.varies, keys)):
         why = "the source's results are constant, empty or unsteady" if cases else inventor.obstacle
         raise UnverifiedError(f"A record would prove nothing: {why or 'the source is unsteady'}. {GIVE_DATA}.")
-    return side.description, cases
+    return side.description, cases, notes
 
 
 def _is_steady(side: Side, case: Case, tolerance: float) -> bool:

@@ -60,7 +60,8 @@ class Trial:
     def _cases(self, ports: Sequence[Port]) -> Iterator[Case]:
         """Each is tried before the next is made, so that what it showed decides whether more are needed."""
         keys = self._guards.compared
-        label, batches = real_inputs(self._options.data, ports)
+        label, batches, notes = real_inputs(self._options, ports)
+        self._verdict.notes += notes
         inventor = Inventor(self._source, ports, keys, self._target, example=batches[0] if batches else None)
         yield from real_cases(self._source, label, batches, keys)
         yield from inventor.cases(USUAL_STYLES)

@@ -98,7 +98,8 @@ def photos(tmp_path):
     "options, expected",
     [
         ("--pixel-range 0..255", COLOUR),
-        ("--pixel-range=-1..1", COLOUR / 127.5 - 1),
+        ("--pixel-range -1..1", COLOUR / 127.5 - 1),
+        ("--mean -1,-2,-3", COLOUR + np.float32([1, 2, 3])),
         ("--pixel-range 0..255 --bgr --pixel-mean 104,117,123", COLOUR[::-1] - [104, 117, 123]),
         (
             "--pixel-range 0..1 --pixel-mean 0.485,0.456,0.406 --pixel-std 0.229,0.224,0.225",
@@ -148,7 +149,7 @@ def test_the_cost_of_pruning_needs_the_range(photos, tmp_path):
 def test_calibration_takes_the_recipe_and_the_model_does_not(model, photos, tmp_path):
     recipe = {"pixel_range": "0..1", "pixel_mean": MEAN, "pixel_std": STD}
     report = modelport.convert(model, tmp_path / "int8.onnx", precision="int8", calibration=photos, **recipe)
-    assert sum("notes.txt" in note for note in report.notes) == 1
+    assert sum("notes.txt" in note for note in report.notes + report.parity.notes) == 1
     x = np.float32(np.broadcast_to(((COLOUR / 255 - MEAN) / STD)[:, None, None], (1, 3, 2, 2)))
     np.testing.assert_allclose(run_onnx(tmp_path / "int8.onnx", {"x": x})["y"], x, atol=0.03)
 
@@ -165,3 +166,14 @@ def test_calibration_takes_the_recipe_and_the_model_does_not(model, photos, tmp_
 def test_a_recipe_that_cannot_act_is_refused(options, cause, model, photos, tmp_path):
     with pytest.raises(InputError, match=cause):
         modelport.run(model, tmp_path / "y.npy", **{"data": photos} | options)
+
+
+def test_parity_and_records_take_the_recipe_and_list_what_is_left_out(model, photos, tmp_path):
+    options, out = {"data": photos, "pixel_range": "0..1"}, tmp_path / "out.onnx"
+    for report in (modelport.convert(model, out, **options), modelport.verify(model, against=out, **options)):
+        assert any("notes.txt" in note for note in report.parity.notes)
+    assert "notes.txt" in modelport.record(model, tmp_path / "record.npz", **options).notes[-1]
+    recorded = next(open_dataset(tmp_path / "record.npz", modelport.Predictor(model).inputs).batches(1))
+    np.testing.assert_allclose(recorded["x"][0, :, 0, 0], COLOUR / 255, atol=1e-6)
+    with pytest.raises(InputError, match="act on image files"):
+        modelport.verify(model, against=out, pixel_range="0..1")
