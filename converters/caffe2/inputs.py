@@ -109,7 +109,7 @@ def input_sizes(name: str, uses: Uses, supplied: Supplied) -> tuple[int, ...] | 
 
 
 def _channels(node: SourceNode, weight: tuple[int, ...]) -> int:
-    if node.op == "Conv":
+    if node.op == "Conv" and len(weight) > 1:
         axis = -1 if is_channels_last(node.attributes.get("order", "NCHW")) else 1
         return int(weight[axis] * node.attributes.get("group", 1))
     return weight[0] if Use(node, 1).kind in ("deconv", "gamma") else -1

@@ -12,9 +12,23 @@ Sizes = Sequence[Dim | None]
 
 _POSITIVE = ("strides", "dilations", "kernel_shape", "group", "blocksize", "num_outputs", "size", "hidden_size")
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+_CHOICES = {
+    "Pad": {"mode": ("constant", "reflect", "edge", "wrap")},
+    "Resize": {
+        "mode": ("nearest", "linear", "cubic"),
+        "nearest_mode": ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+        "coordinate_transformation_mode": (
+            *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+            *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
+        ),
+    },
+}
 
 
-def check_attributes(attributes: Mapping[str, Any]) -> None:
+def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
+    for name, choices in _CHOICES.get(op_type, {}).items():
+        if name in attributes and attributes[name] not in choices:
+            raise ValueError(f"there is no {name} {attributes[name]!r}")
     for name in _POSITIVE:
         value = attributes.get(name, 1)
         if min(value if isinstance(value, tuple) else (value,), default=1) < 1:

@@ -80,7 +80,7 @@ def _infer(
     data = {name: _tensor_proto(operand) for name, operand in given.items() if operand.data is not None}
     shapes = [operand and operand.dims for operand in operands]
     try:
-        check_attributes(attributes)
+        check_attributes(op_type, attributes)
         found = onnx.shape_inference.infer_node_outputs(definition, node, types, data, opset_imports=_OPSET_IMPORTS)
         if op_type == "Resize" and "input2" in data:
             check_scales(data["input2"].raw_data)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -98,7 +98,7 @@ def _check_attributes(node: onnx.NodeProto, opset: int) -> None:
 @cache
 def _declared_attributes(op_type: str, opset: int) -> dict[str, tuple[Any, bool]]:
     declared = onnx.defs.get_schema(op_type, opset).attributes if onnx.defs.has(op_type, opset) else {}
-    return {name: (about.type.value, about.required) for name, about in declared.items()}
+    return {name: (int(cast(int, about.type)), about.required) for name, about in declared.items()}
 
 
 def _attribute(attribute: onnx.AttributeProto, file: OnnxFile | None) -> Any:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...graph import Builder, Ints, Value, constant, dims, dtype, ints, is_constant, rank
-from ...graph.values import is_static, known_dims
+from ...graph.values import from_front, is_static, known_dims
 from .operands import (
     END,
     INT32,
@@ -15,7 +15,6 @@ from .operands import (
     axis_of,
     calculate,
     elements,
-    from_front,
     integer,
     joined,
     padded,

@@ -4,6 +4,7 @@ from functools import partial
 
 from ...errors import UnsupportedError
 from ...graph import Builder, Value, dtype, ints, rank
+from ...graph.values import from_front
 from .arithmetic import select
 from .operands import (
     INEXACT,
@@ -12,7 +13,6 @@ from .operands import (
     axis_of,
     calculate,
     elements,
-    from_front,
     joined,
     scalar,
     size_of,
