@@ -49,8 +49,10 @@ def test_code_and_other_files_need_trust(tmp_path, described, message):
     assert message in str(refusal.value)
 
 
-def test_a_lambda_runs_only_when_trusted(keras, save, tmp_path, cli):
-    path = save(keras.Sequential([keras.Input((3,), name="x"), keras.layers.Lambda(lambda x: x * x, name="square")]))
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_a_lambda_runs_only_when_trusted(keras, save, tmp_path, cli, name):
+    square = keras.layers.Lambda(lambda x: x * x, output_shape=lambda shape: shape, name="square")
+    path = save(keras.Sequential([keras.Input((3,), name="x"), square]), name)
     for command in (["convert", "-o", tmp_path / "model.onnx"], ["record", "-o", tmp_path / "record.npz"], ["inspect"]):
         outcome = cli(*command, path)
         assert outcome.code == 2 and "Lambda 'square'" in outcome.err

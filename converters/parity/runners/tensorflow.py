@@ -77,6 +77,8 @@ def _steps(rows: list[Any]) -> list[Step]:
 
 def open_runner(source: Source, options: Options) -> Runner:
     arguments = {"rules": table("side_effects"), **load_arguments(source, options)}
+    if source.format == "keras":
+        arguments["assumed"] = {**options.assume, **arguments["assumed"]}
     if options.reference_python:
         return RemoteRunner(options.reference_python, arguments)
     return LocalRunner(source, arguments)

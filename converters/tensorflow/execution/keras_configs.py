@@ -1,4 +1,4 @@
-"""Mends the configuration of an .h5 file, where today's Keras would misread it."""
+"""Mends the configuration of a Keras file, where today's Keras would misread it."""
 
 from __future__ import annotations
 
@@ -8,21 +8,42 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
+from .keras_versions import Version
+
 _OPERATIONS = ("numpy", "nn", "core", "math", "image", "linalg")
 
 
-def mended(text: str | bytes, is_keras3: bool) -> str | None:
-    """None if it is fine as it is."""
+def mended(text: str | bytes, version: Version) -> str | None:
+    """Returns the configuration of an .h5 file, or None if it is fine as it is."""
     config, numbers = json.loads(text), count(1)
     for layer in _layers(config):
-        if is_keras3:
+        if version.number >= (3,):
             _name_the_module(layer)
         elif isinstance(layer["config"], list):
             # An old Sequential has no name. Keras would make up another one in every load, also for its input.
             layer["config"] = {"name": layer.get("name") or f"sequential_{next(numbers)}", "layers": layer["config"]}
         elif layer["class_name"] in ("GRU", "GRUCell"):
             layer["config"].setdefault("reset_after", False)  # the only kind, before there was a choice
+        elif _ignored_its_dilation(layer["class_name"], version):
+            layer["config"].pop("dilation_rate", None)
     return None if config == json.loads(text) else json.dumps(config)
+
+
+def mended_archive(text: bytes) -> str | None:
+    """Returns the configuration of a .keras file, or None if it is fine as it is."""
+
+    def renamed(found: dict[str, Any]) -> dict[str, Any]:
+        is_old = found.get("class_name") == "OrthogonalInitializer"  # in every recurrent layer of an early Keras 3
+        return {**found, "class_name": "Orthogonal"} if is_old else found
+
+    config = json.loads(text, object_hook=renamed)
+    return None if config == json.loads(text) else json.dumps(config)
+
+
+def _ignored_its_dilation(kind: str, version: Version) -> bool:
+    if kind == "SeparableConv2D":
+        return version.is_standalone and version.number < (2, 0, 9)
+    return kind == "Conv2DTranspose" and version.number < (2, 2, 3)
 
 
 def _layers(model: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -33,7 +54,7 @@ def _layers(model: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield layer
         settings = layer["config"]
         pending += reversed([*settings.get("layers", ()), *settings.get("cells", ())])
-        pending += [settings[key] for key in ("layer", "cell") if settings.get(key)]
+        pending += [settings[key] for key in ("layer", "backward_layer", "cell") if settings.get(key)]
 
 
 def _name_the_module(layer: dict[str, Any]) -> None:

@@ -6,29 +6,30 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
 import tensorflow as tf
 
-from .keras_configs import mended
+from .keras_configs import mended, mended_archive
+from .keras_versions import Version, classes_for_loading
 from .nodes import CannotRun
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
-_STANDALONE = re.compile(r"2\.[01]\.|2\.[23]\.\d+$")  # and the first tf.keras; later ones end in -tf, until 2.4
+_DEFAULTS = {"floatx": "float32", "epsilon": 1e-7, "image_data_format": "channels_last"}
 
 
 def import_keras(version: str) -> Any:
     """Keras 3 rejects some files of Keras 2, and computes `hard_sigmoid` differently."""
-    if version.startswith(("1.", "2.")):
+    if version.startswith("2."):
         keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
         if not keras.__version__.startswith("2."):
             raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install tf_keras")
@@ -45,57 +46,62 @@ def is_keras3(keras: Any) -> bool:
     return hasattr(keras, "ops")
 
 
-def load_model(keras: Any, path: str, suffix: str, version: str, trusted: bool) -> Any:
-    """The model as the Keras of that `version` computed it."""
+@contextmanager
+def default_settings(keras: Any) -> Iterator[None]:
+    """Sets aside what `keras.json` or the calling program chose, which would fill in for what a file leaves out."""
+    with ExitStack() as stack:
+        for name, value in _DEFAULTS.items():
+            change = getattr(keras.backend, f"set_{name}")
+            stack.callback(change, getattr(keras.backend, name)())
+            change(value)
+        # The public getters turn "no policy yet" into one, which could then not be put back.
+        if is_keras3(keras):
+            state = import_module("keras.src.backend.common.global_state")
+            stack.callback(state.set_global_attribute, "dtype_policy", state.get_global_attribute("dtype_policy"))
+            state.set_global_attribute("dtype_policy", None)
+        elif hasattr(keras.mixed_precision, "Policy"):
+            state = import_module(keras.mixed_precision.Policy.__module__)
+            stack.callback(setattr, state, "_global_policy", state._global_policy)
+            vars(state)["_global_policy"] = None
+        yield
+
+
+def load_model(keras: Any, path: str, suffix: str, version: Version, trusted: bool) -> Any:
+    """Returns the model, with today's layers. `keras_versions.as_saved` gives them their old meaning."""
     settings = {"safe_mode": not trusted} if suffix == ".keras" or is_keras3(keras) else {}
+    classes = classes_for_loading(keras, version)
     most_elements = _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(path).stat().st_size
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), tf.device("/CPU:0"):
         warnings.simplefilter("ignore")
         try:
-            loadable = _loadable(keras, path, Path(folder, f"model{suffix}"))
+            loadable = _loadable(version, path, Path(folder, f"model{suffix}"))
             with _weights_bounded(keras, most_elements):
-                model = keras.models.load_model(loadable, compile=False, **settings)
+                model = keras.models.load_model(loadable, classes, compile=False, **settings)
         except Exception as error:  # Keras raises whatever its layers do
             raise CannotRun(f"Keras {keras.__version__} cannot load it: {complaint(error)}") from error
     if not getattr(model, "inputs", None):
         raise CannotRun("the model does not state its inputs. Build it on a keras.Input, or export a SavedModel")
-    if _STANDALONE.match(version):
-        _restore_standalone_behaviour(keras, model)
     return model
 
 
-def _loadable(keras: Any, path: str, copy: Path) -> str:
+def _loadable(version: Version, path: str, copy: Path) -> str:
     """The file, or a copy if its configuration needs mending or it lacks the suffix that Keras goes by."""
-    config = None
     if copy.suffix == ".h5":
         with h5py.File(path, "r") as file:
-            config = mended(file.attrs["model_config"], is_keras3(keras))
+            config = mended(file.attrs["model_config"], version)
+    else:
+        with ZipFile(path) as archive:
+            config = mended_archive(archive.read("config.json"))
     if config is None and path.endswith(copy.suffix):
         return path
     shutil.copyfile(path, copy)
-    if config is not None:
+    if config is not None and copy.suffix == ".h5":
         with h5py.File(copy, "r+") as file:
             file.attrs["model_config"] = config.encode()
+    elif config is not None:
+        with ZipFile(copy, "a") as archive:  # the later of two members with one name is the one that is read
+            archive.writestr("config.json", config)
     return str(copy)
-
-
-def _restore_standalone_behaviour(keras: Any, model: Any) -> None:
-    """Two layers compute something else today, and nothing in their configuration says so."""
-    for layer in all_layers(model):
-        if isinstance(layer, keras.layers.UpSampling2D) and layer.interpolation == "bilinear":
-            replace_call(layer, partial(_upsample_from_the_corner, layer))
-        elif isinstance(layer, keras.layers.Bidirectional):  # a masked step repeated the last output
-            layer.forward_layer.zero_output_for_mask = layer.backward_layer.zero_output_for_mask = False
-
-
-def _upsample_from_the_corner(layer: Any, x: Any) -> Any:
-    """Without half-pixel centres."""
-    is_first = layer.data_format == "channels_first"
-    image = tf.transpose(x, [0, 2, 3, 1]) if is_first else x
-    y = tf.compat.v1.image.resize_bilinear(image, tf.shape(image)[1:3] * layer.size)
-    y = tf.transpose(y, [0, 3, 1, 2]) if is_first else y
-    y.set_shape(layer.compute_output_shape(x.shape))
-    return y
 
 
 @contextmanager
@@ -116,15 +122,6 @@ def _weights_bounded(keras: Any, most: int) -> Iterator[None]:
         yield
     finally:
         keras.layers.Layer.add_weight = add_weight
-
-
-def all_layers(model: Any) -> list[Any]:
-    """At any depth, also inside wrappers."""
-    return list(model._flatten_layers() if hasattr(model, "_flatten_layers") else model.submodules)
-
-
-def replace_call(layer: Any, call: Callable[..., Any]) -> None:
-    object.__setattr__(layer, "call", call)  # Keras would track the attribute
 
 
 def complaint(error: Exception) -> str:

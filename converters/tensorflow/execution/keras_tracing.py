@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .keras_loading import all_layers, complaint, is_keras3, replace_call
+from .keras_layers import all_layers, replace_call
+from .keras_loading import complaint, is_keras3
 from .nodes import CannotRun
 from .stored import Stored
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .nodes import CannotRun
 from .session import Executor
 from .stored import Stored, load
 
@@ -21,9 +23,23 @@ def open_executor(rules: Mapping[str, Sequence[str]], kind: str, **where: Any) -
     return Executor(open_stored(kind, **where), rules)
 
 
-def _traced(path: str, suffix: str, version: str, trusted: bool, shapes: Mapping[str, Any]) -> Stored:
-    from .keras_loading import import_keras, load_model
+def _traced(
+    path: str,
+    suffix: str,
+    version: str,
+    trusted: bool,
+    python: str | None,
+    assumed: Mapping[str, str],
+    shapes: Mapping[str, Any],
+) -> Stored:
+    from .keras_loading import default_settings, import_keras, load_model
     from .keras_tracing import trace
+    from .keras_versions import Version, as_saved
 
-    keras = import_keras(version)
-    return trace(keras, load_model(keras, path, suffix, version, trusted), shapes).stored()
+    if python not in (None, sys.implementation.cache_tag):
+        raise CannotRun(f"a Lambda holds bytecode for {python}, and this Python is {sys.implementation.cache_tag}")
+    keras, saved_by = import_keras(version), Version(version)
+    with default_settings(keras):
+        model = load_model(keras, path, suffix, saved_by, trusted)
+        with as_saved(model, saved_by, assumed):
+            return trace(keras, model, shapes).stored()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...arrays import LazyArray
+from ...assumptions import check_assumptions
 from ...errors import UnsupportedError
 from ...graph import Model
 from ...graph.registry import Registry
@@ -15,6 +16,7 @@ from ..fallback import Fallback
 from ..importing import INSTALL, import_tensorflow
 from ..ops import lowers
 from ..reader import lower_graph
+from .ambiguities import AMBIGUITIES
 from .recurrent import OP, recurrent
 from .screening import KerasFile, screen
 
@@ -27,7 +29,8 @@ _lowerings(OP)(recurrent)
 
 
 def read(source: Source, options: Options) -> Model | Fallback:
-    traced = _trace(screen(source.paths[0], options.trust_source), options)
+    check_assumptions(options.assume, AMBIGUITIES, "Keras")
+    traced = _trace(screen(source.paths[0], options.trust_source, options.assume), options)
     weights = {node: _weight(node, value) for node, value in traced.captured.items()}
     graph = traced.graph.SerializeToString()
     with advising(source, options):
@@ -45,16 +48,22 @@ def _trace(file: KerasFile, options: Options) -> "Trace":
         import_tensorflow()
     except ImportError as error:
         raise UnsupportedError(f"only Keras can load a Keras file ({error}): {INSTALL}.") from error
-    from ..execution.keras_loading import import_keras, load_model
+    from ..execution.keras_loading import default_settings, import_keras, load_model
     from ..execution.keras_tracing import trace
+    from ..execution.keras_versions import Undecided, Version, as_saved
     from ..execution.nodes import CannotRun
     from .stand_ins import StandIns
 
     try:
-        keras = import_keras(file.version)
-        model = load_model(keras, file.path, file.suffix, file.version, file.trusted)
-        stand_ins = StandIns(keras, model)
-        traced = trace(keras, model, options.inputs)
+        keras, version = import_keras(file.version), Version(file.version)
+        with default_settings(keras):
+            model = load_model(keras, file.path, file.suffix, version, file.trusted)
+            stand_ins = StandIns(keras, model)
+            with as_saved(model, version, file.assumed):
+                traced = trace(keras, model, options.inputs)
+    except Undecided as error:
+        ambiguity = next(one for one in AMBIGUITIES if one.key == error.key)
+        raise UnsupportedError(f"{error.subject}, saved by Keras {file.version}: {ambiguity.explain()}") from error
     except CannotRun as error:
         raise UnsupportedError(f"{error}.") from error
     stand_ins.finish(traced.graph)

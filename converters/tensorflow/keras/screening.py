@@ -1,7 +1,8 @@
 """Looks through a Keras file before Keras does, since loading one can run its code and read other files."""
 
 import json
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +15,10 @@ from ...tables import table
 from ...weights.checkpoints.archive import Archive
 from ...weights.hdf5 import open_hdf5
 from ..ops import lowers
+from .bytecode import is_native
 
 _WEIGHTS = "model.weights.h5"
+_LAST_KERAS2 = "2.15.0"  # for a file that states no version
 
 
 class KerasFile(NamedTuple):
@@ -25,28 +28,47 @@ class KerasFile(NamedTuple):
     version: str
     """Of the Keras that wrote it. Keras 2 and 3 can both write either kind of file."""
     trusted: bool
+    python: str | None
+    """The only Python that may load it, such as `cpython-311`, if it holds bytecode."""
+    assumed: dict[str, str]
 
 
-def screen(path: Path, trusted: bool) -> KerasFile:
+def screen(path: Path, trusted: bool, assumed: Mapping[str, str] | None = None) -> KerasFile:
     with reading(path, "Keras file"):
         is_archive = not h5py.is_hdf5(path) and is_zipfile(path)
         config, about = (_read_archive if is_archive else _read_hdf5)(path, trusted)
-        version = str(about.get("keras_version", "1.0"))
+        version = str(about.get("keras_version", _LAST_KERAS2))
         config.pop("compile_config", None)  # it is not loaded
         objects = list(_objects(config))
         risks = [] if trusted else list(dict.fromkeys(filter(None, map(_risk, objects))))
+        dumps = [dump for one in objects for dump in _function_dumps(one)]
+    if version.startswith(("0.", "1.")):
+        raise UnsupportedError(
+            f"{path}: it was saved by Keras {version}, whose layers today's Keras misreads. "
+            "Load and save it with Keras 2.2 on TensorFlow."
+        )
     if risks:
         raise UnsupportedError(
             f"{path}: loading it would run code, or read files, of its author's choosing:\n  "
             + "\n  ".join(risks)
             + "\nIf you trust the file, pass --trust-source."
         )
+    if not all(map(is_native, dumps)):
+        raise UnsupportedError(
+            f"{path}: a Lambda holds bytecode that Python {sys.version_info.major}.{sys.version_info.minor} did not "
+            "make, and would run wrongly. Run modelport under the Python that saved the file, or export a SavedModel "
+            "there and convert that."
+        )
     if about.get("backend") == "theano" and any("Conv" in str(one.get("class_name")) for one in objects):
         raise UnsupportedError(
             f"{path}: it was saved on Theano, whose convolutions flip their kernels, and today's Keras ignores that. "
             "Load and save it with Keras 2.2 on TensorFlow."
         )
-    return KerasFile(str(path.absolute()), ".keras" if is_archive else ".h5", version, trusted)
+    python = sys.implementation.cache_tag if dumps else None
+    suffix = ".keras" if is_archive else ".h5"
+    # An InputLayer states `ragged` since TensorFlow 1.15.
+    told = {"time-distributed-mask": "used"} if any("ragged" in one for one in objects) else {}
+    return KerasFile(str(path.absolute()), suffix, version, trusted, python, {**(assumed or {}), **told})
 
 
 def _read_hdf5(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
@@ -76,6 +98,16 @@ def _objects(config: Any) -> Iterator[dict[str, Any]]:
             pending += reversed(item.values())
         elif isinstance(item, list):
             pending += item
+
+
+def _function_dumps(found: dict[str, Any]) -> Iterator[str]:
+    """The bytecode that this object holds. Each Keras wraps (code, defaults, closure) in its own way."""
+    held = [found.get(key.removesuffix("_type")) for key in found if key.endswith("_type") and found[key] == "lambda"]
+    for dump in [found] if found.get("class_name") == "__lambda__" else held:
+        while isinstance(dump, dict | list) and dump:
+            keys = ("code", "value", "items", "config")
+            dump = dump[0] if isinstance(dump, list) else next((dump[key] for key in keys if key in dump), None)
+        yield str(dump)
 
 
 def _risk(found: dict[str, Any]) -> str | None:

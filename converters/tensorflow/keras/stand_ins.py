@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from ...errors import UnsupportedError, listed
 from ...tables import table
-from ..execution.keras_loading import all_layers, is_keras3, replace_call
+from ..execution.keras_layers import all_layers, replace_call, unpack_recurrent
+from ..execution.keras_loading import is_keras3
 from .recurrent import OP
 
 _CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn"}
@@ -84,7 +85,7 @@ class StandIns:
         return is_alike and not forward.go_backwards and not getattr(forward, "time_major", False)
 
     def _one_way(self, layer: Any, *arguments: Any, **keywords: Any) -> Any:
-        x, mask, states = _unpack(*arguments, **keywords)
+        x, mask, states = unpack_recurrent(*arguments, **keywords)
         with tf.name_scope(_SCOPE):
             swap = _swap_batch_and_time if getattr(layer, "time_major", False) else lambda tensor: tensor
             direction = "reverse" if layer.go_backwards else "forward"
@@ -96,7 +97,7 @@ class StandIns:
     def _both_ways(self, layer: Any, *arguments: Any, **keywords: Any) -> Any:
         with tf.name_scope(_SCOPE):
             halves = [layer.forward_layer, layer.backward_layer]
-            forward, backward = self._node(halves, "bidirectional", *_unpack(*arguments, **keywords))
+            forward, backward = self._node(halves, "bidirectional", *unpack_recurrent(*arguments, **keywords))
             a, b = (half[0 if layer.return_sequences else 1] for half in (forward, backward))
             results = _MERGES[layer.merge_mode](a, b) + (forward[2:] + backward[2:] if layer.return_state else [])
         return self._pack(results) if len(results) > 1 else results[0]
@@ -132,13 +133,6 @@ _MERGES: dict[str | None, Any] = {
     "mul": lambda a, b: [a * b],
     None: lambda a, b: [a, b],
 }
-
-
-def _unpack(*inputs: Any, sequences: Any = None, initial_state: Any = None, mask: Any = None, **_: Any) -> Any:
-    """Keras 2 may put the initial states, and their masks, in one list with the sequence."""
-    x, *states = (one for one in tf.nest.flatten([sequences, inputs]) if one is not None)
-    states = states or [state for state in tf.nest.flatten(initial_state) if state is not None]
-    return x, tf.nest.flatten(mask)[0], states
 
 
 def _swap_batch_and_time(x: Any) -> Any:
