@@ -160,7 +160,8 @@ class _Keras2(_Rules):
                 self._check_stack(layer, bool(states or layer.return_state), mask is not None and not layer.unroll)
             elif states and mask is not None and not layer.unroll:
                 output, *rest = tf.nest.flatten(results)
-                output = _state_until_the_first_step(layer, output, mask, states[0])
+                with tf.name_scope("first_step"):  # apart from the layer's own tensors: parity pairs them by name
+                    output = _state_until_the_first_step(layer, output, mask, states[0])
                 return [output, *rest] if rest else output
             return results
 
@@ -225,11 +226,17 @@ class _Keras3(_Rules):
             "Merge": self.merge,
             "Softmax": self.softmax,
             "TimeDistributed": self.wrapper,
+            "UpSampling2D": self.upsampling,
         }
 
     def merge(self, layer: Any) -> None:
         if self.number < (3, 4):
             _drop_masks(layer)
+
+    def upsampling(self, layer: Any) -> None:
+        if self.number < (3, 2) and layer.data_format == "channels_first" and layer.interpolation != "nearest":
+            problem = f"Keras {self.version.text} resized {layer.name!r} by the wrong axes, as it is channels_first"
+            self.refusals.append(CannotRun(f"{problem}. Save the model again with a later Keras"))
 
     def wrapper(self, layer: Any) -> None:
         layer.supports_masking = self.number < (3, 16)
