@@ -72,5 +72,15 @@ def test_damage_is_converted_or_refused(tmp_path, monkeypatch, name):
     case = Case(folder, ["convert", *sources, "-o", output, "--no-verify", *engine], files)
     results = Counter(outcomes(case, list(map(str, range(60)))))
     assert results.keys() - {"converted"} == {"refused"}, results
+    if name in GRAPHS:
+        results = Counter(outcomes(case._replace(by_field=True), list(map(str, range(60)))))
+        assert results.keys() == {"converted", "refused"}, results
     monkeypatch.chdir(folder)
     assert outcome(case) == "converted"
+
+
+def test_a_fault_of_ours_is_no_clean_refusal(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELPORT_TRACEBACK", "1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr("modelport.graph.lowering.upstream")
+    assert outcome(Case(tmp_path, ["convert", str(FROZEN), "-o", "out.onnx", "--no-verify"], [])).startswith("exit 4")

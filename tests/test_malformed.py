@@ -1,10 +1,14 @@
 """Files that parse but contradict themselves are refused by a check that names the cause."""
 
+import struct
+
+import numpy as np
 import onnx
 import pytest
 
 import modelport
 from modelport.errors import InputError
+from modelport.tensorflow.checkpoint.table import checksum
 from modelport.weights.checkpoints.pickles import load_pickle
 
 PLACEHOLDER = """
@@ -93,3 +97,12 @@ def test_text_that_is_not_utf8_is_escaped(tmp_path):
 def test_a_pickle(data, cause):
     with pytest.raises(ValueError, match=cause):
         load_pickle(data)
+
+
+def test_a_checkpoint_without_a_header(tmp_path):
+    empty_block = struct.pack("<IIB", 0, 1, 0)
+    footer = bytes([0, 8, 0, 8]).ljust(40, b"\0") + struct.pack("<Q", 0xDB4775248B80FB57)
+    sealed = empty_block + struct.pack("<I", checksum(np.frombuffer(empty_block, np.uint8)))
+    (index := tmp_path / "model.index").write_bytes(sealed + footer)
+    with pytest.raises(InputError, match="its header is missing"):
+        modelport.load_weights(index)

@@ -23,11 +23,11 @@ _CHECKSUM_BYTES = 4
 
 
 def read_bundle(index: Path) -> Checkpoint:
-    stored = dict(Table(index).items())
-    header = MESSAGES["BundleHeader"].FromString(stored.pop(b""))
+    table = Table(index)
+    header = MESSAGES["BundleHeader"].FromString(table.header())
     if header.endianness:
         raise UnsupportedError(f"{index}: this checkpoint is big-endian. Save it again on a little-endian machine.")
-    entries = {key: MESSAGES["BundleEntry"].FromString(value) for key, value in stored.items()}
+    entries = {key: MESSAGES["BundleEntry"].FromString(value) for key, value in table.items() if key}
     shards = _Shards(index, header.num_shards)
     checkpoint = Checkpoint([index])
     for key, entry in entries.items():

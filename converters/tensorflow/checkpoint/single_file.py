@@ -25,7 +25,7 @@ def read_tables(paths: list[Path]) -> Checkpoint:
     checkpoint = Checkpoint(paths)
     pieces: dict[tuple[str, tuple[int, ...], np.dtype[Any]], list[Piece]] = {}
     for table in map(Table, paths):
-        for variable in MESSAGES["SavedTensors"].FromString(table.get(b"")).meta.tensor:
+        for variable in MESSAGES["SavedTensors"].FromString(table.header()).meta.tensor:
             name, shape, dtype = variable.name, dims_of(variable.shape), schema.element_type(variable.dtype)
             if dtype is None:
                 checkpoint.unreadable[name] = variable.dtype

@@ -51,6 +51,12 @@ class Table:
         entries = self._entries(*self._blocks[index][1]) if index < len(self._blocks) else ()
         return next((value for found, value in entries if found == key), None)
 
+    def header(self) -> memoryview:
+        """The value of the empty key, which describes the checkpoint."""
+        if (value := self.get(b"")) is None:
+            raise ValueError("its header is missing")
+        return value
+
     def _entries(self, offset: int, size: int) -> Iterator[tuple[bytes, memoryview]]:
         block = self._block(offset, size)
         restarts = int.from_bytes(block[-4:], "little")
