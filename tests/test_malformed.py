@@ -70,6 +70,7 @@ MODELS = {
     "cannot slide": onnx_model("y = MaxPool<kernel_shape = [2], ceil_mode = 1>(x)"),
     "positive scales": onnx_model("s = Constant<value = float[4] {1, 1, 0, 1}>() y = Resize(x, , s)"),
     "no mode 'near'": onnx_model('s = Constant<value = float[4] {1, 1, 2, 2}>() y = Resize<mode = "near">(x, , s)'),
+    "scales or sizes": onnx_model("s = Constant<value = int64[4] {1, 1, 0, 2}>() y = Resize(x, , , s)"),
     "would be .* over the limit": onnx_model("p = Constant<value = int64[2] {0, 99999999999}>() y = Pad(x, p)", "4"),
     "input 'x' .* over the limit": onnx_model("y = Relu(x)", "1,99999999999"),
 }

@@ -1,6 +1,7 @@
 """Mistakes that ONNX's shape inference lets through, or crashes on."""
 
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ Sizes = Sequence[Dim | None]
 
 _POSITIVE = ("strides", "dilations", "kernel_shape", "group", "blocksize", "num_outputs", "size", "hidden_size")
 _WINDOWED = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "Pad": {"mode": ("constant", "reflect", "edge", "wrap")},
     "Resize": {
         "mode": ("nearest", "linear", "cubic"),
@@ -35,10 +36,10 @@ def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
             raise ValueError(f"it needs positive {name}, not {value}")
 
 
-def check_scales(data: bytes) -> None:
-    """The scales of a Resize."""
-    if not all(0 < scale < math.inf for scale in memoryview(data).cast("f")):
-        raise ValueError("it needs positive scales")
+def check_resize(scales: bytes, sizes: bytes) -> None:
+    """Each operand is empty unless it is constant."""
+    if not all(0 < number < math.inf for number in (*array("f", scales), *array("q", sizes))):
+        raise ValueError("it needs positive scales or sizes")
 
 
 def check_shapes(

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ..errors import InputError, UnsupportedError, suggestion
 from ..interface import Dim, Dims
-from .checks import check_attributes, check_scales, check_shapes
+from .checks import check_attributes, check_resize, check_shapes
 from .values import Value, known_dims, lazy, numpy_type
 
 OPSET = 18
@@ -82,8 +82,8 @@ def _infer(
     try:
         check_attributes(op_type, attributes)
         found = onnx.shape_inference.infer_node_outputs(definition, node, types, data, opset_imports=_OPSET_IMPORTS)
-        if op_type == "Resize" and "input2" in data:
-            check_scales(data["input2"].raw_data)
+        if op_type == "Resize":
+            check_resize(*(data[name].raw_data if name in data else b"" for name in ("input2", "input3")))
         results = tuple(_result(found.get(name, onnx.TypeProto())) for name in node.output)
         check_shapes(op_type, shapes, attributes, results[0].dims)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError) as error:

@@ -36,8 +36,10 @@ def restored_entries(restore: Graph) -> dict[str, Entry]:
 def _restored_tensors(restore: Graph) -> Iterator[tuple[str, Entry]]:
     for node in restore.nodes:
         if node.op in ("RestoreV2", "RestoreSlice", "Restore"):
-            texts = [restore.writers[restore.origin(tensor)].attributes for tensor in node.inputs[1:]]
-            entries = map(Entry, *(cast(Attributes, text).strings("value") for text in texts))
+            texts = [restore.writer(restore.origin(tensor), "Const") for tensor in node.inputs[1:]]
+            if not 1 <= len(texts) <= 2 or None in texts:
+                raise InputError(f"{node.op} {node.name!r} does not name what it restores")
+            entries = map(Entry, *(cast(Attributes, text.attributes).strings("value") for text in texts if text))
             yield from zip(node.outputs, entries, strict=False)
 
 
