@@ -1,6 +1,7 @@
 """Files that today's Keras would misread, or compute differently from the Keras that wrote them."""
 
 import json
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
@@ -77,3 +78,24 @@ def test_operations_and_lists_of_axes_in_an_h5_file_of_keras3(keras3, check):
     y = keras3.layers.Add()([x, keras3.ops.relu6(x + 3.0) * (1 / 6)])
     model = keras3.Model(x, [keras3.layers.Softmax(axis=[1, 2])(y), keras3.ops.mean(y[:, 1:], axis=(1, 2))])
     check(model, [noise(2, 3, 4)], name="model.h5", verify=True)
+
+
+@pytest.mark.parametrize(("padding", "output_padding"), [("valid", None), ("same", None), ("valid", 2), ("same", 1)])
+def test_the_output_padding_that_a_sequential_did_not_save(keras3, save, padding, output_padding):
+    layer = keras3.layers.Conv2DTranspose(2, (3, 2), strides=3, padding=padding, output_padding=output_padding)
+    model, x = keras3.Sequential([keras3.Input((3, 4, 1)), layer, keras3.layers.Conv2D(1, 1)]), noise(2, 3, 4, 1)
+    with ZipFile(path := save(model)) as new, ZipFile(old := path.with_name("old.keras"), "w") as archive:
+        config = json.loads(new.read("config.json"))
+        del config["config"]["layers"][1]["config"]["output_padding"]
+        for name in new.namelist():
+            archive.writestr(name, json.dumps(config) if name == "config.json" else new.read(name))
+    assert_close(converted(old, x), model(x))
+
+
+def test_the_output_padding_that_an_h5_file_did_not_save(keras3, save):
+    def edit(config):
+        del config["config"]["layers"][1]["config"]["output_padding"]
+
+    image, x = keras3.Input((3, 4, 1)), noise(2, 3, 4, 1)
+    model = keras3.Model(image, keras3.layers.ReLU()(keras3.layers.Conv2DTranspose(2, 3, 2, output_padding=1)(image)))
+    assert_close(converted(backdate(save(model, "model.h5"), "3.9.2", edit), x), model(x))

@@ -51,6 +51,7 @@ def assert_converts(source, results, **options):
         "tf-2.9.3/multi_head_mask.h5",
         "keras-3.3.3/multiply_two_masks.keras",
         "keras-3.9.2/multi_head_dropout.keras",
+        "keras-3.9.2/transposed_padded_inside.keras",
         "keras-3.15.1/attention_to_masked.keras",
         "keras-3.15.1/bidirectional_mask.keras",
         "keras-3.15.1/masked_steps_mask.keras",

@@ -15,7 +15,7 @@ _OPERATIONS = ("numpy", "nn", "core", "math", "image", "linalg")
 
 def mended(text: str | bytes, version: Version) -> str | None:
     """Returns the configuration of an .h5 file, or None if it is fine as it is."""
-    config, numbers = json.loads(text), count(1)
+    config, numbers = json.loads(text, object_hook=_mend_keras3), count(1)
     for layer in _layers(config):
         if version.number >= (3,):
             _name_the_module(layer)
@@ -31,13 +31,14 @@ def mended(text: str | bytes, version: Version) -> str | None:
 
 def mended_archive(text: bytes) -> str | None:
     """Returns the configuration of a .keras file, or None if it is fine as it is."""
-
-    def renamed(found: dict[str, Any]) -> dict[str, Any]:
-        is_old = found.get("class_name") == "OrthogonalInitializer"  # in every recurrent layer of an early Keras 3
-        return {**found, "class_name": "Orthogonal"} if is_old else found
-
-    config = json.loads(text, object_hook=renamed)
+    config = json.loads(text, object_hook=_mend_keras3)
     return None if config == json.loads(text) else json.dumps(config)
+
+
+def _mend_keras3(found: dict[str, Any]) -> dict[str, Any]:
+    _restore_output_padding(found)
+    is_renamed = found.get("class_name") == "OrthogonalInitializer"  # in every recurrent layer of an early Keras 3
+    return {**found, "class_name": "Orthogonal"} if is_renamed else found
 
 
 def _ignored_its_dilation(kind: str, version: Version) -> bool:
@@ -67,3 +68,46 @@ def _name_the_module(layer: dict[str, Any]) -> None:
                 layer.setdefault("module", module)
     elif "axis" in layer["config"] and not isinstance(layer["config"]["axis"], int):
         layer["module"] = "keras.layers"
+
+
+def _restore_output_padding(model: dict[str, Any]) -> None:
+    """Keras 3 did not save it at first. But it saved the shape that the next layer gets, which shows it."""
+    layers = model["layers"] if isinstance(model.get("layers"), list) else []
+    transposed = [
+        (index, layer)
+        for index, layer in enumerate(layers)
+        if isinstance(layer, dict) and str(layer.get("class_name")).endswith("DTranspose")
+    ]
+    shapes = dict(pair for layer in layers for pair in _input_shapes(layer)) if transposed else {}
+    for index, layer in transposed:
+        settings = layer["config"]
+        if "output_padding" in settings:
+            continue
+        if "inbound_nodes" in layer:
+            before, after = next(_input_shapes(layer), (None, None))[1], shapes.get((settings["name"], 0))
+        else:  # in a Sequential
+            before, after = (one.get("build_config", {}).get("input_shape") for one in [*layers, {}][index : index + 2])
+        spatial = slice(2, None) if settings.get("data_format") == "channels_first" else slice(1, -1)
+        if not (before and after) or None in before[spatial] + after[spatial]:
+            continue
+        paddings, defaults = [], []
+        keys = ("kernel_size", "strides", "dilation_rate")
+        for size, result, kernel, stride, dilation in zip(before[spatial], after[spatial], *map(settings.get, keys)):
+            reach = (kernel - 1) * dilation + 1
+            is_valid = settings["padding"] == "valid"
+            base = reach if is_valid else reach % 2
+            paddings.append(result - (size - 1) * stride - base)
+            defaults.append((max(reach, stride) if is_valid else stride) - base)
+        if paddings != defaults:
+            settings["output_padding"] = paddings
+
+
+def _input_shapes(layer: dict[str, Any]) -> Iterator[tuple[tuple[str, int], list[int | None]]]:
+    """Yields the layer and call that made each input of a functional model's layer, with the input's saved shape."""
+    pending = list(reversed(layer.get("inbound_nodes", ())))
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict) and "keras_history" in item:
+            yield (item["keras_history"][0], item["keras_history"][1]), item["shape"]
+        elif isinstance(item, (dict, list)):
+            pending += reversed(list(item.values() if isinstance(item, dict) else item))
