@@ -3,6 +3,7 @@
 `versions.zip` holds a choice of what `scripts/keras_versions/save_all.sh` writes.
 """
 
+import sys
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -75,6 +76,10 @@ def test_what_a_file_does_not_tell_needs_an_assumption(saved, name, key, value):
     with pytest.raises(modelport.UnsupportedError, match=f"--assume {key}={value}"):
         modelport.load(source)
     assert_converts(source, results, assume={key: value})
+
+
+def test_a_reference_in_another_interpreter_gets_the_assumption(saved):
+    assert_converts(*saved("tf-1.14.0/bilinear.h5"), assume={"upsampling": "bilinear"}, reference_python=sys.executable)
 
 
 def test_a_softmax_of_keras_2_4_may_have_read_its_mask(keras2, save):

@@ -72,7 +72,7 @@ def _name_the_module(layer: dict[str, Any]) -> None:
 
 def _restore_output_padding(model: dict[str, Any]) -> None:
     """Keras 3 did not save it at first. But it saved the shape that the next layer gets, which shows it."""
-    layers = model["layers"] if isinstance(model.get("layers"), list) else []
+    layers: list[Any] = model["layers"] if isinstance(model.get("layers"), list) else []
     transposed = [
         (index, layer)
         for index, layer in enumerate(layers)
@@ -86,7 +86,8 @@ def _restore_output_padding(model: dict[str, Any]) -> None:
         if "inbound_nodes" in layer:
             before, after = next(_input_shapes(layer), (None, None))[1], shapes.get((settings["name"], 0))
         else:  # in a Sequential
-            before, after = (one.get("build_config", {}).get("input_shape") for one in [*layers, {}][index : index + 2])
+            pair: list[Any] = [*layers, {}][index : index + 2]
+            before, after = (one.get("build_config", {}).get("input_shape") for one in pair)
         spatial = slice(2, None) if settings.get("data_format") == "channels_first" else slice(1, -1)
         if not (before and after) or None in before[spatial] + after[spatial]:
             continue

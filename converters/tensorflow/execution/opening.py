@@ -28,7 +28,7 @@ def _traced(
     suffix: str,
     version: str,
     trusted: bool,
-    python: str | None,
+    bytecode_for: str | None,
     assumed: Mapping[str, str],
     shapes: Mapping[str, Any],
 ) -> Stored:
@@ -36,8 +36,9 @@ def _traced(
     from .keras_tracing import trace
     from .keras_versions import Version, as_saved
 
-    if python not in (None, sys.implementation.cache_tag):
-        raise CannotRun(f"a Lambda holds bytecode for {python}, and this Python is {sys.implementation.cache_tag}")
+    python = sys.implementation.cache_tag
+    if bytecode_for not in (None, python):
+        raise CannotRun(f"a Lambda holds bytecode for {bytecode_for}, and this Python is {python}")
     keras, saved_by = import_keras(version), Version(version)
     with default_settings(keras):
         model = load_model(keras, path, suffix, saved_by, trusted)

@@ -28,7 +28,7 @@ class KerasFile(NamedTuple):
     version: str
     """Of the Keras that wrote it. Keras 2 and 3 can both write either kind of file."""
     trusted: bool
-    python: str | None
+    bytecode_for: str | None
     """The only Python that may load it, such as `cpython-311`, if it holds bytecode."""
     assumed: dict[str, str]
 
@@ -64,11 +64,11 @@ def screen(path: Path, trusted: bool, assumed: Mapping[str, str] | None = None) 
             f"{path}: it was saved on Theano, whose convolutions flip their kernels, and today's Keras ignores that. "
             "Load and save it with Keras 2.2 on TensorFlow."
         )
-    python = sys.implementation.cache_tag if dumps else None
+    bytecode_for = sys.implementation.cache_tag if dumps else None
     suffix = ".keras" if is_archive else ".h5"
     # An InputLayer states `ragged` since TensorFlow 1.15.
     told = {"time-distributed-mask": "used"} if any("ragged" in one for one in objects) else {}
-    return KerasFile(str(path.absolute()), suffix, version, trusted, python, {**(assumed or {}), **told})
+    return KerasFile(str(path.absolute()), suffix, version, trusted, bytecode_for, {**(assumed or {}), **told})
 
 
 def _read_hdf5(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
