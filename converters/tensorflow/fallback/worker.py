@@ -68,13 +68,11 @@ def _from_graph(stored: Stored, interface: Interface) -> onnx.ModelProto:
 
 def _from_tflite(source: Source, options: Options) -> tuple[onnx.ModelProto, Interface]:
     path = source.paths[0]
-    try:
-        with reading(path, "TensorFlow Lite file"):
+    with reading(path, "TensorFlow Lite file"):
+        try:
             lite = LiteExecutor(str(path), options.signature, table("side_effects"))
-    except InputError as error:
-        if isinstance(error.__cause__, CannotRun):  # a refusal, which is no sign of damage
-            raise error.__cause__ from None
-        raise
+        except CannotRun as error:  # a refusal, which is no sign of damage
+            raise UnsupportedError(str(error)) from error
     interface = _lite_interface(lite, options)
     inputs, outputs = ({key: port["name"] for key, port in side.items()} for side in (lite.inputs, lite.outputs))
     wanted = list(dict.fromkeys(outputs[port.name] for port in interface.outputs))
