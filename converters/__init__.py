@@ -3,21 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError, InternalError, MismatchError, ModelportError, UnsupportedError, UnverifiedError
+from .core.errors import InputError, InternalError, MismatchError, ModelportError, UnsupportedError, UnverifiedError
 
 if TYPE_CHECKING:
-    from .api.convert import convert
-    from .api.inspect import inspect
-    from .api.load import load, load_weights
-    from .api.record import record
-    from .api.verify import verify
-    from .batch import check
-    from .caffe.plugins import caffe_layer
+    from .commands.check import check
+    from .commands.convert import convert
+    from .commands.inspect import inspect
+    from .commands.load import load, load_weights
+    from .commands.record import record
+    from .commands.run import run
+    from .commands.transplant.command import transplant
+    from .commands.verify import verify
+    from .formats.caffe.plugins import caffe_layer
     from .network import Network
     from .predictor import Predictor
-    from .predictor.command import run
-    from .report import Report
-    from .transplanting.command import transplant
+    from .reporting.report import Report
     from .weights import Weight, Weights
 
 # Imported on first use, so that `modelport --help` does not wait for NumPy and ONNX.

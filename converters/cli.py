@@ -11,11 +11,11 @@ from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
 
-from . import progress
-from .errors import InputError, MismatchError, ModelportError, command_context, requested_traceback
-from .options import options_of
-from .render.data import as_json
-from .render.terminal import as_text, printable
+from .core import progress
+from .core.errors import InputError, MismatchError, ModelportError, command_context, requested_traceback
+from .core.options import options_of
+from .reporting.json import as_json
+from .reporting.terminal import as_text, printable
 
 _INTERRUPTED = 130
 _EPILOG = (

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .api.verify import verify
-from .errors import UnverifiedError
-from .options import PathLike, Paths
-from .report import Report
+from .commands.verify import verify
+from .core.errors import UnverifiedError
+from .core.options import PathLike, Paths
+from .reporting.report import Report
 
 
 def assert_parity(

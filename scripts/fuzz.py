@@ -82,7 +82,7 @@ def with_a_field_changed(data: bytes, chance: random.Random) -> bytes | None:
 
     Returns None if the bytes are no message.
     """
-    from modelport.protobuf.wire import DELIMITED, VARINT, header, read_fields, varint
+    from modelport.core.protobuf.wire import DELIMITED, VARINT, header, read_fields, varint
 
     try:
         fields = list(read_fields(data, 0, len(data)))
@@ -243,7 +243,7 @@ def cases_below(folders: list[Path], largest: int) -> Iterator[Case]:
 
 def without_tensorflow(case: Case) -> Case | None:
     """The case with the fallback turned off, or None if only TensorFlow can read it."""
-    from modelport.formats import identify
+    from modelport.formats.registry import identify
 
     with contextlib.chdir(case.folder):
         kind = identify(json.loads(Path("case.json").read_text())["source"]).format

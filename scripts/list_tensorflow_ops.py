@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from modelport.tensorflow.ops import lowers
-from modelport.tensorflow.schema import KINDS
+from modelport.formats.tensorflow.ops import lowers
+from modelport.formats.tensorflow.schema import KINDS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/tensorflow.md"
 HEADING = "## Ops\n"

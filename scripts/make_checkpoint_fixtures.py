@@ -1,4 +1,4 @@
-"""Records the PyTorch files of tests/weights/fixtures. Run it with an interpreter that has PyTorch 1.6 or later.
+"""Records the PyTorch files of tests/formats/checkpoints/fixtures. Run it with an interpreter that has PyTorch 1.6 or later.
 
 Each holds tensors whose values follow from a formula, which the tests repeat.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-FOLDER = Path(__file__).resolve().parents[1] / "tests/weights/fixtures"
+FOLDER = Path(__file__).resolve().parents[1] / "tests/formats/checkpoints/fixtures"
 
 
 def training_checkpoint():

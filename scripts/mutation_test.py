@@ -24,7 +24,7 @@ from onnx import helper, numpy_helper
 
 import modelport
 from modelport.cli import build_parser
-from modelport.report import Fault
+from modelport.reporting.report import Fault
 
 HARMFUL = 1e-3  # a fault that moves an output by more than this share of its range must be caught
 LEAST_LOCATED = 0.95
@@ -164,9 +164,9 @@ def is_harmful(mutant: onnx.ModelProto, inputs: Mapping[str, Any], sound: Sequen
     except Exception:  # the runtime's errors share no base class
         return True
     return any(
-        got.shape != wanted.shape or not (np.abs(got * 1.0 - wanted) <= HARMFUL * np.ptp(wanted * 1.0)).all()
-        for got, wanted in pairs
-        if wanted.size or got.size
+        actual.shape != wanted.shape or not (np.abs(actual * 1.0 - wanted) <= HARMFUL * np.ptp(wanted * 1.0)).all()
+        for actual, wanted in pairs
+        if wanted.size or actual.size
     )
 
 

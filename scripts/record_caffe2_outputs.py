@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.caffe2.cases import RECORDING, all_together
-from tests.caffe2.nets import runner
+from tests.formats.caffe2.cases import RECORDING, all_together
+from tests.formats.caffe2.nets import runner
 
 if __name__ == "__main__":
     net, feeds = all_together()

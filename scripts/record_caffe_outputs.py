@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import modelport
-from modelport.formats import identify, read_graph
-from modelport.options import Options
-from tests.caffe.cases import BVLC, FEEDS, OPENCV, RECORD
+from modelport.core.options import Options
+from modelport.formats.registry import identify, read_graph
+from tests.formats.caffe.cases import BVLC, FEEDS, OPENCV, RECORD
 from tests.support.caffe import random_blobs, real_framework, write_net
 
 

@@ -134,7 +134,7 @@ def test_ctrl_c_leaves_the_old_output(cli, output, monkeypatch):
         file.write(b"half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("modelport.protobuf.streaming.stream_parts", interrupt)
+    monkeypatch.setattr("modelport.core.protobuf.streaming.stream_parts", interrupt)
     assert cli("convert", *CAFFE, "-o", output).code == 130 and is_untouched(output)
 
 
@@ -160,7 +160,7 @@ def test_a_command_imports_only_what_it_needs(tmp_path, arguments, absent):
     command = [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments]
     log = subprocess.run(command, check=True, capture_output=True, text=True, cwd=tmp_path).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "modelport.options" in imported and imported.isdisjoint(absent)
+    assert "modelport.core.options" in imported and imported.isdisjoint(absent)
 
 
 def test_a_terminal_sees_progress(output):

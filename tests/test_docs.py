@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import modelport
-from modelport.options import options_of
+from modelport.core.options import options_of
 from tests.support.docs import ROOT, blocks, commands, page
 from tests.support.models import EXAMPLES
 

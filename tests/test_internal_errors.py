@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 import modelport
-from modelport.batch import workers
-from modelport.batch.config import Job
-from modelport.caffe.layers import lowers
-from modelport.errors import InputError, InternalError, reading
-from modelport.parity.reference.caffe import LAYERS
+from modelport.commands.check import workers
+from modelport.commands.check.config import Job
+from modelport.core.errors import InputError, InternalError, reading
+from modelport.formats.caffe.layers import lowers
+from modelport.formats.caffe.reference import LAYERS
 from tests.support.models import CAFFE, FROZEN
 
 PROGRAM = [sys.executable, "-m", "modelport"]
@@ -48,10 +48,10 @@ def test_a_fault_in_a_lowering_names_the_file_the_op_and_the_node(monkeypatch, t
     "function",
     [
         "modelport.passes.simplify",
-        "modelport.onnx.writer.write",
-        "modelport.protobuf.parsing.read_field",
+        "modelport.formats.onnx.writer.write",
+        "modelport.core.protobuf.parsing.read_field",
         "modelport.parity.judge.pair_by_origin",
-        "modelport.api.convert.describe_model",
+        "modelport.commands.convert.describe_model",
         "modelport.cli.as_text",
     ],
 )
@@ -80,7 +80,7 @@ def test_a_fault_in_the_reference_interpreter_is_not_exit_3(cli, monkeypatch, tm
 def test_a_fault_in_a_check_worker_is_exit_4(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MODELPORT_TRACEBACK", "1")
-    monkeypatch.setattr("modelport.api.convert.describe_model", failing(KeyError("oops")))
+    monkeypatch.setattr("modelport.commands.convert.describe_model", failing(KeyError("oops")))
     arguments = {"source": CAFFE, "output": "m.onnx"}
     outcome = workers._run(Job(name="entry", command="convert", arguments=arguments, folder=tmp_path, timeout=60))
     assert (outcome.exit_code, outcome.result) == (4, "internal error")
@@ -114,7 +114,7 @@ def test_a_fault_in_a_plugin_is_the_plugins(cli, tmp_path, lowering, compute):
 )
 def test_a_failure_of_the_machine_blames_neither_the_file_nor_modelport(cli, monkeypatch, error, words):
     monkeypatch.delenv("MODELPORT_TRACEBACK")
-    monkeypatch.setattr("modelport.protobuf.parsing.read_field", failing(error))
+    monkeypatch.setattr("modelport.core.protobuf.parsing.read_field", failing(error))
     code, _, err = cli("inspect", *CAFFE)
     assert code == 2 and words in err and "damaged" not in err and "report it" not in err
 
@@ -139,7 +139,7 @@ def test_a_full_stream_is_not_exit_1(stream):
 
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_the_fallback_worker_tells_its_own_faults_from_those_of_tf2onnx(cli, monkeypatch, tmp_path, is_ours):
-    worker = pytest.importorskip("modelport.tensorflow.fallback.worker")
+    worker = pytest.importorskip("modelport.formats.tensorflow.fallback.worker")
 
     def in_this_process(command, input, **_):
         worker.serve(input)
@@ -148,7 +148,7 @@ def test_the_fallback_worker_tells_its_own_faults_from_those_of_tf2onnx(cli, mon
         monkeypatch.delattr(worker, "freeze")
     else:
         monkeypatch.setattr(worker, "freeze", failing(KeyError("oops")))
-    monkeypatch.setattr("modelport.tensorflow.fallback.subprocess.run", in_this_process)
+    monkeypatch.setattr("modelport.formats.tensorflow.fallback.subprocess.run", in_this_process)
     code, _, err = cli("convert", FROZEN, "-o", tmp_path / "m.onnx", "--engine", "tf2onnx", "--no-verify")
     assert (code, "in _from_graph" in err, "tf2onnx, failed" in err) == (
         (4, True, False) if is_ours else (2, False, True)

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import modelport
-from modelport.errors import InputError
-from modelport.tensorflow.checkpoint.table import checksum
-from modelport.weights.checkpoints.pickles import load_pickle
+from modelport.core.errors import InputError
+from modelport.formats.checkpoints.pickles import load_pickle
+from modelport.formats.tensorflow.checkpoint.table import checksum
 
 PLACEHOLDER = """
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }

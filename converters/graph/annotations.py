@@ -7,7 +7,7 @@ from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 
-from ..arrays import LazyArray
+from ..core.arrays import LazyArray
 from .values import Value
 
 _ACCEPTED: dict[Any, tuple[type, ...]] = {

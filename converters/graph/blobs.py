@@ -7,7 +7,7 @@ if it came from outside the net.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..errors import InputError, suggestion
+from ..core.errors import InputError, suggestion
 from .source import SourceNode
 
 

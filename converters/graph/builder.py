@@ -10,9 +10,9 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import DTypeLike
 
-from ..arrays import Array, LazyArray, derive
-from ..errors import InputError
-from ..interface import Dim, Dims
+from ..core.arrays import Array, LazyArray, derive
+from ..core.errors import InputError
+from ..core.signature import Dim, Dims
 from ..weights.layouts import permutation, rearrange
 from . import sizes
 from .folding import fold

@@ -5,8 +5,8 @@ from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..interface import Dim
-from ..limits import MAX_RANK, MAX_TENSOR_BYTES
+from ..core.limits import MAX_RANK, MAX_TENSOR_BYTES
+from ..core.signature import Dim
 from .windows import Window
 
 Sizes = Sequence[Dim | None]

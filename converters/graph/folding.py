@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..arrays import Array, LazyArray, derive
+from ..core.arrays import Array, LazyArray, derive
 from .inference import OPSET, Inferred
 from .values import is_static, numpy_type
 

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import InputError, UnsupportedError, suggestion
-from ..interface import Dim, Dims
+from ..core.errors import InputError, UnsupportedError, suggestion
+from ..core.signature import Dim, Dims
 from .checks import check_attributes, check_resize, check_shapes
 from .values import Value, known_dims, lazy, numpy_type
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any
 
-from ..arrays import LazyArray
-from ..errors import InputError, Problem, UnsupportedError, describe_problems, error_context
-from ..interface import Interface, Origin, Port
-from ..limits import check_tensor
+from ..core.arrays import LazyArray
+from ..core.errors import InputError, Problem, UnsupportedError, describe_problems, error_context
+from ..core.limits import check_tensor
+from ..core.signature import Origin, Signature, TensorSpec
 from .builder import Builder
 from .model import Model
 from .registry import Registry
@@ -32,33 +32,33 @@ NOT_SUPPORTED = "not supported"
 
 def lower(
     nodes: Sequence[SourceNode],
-    interface: Interface,
+    signature: Signature,
     lowerings: Registry,
     constants: Mapping[str, LazyArray] | None = None,
 ) -> Model:
     """Lowers what lies between the interface's inputs and outputs. Inputs and pins that nothing reads are dropped."""
-    given = {**(constants or {}), **{name: LazyArray.of(value) for name, value in interface.pins.items()}}
-    results = [port.tensor for port in interface.outputs]
-    nodes = upstream(nodes, results, {*given, *(port.tensor for port in interface.inputs)})
+    given = {**(constants or {}), **{name: LazyArray.of(value) for name, value in signature.fixed_inputs.items()}}
+    results = [spec.tensor for spec in signature.outputs]
+    nodes = upstream(nodes, results, {*given, *(spec.tensor for spec in signature.inputs)})
     driver = _Driver(Builder(Model()), lowerings, given)
-    for port in interface.inputs:
-        driver.add_input(port)
+    for spec in signature.inputs:
+        driver.add_input(spec)
     for node in nodes:
         driver.add_node(node)
 
     live_nodes, live = driver.live(nodes, results)
     model = driver.op.model
-    model.interface = Interface(
-        [port for port in interface.inputs if port.tensor in live],
-        interface.outputs,
-        {name: value for name, value in interface.pins.items() if name in live},
+    model.signature = Signature(
+        [spec for spec in signature.inputs if spec.tensor in live],
+        signature.outputs,
+        {name: value for name, value in signature.fixed_inputs.items() if name in live},
         Counter(node.op for node in live_nodes),
     )
     if problems := driver.problems_of(live):
-        raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, model.interface)
-    model.interface.outputs = [driver.add_output(port) for port in interface.outputs]
+        raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, model.signature)
+    model.signature.outputs = [driver.add_output(spec) for spec in signature.outputs]
     model.remove_unread()
-    kept = {port.name for port in model.interface.inputs}
+    kept = {spec.name for spec in model.signature.inputs}
     model.graph.inputs[:] = [value for value in model.graph.inputs if value.name in kept]
     return model
 
@@ -92,17 +92,17 @@ class _Driver:
         self.problems: dict[str, Problem] = {}
         """By the tensor that each one blocks. It counts only if an output turns out to need that tensor."""
 
-    def add_input(self, port: Port) -> None:
-        if port.dtype is None or port.dims is None:
+    def add_input(self, spec: TensorSpec) -> None:
+        if spec.dtype is None or spec.dims is None:
             what = (
-                "type is not supported" if port.dtype is None else f"shape is unknown: pass --inputs '{port.name}[..]'"
+                "type is not supported" if spec.dtype is None else f"shape is unknown: pass --inputs '{spec.name}[..]'"
             )
-            self._block(port.tensor, Problem(port.name, "Input", f"its {what}"))
+            self._block(spec.tensor, Problem(spec.name, "Input", f"its {what}"))
         else:
-            fixed = [size for size in port.dims if isinstance(size, int)]
-            check_tensor(f"the input {port.name!r}", fixed, 1)
-            self.values[port.tensor] = value = self.op.input(port.name, port.dtype, port.dims)
-            self.op.model.origins[value] = Origin(port.tensor, port.name, "Input")
+            fixed = [size for size in spec.dims if isinstance(size, int)]
+            check_tensor(f"the input {spec.name!r}", fixed, 1)
+            self.values[spec.tensor] = value = self.op.input(spec.name, spec.dtype, spec.dims)
+            self.op.model.origins[value] = Origin(spec.tensor, spec.name, "Input")
 
     def add_node(self, node: SourceNode) -> None:
         results = self._lowered(node)
@@ -118,15 +118,15 @@ class _Driver:
                 if not isinstance(result, Absent) and result not in origins:
                     origins[result] = Origin(name, node.name, node.op)
 
-    def add_output(self, port: Port) -> Port:
-        value = self.value(port.tensor, port.name)
+    def add_output(self, spec: TensorSpec) -> TensorSpec:
+        value = self.value(spec.tensor, spec.name)
         if value is None:
             raise InputError("one of its outputs has no name")
         if isinstance(value, Absent):
-            raise InputError(f"the output {port.name!r} is {value.value}")
-        self.op.layer = port.name
-        self.op.output(port.name, value)
-        return replace(port, dtype=dtype(value), dims=known_dims(value))
+            raise InputError(f"the output {spec.name!r} is {value.value}")
+        self.op.layer = spec.name
+        self.op.output(spec.name, value)
+        return replace(spec, dtype=dtype(value), dims=known_dims(value))
 
     def live(self, nodes: Sequence[SourceNode], results: Sequence[str]) -> tuple[list[SourceNode], set[str]]:
         """The nodes and tensors that the results are computed from, now that dead branches are known."""

@@ -9,8 +9,8 @@ from itertools import count
 
 import onnx_ir as ir
 
-from ..arrays import Array
-from ..interface import Interface, Origin
+from ..core.arrays import Array
+from ..core.signature import Origin, Signature
 from .inference import OPSET
 from .values import Node, Value
 
@@ -24,7 +24,7 @@ class Model:
     """
 
     graph: ir.Graph = field(default_factory=lambda: ir.Graph((), (), nodes=(), opset_imports={"": OPSET}, name="main"))
-    interface: Interface = field(default_factory=lambda: Interface([], []))
+    signature: Signature = field(default_factory=lambda: Signature([], []))
     origins: dict[Value, Origin] = field(default_factory=dict)
     sizes: dict[Value, Array] = field(default_factory=dict)
     """What `graph.sizes` knows of the results of shape arithmetic."""

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..arrays import LazyArray
-from ..limits import MAX_RANK
-from ..tables import table
+from ..core.arrays import LazyArray
+from ..core.limits import MAX_RANK
+from ..core.tables import table
 from ..weights import Weight, Weights
 from ..weights.layouts import inverse, is_vector, usual_layout
 from ..weights.naming import classified

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from ..arrays import Array
-from ..interface import Dim
+from ..core.arrays import Array
+from ..core.signature import Dim
 from .inference import Result
 from .sizes import Sizes, elements, product, reshaped
 from .values import Value, ints, is_constant, known_dims

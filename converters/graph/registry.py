@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from ..errors import InputError, ModelportError
+from ..core.errors import InputError, ModelportError
 from .annotations import misfit
 from .builder import Builder
 from .source import SourceNode

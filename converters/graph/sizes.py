@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..interface import Dim, Dims
+from ..core.arrays import Array
+from ..core.signature import Dim, Dims
 from .folding import EVALUATORS, RESHAPES
 from .inference import Result
 from .values import Value, constant, dtype, is_constant, is_static, known_dims, numpy_type

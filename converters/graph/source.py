@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import InputError, listed
-from ..limits import MAX_NODES
+from ..core.arrays import Array
+from ..core.errors import InputError, listed
+from ..core.limits import MAX_NODES
 
 
 @dataclass(eq=False, slots=True)
@@ -63,7 +63,7 @@ def unread(nodes: Sequence[SourceNode]) -> list[str]:
     return [name for node in nodes for name in node.outputs if name and name not in read]
 
 
-def pinned(name: str, value: Any, kind: np.dtype[Any] | None) -> Array:
+def fixed_input(name: str, value: Any, kind: np.dtype[Any] | None) -> Array:
     """The value of `--set name=value`, in the tensor's type."""
     given = np.asarray(value)
     if given.dtype.kind not in "biuf":

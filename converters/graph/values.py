@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import onnx_ir as ir
 
-from ..arrays import Array, LazyArray
-from ..errors import ShapeError, UnsupportedError
-from ..interface import Dim, Dims
+from ..core.arrays import Array, LazyArray
+from ..core.errors import ShapeError, UnsupportedError
+from ..core.signature import Dim, Dims
 
 Value: TypeAlias = ir.Value
 Node: TypeAlias = ir.Node

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..errors import ShapeError
-from ..interface import Dim
+from ..core.errors import ShapeError
+from ..core.signature import Dim
 from .values import Node, attributes, dims, operands, static_shape
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..api.convert import convert
-from ..errors import InputError, ModelportError, suggestion
-from ..formats import write_graph
+from ..commands.convert import convert
+from ..core.errors import InputError, ModelportError, suggestion
+from ..core.options import Options, PathLike
+from ..core.signature import Dims
+from ..core.staging import scratch_folder
+from ..core.tables import table
+from ..formats.registry import write_graph
 from ..graph import Builder, Model, Value, dims, dtype, rank, static_dim, static_shape
-from ..interface import Dims
-from ..options import Options, PathLike
-from ..report import Report
-from ..staging import scratch_folder
-from ..tables import table
+from ..reporting.report import Report
 from ..weights import Weight
 from ..weights.layouts import usual_layout
 from .parameters import Parameter, arranged, as_weight

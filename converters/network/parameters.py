@@ -5,8 +5,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import LazyArray
-from ..errors import InputError
+from ..core.arrays import LazyArray
+from ..core.errors import InputError
 from ..weights import Weight
 from ..weights.layouts import rearrange, usual_layout
 

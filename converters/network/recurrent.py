@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..arrays import LazyArray
-from ..errors import InputError
+from ..core.arrays import LazyArray
+from ..core.errors import InputError
+from ..core.tables import table
 from ..graph import Builder, Value, dims, dtype
-from ..tables import table
 from ..weights import Weight
 from ..weights.cells import Cell as Settings
 from ..weights.gates import gate_order, permute_gates

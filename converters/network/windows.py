@@ -5,7 +5,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeAlias
 
-from ..errors import InputError
+from ..core.errors import InputError
 from ..graph import Ints, Value, Window, dims, rank
 
 Sizes: TypeAlias = int | Ints

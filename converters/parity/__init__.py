@@ -6,7 +6,7 @@ Terms
     place      Where a side keeps a key: under which name, and in which layout. It is unsettled until values tell.
     step       One node or layer of a side.
     span       The steps that compute a key from the nearest keys before it.
-    case       One set of inputs (`given`), with the source's results (`wanted`). The target's results are `got`.
+    case       One set of inputs (`given`), with the source's results (`wanted`). The target's results are `actual`.
     error      The largest difference between two tensors, as a share of the largest wanted value.
     guard      An inner tensor that is compared along with an output that could hide its errors, as a softmax does.
     nudge      To move inputs by as little as rounding does, to see how far the source's own results then move.

@@ -5,29 +5,29 @@ from itertools import permutations
 
 import numpy as np
 
-from ..arrays import Array
-from .compare import differences, largest
+from ..core.arrays import Array
+from .metric import differences, largest
 
 _EXPLAINED = 0.02  # the share of the difference that a pattern may leave unexplained
 _PICTURE_CELLS = 64
 
 
-def likely_cause(got: Array, wanted: Array) -> str | None:
-    if got.shape != wanted.shape:
-        return _shape_cause(got.shape, wanted.shape)
-    if wanted.dtype.kind not in "biuf" or got.dtype.kind not in "biuf":
+def likely_cause(actual: Array, wanted: Array) -> str | None:
+    if actual.shape != wanted.shape:
+        return _shape_cause(actual.shape, wanted.shape)
+    if wanted.dtype.kind not in "biuf" or actual.dtype.kind not in "biuf":
         return None
-    got, wanted = np.atleast_1d(got.astype(np.float64), wanted.astype(np.float64))
-    if not (np.isfinite(got).all() and np.isfinite(wanted).all()):
+    actual, wanted = np.atleast_1d(actual.astype(np.float64), wanted.astype(np.float64))
+    if not (np.isfinite(actual).all() and np.isfinite(wanted).all()):
         return "NaN or infinity in other places than in the source: a lost epsilon, or an overflow"
-    return next(_patterns(got, wanted), None)
+    return next(_patterns(actual, wanted), None)
 
 
-def picture(got: Array, wanted: Array) -> list[list[float]]:
+def picture(actual: Array, wanted: Array) -> list[list[float]]:
     """Height by width for an image, and otherwise rows by the last axis. Each cell has its worst error."""
-    if got.shape != wanted.shape or wanted.dtype.kind not in "biuf" or not wanted.size:
+    if actual.shape != wanted.shape or wanted.dtype.kind not in "biuf" or not wanted.size:
         return []
-    errors = np.atleast_2d(np.minimum(differences(got, wanted) / (largest(wanted) or 1), 1e30))
+    errors = np.atleast_2d(np.minimum(differences(actual, wanted) / (largest(wanted) or 1), 1e30))
     errors = errors.max(axis=(0, _channel_axis(errors.shape))) if errors.ndim == 4 else errors
     errors = errors.reshape(-1, errors.shape[-1])
     for axis, size in enumerate(errors.shape):
@@ -35,11 +35,11 @@ def picture(got: Array, wanted: Array) -> list[list[float]]:
     return [[float(f"{error:.2g}") for error in row] for row in errors]
 
 
-def _shape_cause(got: tuple[int, ...], wanted: tuple[int, ...]) -> str:
-    shapes = f"the shape is {list(got)} instead of {list(wanted)}"
-    if sorted(got) == sorted(wanted):
+def _shape_cause(actual: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    shapes = f"the shape is {list(actual)} instead of {list(wanted)}"
+    if sorted(actual) == sorted(wanted):
         return f"{shapes}: the axes are in another order"
-    if len(got) == len(wanted) and all(abs(a - b) <= 2 for a, b in zip(got, wanted, strict=True)):
+    if len(actual) == len(wanted) and all(abs(a - b) <= 2 for a, b in zip(actual, wanted, strict=True)):
         return f"{shapes}: other padding, or a size that is rounded the other way"
     return shapes
 
@@ -49,22 +49,22 @@ def _channel_axis(shape: tuple[int, ...]) -> int:
     return 1 if abs(np.log(shape[2] / shape[3])) <= abs(np.log(shape[1] / shape[2])) else 3
 
 
-def _patterns(got: Array, wanted: Array) -> Iterator[str]:
+def _patterns(actual: Array, wanted: Array) -> Iterator[str]:
     """The most telling first."""
-    apart = np.abs(got - wanted)
+    apart = np.abs(actual - wanted)
     bound = _EXPLAINED * apart.max()
     differs = apart > bound
     if not differs.any():
         return
-    yield from _limits(got, wanted, differs, bound)
-    yield from _permutations(got, wanted, bound)
-    yield from _scalings(got, wanted, differs)
-    if got.ndim == 4:
-        yield from _paddings(got, wanted, differs, bound)
-    summed_axes = {_axis_summing_to_one(got), _axis_summing_to_one(wanted)} - {None}
+    yield from _limits(actual, wanted, differs, bound)
+    yield from _permutations(actual, wanted, bound)
+    yield from _scalings(actual, wanted, differs)
+    if actual.ndim == 4:
+        yield from _paddings(actual, wanted, differs, bound)
+    summed_axes = {_axis_summing_to_one(actual), _axis_summing_to_one(wanted)} - {None}
     if np.abs(wanted).max() <= 1 and len(summed_axes) == 2:
         yield "the values sum to 1 along another axis: a softmax over the wrong axis"
-    if (wanted[differs] <= 0).all() and (got[differs] <= 0).all() and (wanted > 0).any():
+    if (wanted[differs] <= 0).all() and (actual[differs] <= 0).all() and (wanted > 0).any():
         yield "only negative values differ: another activation, or another slope"
 
 
@@ -72,49 +72,49 @@ def _are_near(a: Array, b: Array, bound: float) -> bool:
     return a.shape == b.shape and bool(a.size) and bool(np.abs(a - b).max() <= bound)
 
 
-def _limits(got: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
-    for limited, free, side in ((wanted, got, "source"), (got, wanted, "target")):
+def _limits(actual: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
+    for limited, free, side in ((wanted, actual, "source"), (actual, wanted, "target")):
         if _are_near(limited, np.minimum(free, limited.max()), bound) and np.ptp(free[differs]) > bound:
             yield f"only the {side} limits its values to {limited.max():.4g}: another activation, as ReLU for ReLU6"
 
 
-def _permutations(got: Array, wanted: Array, bound: float) -> Iterator[str]:
+def _permutations(actual: Array, wanted: Array, bound: float) -> Iterator[str]:
     is_slight = np.ptp(wanted) >= 100 * bound / _EXPLAINED  # sorting alone would hide so small an error
-    if is_slight or not _are_near(np.sort(got, axis=None), np.sort(wanted, axis=None), bound):
+    if is_slight or not _are_near(np.sort(actual, axis=None), np.sort(wanted, axis=None), bound):
         return
-    perms = permutations(range(got.ndim)) if got.ndim <= 4 else ()
-    if any(_are_near(got.transpose(perm).ravel(), wanted.ravel(), bound) for perm in perms):
+    perms = permutations(range(actual.ndim)) if actual.ndim <= 4 else ()
+    if any(_are_near(actual.transpose(perm).ravel(), wanted.ravel(), bound) for perm in perms):
         yield "the same values with their axes exchanged: a lost or an extra transpose"
     yield "the same values in another order: a permutation, such as of channels or of concatenated parts"
 
 
-def _paddings(got: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
-    spatial = [axis for axis in (1, 2, 3) if axis != _channel_axis(got.shape)]
-    got, wanted, differs = (np.moveaxis(array, spatial, (0, 1)) for array in (got, wanted, differs))
-    shorter_side = min(got.shape[:2])
+def _paddings(actual: Array, wanted: Array, differs: Array, bound: float) -> Iterator[str]:
+    spatial = [axis for axis in (1, 2, 3) if axis != _channel_axis(actual.shape)]
+    actual, wanted, differs = (np.moveaxis(array, spatial, (0, 1)) for array in (actual, wanted, differs))
+    shorter_side = min(actual.shape[:2])
     margin = max(1, min(3, shorter_side // 4))
     if shorter_side > 2 and not differs[margin:-margin, margin:-margin].any():
         yield "only the borders differ: other padding, or another way to count it"
     for shift in ((1, 1), (-1, -1), (1, 0), (-1, 0), (0, 1), (0, -1)):
-        if _are_near(np.roll(got, shift, (0, 1))[2:-2, 2:-2], wanted[2:-2, 2:-2], bound):
+        if _are_near(np.roll(actual, shift, (0, 1))[2:-2, 2:-2], wanted[2:-2, 2:-2], bound):
             yield "the image is shifted by one cell: the padding is on the other side"
 
 
-def _scalings(got: Array, wanted: Array, differs: Array) -> Iterator[str]:
+def _scalings(actual: Array, wanted: Array, differs: Array) -> Iterator[str]:
     """Overall, and then by channel. What a ReLU may have cut off is left out."""
-    may_be_cut = min(got.min(), wanted.min()) == 0
-    live = (got != 0) & (wanted != 0) if may_be_cut else np.ones(got.shape, bool)
+    may_be_cut = min(actual.min(), wanted.min()) == 0
+    live = (actual != 0) & (wanted != 0) if may_be_cut else np.ones(actual.shape, bool)
     if live.sum() < 4 or not differs[live].any():
         return
-    channel_axes = sorted({1, got.ndim - 1}) if got.ndim > 1 else []
+    channel_axes = sorted({1, actual.ndim - 1}) if actual.ndim > 1 else []
     for channel in (None, *channel_axes):
-        yield from _linear_fits(got, wanted, live, channel)
+        yield from _linear_fits(actual, wanted, live, channel)
 
 
-def _linear_fits(got: Array, wanted: Array, live: Array, channel: int | None) -> Iterator[str]:
+def _linear_fits(actual: Array, wanted: Array, live: Array, channel: int | None) -> Iterator[str]:
     """Fits got = factor * wanted + offset to the `live` values, apart for each index along the axis `channel`."""
-    bound = _EXPLAINED * np.abs(got - wanted)[live].max()
-    axes = tuple(axis for axis in range(got.ndim) if axis != channel)
+    bound = _EXPLAINED * np.abs(actual - wanted)[live].max()
+    axes = tuple(axis for axis in range(actual.ndim) if axis != channel)
     counts = np.maximum(live.sum(axes, keepdims=True), 1)
     if counts.max() < 2:
         return
@@ -123,19 +123,19 @@ def _linear_fits(got: Array, wanted: Array, live: Array, channel: int | None) ->
         return np.asarray((values * live).sum(axes, keepdims=True) / counts)
 
     def fits(model: Array) -> bool:
-        return bool(np.abs(model - got)[live].max() <= bound)
+        return bool(np.abs(model - actual)[live].max() <= bound)
 
-    offset = mean(got - wanted)
+    offset = mean(actual - wanted)
     if fits(wanted + offset):
         what = "each channel is off by a constant" if channel else f"all values are off by {offset.item():.4g}"
         yield f"{what}: a lost or wrong bias or mean"
-    factor = mean(got * wanted) / np.maximum(mean(wanted**2), 1e-300)
+    factor = mean(actual * wanted) / np.maximum(mean(wanted**2), 1e-300)
     if fits(wanted * factor):
         what = "each channel is off by a constant factor" if channel else f"a constant factor of {factor.item():.4g}"
         yield f"{what}: a wrong scale, variance or epsilon"
     centred = wanted - mean(wanted)
-    slope = mean((got - mean(got)) * wanted) / np.maximum(mean(centred**2), 1e-300)
-    if counts.max() > 3 and fits(slope * centred + mean(got)):
+    slope = mean((actual - mean(actual)) * wanted) / np.maximum(mean(centred**2), 1e-300)
+    if counts.max() > 3 and fits(slope * centred + mean(actual)):
         yield "the values are scaled and shifted: wrong statistics or a wrong epsilon in a normalization"
 
 

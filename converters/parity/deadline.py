@@ -7,8 +7,8 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..errors import UnverifiedError, error_context
-from .runners import Runner
+from ..core.errors import UnverifiedError, error_context
+from ..formats.runner import Runner
 
 Result = TypeVar("Result")
 

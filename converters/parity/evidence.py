@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..report import Difference
-from .compare import are_detections, error_of, found, is_uniform, largest
+from ..core.arrays import Array
+from ..reporting.report import Difference
 from .inputs import Case
+from .metric import are_detections, error_of, found, is_uniform, largest
 from .sides import name_of
 
 _LEAST_VARIATION = 1e-3  # a wide tolerance must not make every output look constant
 
 
 @dataclass
-class Evidence:
+class ErrorStats:
     tolerance: float
     errors: dict[str, float] = field(default_factory=dict)
     """The worst for each key."""

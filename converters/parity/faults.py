@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..arrays import Array, Tensors
-from ..errors import listed
-from ..report import Fault, Layer
+from ..core.arrays import Array, Tensors
+from ..core.errors import listed
+from ..formats.runner import Step
+from ..reporting.report import Fault, Layer
 from . import ops
 from .causes import likely_cause, picture
-from .compare import is_uniform
 from .layouts import are_same, comparable
-from .runners import Step
-from .sides import Side, name_of
+from .metric import is_uniform
+from .sides import ModelUnderTest, name_of
 from .trace import Trace
 
 
@@ -20,7 +20,7 @@ class Suspect(NamedTuple):
     """A key that differs even when its span is run alone."""
 
     key: str
-    got: Array | None
+    actual: Array | None
     """None if the target fails before it."""
     wanted: Array
     error: float
@@ -29,7 +29,7 @@ class Suspect(NamedTuple):
 
 
 def describe_fault(trace: Trace, suspect: Suspect) -> Fault:
-    key, got, wanted = suspect.key, suspect.got, suspect.wanted
+    key, actual, wanted = suspect.key, suspect.actual, suspect.wanted
     ours, theirs = trace.source_span(key), trace.target_span(key)
     blamed = _main(theirs, key)
     fault = Fault(
@@ -41,13 +41,13 @@ def describe_fault(trace: Trace, suspect: Suspect) -> Fault:
         target_span=[_layer(step) for step in theirs],
         error=suspect.error,
     )
-    if got is None:
+    if actual is None:
         fault.cause = "the target cannot compute this tensor: the shapes of its operands do not fit"
         return fault
-    if got.ndim != wanted.ndim:
-        got = comparable(key, got, wanted)
-    fault.cause, fault.picture = likely_cause(got, wanted), picture(got, wanted)
-    if left_out := _left_out(trace.source, ours, got, suspect.given):
+    if actual.ndim != wanted.ndim:
+        actual = comparable(key, actual, wanted)
+    fault.cause, fault.picture = likely_cause(actual, wanted), picture(actual, wanted)
+    if left_out := _left_out(trace.source, ours, actual, suspect.given):
         fault.source = _layer(left_out[0])
         fault.cause = f"the target stops short: it lacks the source's {listed(map(_layer, left_out), 6)}"
     return fault
@@ -70,9 +70,9 @@ def _stem(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
 
 
-def _left_out(source: Side, span: Sequence[Step], got: Array, given: Tensors) -> list[Step]:
+def _left_out(source: ModelUnderTest, span: Sequence[Step], actual: Array, given: Tensors) -> list[Step]:
     """The end of the source's span, if the target's result is what the source has before that end."""
     earlier = {step.outputs[0]: position for position, step in enumerate(span[:-1])}
-    values = {} if is_uniform(got) else source.tap(given, list(earlier))
-    last = max((earlier[name] for name, value in values.items() if are_same(got, value)), default=len(span))
+    values = {} if is_uniform(actual) else source.tap(given, list(earlier))
+    last = max((earlier[name] for name, value in values.items() if are_same(actual, value)), default=len(span))
     return [step for step in span[last + 1 :] if step.op not in ops.ADAPTING]

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
+from ..formats.runner import Step
 from . import ops
-from .runners import Step
 
 
 class Flow:
-    def __init__(self, steps: Sequence[Step], pins: Iterable[str] = ()) -> None:
+    def __init__(self, steps: Sequence[Step], fixed_inputs: Iterable[str] = ()) -> None:
         self.steps = steps
         self.writers = {name: step for step in steps for name in step.outputs}
         self.readers: dict[str, list[Step]] = {}
-        self.constants = set(pins)
+        self.constants = set(fixed_inputs)
         """The tensors that follow from the weights and the inputs' shapes alone, as prior boxes do."""
         for step in steps:
             if step.op in ops.IGNORING_VALUES or (step.inputs and self.constants.issuperset(step.inputs)):

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Tensors
-from ..errors import listed
-from .evidence import Evidence
+from ..core.arrays import Tensors
+from ..core.errors import listed
+from ..formats.runner import RejectedInputs
+from .evidence import ErrorStats
 from .guessing import pair_by_value
 from .inputs import Case
-from .runners import RejectedInputs
-from .sides import INNER, OUT, Side, name_of
+from .sides import INNER, OUT, ModelUnderTest, name_of
 from .values import NOISE
 
 
 class Guards:
-    def __init__(self, source: Side, target: Side, *, are_guessed: bool) -> None:
+    def __init__(self, source: ModelUnderTest, target: ModelUnderTest, *, are_guessed: bool) -> None:
         self._source, self._target, self._are_guessed = source, target, are_guessed
         self.by_output = {output: _guards_of(source, target, output) for output in source.keys(OUT)}
         inner = dict.fromkeys(key for keys in self.by_output.values() for key in keys)
@@ -34,7 +34,7 @@ class Guards:
         for keys in (self.compared, *self.by_output.values()):
             keys[:] = [key for key in keys if key in kept]  # in place, so that cases still to be made leave them out
 
-    def probes(self, base: Case, evidence: Evidence) -> Iterator[Case]:
+    def probes(self, base: Case, evidence: ErrorStats) -> Iterator[Case]:
         """Cases with noise in place of the guards of an output that never moved, to try the layers behind them."""
         random = np.random.default_rng(0)
         for output in self.by_output:
@@ -59,13 +59,13 @@ class Guards:
         return [key for tensor, key in keys.items() if not self._source.flow.nearest(tensor, keys)]
 
 
-def hidden_keys(side: Side, output: str) -> list[str]:
+def hidden_keys(side: ModelUnderTest, output: str) -> list[str]:
     """The inner tensors whose errors this output may hide."""
     keys = side.keys_by_tensor(side.keys(INNER))
     return [keys[name] for name in side.flow.hidden_by(side.places[output].tensor, keys)]
 
 
-def _guards_of(source: Side, target: Side, output: str) -> list[str]:
+def _guards_of(source: ModelUnderTest, target: ModelUnderTest, output: str) -> list[str]:
     ours, theirs = set(hidden_keys(source, output)), set(hidden_keys(target, output))
     certain = (ours | theirs) - target.unsettled
     # A guessed pair must be put to the same use on both sides.
@@ -73,7 +73,7 @@ def _guards_of(source: Side, target: Side, output: str) -> list[str]:
     return [key for key in target.keys(INNER) if key in certain or key in likely]
 
 
-def _read_directly(side: Side, output: str) -> set[str]:
+def _read_directly(side: ModelUnderTest, output: str) -> set[str]:
     """The keys that a softmax or the like reads with no step between."""
     read = {name for step in side.flow.hiding(side.places[output].tensor) for name in step.inputs}
     return {key for key in side.keys(INNER) if side.places[key].tensor in read}

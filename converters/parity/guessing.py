@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Tensors
+from ..core.arrays import Array, Tensors
 from . import ops
-from .compare import error_of, is_uniform
 from .layouts import SAME, best_layout
+from .metric import error_of, is_uniform
 from .pairing import Pair, add_guesses, add_pairs, remove_pairs
-from .sides import INNER, Place, Side, restored
+from .sides import INNER, ModelUnderTest, Place, restored
 
 _SAME_NORM = 10 * SAME
 _MOST_GUESSES = 6
 
 
-def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
+def pair_by_value(source: ModelUnderTest, target: ModelUnderTest, given: Tensors) -> None:
     """Replaces the pairs that names gave."""
     namesakes = {target.places[key].tensor: source.places[key].tensor for key in target.keys(INNER)}
     twins = _Twins(source, target, given, namesakes)
@@ -38,17 +38,19 @@ def pair_by_value(source: Side, target: Side, given: Tensors) -> None:
     add_pairs(source, target, twins.in_target.items())
     if 2 * confirmed <= len(twins.in_source):  # too few names to expect one at the fault
         wanted = _unexplained(source, twins.wanted, twins.in_target)
-        got = _unexplained(target, twins.got, twins.in_source)
-        add_guesses(source, target, _most_alike(wanted, got))
+        actual = _unexplained(target, twins.actual, twins.in_source)
+        add_guesses(source, target, _most_alike(wanted, actual))
 
 
 class _Twins:
     """Runs both sides, and finds the tensors that hold the same values."""
 
-    def __init__(self, source: Side, target: Side, given: Tensors, namesakes: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: ModelUnderTest, target: ModelUnderTest, given: Tensors, namesakes: Mapping[str, str]
+    ) -> None:
         self._source, self._target = source.flow, target.flow
-        self.wanted, self.got = _signals(source, given), _signals(target, given)
-        self.in_target = _find_twins(self.wanted, self.got, namesakes)
+        self.wanted, self.actual = _signals(source, given), _signals(target, given)
+        self.in_target = _find_twins(self.wanted, self.actual, namesakes)
         self.in_source = {place.tensor: ours for ours, place in self.in_target.items()}
 
     def contradict(self, ours: str, theirs: str) -> bool:
@@ -71,13 +73,13 @@ class _Twins:
         return is_folded or is_split or is_moved or is_rearranged
 
     def _are_permutations(self, ours: str, theirs: str) -> bool:
-        wanted, got = self.wanted.get(ours), self.got.get(theirs)
-        if wanted is None or got is None or not _look_alike(got, wanted):
+        wanted, actual = self.wanted.get(ours), self.actual.get(theirs)
+        if wanted is None or actual is None or not _look_alike(actual, wanted):
             return False
-        return error_of(np.sort(got, None), np.sort(wanted, None)) <= SAME
+        return error_of(np.sort(actual, None), np.sort(wanted, None)) <= SAME
 
 
-def _signals(side: Side, given: Tensors) -> dict[str, Array]:
+def _signals(side: ModelUnderTest, given: Tensors) -> dict[str, Array]:
     """The side's tensors, but for those that could be equal by chance."""
     tensors = side.tap(given, list(side.flow.writers))
     return {name: value for name, value in tensors.items() if value.dtype.kind == "f" and not is_uniform(value)}
@@ -92,14 +94,14 @@ class _Entry(NamedTuple):
     name: str
 
 
-def _find_twins(wanted: Tensors, got: Tensors, namesakes: Mapping[str, str]) -> dict[str, Place]:
+def _find_twins(wanted: Tensors, actual: Tensors, namesakes: Mapping[str, str]) -> dict[str, Place]:
     """By source tensor. Among several with the same values, a name decides, and then the order."""
     entries = {name: _Entry(value.size, _norm(value), at, name) for at, (name, value) in enumerate(wanted.items())}
     free = sorted(entry for entry in entries.values() if not math.isnan(entry.norm))
     twins: dict[str, Place] = {}
 
     def candidates(theirs: str) -> Iterator[str]:
-        value, namesake = got[theirs], namesakes.get(theirs)
+        value, namesake = actual[theirs], namesakes.get(theirs)
         if namesake is not None and namesake in wanted and namesake not in twins:
             yield namesake
         if not math.isnan(norm := _norm(value)):
@@ -107,11 +109,11 @@ def _find_twins(wanted: Tensors, got: Tensors, namesakes: Mapping[str, str]) -> 
             end = bisect_right(free, (value.size, norm / (1 - _SAME_NORM), math.inf))
             yield from (entry.name for entry in sorted(free[start:end], key=lambda entry: entry.position))
 
-    for theirs in sorted(got, key=lambda name: name not in namesakes):
+    for theirs in sorted(actual, key=lambda name: name not in namesakes):
         for ours in candidates(theirs):
-            if not _look_alike(got[theirs], wanted[ours]):
+            if not _look_alike(actual[theirs], wanted[ours]):
                 continue
-            error, perm = best_layout(got[theirs], wanted[ours], is_inner=True)
+            error, perm = best_layout(actual[theirs], wanted[ours], is_inner=True)
             if error <= SAME:
                 twins[ours] = Place(theirs, perm)
                 del free[bisect_left(free, entries[ours])]
@@ -119,27 +121,27 @@ def _find_twins(wanted: Tensors, got: Tensors, namesakes: Mapping[str, str]) -> 
     return twins
 
 
-def _look_alike(got: Array, wanted: Array) -> bool:
+def _look_alike(actual: Array, wanted: Array) -> bool:
     """A quick test that holds in any layout."""
-    return got.size == wanted.size and math.isclose(_norm(got), _norm(wanted), rel_tol=_SAME_NORM)
+    return actual.size == wanted.size and math.isclose(_norm(actual), _norm(wanted), rel_tol=_SAME_NORM)
 
 
 def _norm(value: Array) -> float:
     return float(np.abs(value).sum(dtype=np.float64))
 
 
-def _unexplained(side: Side, values: Tensors, twinned: Iterable[str]) -> dict[str, Array]:
+def _unexplained(side: ModelUnderTest, values: Tensors, twinned: Iterable[str]) -> dict[str, Array]:
     """The first few tensors from which nothing is computed that the other side has too."""
     explained = {name for step in side.flow.behind(twinned) for name in step.outputs}
     computed = (name for name in values if name not in explained and side.flow.writers[name].op not in ops.ADAPTING)
     return {name: values[name] for name in islice(computed, _MOST_GUESSES)}
 
 
-def _most_alike(wanted: Tensors, got: Tensors) -> list[Pair]:
+def _most_alike(wanted: Tensors, actual: Tensors) -> list[Pair]:
     """The target's first tensor past a fault, with the one of the source's that it was probably meant to be."""
-    if not got:
+    if not actual:
         return []
-    theirs, value = next(iter(got.items()))
+    theirs, value = next(iter(actual.items()))
 
     def distance(ours: str) -> float:
         _, perm = best_layout(value, wanted[ours], is_inner=True)

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Tensors
-from ..datasets import open_dataset
-from ..errors import InputError, UnverifiedError, listed
-from ..interface import Interface, Port
-from ..options import Options
-from ..pixels import PixelRecipe
-from .runners import RejectedInputs
+from ..core.arrays import Array, Tensors
+from ..core.errors import InputError, UnverifiedError, listed
+from ..core.options import Options
+from ..core.signature import Signature, TensorSpec
+from ..data.datasets import open_dataset
+from ..data.pixels import PixelRecipe
+from ..formats.runner import RejectedInputs
 from .shapes import Shape, Shapes, candidates, elements, largest_shape
-from .sides import IN, OUT, Side, keyed, unkeyed
+from .sides import IN, OUT, ModelUnderTest, keyed, unkeyed
 from .values import BOUNDED, FURTHER_STYLES, INDEX_BOUNDS, USUAL_STYLES, Role, Style, draw, role_of
 
 GIVE_DATA = "Pass real inputs with --data"
@@ -40,14 +40,14 @@ class _Plan(NamedTuple):
 
 
 @dataclass
-class Inventor:
+class InputGenerator:
     """Finds sizes and indices that the source accepts by trying them, and keeps what each accepted run gave."""
 
-    source: Side
-    ports: Sequence[Port]
+    source: ModelUnderTest
+    specs: Sequence[TensorSpec]
     keys: Sequence[str]
     """What to compute."""
-    target: Side | None = None
+    target: ModelUnderTest | None = None
     example: Tensors | None = None
     """Real inputs, which lend their sizes and settings."""
     obstacle: str | None = None
@@ -55,7 +55,7 @@ class Inventor:
 
     def __post_init__(self) -> None:
         self._plan: _Plan | None = None
-        self._roles = {port.name: self._role_of(port) for port in self.ports}
+        self._roles = {spec.name: self._role_of(spec) for spec in self.specs}
 
     @property
     def is_cheap(self) -> bool:
@@ -63,7 +63,7 @@ class Inventor:
 
     def cases(self, styles: Sequence[Style]) -> Iterator[Case]:
         """The first has a batch of two where it can, and the others other sizes and a batch of one."""
-        if unknown := [port.name for port in self.ports if not _can_be_drawn(port)]:
+        if unknown := [spec.name for spec in self.specs if not _can_be_drawn(spec)]:
             self.obstacle = f"the input {listed(unknown)} is no number, or of unknown rank"
             return
         for style in styles:
@@ -75,10 +75,10 @@ class Inventor:
             if case is not None:
                 yield case
 
-    def _role_of(self, port: Port) -> Role:
-        key = IN + port.name
+    def _role_of(self, spec: TensorSpec) -> Role:
+        key = IN + spec.name
         sides = [side for side in (self.source, self.target) if side is not None and key in side.places]
-        return role_of(port, len(self.ports) == 1, [(side.flow, side.places[key].tensor) for side in sides])
+        return role_of(spec, len(self.specs) == 1, [(side.flow, side.places[key].tensor) for side in sides])
 
     def _first(self, style: Style) -> Case | None:
         bounded = [name for name, role in self._roles.items() if role in BOUNDED]
@@ -139,29 +139,29 @@ class Inventor:
         largest = largest_shape(plan.shapes)
         image = (largest[1:3] if largest[3] <= 4 else largest[2:]) if len(largest) == 4 else (16, 16)
         values = {}
-        for port in self.ports:
-            role, shape = self._roles[port.name], plan.shapes[port.name]
-            if self.example and role in (Role.SETTING, Role.COUNT) and self.example[port.name].shape == shape:
-                values[port.name] = self.example[port.name]
+        for spec in self.specs:
+            role, shape = self._roles[spec.name], plan.shapes[spec.name]
+            if self.example and role in (Role.SETTING, Role.COUNT) and self.example[spec.name].shape == shape:
+                values[spec.name] = self.example[spec.name]
             else:
-                values[port.name] = draw(port, role, shape, style, plan.bounds.get(port.name, 0), image, random)
+                values[spec.name] = draw(spec, role, shape, style, plan.bounds.get(spec.name, 0), image, random)
         return keyed(IN, values)
 
     def _shapes(self, batches: Sequence[int]) -> list[Shapes]:
         real: list[Shapes] = [{name: value.shape for name, value in self.example.items()}] if self.example else []
-        return real + candidates(self.ports, batches)
+        return real + candidates(self.specs, batches)
 
 
-def _can_be_drawn(port: Port) -> bool:
-    return port.dims is not None and port.dtype is not None and port.dtype.kind in "biuf"
+def _can_be_drawn(spec: TensorSpec) -> bool:
+    return spec.dims is not None and spec.dtype is not None and spec.dtype.kind in "biuf"
 
 
-def real_inputs(options: Options, ports: Sequence[Port]) -> tuple[str, list[dict[str, Array]], Sequence[str]]:
+def real_inputs(options: Options, specs: Sequence[TensorSpec]) -> tuple[str, list[dict[str, Array]], Sequence[str]]:
     """A label, batches of as many of the user's examples as a quick check has time for, and notes on files left out."""
     if options.data is None:
         return "", [], []
     recipe = replace(PixelRecipe.of(options), needs_range=False)  # parity holds on pixels of any range
-    dataset = open_dataset(options.data, ports, recipe)
+    dataset = open_dataset(options.data, specs, recipe)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
     batches, values, taken = [], 0, 0
     for batch in dataset.batches(max(1, _BATCH_ELEMENTS // max(example, 1))):
@@ -181,7 +181,7 @@ def _count_examples(batch: Tensors) -> int:
     return 1 if len(first_axes) > 1 or () in first_axes else first_axes.pop()[0]
 
 
-def real_cases(source: Side, label: str, batches: Sequence[Tensors], keys: Sequence[str]) -> Iterator[Case]:
+def real_cases(source: ModelUnderTest, label: str, batches: Sequence[Tensors], keys: Sequence[str]) -> Iterator[Case]:
     for batch in batches:
         given = keyed(IN, batch)
         try:
@@ -190,9 +190,9 @@ def real_cases(source: Side, label: str, batches: Sequence[Tensors], keys: Seque
             raise InputError(f"{label}: the source does not run on these inputs: {error}") from error
 
 
-def made_up_inputs(side: Side, interface: Interface) -> list[dict[str, Array]]:
-    """Several sets of seeded inputs that `side` accepts, by `Port.name`."""
-    inventor = Inventor(side, interface.inputs, side.keys(OUT))
+def made_up_inputs(side: ModelUnderTest, signature: Signature) -> list[dict[str, Array]]:
+    """Several sets of seeded inputs that `side` accepts, by `TensorSpec.name`."""
+    inventor = InputGenerator(side, signature.inputs, side.keys(OUT))
     cases = list(inventor.cases(USUAL_STYLES)) or list(inventor.cases(FURTHER_STYLES))
     if not cases:
         raise UnverifiedError(f"Nothing could be compared: {inventor.obstacle}. {GIVE_DATA}.")

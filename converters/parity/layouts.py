@@ -1,8 +1,8 @@
 """Comparing tensors that hold the same values in another layout or shape."""
 
-from ..arrays import Array
-from ..interface import Perm
-from .compare import error_of
+from ..core.arrays import Array
+from ..core.signature import Perm
+from .metric import error_of
 from .sides import INNER, TO_NCHW, TO_NHWC, restored
 
 SAME = 1e-4
@@ -15,15 +15,15 @@ _COMMON_PERMS: dict[int, tuple[Perm | None, ...]] = {
 }
 
 
-def best_layout(got: Array, wanted: Array, *, is_inner: bool) -> tuple[float, Perm | None]:
-    """The error in the layout that suits `got` best, and its perm. Where none makes them the same, shapes decide.
+def best_layout(actual: Array, wanted: Array, *, is_inner: bool) -> tuple[float, Perm | None]:
+    """The error in the layout that suits `actual` best, and its perm. Where none makes them the same, shapes decide.
 
     An output may only be NHWC for NCHW, or the reverse. An inner tensor may have any common layout, and any shape.
     """
-    perms = _COMMON_PERMS.get(got.ndim, (None,)) if is_inner or got.ndim == 4 else (None,)
+    perms = _COMMON_PERMS.get(actual.ndim, (None,)) if is_inner or actual.ndim == 4 else (None,)
     errors, misfits = {}, {}
     for perm in perms:
-        moved = restored(got, perm)
+        moved = restored(actual, perm)
         errors[perm] = error_of(shaped_like(moved, wanted) if is_inner else moved, wanted)
         misfits[perm] = sum(abs(a - b) for a, b in zip(moved.shape, wanted.shape, strict=False))
     best = min(perms, key=errors.__getitem__)
@@ -32,14 +32,14 @@ def best_layout(got: Array, wanted: Array, *, is_inner: bool) -> tuple[float, Pe
     return errors[best], best
 
 
-def are_same(got: Array, wanted: Array) -> bool:
-    return got.size == wanted.size and best_layout(got, wanted, is_inner=True)[0] <= SAME
+def are_same(actual: Array, wanted: Array) -> bool:
+    return actual.size == wanted.size and best_layout(actual, wanted, is_inner=True)[0] <= SAME
 
 
 def shaped_like(value: Array, other: Array) -> Array:
     return value.reshape(other.shape) if value.size == other.size else value
 
 
-def comparable(key: str, got: Array, wanted: Array) -> Array:
+def comparable(key: str, actual: Array, wanted: Array) -> Array:
     """Inside a model, the same elements in another shape are the same tensor. An output's shape counts."""
-    return shaped_like(got, wanted) if key.startswith(INNER) else got
+    return shaped_like(actual, wanted) if key.startswith(INNER) else actual

@@ -11,12 +11,12 @@ from itertools import count
 
 import numpy as np
 
-from ..arrays import Array, Tensors
-from ..report import Fault
+from ..core.arrays import Array, Tensors
+from ..reporting.report import Fault
 from . import ops
-from .compare import mean_error
 from .faults import Suspect, describe_fault
 from .layouts import comparable, shaped_like
+from .metric import mean_error
 from .rounding import JITTER, is_noise, nudged_runs
 from .trace import Trace, tapped
 
@@ -59,7 +59,7 @@ def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     if suspects:  # long sums, all of them
         return Finding()
     worst = max(own_errors, key=own_errors.__getitem__)
-    return _drift(trace, Suspect(worst, trace.got[worst], trace.wanted[worst], own_errors[worst], trace.case.given))
+    return _drift(trace, Suspect(worst, trace.actual[worst], trace.wanted[worst], own_errors[worst], trace.case.given))
 
 
 def _drift(trace: Trace, worst: Suspect) -> Finding:
@@ -71,7 +71,7 @@ def _independent_groups(trace: Trace, keys: Sequence[str]) -> list[list[str]]:
     numbers: dict[str, int] = {}
     groups: dict[int, list[str]] = {}
     for key in keys:
-        if all(earlier in trace.got for earlier in trace.before[key]):
+        if all(earlier in trace.actual for earlier in trace.before[key]):
             taken = {numbers.get(earlier) for earlier in trace.before[key]}
             numbers[key] = next(number for number in count() if number not in taken)
             groups.setdefault(numbers[key], []).append(key)
@@ -84,17 +84,17 @@ def _run_alone(trace: Trace, keys: Sequence[str]) -> tuple[dict[str, float], dic
     wanted = tapped(trace.source, given, keys)
     errors = {key: trace.error_against(key, value) for key, value in wanted.items()}
     differing = [key for key in errors if errors[key] > trace.rounding]
-    noisy = _within_noise(trace, given, {key: wanted[key] for key in differing if key in trace.got})
+    noisy = _within_noise(trace, given, {key: wanted[key] for key in differing if key in trace.actual})
 
     suspects = {}
     for key in differing:
-        got = trace.got.get(key)
-        if got is not None and not all(_is_finite(given[earlier]) for earlier in trace.before[key]):
+        actual = trace.actual.get(key)
+        if actual is not None and not all(_is_finite(given[earlier]) for earlier in trace.before[key]):
             continue  # frameworks differ in what a sum or a maximum makes of NaN and infinity
-        if got is not None and key in noisy:  # a few tipped steps spoil nothing
-            errors[key] = min(errors[key], mean_error(comparable(key, got, trace.wanted[key]), wanted[key]))
+        if actual is not None and key in noisy:  # a few tipped steps spoil nothing
+            errors[key] = min(errors[key], mean_error(comparable(key, actual, trace.wanted[key]), wanted[key]))
         else:
-            suspects[key] = Suspect(key, got, wanted[key], errors[key], given)
+            suspects[key] = Suspect(key, actual, wanted[key], errors[key], given)
     return errors | {key: math.inf for key in keys if key not in errors}, suspects
 
 
@@ -102,7 +102,7 @@ def _targets_inputs(trace: Trace, keys: Sequence[str]) -> dict[str, Array]:
     """What the target computed these keys from, in the source's shapes and types."""
     read = {earlier for key in keys for earlier in trace.before[key]}
     wanted = {key: trace.wanted[key] for key in trace.keys if key in read}
-    return {key: np.asarray(shaped_like(trace.got[key], value), value.dtype) for key, value in wanted.items()}
+    return {key: np.asarray(shaped_like(trace.actual[key], value), value.dtype) for key, value in wanted.items()}
 
 
 def _within_noise(trace: Trace, given: Tensors, wanted: Tensors) -> set[str]:
@@ -143,8 +143,8 @@ def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:
 
 
 def _is_noise_at(trace: Trace, key: str, wanted: Array, nudged: Sequence[Tensors]) -> bool:
-    got = comparable(key, trace.got[key], trace.wanted[key])
-    return is_noise(got, wanted, [run[key] for run in nudged])
+    actual = comparable(key, trace.actual[key], trace.wanted[key])
+    return is_noise(actual, wanted, [run[key] for run in nudged])
 
 
 def _is_finite(value: Array) -> bool:

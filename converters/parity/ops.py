@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from .runners import Step
+from ..formats.runner import Step
 
 
 class Ops:

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-from ..interface import Origin
-from .sides import INNER, OUT, Place, Side
+from ..core.signature import Origin
+from .sides import INNER, OUT, ModelUnderTest, Place
 
 Pair: TypeAlias = tuple[str, Place]
 """A tensor of the source, and where the target has it."""
 
 
-def pair_by_origin(source: Side, target: Side, origins: Mapping[str, Origin]) -> None:
+def pair_by_origin(source: ModelUnderTest, target: ModelUnderTest, origins: Mapping[str, Origin]) -> None:
     """For a file of ours, whose writer knows where each tensor came from."""
     names = [name for name in target.flow.writers if name in origins]
     add_pairs(source, target, [(origins[name].tensor, Place(name, origins[name].perm)) for name in names])
 
 
-def pair_by_name(source: Side, target: Side) -> None:
+def pair_by_name(source: ModelUnderTest, target: ModelUnderTest) -> None:
     """A tensor's own name, that of its layer, or else its place before the same softmax or the like."""
     results = {step.name: step.outputs[0] for step in source.flow.steps if len(step.outputs) == 1}
     by_tensor = [(name.removesuffix(":0"), Place(name)) for name in target.flow.writers]
@@ -26,7 +26,7 @@ def pair_by_name(source: Side, target: Side) -> None:
     add_guesses(source, target, [(tensor, place) for tensor, place in guesses if tensor not in source.flow.constants])
 
 
-def add_pairs(source: Side, target: Side, pairs: Iterable[Pair]) -> list[str]:
+def add_pairs(source: ModelUnderTest, target: ModelUnderTest, pairs: Iterable[Pair]) -> list[str]:
     """Returns the new keys. A tensor stays in the first pair that it is part of."""
     ours = {place.tensor for place in source.places.values()}
     theirs = {place.tensor for place in target.places.values()}
@@ -41,18 +41,18 @@ def add_pairs(source: Side, target: Side, pairs: Iterable[Pair]) -> list[str]:
     return keys
 
 
-def add_guesses(source: Side, target: Side, pairs: Iterable[Pair]) -> None:
+def add_guesses(source: ModelUnderTest, target: ModelUnderTest, pairs: Iterable[Pair]) -> None:
     """For pairs whose layout is not known."""
     target.unsettled.update(add_pairs(source, target, pairs))
 
 
-def remove_pairs(source: Side, target: Side) -> None:
+def remove_pairs(source: ModelUnderTest, target: ModelUnderTest) -> None:
     for key in target.keys(INNER):
         del source.places[key], target.places[key]
         target.unsettled.discard(key)
 
 
-def _by_use(source: Side, target: Side) -> Iterator[Pair]:
+def _by_use(source: ModelUnderTest, target: ModelUnderTest) -> Iterator[Pair]:
     for key in source.keys(OUT):
         ours, theirs = (side.flow.hiding(side.places[key].tensor) for side in (source, target))
         if len(ours) == len(theirs) == 1 and ours[0].op.lower() == theirs[0].op.lower():

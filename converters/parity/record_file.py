@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..datasets import stored_columns
-from ..errors import InputError
+from ..core.arrays import Array
+from ..core.errors import InputError
+from ..data.datasets import stored_columns
 from .inputs import Case
 from .sides import IN, OUT, unkeyed
 

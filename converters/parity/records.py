@@ -4,42 +4,42 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..datasets import fits
-from ..errors import UnverifiedError, listed
-from ..interface import Interface, Port, Source, Written
-from ..options import Options
-from ..progress import step
-from ..report import Verdict
+from ..core.errors import UnverifiedError, listed
+from ..core.options import Options
+from ..core.progress import step
+from ..core.signature import Signature, Source, TensorSpec, WrittenModel
+from ..data.datasets import fits
+from ..formats.runner import DeclaringRunner, RejectedInputs, open_runner
+from ..reporting.report import Verdict
 from . import deadline
-from .compare import error_of
 from .comparison import error_at, errors_on
-from .evidence import Evidence
+from .evidence import ErrorStats
 from .guards import hidden_keys
-from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
-from .ports import Habits, Misfit, matched_side, shown
+from .inputs import GIVE_DATA, Case, InputGenerator, real_cases, real_inputs
+from .metric import error_of
+from .optimized_run import as_shipped
 from .record_file import read_record
 from .rounding import JITTER, nudged_runs
-from .runners import Declaring, RejectedInputs, open_runner
-from .shipping import as_shipped
-from .sides import IN, INNER, OUT, Place, Side, name_of, source_side, target_runner, unkeyed
+from .sides import IN, INNER, OUT, ModelUnderTest, Place, name_of, source_side, target_runner, unkeyed
+from .signatures import Habits, Misfit, matched_side, shown
 from .values import FURTHER_STYLES, USUAL_STYLES
 
 
-def record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case], Sequence[str]]:
+def record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
     """What ran the source, the user's cases followed by made-up ones, and notes on files left out."""
     with step("Recording"):
-        return deadline.within(options.timeout, lambda: _record_cases(source, interface, options))
+        return deadline.within(options.timeout, lambda: _record_cases(source, signature, options))
 
 
-def _record_cases(source: Source, interface: Interface, options: Options) -> tuple[str, list[Case], Sequence[str]]:
-    side = source_side(source, interface, options)
+def _record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
+    side = source_side(source, signature, options)
     guards = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
     side.places |= {INNER + name: Place(name) for name in sorted(guards - set(side.tensors(OUT)))}
     keys = [*side.keys(OUT), *side.keys(INNER)]
-    label, batches, notes = real_inputs(options, interface.inputs)
-    inventor = Inventor(side, interface.inputs, keys, example=batches[0] if batches else None)
+    label, batches, notes = real_inputs(options, signature.inputs)
+    inventor = InputGenerator(side, signature.inputs, keys, example=batches[0] if batches else None)
     cases = list(real_cases(side, label, batches, keys))
-    evidence = Evidence(options.tolerance)
+    evidence = ErrorStats(options.tolerance)
     for styles in (USUAL_STYLES, FURTHER_STYLES):
         cases += [case for case in inventor.cases(styles) if _is_steady(side, case, options.tolerance)]
         for case in cases:
@@ -52,24 +52,24 @@ def _record_cases(source: Source, interface: Interface, options: Options) -> tup
     return side.description, cases, notes
 
 
-def _is_steady(side: Side, case: Case, tolerance: float) -> bool:
+def _is_steady(side: ModelUnderTest, case: Case, tolerance: float) -> bool:
     """A record cannot be run again to excuse rounding, so it keeps no made-up case on which rounding matters."""
     nudged = nudged_runs(side, case.given, case.wanted, JITTER * tolerance, side.flow.steps)
     return all(error_of(run[key], wanted) <= tolerance / 2 for run in nudged for key, wanted in case.wanted.items())
 
 
-def judge_record(path: Path, written: Written, options: Options, declared: Interface | None = None) -> Verdict:
+def judge_record(path: Path, written: WrittenModel, options: Options, declared: Signature | None = None) -> Verdict:
     """`declared` is the model's interface where it is read as a source, with its cuts and pins."""
 
     def work() -> Verdict:
         reference, cases = read_record(Path(path))
         runner = (open_runner if declared else target_runner)(written.files, options)
-        theirs = declared or (runner.declared() if isinstance(runner, Declaring) else None)
+        theirs = declared or (runner.declared() if isinstance(runner, DeclaringRunner) else None)
         assert theirs is not None
         verdict = Verdict(False, reference, runner.description, options.tolerance, [], [])
         habits = Habits(changes_layout=bool(written.channels_first), is_cut=bool(options.outputs))
         try:
-            side, verdict.notes = matched_side(runner, _interface(cases), theirs, habits)
+            side, verdict.notes = matched_side(runner, _signature(cases), theirs, habits)
         except Misfit as error:
             return replace(verdict, failure=str(error))
         side.preprocessing = theirs.preprocessing
@@ -79,15 +79,17 @@ def judge_record(path: Path, written: Written, options: Options, declared: Inter
         return deadline.within(options.timeout, work)
 
 
-def _interface(cases: Sequence[Case]) -> Interface:
+def _signature(cases: Sequence[Case]) -> Signature:
     inputs, outputs = (
-        [Port(name, name, value.dtype, value.shape) for name, value in unkeyed(kind, tensors).items()]
+        [TensorSpec(name, name, value.dtype, value.shape) for name, value in unkeyed(kind, tensors).items()]
         for kind, tensors in ((IN, cases[0].given), (OUT, cases[0].wanted))
     )
-    return Interface(inputs, outputs)
+    return Signature(inputs, outputs)
 
 
-def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verdict: Verdict) -> Verdict:
+def _judge_cases(
+    side: ModelUnderTest, inputs: Sequence[TensorSpec], cases: Sequence[Case], verdict: Verdict
+) -> Verdict:
     outputs = side.keys(OUT)
     side.places |= {
         key: Place(name_of(key))
@@ -98,9 +100,9 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
     guards = list(dict.fromkeys(key for keys in guards_by_output.values() for key in keys))
     keys = [*outputs, *guards]
     side.unsettled.update(guards)
-    evidence = Evidence(verdict.tolerance)
+    evidence = ErrorStats(verdict.tolerance)
     if not (fitting := [part for case in cases for part in _fitting(side, inputs, case)]):
-        takes = ", ".join(f"{port.name!r} as {shown(port.dims or ())}" for port in inputs)
+        takes = ", ".join(f"{spec.name!r} as {shown(spec.dims or ())}" for spec in inputs)
         raise UnverifiedError(f"No recorded input fits the target, which takes {takes}. Record again with --inputs.")
     try:
         for case in fitting:
@@ -123,11 +125,11 @@ def _judge_cases(side: Side, inputs: Sequence[Port], cases: Sequence[Case], verd
     return verdict
 
 
-def _fitting(side: Side, inputs: Sequence[Port], case: Case) -> Iterator[Case]:
+def _fitting(side: ModelUnderTest, inputs: Sequence[TensorSpec], case: Case) -> Iterator[Case]:
     """The case if the target takes its shapes, or else its examples one by one if it takes those."""
 
     def is_taken(candidate: Case) -> bool:
-        dims = {port.tensor: port.dims for port in inputs}
+        dims = {spec.tensor: spec.dims for spec in inputs}
         places = {key: side.places[key] for key in candidate.given if key in side.places}
         return all(fits(place.stored(candidate.given[key]).shape, dims[place.tensor]) for key, place in places.items())
 

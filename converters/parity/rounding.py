@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from ..arrays import Array, Tensors
+from ..core.arrays import Array, Tensors
+from ..formats.runner import RejectedInputs, Step
 from . import ops
-from .compare import are_detections, differences, error_of
-from .runners import RejectedInputs, Step
-from .sides import Side
+from .metric import are_detections, differences, error_of
+from .sides import ModelUnderTest
 
 # Both are shares of the tolerance, so that a stricter one excuses less.
 ROUNDING = 0.1
@@ -20,7 +20,7 @@ _NOISE_FACTOR = 8
 
 
 def nudged_runs(
-    side: Side, given: Tensors, keys: Collection[str], share: float, steps: Iterable[Step]
+    side: ModelUnderTest, given: Tensors, keys: Collection[str], share: float, steps: Iterable[Step]
 ) -> list[Tensors]:
     """The results with each given float moved by up to `share` of itself: once up, once down. `steps` lie between."""
     if not keys:
@@ -43,15 +43,15 @@ def nudged_runs(
         return []
 
 
-def is_noise(got: Array, wanted: Array, nudged: Sequence[Array]) -> bool:
-    """Whether `got` is about as near to `wanted` as one of the nudged results is."""
-    if any(other.shape != wanted.shape for other in (got, *nudged)) or are_detections(wanted):
-        return any(error_of(got, wanted) <= _NOISE_FACTOR * error_of(other, wanted) for other in nudged)
+def is_noise(actual: Array, wanted: Array, nudged: Sequence[Array]) -> bool:
+    """Whether `actual` is about as near to `wanted` as one of the nudged results is."""
+    if any(other.shape != wanted.shape for other in (actual, *nudged)) or are_detections(wanted):
+        return any(error_of(actual, wanted) <= _NOISE_FACTOR * error_of(other, wanted) for other in nudged)
     if wanted.dtype.kind not in "biuf" or not nudged:
         return False
     noise = np.max([differences(other, wanted) for other in nudged], axis=0)
     is_finite = np.isfinite(noise)
-    apart, noise = np.where(is_finite, differences(got, wanted), 0), np.where(is_finite, noise, 0)
+    apart, noise = np.where(is_finite, differences(actual, wanted), 0), np.where(is_finite, noise, 0)
     # The sum counts too: one flipped step of a staircase is as high as those of a staircase that is all wrong.
     return bool(apart.max() <= _NOISE_FACTOR * noise.max() and apart.sum() <= _NOISE_FACTOR * noise.sum())
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from ..errors import UnverifiedError
-from ..interface import Port
-from ..limits import MAX_IMPLIED_BYTES
+from ..core.errors import UnverifiedError
+from ..core.limits import MAX_IMPLIED_BYTES
+from ..core.signature import TensorSpec
 
 Shape: TypeAlias = tuple[int, ...]
 Shapes: TypeAlias = Mapping[str, Shape]
@@ -20,11 +20,11 @@ _CHANNELS = ((3, 3), (1, 3), (3, 1), (1, 1))  # the axis and its size, for an im
 _MOST_OPEN_ELEMENTS = 1 << 22
 
 
-def candidates(ports: Sequence[Port], batches: Sequence[int]) -> list[Shapes]:
+def candidates(specs: Sequence[TensorSpec], batches: Sequence[int]) -> list[Shapes]:
     """The likeliest first."""
-    is_image = any(len(port.dims or ()) == 4 or _is_bare_image(port) for port in ports)
+    is_image = any(len(spec.dims or ()) == 4 or _is_bare_image(spec) for spec in specs)
     sizes = [*(_IMAGE_SIZES if is_image else _OTHER_SIZES), *_EQUAL_SIZES]
-    filled = (_filled(ports, batch, size, channels) for size in sizes for batch in batches for channels in _CHANNELS)
+    filled = (_filled(specs, batch, size, channels) for size in sizes for batch in batches for channels in _CHANNELS)
     unique = {tuple(shapes.values()): shapes for shapes in filled}.values()
     least = min(map(elements, unique))
     if least * 4 > MAX_IMPLIED_BYTES:
@@ -40,22 +40,22 @@ def largest_shape(shapes: Shapes) -> Shape:
     return max(shapes.values(), key=math.prod, default=())
 
 
-def _is_bare_image(port: Port) -> bool:
+def _is_bare_image(spec: TensorSpec) -> bool:
     """Height, width and channels, with no batch."""
-    dims = port.dims or ()
+    dims = spec.dims or ()
     return len(dims) == 3 and dims[2] == 3 and all(isinstance(size, str) for size in dims[:2])
 
 
-def _filled(ports: Sequence[Port], batch: int, sizes: tuple[int, int], channels: tuple[int, int]) -> Shapes:
+def _filled(specs: Sequence[TensorSpec], batch: int, sizes: tuple[int, int], channels: tuple[int, int]) -> Shapes:
     """Open sizes go by their place, so that inputs which must agree do, though nothing says that they must."""
     chosen: dict[int | str, int] = {}
-    for port in ports:
-        dims = port.dims or ()
+    for spec in specs:
+        dims = spec.dims or ()
         axes = [axis for axis, size in enumerate(dims) if isinstance(size, str)]
-        if axes[:1] == [0] and not _is_bare_image(port) and (len(dims) > 1 or len(ports) > 1):
+        if axes[:1] == [0] and not _is_bare_image(spec) and (len(dims) > 1 or len(specs) > 1):
             chosen.setdefault(dims[axes.pop(0)], batch)
         if len(dims) == 4 and axes == [1, 2, 3]:
             chosen.setdefault(dims[axes.pop(channels[0] - 1)], channels[1])
         for position, axis in enumerate(axes):
             chosen.setdefault(dims[axis], sizes[position % 2])
-    return {port.name: tuple(int(chosen.get(size, size)) for size in port.dims or ()) for port in ports}
+    return {spec.name: tuple(int(chosen.get(size, size)) for size in spec.dims or ()) for spec in specs}

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..applicability import WITH_FRAMEWORK
-from ..arrays import Array, Tensors
-from ..interface import Interface, Perm, Source, Written
-from ..options import Options
-from ..preprocessing import Preprocessing
+from ..commands.applicability import WITH_FRAMEWORK
+from ..core.arrays import Array, Tensors
+from ..core.options import Options
+from ..core.preprocessing import Preprocessing
+from ..core.signature import Perm, Signature, Source, WrittenModel
+from ..formats.runner import NestingRunner, RejectedInputs, Runner, Step, open_runner
 from ..weights.layouts import permutation
 from . import deadline, ops
 from .flow import Flow
-from .runners import Nesting, RejectedInputs, Runner, Step, open_runner
 
 IN, OUT, INNER = "in/", "out/", "inner/"
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
@@ -36,10 +36,10 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Side:
+class ModelUnderTest:
     runner: Runner
     places: dict[str, Place]
-    pins: Tensors = field(default_factory=dict)
+    fixed_inputs: Tensors = field(default_factory=dict)
     preprocessing: Preprocessing | None = None
     unsettled: set[str] = field(default_factory=set)
     """Keys whose layout only their values can tell."""
@@ -50,7 +50,7 @@ class Side:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.runner.steps([*self.tensors(IN), *self.pins], self.tensors(OUT)), self.pins)
+        return Flow(self.runner.steps([*self.tensors(IN), *self.fixed_inputs], self.tensors(OUT)), self.fixed_inputs)
 
     @cached_property
     def approximated(self) -> set[str]:
@@ -65,7 +65,7 @@ class Side:
     @cached_property
     def gated(self) -> set[str]:
         """The tensors that are computed from a sigmoid, be it inside an LSTM or a loop."""
-        inside = self.runner.ops_inside() if isinstance(self.runner, Nesting) else {}
+        inside = self.runner.ops_inside() if isinstance(self.runner, NestingRunner) else {}
         found = {tensor for tensor, body in inside.items() if any(op in ops.GATED for op in body)}
         for step in self.flow.steps:
             if step.op in ops.GATED or not found.isdisjoint(step.inputs):
@@ -96,7 +96,7 @@ class Side:
         return step.name if step else name_of(key)
 
     def run(self, inputs: Tensors) -> dict[str, Array]:
-        """The outputs for these inputs, both by `Port.name` and in the source's layout."""
+        """The outputs for these inputs, both by `TensorSpec.name` and in the source's layout."""
         return unkeyed(OUT, self.compute(keyed(IN, inputs), self.keys(OUT)))
 
     def compute(self, given: Tensors, keys: Iterable[str]) -> dict[str, Array]:
@@ -130,32 +130,37 @@ class Side:
         values = {key: value for key, value in given.items() if key in self.places}
         if self.preprocessing and (key := IN + self.preprocessing.input) in values:
             values[key] = self.preprocessing(values[key])
-        return {**self.pins, **{self.places[key].tensor: self.places[key].stored(values[key]) for key in values}}
+        return {
+            **self.fixed_inputs,
+            **{self.places[key].tensor: self.places[key].stored(values[key]) for key in values},
+        }
 
 
-def source_side(source: Source, interface: Interface, options: Options) -> Side:
-    places = {IN + port.name: Place(port.tensor) for port in interface.inputs}
-    places |= {OUT + port.name: Place(port.tensor) for port in interface.outputs}
-    return Side(open_runner(source, options), places, interface.pins, interface.preprocessing)
+def source_side(source: Source, signature: Signature, options: Options) -> ModelUnderTest:
+    places = {IN + spec.name: Place(spec.tensor) for spec in signature.inputs}
+    places |= {OUT + spec.name: Place(spec.tensor) for spec in signature.outputs}
+    return ModelUnderTest(open_runner(source, options), places, signature.fixed_inputs, signature.preprocessing)
 
 
 def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
     """Opens the target without the options that are for `source`. It must run without plugins, for one."""
     python = options.reference_python
     if python and source and source.format in WITH_FRAMEWORK:
-        from .runners.remote import has_caffe
+        from ..formats.caffe.remote import has_caffe
 
         python = python if files.format == "caffe" and has_caffe(python) else None
     return open_runner(files, replace(options, plugin=(), reference_python=python, inputs={}, outputs=(), set={}))
 
 
-def written_side(written: Written, interface: Interface, options: Options, source: Source | None = None) -> Side:
+def written_side(
+    written: WrittenModel, signature: Signature, options: Options, source: Source | None = None
+) -> ModelUnderTest:
     places = {
-        kind + port.name: Place(port.name, TO_NCHW if port.name in written.channels_first else None)
-        for kind, ports in ((IN, interface.inputs), (OUT, interface.outputs))
-        for port in ports
+        kind + spec.name: Place(spec.name, TO_NCHW if spec.name in written.channels_first else None)
+        for kind, specs in ((IN, signature.inputs), (OUT, signature.outputs))
+        for spec in specs
     }
-    return Side(target_runner(written.files, replace(options, assume={}), source), places)
+    return ModelUnderTest(target_runner(written.files, replace(options, assume={}), source), places)
 
 
 def restored(value: Array, perm: Perm | None) -> Array:

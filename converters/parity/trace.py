@@ -3,23 +3,23 @@
 import math
 from collections.abc import Collection
 
-from ..arrays import Array, Tensors
-from ..report import Difference
-from .compare import is_uniform
+from ..core.arrays import Array, Tensors
+from ..formats.runner import Step
+from ..reporting.report import Difference
 from .comparison import error_at, settled
 from .inputs import Case
+from .metric import is_uniform
 from .rounding import ROUNDING
-from .runners import Step
-from .sides import Side
+from .sides import ModelUnderTest
 
 
 class Trace:
-    def __init__(self, source: Side, target: Side, case: Case, tolerance: float) -> None:
+    def __init__(self, source: ModelUnderTest, target: ModelUnderTest, case: Case, tolerance: float) -> None:
         self.source, self.target, self.case = source, target, case
         self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
         shared = _in_order(target, source.places.keys() - case.given.keys())
         self.wanted = case.wanted | tapped(source, case.given, shared)
-        self.got = settled(target, tapped(target, case.given, shared), self.wanted)
+        self.actual = settled(target, tapped(target, case.given, shared), self.wanted)
         """Without the keys that the target fails to compute."""
         self.errors = {key: self.error_against(key, self.wanted[key]) for key in shared if key in self.wanted}
         self._link(list(self.errors))
@@ -27,10 +27,10 @@ class Trace:
             self._link([key for key in self.keys if key not in false_pairs])
 
     def error_against(self, key: str, wanted: Array) -> float:
-        return error_at(self.target, key, self.got[key], wanted) if key in self.got else math.inf
+        return error_at(self.target, key, self.actual[key], wanted) if key in self.actual else math.inf
 
     def layers(self) -> list[Difference]:
-        return [Difference(self.source.layer_of(key), self.errors[key]) for key in self.keys if key in self.got]
+        return [Difference(self.source.layer_of(key), self.errors[key]) for key in self.keys if key in self.actual]
 
     def source_span(self, key: str) -> list[Step]:
         return self.source.span(key, self._source_keys)
@@ -64,21 +64,21 @@ class Trace:
         """A tensor that differs though all that is computed from it agrees was paired wrongly, or does not matter."""
         mattering, false_pairs = set(self.case.wanted), set()
         for key in reversed(self.keys):
-            if self.errors[key] > self.tolerance and key in self.got and key not in mattering:
+            if self.errors[key] > self.tolerance and key in self.actual and key not in mattering:
                 false_pairs.add(key)
             elif self.errors[key] > self.rounding or is_uniform(self.wanted[key]):
                 mattering |= self.before[key]
         return false_pairs
 
 
-def tapped(side: Side, given: Tensors, keys: Collection[str]) -> dict[str, Array]:
+def tapped(side: ModelUnderTest, given: Tensors, keys: Collection[str]) -> dict[str, Array]:
     """As many of the keys as the side computes before it fails."""
     places = {key: side.places[key] for key in _in_order(side, set(keys))}
     values = side.tap(given, [place.tensor for place in places.values()])
     return {key: place.restored(values[place.tensor]) for key, place in places.items() if place.tensor in values}
 
 
-def _in_order(side: Side, keys: set[str]) -> list[str]:
+def _in_order(side: ModelUnderTest, keys: set[str]) -> list[str]:
     """Those of the keys that the side has, in the order in which it computes them."""
     positions = {tensor: position for position, tensor in enumerate(side.flow.writers)}
     present = [key for key in side.places if key in keys]

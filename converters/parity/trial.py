@@ -4,37 +4,39 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import UnverifiedError, listed
-from ..interface import Interface, Port
-from ..options import Options
-from ..report import Verdict
+from ..core.errors import UnverifiedError, listed
+from ..core.options import Options
+from ..core.signature import Signature, TensorSpec
+from ..formats.runner import RejectedInputs
+from ..reporting.report import Verdict
 from .comparison import errors_on
-from .evidence import Evidence
+from .evidence import ErrorStats
 from .guards import Guards
-from .inputs import GIVE_DATA, Case, Inventor, real_cases, real_inputs
+from .inputs import GIVE_DATA, Case, InputGenerator, real_cases, real_inputs
 from .locate import Finding, explain
+from .optimized_run import failure_as_shipped
 from .pairing import pair_by_name
 from .rounding import ROUNDING
-from .runners import RejectedInputs
-from .shipping import failure_as_shipped
-from .sides import INNER, OUT, Side, name_of
+from .sides import INNER, OUT, ModelUnderTest, name_of
 from .trace import Trace
 from .values import FURTHER_STYLES, USUAL_STYLES
 
 _HALF_PRECISION_TOLERANCE = 1e-2
 
 
-class Trial:
+class Comparator:
     """The first fault decides. Later cases still run, to find the tolerance that would have passed."""
 
-    def __init__(self, source: Side, target: Side, interface: Interface, options: Options, *, guesses: bool) -> None:
+    def __init__(
+        self, source: ModelUnderTest, target: ModelUnderTest, signature: Signature, options: Options, *, guesses: bool
+    ) -> None:
         """With `guesses`, nothing is known of the target's inner tensors, and they are paired as well as may be."""
         if guesses:
             pair_by_name(source, target)
         self._source, self._target, self._options = source, target, options
-        self._tolerance = _tolerance(interface, options)
+        self._tolerance = _tolerance(signature, options)
         self._guards = Guards(source, target, are_guessed=guesses)
-        self._evidence = Evidence(self._tolerance)
+        self._evidence = ErrorStats(self._tolerance)
         self._verdict = Verdict(True, source.description, target.description, self._tolerance, [], [])
         self._first: Case | None = None
         self._typical: Case | None = None
@@ -43,9 +45,9 @@ class Trial:
         self._unsteady: set[str] = set()
         """The keys that rounding moves too far to judge them, in some case."""
 
-    def verdict(self, ports: Sequence[Port]) -> Verdict:
-        """`ports` are the inputs that both sides take."""
-        for case in self._cases(ports):
+    def verdict(self, specs: Sequence[TensorSpec]) -> Verdict:
+        """`specs` are the inputs that both sides take."""
+        for case in self._cases(specs):
             self._try(case)
         verdict, evidence = self._verdict, self._evidence
         if verdict.passed and self._typical is not None:
@@ -57,12 +59,12 @@ class Trial:
             verdict.passing_tolerance = evidence.passing_tolerance
         return verdict
 
-    def _cases(self, ports: Sequence[Port]) -> Iterator[Case]:
+    def _cases(self, specs: Sequence[TensorSpec]) -> Iterator[Case]:
         """Each is tried before the next is made, so that what it showed decides whether more are needed."""
         keys = self._guards.compared
-        label, batches, notes = real_inputs(self._options, ports)
+        label, batches, notes = real_inputs(self._options, specs)
         self._verdict.notes += notes
-        inventor = Inventor(self._source, ports, keys, self._target, example=batches[0] if batches else None)
+        inventor = InputGenerator(self._source, specs, keys, self._target, example=batches[0] if batches else None)
         yield from real_cases(self._source, label, batches, keys)
         yield from inventor.cases(USUAL_STYLES)
         if inventor.is_cheap or self._unproven():
@@ -152,7 +154,7 @@ class Trial:
         )
 
 
-def _tolerance(interface: Interface, options: Options) -> float:
+def _tolerance(signature: Signature, options: Options) -> float:
     """The default is finer than half precision can express."""
-    is_half = any(port.dtype == np.float16 for port in (*interface.inputs, *interface.outputs))
+    is_half = any(spec.dtype == np.float16 for spec in (*signature.inputs, *signature.outputs))
     return _HALF_PRECISION_TOLERANCE if is_half and "tolerance" not in options.given else options.tolerance

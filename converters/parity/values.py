@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ..arrays import Array
-from ..interface import Port
+from ..core.arrays import Array
+from ..core.signature import TensorSpec
 from . import ops
 from .flow import Flow
 from .shapes import Shape
@@ -68,18 +68,18 @@ class Role(Enum):
 BOUNDED = (Role.INDEX, Role.COUNT, Role.INTEGER)
 
 
-def role_of(port: Port, is_alone: bool, flows: Sequence[tuple[Flow, str]]) -> Role:
+def role_of(spec: TensorSpec, is_alone: bool, flows: Sequence[tuple[Flow, str]]) -> Role:
     """`flows` has each model's graph, and the input's name in it."""
     uses = [use for flow, tensor in flows for use in flow.uses(tensor)]
-    kind, dims = np.dtype(port.dtype).kind, port.dims or ()
-    if kind == "b" or (not is_alone and "mask" in port.name.lower()):
+    kind, dims = np.dtype(spec.dtype).kind, spec.dims or ()
+    if kind == "b" or (not is_alone and "mask" in spec.name.lower()):
         return Role.MASK
-    if kind in "iu" and re.search("size|shape|len", port.name, re.IGNORECASE):
+    if kind in "iu" and re.search("size|shape|len", spec.name, re.IGNORECASE):
         return Role.COUNT
     if any(step.op in ops.EMBEDDING or (step.op in ops.GATHERING and (cast or kind != "f")) for step, _, cast in uses):
         return Role.INDEX
     if kind in "iu":
-        if np.dtype(port.dtype).itemsize == 1 or len(dims) == 4:
+        if np.dtype(spec.dtype).itemsize == 1 or len(dims) == 4:
             return Role.SIGNAL
         return Role.INTEGER if uses and all(step.op in ops.ARITHMETIC for step, _, _ in uses) else Role.COUNT
     second = [step.op for step, position, _ in uses if position == 1]
@@ -87,15 +87,17 @@ def role_of(port: Port, is_alone: bool, flows: Sequence[tuple[Flow, str]]) -> Ro
         return Role.CONTINUATION
     if any(op in ops.REGION_POOLING for op in second):
         return Role.REGIONS
-    if port.name == "im_info" and dims[1:] == (3,):
+    if spec.name == "im_info" and dims[1:] == (3,):
         return Role.IMAGE_SIZE
-    is_setting = not dims or (len(dims) == 1 and re.search("thresh|factor|scale", port.name, re.IGNORECASE))
+    is_setting = not dims or (len(dims) == 1 and re.search("thresh|factor|scale", spec.name, re.IGNORECASE))
     return Role.SETTING if is_setting and not is_alone else Role.SIGNAL
 
 
-def draw(port: Port, role: Role, shape: Shape, style: Style, bound: int, image: Shape, random: Generator) -> Array:
+def draw(
+    spec: TensorSpec, role: Role, shape: Shape, style: Style, bound: int, image: Shape, random: Generator
+) -> Array:
     """`bound` lies above every index; `image` is the height and width of the model's largest input."""
-    kind: np.dtype[Any] = np.dtype(port.dtype)
+    kind: np.dtype[Any] = np.dtype(spec.dtype)
     values: Array
     match role:
         case Role.INDEX:
@@ -113,7 +115,7 @@ def draw(port: Port, role: Role, shape: Shape, style: Style, bound: int, image: 
         case Role.IMAGE_SIZE:
             values = np.broadcast_to([*image, 1], shape)
         case Role.SETTING:
-            values = random.uniform(0.5, 0.8, shape) * (40 if "size" in port.name.lower() else 1)
+            values = random.uniform(0.5, 0.8, shape) * (40 if "size" in spec.name.lower() else 1)
         case _ if kind.kind in "iu":
             values = _pixels(style.draw(random, shape), kind)
         case _:

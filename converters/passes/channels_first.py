@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from ..core.tables import table
 from ..graph import Builder, Model, Node, Value, attributes, dims, operands
 from ..graph.values import known_dims, new_value
-from ..tables import table
 from ..weights.layouts import permutation
 
 TO_NCHW, TO_NHWC = permutation("NHWC", "NCHW"), permutation("NCHW", "NHWC")
@@ -40,24 +40,24 @@ def make_channels_first(model: Model) -> None:
     model.channels_first = frozenset(str(value.name) for value in (*inputs, *outputs))
 
 
-def is_channels_last(model: Model, port: Value) -> bool:
+def is_channels_last(model: Model, spec: Value) -> bool:
     """The nearest operator that shows a layout decides; with none, the format's habit does."""
-    if model.usual_layout is None or len(known_dims(port) or ()) != 4:
+    if model.usual_layout is None or len(known_dims(spec) or ()) != 4:
         return False
-    if port.producer() is None:
-        found = _nearest_layout(port, Value.consumers, lambda node: node.outputs, TO_NCHW)
+    if spec.producer() is None:
+        found = _nearest_layout(spec, Value.consumers, lambda node: node.outputs, TO_NCHW)
     else:
-        found = _nearest_layout(port, lambda value: filter(None, [value.producer()]), operands, TO_NHWC)
+        found = _nearest_layout(spec, lambda value: filter(None, [value.producer()]), operands, TO_NHWC)
     return (found or model.usual_layout) == "NHWC"
 
 
 def _nearest_layout(
-    port: Value,
+    spec: Value,
     nodes_at: Callable[[Value], Iterable[Node]],
     values_past: Callable[[Node], Iterable[Value]],
     perm_beside_nhwc: tuple[int, ...],
 ) -> str | None:
-    pending, seen = deque([port]), {port}
+    pending, seen = deque([spec]), {spec}
     while pending:
         for node in nodes_at(pending.popleft()):
             if node.op_type == "Transpose" and (perm := attributes(node)["perm"]) in (TO_NCHW, TO_NHWC):
@@ -71,6 +71,6 @@ def _nearest_layout(
     return None
 
 
-def _transposed_port(port: Value) -> Value:
-    assert port.dtype is not None
-    return new_value(port.dtype, tuple(dims(port)[axis] for axis in TO_NCHW), port.name)
+def _transposed_port(spec: Value) -> Value:
+    assert spec.dtype is not None
+    return new_value(spec.dtype, tuple(dims(spec)[axis] for axis in TO_NCHW), spec.name)

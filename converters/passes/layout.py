@@ -9,10 +9,10 @@ passes the permutation on. Anything else reads a real Transpose, so a missing ru
 
 from collections.abc import Sequence
 
+from ..core.signature import Perm
 from ..graph import Builder, Model, Node, Value, attributes, dims, operands, rank
 from ..graph.sizes import reshape_operand
 from ..graph.values import is_constant, known_dims
-from ..interface import Perm
 from ..weights.layouts import inverse
 from .layout_rules import RULES, View, moves_data
 

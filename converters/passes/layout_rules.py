@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
+from ..core.signature import Dim, Dims, Perm
+from ..core.tables import table
 from ..graph import Builder, Node, Value, attributes, dims, ints, is_constant, operands, rank
 from ..graph.sizes import reshape_operand
 from ..graph.values import known_dims
-from ..interface import Dim, Dims, Perm
-from ..tables import table
 from ..weights.layouts import inverse
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..errors import InputError, listed
+from ..core.errors import InputError, listed
+from ..core.preprocessing import Preprocessing, fitted
 from ..graph import Builder, Model, Value, dims, dtype, rank
-from ..preprocessing import Preprocessing, fitted
 from .channels_first import is_channels_last
 
 

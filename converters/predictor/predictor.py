@@ -7,18 +7,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..api.load import prepare
-from ..api.usage import check_options
-from ..applicability import Task
-from ..arrays import Array, Tensors
-from ..datasets import fits
-from ..errors import InputError, listed, suggestion
-from ..files import close_unused
-from ..formats import blaming, identify
+from ..commands.applicability import Task
+from ..commands.load import prepare
+from ..commands.usage import check_options
+from ..core.arrays import Array, Tensors
+from ..core.errors import InputError, listed, suggestion
+from ..core.files import close_unused
+from ..core.options import Options, Paths, as_paths
+from ..core.signature import TensorSpec
+from ..data.datasets import fits
+from ..formats.onnx.session import Provider, check_providers, open_session, run_session
+from ..formats.registry import identify, source_context
 from ..graph import Model, dims, dtype
-from ..interface import Port
-from ..onnx.session import Provider, check_providers, open_session, run_session
-from ..options import Options, Paths, as_paths
 from .rows import Independence, independence
 
 Inputs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -54,12 +54,12 @@ class Predictor:
         self.notes = model.notes
         """What `convert` would print about the conversion, such as preprocessing that the model leaves to you."""
         self.facts = model.facts
-        with blaming(self.source):
+        with source_context(self.source):
             self.session = open_session(model, providers)
 
-        tensors = {port.name: port.tensor for port in model.interface.inputs}
-        self.inputs = [Port(name, tensors.get(name, name), dtype(x), dims(x)) for name, x in model.inputs.items()]
-        self.outputs = [Port(name, name, dtype(y), dims(y)) for name, y in model.outputs.items()]
+        tensors = {spec.name: spec.tensor for spec in model.signature.inputs}
+        self.inputs = [TensorSpec(name, tensors.get(name, name), dtype(x), dims(x)) for name, x in model.inputs.items()]
+        self.outputs = [TensorSpec(name, name, dtype(y), dims(y)) for name, y in model.outputs.items()]
         found = independence(model)
         self.rows = None if isinstance(found, str) else found
         self.obstacle = found if isinstance(found, str) else None
@@ -90,12 +90,12 @@ class Predictor:
             if len(self.inputs) != 1:
                 raise InputError(f"Give a dict with an array for each of {listed(x.name for x in self.inputs)}.")
             return {self.inputs[0].name: _cast(inputs, self.inputs[0])}
-        names = [port.name for port in self.inputs]
+        names = [spec.name for spec in self.inputs]
         if unknown := [name for name in inputs if name not in names]:
             raise InputError(f"The model has no input {unknown[0]!r}.{suggestion(str(unknown[0]), names)}")
         if len(inputs) < len(names):
             raise InputError(f"No values are given for {listed(name for name in names if name not in inputs)}.")
-        return {port.name: _cast(inputs[port.name], port) for port in self.inputs}
+        return {spec.name: _cast(inputs[spec.name], spec) for spec in self.inputs}
 
     def _predict(self, feeds: dict[str, Array]) -> list[Array]:
         if (rows := self.rows) is None:
@@ -128,24 +128,24 @@ class Predictor:
         return results
 
     def _check_shapes(self, feeds: Tensors, batched: Sequence[str]) -> None:
-        for port in self.inputs:
-            shape, sizes = feeds[port.name].shape, port.dims or ()
-            if not fits(shape, ("any", *sizes[1:]) if port.name in batched else sizes):
+        for spec in self.inputs:
+            shape, sizes = feeds[spec.name].shape, spec.dims or ()
+            if not fits(shape, ("any", *sizes[1:]) if spec.name in batched else sizes):
                 wanted = [size if isinstance(size, int) else -1 for size in sizes]
                 whole = f" It is run only on whole inputs, as {self.obstacle}." if self.obstacle else ""
-                raise InputError(f"The shape {list(shape)} does not fit {port.name!r}, which takes {wanted}.{whole}")
+                raise InputError(f"The shape {list(shape)} does not fit {spec.name!r}, which takes {wanted}.{whole}")
 
 
-def _cast(given: ArrayLike, port: Port) -> Array:
+def _cast(given: ArrayLike, spec: TensorSpec) -> Array:
     array = np.asarray(given)
-    if array.dtype == port.dtype or port.dtype is None or port.dtype.kind in "OSU":
+    if array.dtype == spec.dtype or spec.dtype is None or spec.dtype.kind in "OSU":
         return array
     if array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
-            typed = array.astype(port.dtype)
-        if port.dtype.kind not in "biu" or np.array_equal(typed, array):
+            typed = array.astype(spec.dtype)
+        if spec.dtype.kind not in "biu" or np.array_equal(typed, array):
             return typed
-    raise InputError(f"{port.name!r} takes {port.dtype}, which cannot hold these values of {array.dtype}.")
+    raise InputError(f"{spec.name!r} takes {spec.dtype}, which cannot hold these values of {array.dtype}.")
 
 
 def _room_for(count: int, part: Array, axis: int) -> Array:

@@ -6,8 +6,8 @@ A rule labels axes, as an einsum does. An axis labelled None is worked along, an
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from ..core.tables import table
 from ..graph import Node, Value, attributes, constant, dims, ints, is_constant, operands, rank
-from ..tables import table
 
 Labels: TypeAlias = Sequence[Hashable]
 

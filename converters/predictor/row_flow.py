@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..graph import Model, Value, constant, dims, is_constant, rank
 
 FREE, COUNT, MULTIPLE = 0, 1, 2

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.signature import Dim
 from ..graph import Node, attributes, constant, dims, dtype, is_constant, operands, rank, sizes, static_shape
 from ..graph.folding import EVALUATORS, RESHAPES
-from ..interface import Dim
 from .row_flow import COUNT, FREE, MULTIPLE, Flow, Rows, Sizes
 
 

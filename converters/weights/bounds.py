@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..errors import InputError
-from ..limits import MAX_IMPLIED_BYTES
+from ..core.errors import InputError
+from ..core.limits import MAX_IMPLIED_BYTES
 
 _MOST_GROWTH = 100
 

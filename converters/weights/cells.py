@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..tables import table
+from ..core.tables import table
 
 _FACTS = table("parameters")["cells"]
 

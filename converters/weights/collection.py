@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import Array, LazyArray
-from ..errors import InputError, suggestion
+from ..core.arrays import Array, LazyArray
+from ..core.errors import InputError, suggestion
 from .cells import Cell
 from .layouts import axes, rearrange
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..errors import UnsupportedError, listed
-from ..tables import table
+from ..core.errors import UnsupportedError, listed
+from ..core.tables import table
 from .collection import THEANO, Weight, Weights
 from .gates import permute_gates
 from .layouts import axes, is_vector, usual_layout

@@ -1,7 +1,7 @@
 """Reorders the gates of a recurrent layer's weights, by the orders in `mappings/gates.toml`."""
 
-from ..arrays import LazyArray, derive
-from ..tables import table
+from ..core.arrays import LazyArray, derive
+from ..core.tables import table
 
 
 def gate_order(cell: str, framework: str) -> str:

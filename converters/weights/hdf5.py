@@ -8,9 +8,9 @@ import h5py
 import ml_dtypes
 import numpy as np
 
-from ..arrays import Array, LazyArray
-from ..errors import InputError, listed, reading
-from ..limits import MAX_NESTING, check_tensor
+from ..core.arrays import Array, LazyArray
+from ..core.errors import InputError, listed, reading
+from ..core.limits import MAX_NESTING, check_tensor
 from .bounds import check_expansion
 
 _KIND = "HDF5 file"

@@ -12,9 +12,9 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from ..arrays import LazyArray
-from ..errors import ShapeError
-from ..tables import table
+from ..core.arrays import LazyArray
+from ..core.errors import ShapeError
+from ..core.tables import table
 
 _SPATIAL = "DHW"
 

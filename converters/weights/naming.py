@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from ..arrays import LazyArray
-from ..tables import table
+from ..core.arrays import LazyArray
+from ..core.tables import table
 from .collection import Weight, Weights
 from .gates import gate_order
 from .layouts import usual_layout

@@ -81,6 +81,6 @@ def _runner(path: Path):
     options.log_severity_level = 4
     options.add_session_config_entry("session.force_spinning_stop", "1")  # an idle session must not hold a core
     session = onnxruntime.InferenceSession(path, options)
-    (port,) = session.get_inputs()
-    feeds = {port.name: np.random.default_rng(0).random((1, *port.shape[1:]), np.float32)}
+    (spec,) = session.get_inputs()
+    feeds = {spec.name: np.random.default_rng(0).random((1, *spec.shape[1:]), np.float32)}
     return lambda: session.run(None, feeds)

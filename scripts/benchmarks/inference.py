@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 import modelport
-from modelport.lossy.measures import overlaps
+from modelport.compression.measures import overlaps
 
 from .measuring import Row, best_seconds, not_run
 
@@ -144,13 +144,15 @@ def _yolox(files: list[Path], scratch: Path) -> Iterator[Row]:
     def decode(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _corners(rows[0, :, :2], np.exp(rows[0, :, 2:4])), rows[0, :, 4:5] * rows[0, :, 5:]
 
-    yield _detections("YOLOX-Nano", files, scratch, lambda got: decode(got["output"]), inputs="images[1,3,192,224]")
+    yield _detections(
+        "YOLOX-Nano", files, scratch, lambda actual: decode(actual["output"]), inputs="images[1,3,192,224]"
+    )
 
 
 def _ultraface(files: list[Path], scratch: Path) -> Iterator[Row]:
-    def decode(got: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        offsets = got["boxes"][0]
-        return _corners(0.1 * offsets[:, :2], np.exp(0.2 * offsets[:, 2:])), got["scores"][0, :, 1:]
+    def decode(actual: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        offsets = actual["boxes"][0]
+        return _corners(0.1 * offsets[:, :2], np.exp(0.2 * offsets[:, 2:])), actual["scores"][0, :, 1:]
 
     yield _detections("UltraFace RFB-320", files, scratch, decode)
 

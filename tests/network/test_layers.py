@@ -7,7 +7,7 @@ import pytest
 
 import modelport
 from modelport import InputError, Network, Weight
-from modelport.arrays import LazyArray
+from modelport.core.arrays import LazyArray
 from tests.network import plain
 from tests.support.graphs import assert_close, noise, run_onnx
 
@@ -20,8 +20,8 @@ def computed(layers, framework=None, **feeds):
     results = layers(net, *(net.input(name, x.shape, x.dtype) for name, x in feeds.items()))
     is_several = isinstance(results, list | tuple)
     net.output(**{f"y{index}": value for index, value in enumerate(results if is_several else [results])})
-    got = run_onnx(net.op.model, feeds)
-    return list(got.values()) if is_several else got["y0"]
+    actual = run_onnx(net.op.model, feeds)
+    return list(actual.values()) if is_several else actual["y0"]
 
 
 def padded(x, before, after, fill=0):
@@ -38,8 +38,8 @@ def padded(x, before, after, fill=0):
     ],
 )
 def test_a_kernel_with_equal_sides_is_transposed_by_its_layout(framework, kernel, layout):
-    got = computed(lambda net, x: net.conv(x, kernel, BIAS, stride=2, padding="same", layout=layout), framework, x=X)
-    assert_close(got, plain.conv(padded(X, 0, 1), KERNEL, BIAS, 2))
+    actual = computed(lambda net, x: net.conv(x, kernel, BIAS, stride=2, padding="same", layout=layout), framework, x=X)
+    assert_close(actual, plain.conv(padded(X, 0, 1), KERNEL, BIAS, 2))
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ def test_deconv(padding, kept):
     full = np.zeros((2, 3, 13, 13))
     for row, column in np.ndindex(6, 6):
         full[..., 2 * row : 2 * row + 3, 2 * column : 2 * column + 3] += np.tensordot(X[..., row, column], KERNEL, 1)
-    got = computed(lambda net, x: net.deconv(x, HWIO, stride=2, padding=padding), "tensorflow", x=X)
-    assert_close(got, full[..., kept, kept])
+    actual = computed(lambda net, x: net.deconv(x, HWIO, stride=2, padding=padding), "tensorflow", x=X)
+    assert_close(actual, full[..., kept, kept])
 
 
 def test_pooling():
@@ -129,9 +129,9 @@ def test_a_two_way_gru_in_keras_form(reset_after):
 
 def test_an_lstm_with_chainers_interleaved_gates_and_one_bias():
     order = np.arange(16).reshape(4, 4)[[2, 0, 1, 3]].T.ravel()
-    got = computed(lambda net, x: net.lstm(x, [part[order] for part in cell(4)[:3]]), "chainer", x=SEQUENCES)
+    actual = computed(lambda net, x: net.lstm(x, [part[order] for part in cell(4)[:3]]), "chainer", x=SEQUENCES)
     wanted = plain.unrolled(plain.lstm_step, SEQUENCES, [5] * 3, [cell(4)[:3]], np.zeros((2, 1, 3, 4)))
-    assert_close(dict(enumerate(got)), dict(enumerate(wanted)))
+    assert_close(dict(enumerate(actual)), dict(enumerate(wanted)))
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,8 @@ def seq2seq(tmp_path_factory):
 
 
 def test_encoder(seq2seq):
-    got = run_onnx(seq2seq[0] / "encoder.onnx", {"tokens": TOKENS, "lengths": LENGTHS})
-    assert_close(got, dict(zip(("memory", "h", "c"), encoded(), strict=True)))
+    actual = run_onnx(seq2seq[0] / "encoder.onnx", {"tokens": TOKENS, "lengths": LENGTHS})
+    assert_close(actual, dict(zip(("memory", "h", "c"), encoded(), strict=True)))
 
 
 def test_decoder(seq2seq):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from modelport import InputError, UnverifiedError, verify
-from modelport.api.verify import interface_of
-from modelport.formats import identify
-from modelport.options import Options
+from modelport.commands.verify import signature_of
+from modelport.core.options import Options
+from modelport.formats.registry import identify
 from modelport.parity.inputs import made_up_inputs
 from modelport.parity.sides import source_side
 from tests.support.graphs import noise
@@ -14,8 +14,8 @@ from tests.support.graphs import noise
 
 def inputs_for(*paths):
     source = identify(paths)
-    interface = interface_of(source, Options())
-    return made_up_inputs(source_side(source, interface, Options()), interface)
+    signature = signature_of(source, Options())
+    return made_up_inputs(source_side(source, signature, Options()), signature)
 
 
 def test_they_are_the_same_every_time(model):

@@ -89,8 +89,8 @@ SOFTMAX = [np.exp(IMAGE) / np.exp(IMAGE).sum(axis, keepdims=True) for axis in (1
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_pattern_of_an_error_shows_its_cause(got, wanted, cause):
-    assert cause in likely_cause(got, wanted)
+def test_the_pattern_of_an_error_shows_its_cause(actual, wanted, cause):
+    assert cause in likely_cause(actual, wanted)
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 12, 12), (2, 1000), (1, 64, 56, 56)])
@@ -100,7 +100,7 @@ def test_no_cause_is_made_up_for_unrelated_values(shape):
 
 def test_the_picture_keeps_a_single_wrong_cell_of_a_large_image():
     wanted = np.ones((1, 256, 256, 3))
-    got = wanted.copy()
-    got[0, 255, 4, 1] = 1.5
-    cells = np.array(picture(got, wanted))
+    actual = wanted.copy()
+    actual[0, 255, 4, 1] = 1.5
+    cells = np.array(picture(actual, wanted))
     assert cells.shape == (64, 64) and cells[63, 1] == cells.sum() == 0.5

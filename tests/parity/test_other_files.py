@@ -97,7 +97,7 @@ def test_a_file_that_does_not_load_by_default_is_no_pass(model):
 
 
 def test_a_file_that_the_optimizer_breaks_is_no_pass(model, monkeypatch):
-    from modelport.parity.runners.onnx import OnnxRunner
+    from modelport.formats.onnx.runner import OnnxRunner
 
     monkeypatch.setattr(OnnxRunner, "run_as_shipped", lambda _, feeds, fetch: {"y": feeds["x"]})
     path = model(VECTOR, "y = Relu(x)")

@@ -55,9 +55,9 @@ def test_a_single_example_needs_no_batch_axis(linear, batch):
 
 def test_an_inner_layer_of_a_caffe_net():
     predictor = Predictor(*CAFFE, outputs="pool1")
-    (port,) = predictor.inputs
-    x = noise(3, *port.dims[1:])
-    assert_close(predictor.predict(x), interpreted(CAFFE, {port.name: x}, ["pool1"])["pool1"])
+    (spec,) = predictor.inputs
+    x = noise(3, *spec.dims[1:])
+    assert_close(predictor.predict(x), interpreted(CAFFE, {spec.name: x}, ["pool1"])["pool1"])
 
 
 def test_several_inputs_and_outputs_go_by_name(tmp_path):

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 import modelport
-from modelport.caffe.reader import slots
-from modelport.caffe.schema import MESSAGES
-from modelport.formats import identify
-from modelport.options import Options
-from modelport.parity.runners import open_runner
+from modelport.core.options import Options
+from modelport.formats.caffe.reader import slots
+from modelport.formats.caffe.schema import MESSAGES
+from modelport.formats.registry import identify
+from modelport.formats.runner import open_runner
 
 from .graphs import run_onnx
 

@@ -2,10 +2,10 @@
 
 from types import SimpleNamespace
 
-from modelport.tensorflow import fallback
+from modelport.formats.tensorflow import fallback
 
 
 def run_worker_here(monkeypatch):
-    from modelport.tensorflow.fallback.worker import serve
+    from modelport.formats.tensorflow.fallback.worker import serve
 
     monkeypatch.setattr(fallback, "subprocess", SimpleNamespace(run=lambda command, input, **_: serve(input)))

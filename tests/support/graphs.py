@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
+from modelport.formats.onnx.writer import to_bytes
 from modelport.graph import Builder, Model
-from modelport.onnx.writer import to_bytes
 
 
 def noise(*shape, seed=0):
@@ -36,13 +36,15 @@ def run_onnx(model, feeds):
     return dict(zip(names, session.run(names, feeds), strict=True))
 
 
-def assert_close(got, wanted, tolerance=1e-5):
+def assert_close(actual, wanted, tolerance=1e-5):
     """Arrays, or dicts of them. The tolerance is a share of the largest wanted value."""
     if isinstance(wanted, dict):
-        assert wanted and got.keys() == wanted.keys()
+        assert wanted and actual.keys() == wanted.keys()
         for name in wanted:
-            assert_close(got[name], wanted[name], tolerance)
+            assert_close(actual[name], wanted[name], tolerance)
         return
     wanted = np.asarray(wanted)
-    assert got.shape == wanted.shape
-    np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * float(np.abs(wanted.astype(float)).max(initial=0)))
+    assert actual.shape == wanted.shape
+    np.testing.assert_allclose(
+        actual, wanted, rtol=0, atol=tolerance * float(np.abs(wanted.astype(float)).max(initial=0))
+    )

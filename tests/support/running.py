@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from modelport.onnx.writer import to_bytes
+from modelport.formats.onnx.writer import to_bytes
 
 from .graphs import build, noise
 
@@ -36,5 +36,5 @@ def initializers(path):
     return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
 
 
-def relative_rms(got, wanted):
-    return np.linalg.norm(got.astype(float) - wanted) / np.linalg.norm(wanted.astype(float))
+def relative_rms(actual, wanted):
+    return np.linalg.norm(actual.astype(float) - wanted) / np.linalg.norm(wanted.astype(float))

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from modelport.api.load import prepare
-from modelport.formats import identify
-from modelport.options import Options
+from modelport.commands.load import prepare
+from modelport.core.options import Options
+from modelport.formats.registry import identify
 from tests.support.graphs import run_onnx
 
 v1 = tf.compat.v1
@@ -54,17 +54,17 @@ def load(graph, **options):
         return prepare(identify(save(graph, folder)), Options.parse({"engine": "native", **options}, "load"))
 
 
-def assert_same(got, wanted, tolerance=1e-5):
+def assert_same(actual, wanted, tolerance=1e-5):
     """Types and shapes agree, integers are equal, and floats are within a share of the largest finite one."""
-    assert got.keys() == wanted.keys()
+    assert actual.keys() == wanted.keys()
     for name, expected in wanted.items():
         expected = np.asarray(expected)
-        assert (got[name].dtype, got[name].shape) == (expected.dtype, expected.shape), name
+        assert (actual[name].dtype, actual[name].shape) == (expected.dtype, expected.shape), name
         if expected.dtype.kind == "f":
             largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-            np.testing.assert_allclose(got[name], expected, rtol=0, atol=tolerance * largest, err_msg=name)
+            np.testing.assert_allclose(actual[name], expected, rtol=0, atol=tolerance * largest, err_msg=name)
         else:
-            np.testing.assert_array_equal(got[name], expected, err_msg=name)
+            np.testing.assert_array_equal(actual[name], expected, err_msg=name)
 
 
 def check(function, *arrays, open_axes=(), tolerance=1e-5, **options):
@@ -72,10 +72,10 @@ def check(function, *arrays, open_axes=(), tolerance=1e-5, **options):
     graph, outputs = trace(function, arrays, open_axes)
     model = load(graph, outputs=outputs, **options)
     feeds = {f"x{index}": array for index, array in enumerate(arrays)}
-    got = run_onnx(model, {name: feeds[name] for name in model.inputs})
-    assert_same(got, run_tensorflow(graph, feeds, outputs), tolerance)
+    actual = run_onnx(model, {name: feeds[name] for name in model.inputs})
+    assert_same(actual, run_tensorflow(graph, feeds, outputs), tolerance)
     for name, value in model.outputs.items():
         if value.shape is not None:
-            stated = zip(value.shape, got[name].shape, strict=True)
+            stated = zip(value.shape, actual[name].shape, strict=True)
             assert all(size == real for size, real in stated if isinstance(size, int)), name
     return model

@@ -8,8 +8,8 @@ def assert_same(weights, wanted):
     """The same names, types, shapes and bits."""
     assert sorted(weights) == sorted(wanted)
     for name in wanted:
-        got, array = np.asarray(weights[name]), np.asarray(wanted[name])
-        assert (name, got.dtype, got.shape, got.tobytes()) == (name, array.dtype, array.shape, array.tobytes())
+        actual, array = np.asarray(weights[name]), np.asarray(wanted[name])
+        assert (name, actual.dtype, actual.shape, actual.tobytes()) == (name, array.dtype, array.shape, array.tobytes())
 
 
 def roles_of(weights):

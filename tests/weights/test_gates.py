@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelport.arrays import LazyArray
-from modelport.tables import table
+from modelport.core.arrays import LazyArray
+from modelport.core.tables import table
 from modelport.weights.gates import reorder_gates
 from tests.support.graphs import noise
 

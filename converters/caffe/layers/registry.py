@@ -1,5 +1,0 @@
-from ...graph.registry import Registry
-from ...tables import table
-
-lowers = Registry(ignores={"layer"})  # every node carries its LayerContext, for the lowerings that ask for it
-lowers.one_to_one(table("caffe")["one_to_one"])

@@ -1,7 +1,0 @@
-"""Caffe's message classes, by name."""
-
-from pathlib import Path
-
-from ...protobuf.schemas import load_schema
-
-MESSAGES = load_schema(Path(__file__).with_name("caffe.binpb"))

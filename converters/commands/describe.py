@@ -1,0 +1,44 @@
+"""The parts that the reports of all commands share."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ..core.signature import Source, TensorSpec
+from ..formats.registry import FORMATS
+from ..reporting.report import Report, Tensor
+
+if TYPE_CHECKING:
+    from ..graph import Model
+
+
+def new_report(command: str, source: Source) -> Report:
+    return Report(command, list(map(str, source.paths)), FORMATS[source.format].title)
+
+
+def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
+    return [
+        Tensor(
+            spec.name,
+            None if spec.dtype is None else spec.dtype.name,
+            None if spec.dims is None else [size if isinstance(size, int) else -1 for size in spec.dims],
+        )
+        for spec in specs
+    ]
+
+
+def describe_model(report: Report, model: "Model", target: str) -> None:
+    """Its inputs and outputs as they are written, and what was done to it on the way."""
+    from ..graph.values import dtype, known_dims
+
+    report.inputs, report.outputs = (
+        describe_specs(TensorSpec(name, name, dtype(value), known_dims(value)) for name, value in values.items())
+        for values in (model.inputs, model.outputs)
+    )
+    for tensor in (*report.inputs, *report.outputs):
+        if tensor.name in model.channels_first:
+            tensor.layout = "NCHW (NHWC in the source)"
+        elif target == "caffe" and len(tensor.shape or ()) == 4:
+            tensor.layout = "NCHW (as in the source)"
+    report.notes += model.notes
+    report.facts |= model.facts
+    report.rewrites = dict(model.rewrites)

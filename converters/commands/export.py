@@ -1,0 +1,97 @@
+"""Writes the weights alone, and reads them back bit for bit."""
+
+import hashlib
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import LazyArray
+from ..core.errors import InputError, MismatchError, listed
+from ..core.options import Options
+from ..core.progress import step
+from ..core.signature import Source
+from ..core.staging import staged
+from ..core.tables import table
+from ..formats import checkpoints
+from ..formats.registry import identify, read_weights, source_context
+from ..reporting.report import Report, Table
+from ..weights import Weights
+from ..weights.conventions import check_layouts_known, relaid
+from .describe import new_report
+
+
+def export(source: Source, output: Path, options: Options) -> Report:
+    """The suffix of `output`, .npz or .safetensors, picks the format."""
+    weights = _weights(source, options)
+    report = _describe(new_report("convert", source), weights)
+    with staged(output) as scratch:
+        with step(f"Writing {output.name}"), source_context(source):
+            import_module(output.suffix, checkpoints.__name__).write(weights, scratch)
+        if options.verify and not _compare(report, weights, read_weights(identify(scratch), Options())):
+            raise MismatchError(
+                f"The weights read back differ from those of {source}, so {output} was not written.", report
+            )
+    report.written = [str(output)]
+    return report
+
+
+def verify_export(source: Source, against: Source, options: Options) -> Report:
+    """The report is false unless `against` holds exactly the weights of `source`."""
+    weights, actual = _weights(source, options), read_weights(against, Options())
+    if not _same_layouts(weights, actual):  # it was exported with --layout
+        attempts = (relaid(framework, weights) for framework in table("layouts"))
+        weights = next((attempt for attempt in attempts if _same_layouts(attempt, actual)), weights)
+    return _compare(_describe(new_report("verify", source), weights), weights, actual)
+
+
+def _weights(source: Source, options: Options) -> Weights:
+    weights = read_weights(source, options)
+    if not weights:
+        raise InputError(f"{source}: this model holds no weights. Name the file that has them too.")
+    if options.layout is None:
+        return weights
+    with source_context(source):
+        check_layouts_known(options.layout, weights)
+        return relaid(options.layout, weights)
+
+
+def _same_layouts(weights: Weights, actual: Weights) -> bool:
+    shared = [(weights[name], other) for name, other in actual.items() if name in weights and other.layout]
+    return all((one.layout, one.gates) == (other.layout, other.gates) for one, other in shared)
+
+
+def _describe(report: Report, weights: Weights) -> Report:
+    report.facts |= {"tensors": len(weights), "parameters": sum(weight.tensor.size for weight in weights.values())}
+    report.notes += weights.notes
+    if unclassified := [name for name, weight in weights.items() if weight.role is None]:
+        report.notes.append(f"Unclassified, and kept as stored: {listed(unclassified, 4)}.")
+    return report
+
+
+def _compare(report: Report, wanted: Weights, actual: Weights) -> Report:
+    rows = [[name, "is not in the source"] for name in actual if name not in wanted]
+    with step("Reading back", len(wanted)) as advance:
+        for name, weight in wanted.items():
+            if difference := _difference(actual[name].tensor, weight.tensor) if name in actual else "is missing":
+                rows.append([name, difference])
+            advance(1)
+    report.facts["read_back"] = "FAILED" if rows else "bit for bit"
+    if rows:
+        report.tables.append(Table("Differences", ["weight", "difference"], rows))
+        report.exit_code = MismatchError.exit_code
+    return report
+
+
+def _difference(actual: LazyArray, wanted: LazyArray) -> str | None:
+    if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
+        return f"is {actual.dtype} {list(actual.shape)} instead of {wanted.dtype} {list(wanted.shape)}"
+    return None if _digest(actual) == _digest(wanted) else "has other values"
+
+
+def _digest(array: LazyArray) -> bytes:
+    """So only one of the two tensors is in memory at a time."""
+    digest = hashlib.sha256()
+    for block in array.blocks():
+        digest.update(block.view(np.uint8).data)
+    return digest.digest()

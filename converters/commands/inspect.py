@@ -1,0 +1,55 @@
+"""Says what a file holds, and whether it can be converted."""
+
+from typing import Any
+
+from ..core.errors import UnsupportedError
+from ..core.options import Options, Paths
+from ..core.signature import Source
+from ..formats.registry import has_graph, identify, read_graph, read_weights
+from ..reporting.report import Report, Table
+from .describe import describe_specs, new_report
+from .usage import check_options, task_of
+
+
+def inspect(source: Paths, **options: Any) -> Report:
+    """The format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
+    settings, files = Options.parse(options, "inspect"), identify(source)
+    check_options(settings, task_of(files))
+    report = new_report("inspect", files)
+    has_weights = _describe_graph(report, files, settings) if has_graph(files) else True
+    if has_weights:
+        weights = read_weights(files, settings)
+        report.notes += weights.notes
+        report.facts["parameters"] = sum(weight.tensor.size for weight in weights.values())
+        rows: list[list[Any]] = [
+            [name, weight.dtype.name, list(weight.shape), weight.role or "unclassified", weight.layout]
+            for name, weight in weights.items()
+        ]
+        report.tables.insert(0, Table("Weights", ["name", "type", "shape", "role", "layout"], rows))
+    return report
+
+
+def _describe_graph(report: Report, source: Source, options: Options) -> bool:
+    """Returns whether the source has weights to list."""
+    try:
+        model = read_graph(source, options)
+    except UnsupportedError as error:
+        if error.signature is None:
+            raise
+        signature, problems, has_weights = error.signature, error.problems, source.find("prototxt") != [*source.files]
+    else:
+        signature, problems, has_weights = model.signature, [], not model.missing_weights
+        report.notes += model.notes
+        report.facts |= model.facts
+    report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
+    report.facts["unsupported"] = len(problems)
+    report.tables.append(Table("Operators", ["op", "count"], list(map(list, signature.op_counts.most_common()))))
+    if problems:
+        rows = [[node, op, _on_one_line(reason)] for node, op, reason in problems]
+        report.tables.append(Table("Unsupported", ["node", "op", "reason"], rows))
+    return has_weights
+
+
+def _on_one_line(reason: str) -> str:
+    """Joins the indented choices that follow a reason, which a table's cell has no lines for."""
+    return reason.replace(":\n    ", ": ").replace("\n    ", "; ")

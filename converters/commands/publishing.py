@@ -1,0 +1,61 @@
+"""The end of every command that writes a model: the file takes its name only if it passes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..core.errors import InputError, MismatchError
+from ..core.options import Options
+from ..core.staging import staged
+from ..formats.caffe.writer.prototxt import refuse_replacing
+from ..formats.registry import target_of
+from ..reporting.report import Report
+from .paths import check_paths, files_written
+
+
+def check_destination(output: Path, inputs: Sequence[Path], options: Options, into: Path | None = None) -> None:
+    """Refuses, before any work is done, to replace a file that the user would miss."""
+    files = files_written(output, into)
+    check_paths(files, inputs, options)
+    if output.with_suffix(".prototxt") in files:
+        refuse_replacing(output.with_suffix(".prototxt"), options.force)
+
+
+@contextmanager
+def published(report: Report, output: Path, options: Options) -> Iterator[Path]:
+    """Yields the scratch path to write. What is there at the end is kept unless `report.parity` has failed."""
+    index = output.with_suffix(".prototxt").name if target_of(output) == "caffe" else None
+    try:
+        with ExitStack() as pages, staged(output, index) as scratch:
+            yield scratch
+            if report.parity is not None and not report.parity.passed:
+                raise MismatchError(f"The results differ, so {output} was not written.", report)
+            report.written = [str(output.with_name(file.name)) for file in sorted(scratch.parent.iterdir())]
+            if options.report:  # a page that does not fit on the disk must leave the output as it was
+                pages.enter_context(_staged_page(report, options.report))
+    except MismatchError:
+        report.exit_code = MismatchError.exit_code
+        write_page(report, options)
+        raise
+
+
+def write_page(report: Report, options: Options) -> None:
+    """Writes the page of `--report`. A failure to write it never hides that the results differ."""
+    try:
+        if options.report:
+            with _staged_page(report, options.report):
+                pass
+    except InputError as error:
+        if report.ok:
+            raise
+        report.notes.append(str(error))
+
+
+@contextmanager
+def _staged_page(report: Report, path: Path) -> Iterator[None]:
+    """Writes the page at once, and gives it its name at the end."""
+    from ..reporting.html import as_page
+
+    with staged(path) as scratch:
+        scratch.write_text(as_page(report), encoding="utf-8")
+        yield

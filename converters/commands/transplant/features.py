@@ -1,0 +1,248 @@
+"""The order in which a feature map lies in a flat tensor, which decides the order of a dense layer's rows."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import UnsupportedError
+from ...core.signature import Dims
+from ...core.tables import table
+from ...graph import Model, Node, Value, attributes, is_constant, operands, producer
+from ...graph.values import Ints, is_static, known_dims
+from ...weights.cells import Cell
+from ...weights.layouts import is_vector, permutation
+
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_NORMALIZATIONS = ("BatchNormalization", "LayerNormalization", "LpNormalization", "Softmax", "LogSoftmax")
+_PER_FEATURE = {*table("operators")["elementwise"], *_NORMALIZATIONS}
+_RESIZING = ("Slice", "Split", "Pad", "Tile")  # what they give still follows a flatten's order, but has another length
+_PRODUCTS = ("Gemm", "MatMul")
+_RECURRENT = ("LSTM", "GRU")
+_MIXING = (*_PRODUCTS, *_RECURRENT, "Conv", "ConvTranspose")
+_ALONG_LAST_AXIS = (*_PRODUCTS, *_RECURRENT, "LayerNormalization")
+
+
+class Stretch(NamedTuple):
+    """A run of features. A flat tensor is several where it was concatenated."""
+
+    dims: Dims
+    """Of the axes that were flattened."""
+    order: str = ""
+    """What those axes are, such as `HWC`. Empty unless it is a feature map."""
+    is_assumed: bool = False
+    """No convolution or pooling shows the order: it follows from the format's habit for inputs and outputs."""
+
+    @property
+    def is_map(self) -> bool:
+        """Whether its features could lie in more than one order."""
+        return bool(self.order) and not is_vector(self.dims)
+
+
+class Layers:
+    """What lies around each layer of a graph."""
+
+    def __init__(self, model: Model) -> None:
+        self._habit = model.usual_layout or "NCHW"
+        self._nodes: dict[str, list[Node]] = {}
+        for node in model.graph:
+            if node.op_type != "Identity":
+                self._nodes.setdefault(node.name or "", []).append(node)
+        self._positions = {layer: index for index, layer in enumerate(self._nodes)}
+
+    def position(self, layer: str) -> int:
+        return self._positions.get(layer, len(self._positions))
+
+    def previous(self, layer: str) -> str | None:
+        """The layer whose result this one reads."""
+        nodes = self._nodes.get(layer)
+        before = nodes and _data(nodes[0]).producer()
+        return before.name if before else None
+
+    def features(self, layer: str, *, is_input: bool) -> list[Stretch]:
+        """Where the layer reads a flat tensor, what that was before; where it gives one, what that becomes."""
+        core = self._core(layer)
+        if core is None:
+            return []
+        if not is_input:
+            return _after(core.outputs[0], self._habit)
+        merged = _last_axis(_data(core), self._habit) if core.op_type in _ALONG_LAST_AXIS else []
+        return merged or _before(_data(core), self._habit)
+
+    def orders(self, layer: str, *, is_input: bool) -> list[str]:
+        """One for each stretch. The nodes of a Keras layer have other names, so there all flattens must agree."""
+        if layer in self._nodes:
+            return [stretch.order for stretch in self.features(layer, is_input=is_input)]
+        stretches = [stretch for other in self._nodes for stretch in self.features(other, is_input=is_input)]
+        orders = list({stretch.order for stretch in stretches if stretch.is_map})
+        if len(orders) > 1:
+            raise UnsupportedError("it flattens in several orders")
+        return orders
+
+    def mixes_features(self, layer: str) -> bool:
+        """True of a dense layer or a convolution, whose outputs do not follow the order of its inputs."""
+        core = self._core(layer)
+        return core is not None and core.op_type in _MIXING
+
+    def groups(self, layer: str) -> int:
+        """Of a convolution."""
+        return max((attributes(node).get("group", 1) for node in self._nodes.get(layer, [])), default=1)
+
+    def cell(self, layer: str) -> Cell | None:
+        """Returns the settings of an LSTM or a GRU."""
+        node = next((node for node in self._nodes.get(layer, []) if node.op_type in _RECURRENT), None)
+        return None if node is None else Cell.of_onnx(node.op_type.lower(), attributes(node))
+
+    def _core(self, layer: str) -> Node | None:
+        nodes = self._nodes.get(layer, [])
+        return next((node for node in nodes if node.op_type in _MIXING), nodes[-1] if nodes else None)
+
+
+def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
+    """For each feature of `stretches`, its position where each stretch lies in the given order instead."""
+    rows, start = [], 0
+    for stretch, order in zip(stretches, orders, strict=True):
+        if not is_static(stretch.dims):
+            raise ValueError("the feature map beside it has no fixed size, so its rows cannot be reordered")
+        sizes = cast(Ints, stretch.dims)
+        positions = start + np.arange(math.prod(sizes))
+        start += positions.size
+        if stretch.is_map:
+            own, order = stretch.order, among(order, stretch.order)
+            positions = positions.reshape([sizes[axis] for axis in permutation(own, order)])
+            positions = positions.transpose(permutation(order, own))
+        rows.append(positions.ravel())
+    return np.concatenate(rows)
+
+
+def among(order: str, letters: str) -> str:
+    """`letters` in the given order. The tables spell two spatial axes, and stand for any number."""
+    order = order if "D" in order else order.replace("HW", "DHW")
+    return "".join(letter for letter in order if letter in letters)
+
+
+def _data(node: Node) -> Value:
+    """The input that the node's result takes its shape from."""
+    if node.op_type in _RECURRENT:
+        return operands(node)[0]
+    computed = [value for value in operands(node) if value is not None and not is_constant(value)]
+    return max(computed or operands(node), key=lambda value: len(_dims(value)))
+
+
+def _dims(value: Value) -> Dims:
+    return known_dims(value) or ()
+
+
+def _is_flat(value: Value) -> bool:
+    """[N, K], or [N, K, 1, 1] as a 1x1 convolution takes it."""
+    return len(_dims(value)) > 1 and is_vector(_dims(value)[1:])
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether it leaves the features of a flat tensor where they are."""
+    if node.op_type == "Transpose":
+        return bool(attributes(node)["perm"][0] == 0)
+    return node.op_type in _PER_FEATURE
+
+
+def _reader(value: Value) -> Node | None:
+    """The first node that reads its numbers."""
+    return next((node for node in value.consumers() if node.op_type != "Shape"), None)
+
+
+def _before(flat: Value, habit: str) -> list[Stretch]:
+    """What was flattened, and perhaps concatenated, to give `flat`."""
+    stretches, pending = [], [flat] if _is_flat(flat) else []
+    while pending:
+        value = pending.pop()
+        while _is_flat(value) and (node := value.producer()) and (_keeps_order(node) or node.op_type in _RESIZING):
+            value = _data(node)
+        if (node := producer(value, "Concat")) and attributes(node)["axis"] % len(_dims(value)):
+            pending += reversed(operands(node))
+            continue
+        whole = _unreshaped(value)
+        if whole is not value and _is_flat(whole):
+            pending.append(whole)
+        else:
+            stretches.append(_stretch(whole, habit, forwards=False))
+    return stretches
+
+
+def _unreshaped(value: Value) -> Value:
+    """The input of the first in a run of reshapes, which may have activations between them."""
+    whole = current = value
+    while (node := producer(current, *_RESHAPES, *_PER_FEATURE)) and _same_features(current := _data(node), value):
+        if node.op_type in _RESHAPES:
+            whole = current
+    return whole
+
+
+def _last_axis(value: Value, habit: str) -> list[Stretch]:
+    """Where only some axes of a map were merged, as in [N, W, C, H] -> [N, W, C * H] before a recurrent layer."""
+    width = _dims(value)[-1:]
+    while (node := value.producer()) and _keeps_last_axis(node):
+        value = _data(node)
+    if (node := producer(value, *_RESHAPES)) is None:
+        return []
+    sizes = _dims(whole := _data(node))
+    for count in range(2, len(sizes) - 1):
+        if is_static(sizes[-count:]) and (math.prod(cast(Ints, sizes[-count:])),) == width:
+            stretch = _stretch(whole, habit, forwards=False, count=count)
+            return [stretch] if stretch.is_map else []
+    return []
+
+
+def _keeps_last_axis(node: Node) -> bool:
+    sizes = _dims(node.outputs[0])
+    if node.op_type == "Transpose":
+        return bool(attributes(node)["perm"][-1] == len(sizes) - 1)
+    return node.op_type in (*_RESHAPES, *_PER_FEATURE) and _dims(_data(node))[-1:] == sizes[-1:]
+
+
+def _after(flat: Value, habit: str) -> list[Stretch]:
+    """The feature map that `flat` is reshaped into, if any."""
+    while _is_flat(flat) and (node := _reader(flat)):
+        result = node.outputs[0]
+        if node.op_type in _RESHAPES and _same_features(result, flat):
+            if not _is_flat(result):
+                return [_stretch(result, habit, forwards=True)]
+        elif not _keeps_order(node):
+            break
+        flat = result
+    return []
+
+
+def _same_features(one: Value, other: Value) -> bool:
+    """False for a reshape that moves features into the batch axis."""
+    shapes = [_dims(value)[1:] for value in (one, other)]
+    counts = {math.prod(cast(Ints, shape)) for shape in shapes if is_static(shape)}
+    return len(counts) < 2 and len(_dims(one)) > 1
+
+
+def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = None) -> Stretch:
+    """Of the last `count` axes, or of all but the first.
+
+    Follows them to the nearest operator that takes its channels first, or else to an input or output.
+    """
+    rank = len(_dims(value))
+    first = 1 if count is None else rank - count
+    dims, axes = _dims(value)[first:], list(range(first, rank))
+
+    def order(layout: str) -> str:
+        return "" if 0 in axes or len(layout) != rank else "".join(layout[axis] for axis in axes)
+
+    while 2 < len(_dims(value)) == rank <= 5:
+        node = _reader(value) if forwards else value.producer()
+        if node is None:
+            return Stretch(dims, order(habit), is_assumed=True)
+        if node.op_type in (*_RESHAPES, *_PRODUCTS, *_RECURRENT):
+            break
+        if node.op_type.startswith("Conv") or node.op_type.endswith("Pool"):
+            return Stretch(dims, order("NC" + "DHW"[2 - rank :]))
+        if node.op_type == "Transpose":
+            perm = list(attributes(node)["perm"])
+            axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]
+        value = node.outputs[0] if forwards else _data(node)
+    return Stretch(dims)

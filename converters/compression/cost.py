@@ -1,0 +1,89 @@
+"""What a lossy file costs, measured against the source framework."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from onnxruntime import InferenceSession
+
+from ..core.arrays import Array, Tensors
+from ..core.errors import InputError
+from ..formats.onnx.session import run_session
+from ..formats.runner import RejectedInputs
+from ..parity.metric import are_detections, found
+from ..parity.sides import ModelUnderTest
+from ..reporting.report import Table
+from .examples import Examples
+from .measures import Accuracy, Deviation, found_again, top_classes
+from .results import selected_outputs
+
+Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
+
+
+@dataclass
+class Cost:
+    """All by the outputs' names."""
+
+    labels: Array | None
+    selections: Collection[str] = ()
+    """The outputs that others stand in for."""
+    deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
+    agreeing: Counter[str] = field(default_factory=Counter)
+    examples: int = 0
+
+    def __post_init__(self) -> None:
+        self.accuracies = [] if self.labels is None else [Accuracy(self.labels), Accuracy(self.labels)]
+
+    def add(self, actual: Tensors, wanted: Tensors, rows: int, real_rows: int) -> None:
+        """A batch has `rows` rows with its padding, which repeats its examples."""
+        self.examples += real_rows
+        for name, exact in wanted.items():
+            if are_detections(exact) and are_detections(actual[name]):
+                boxes = found(exact), found(actual[name])
+                matched = np.concatenate([found_again(*boxes), found_again(*boxes[::-1])])
+                self.deviations[name].add(matched, np.ones_like(matched))
+                continue
+            if name in self.selections:
+                continue
+            real = slice(real_rows) if exact.shape[:1] == actual[name].shape[:1] == (rows,) else ...
+            self.deviations[name].add(actual[name][real], exact[real])
+            ours, theirs = top_classes(actual[name], rows), top_classes(exact, rows)
+            if ours is not None and theirs is not None and exact.size > rows:
+                self.agreeing[name] += int(np.count_nonzero((ours == theirs)[:real_rows]))
+        for accuracy, results in zip(self.accuracies, (wanted, actual), strict=False):
+            accuracy.add(results, rows, real_rows)
+
+    def table(self, title: str, budget: float) -> Table:
+        agreement = {name: count / self.examples for name, count in self.agreeing.items()}
+        shares = [agreement, *(accuracy.shares for accuracy in self.accuracies)]
+        columns = dict(zip(["top-1 agreement", "source's accuracy", "accuracy"], shares, strict=False))
+        columns = {heading: column for heading, column in columns.items() if column}
+        rows = [
+            [name, deviation.share, budget, *(column.get(name) for column in columns.values())]
+            for name, deviation in self.deviations.items()
+        ]
+        return Table(title, ["output", "error", "budget", *columns], rows)
+
+
+def running(session: InferenceSession) -> Run:
+    names = [output.name for output in session.get_outputs()]
+    return lambda feeds: dict(zip(names, run_session(session, feeds), strict=True))
+
+
+def measure_costs(
+    source: ModelUnderTest, stand_ins: Run, runs: Mapping[str, Run], examples: Examples, labels: Array | None
+) -> dict[str, Cost]:
+    """The exact graph gives the values of the `stand_ins`, which the source need not have."""
+    selections = [str(output.name) for output in selected_outputs(examples.model)]
+    costs = {name: Cost(labels, selections) for name in runs}
+    for batch, real_rows in examples.batches("Measuring the cost"):
+        feeds = examples.as_written(batch)
+        try:
+            wanted = stand_ins(feeds) | examples.as_written(source.run(batch))
+        except RejectedInputs as error:
+            raise InputError(f"{examples.name}: the source does not run on these inputs: {error}") from error
+        for name, run in runs.items():
+            costs[name].add(run(feeds), wanted, examples.dataset.fixed_batch or real_rows, real_rows)
+    return costs

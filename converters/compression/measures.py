@@ -1,0 +1,96 @@
+"""How far approximate results are from exact ones, summed up a batch at a time."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array, Tensors
+from ..core.errors import InputError
+
+_CONFIDENT, _MOST_SCORE_SHIFT = 0.5, 0.15
+_LEAST_OVERLAP = 0.5  # of two boxes that tie, suppression may keep either
+
+
+@dataclass
+class Deviation:
+    """The RMS error as a share of the RMS. Of whole numbers, such as classes, it is the share that differ."""
+
+    _error: float = 0.0
+    _signal: float = 0.0
+    _counts: bool = False
+
+    def add(self, actual: Array, wanted: Array) -> None:
+        if actual.shape != wanted.shape:
+            self._error = math.inf
+        elif wanted.dtype.kind in "biuOSU":
+            self._counts = True
+            self._error += np.count_nonzero(actual != wanted)
+            self._signal += wanted.size
+        else:
+            finite = np.isfinite(wanted)
+            exact = wanted[finite].astype(float)
+            error = float(np.square(actual[finite] - exact).sum())
+            agree = np.array_equal(actual[~finite], wanted[~finite], equal_nan=True)
+            self._error += error if agree and not math.isnan(error) else math.inf
+            self._signal += float(np.square(exact).sum())
+
+    @property
+    def share(self) -> float:
+        if not self._error or not self._signal:
+            return self._error and math.inf
+        return self._error / self._signal if self._counts else math.sqrt(self._error / self._signal)
+
+
+def found_again(rows: Array, others: Array) -> Array:
+    """For each confident one of SSD's rows (image, label, score, box), whether `others` has one like it."""
+
+    def is_matched(row: Array) -> bool:
+        alike = others[(others[:, :2] == row[:2]).all(axis=1) & (np.abs(others[:, 2] - row[2]) <= _MOST_SCORE_SHIFT)]
+        return bool((overlaps(row[3:], alike[:, 3:]) >= _LEAST_OVERLAP).any())
+
+    return np.array([is_matched(row) for row in rows[rows[:, 2] > _CONFIDENT]], bool)
+
+
+def overlaps(box: Array, others: Array) -> Array:
+    """Intersection over union, of boxes given by two corners."""
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
+    is_same = (others == box).all(axis=1).astype(shared.dtype)
+    ratios: Array = np.divide(shared, union, out=is_same, where=union > 0)
+    return ratios
+
+
+def top_classes(result: Array, rows: int) -> Array | None:
+    """Each example's class, from a row of scores, a class number or one probability. None for any other result."""
+    if result.dtype.kind in "OSU" or result.shape[:1] != (rows,) or not result.size:
+        return None
+    table = result.reshape(rows, -1)
+    if table.shape[1] == 1:
+        return np.rint(table[:, 0])
+    is_scores = result.dtype.kind == "f" and table.shape[1] in result.shape[1:]
+    return table.argmax(axis=1) if is_scores else None
+
+
+class Accuracy:
+    """Counts the right answers of each output that gives one class for each example."""
+
+    def __init__(self, labels: Array) -> None:
+        self._labels, self._done = labels, 0
+        self._right: Counter[str] = Counter()
+
+    def add(self, results: Tensors, rows: int, real_rows: int) -> None:
+        """The results of the next batch, which has `rows` rows with its padding."""
+        labels = self._labels[self._done : self._done + real_rows]
+        self._done += real_rows
+        for name, result in results.items():
+            if (classes := top_classes(result, rows)) is not None:
+                self._right[name] += int(np.count_nonzero(classes[:real_rows] == labels))
+        if not self._right:
+            raise InputError("--labels needs an output with a class, or a row of scores, for each example.")
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {name: right / self._done for name, right in self._right.items()}

@@ -1,0 +1,136 @@
+"""Takes a conversion that has been proved exact through the lossy steps, and holds the result to a budget."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from onnxruntime import InferenceSession
+
+from ..core.errors import MismatchError
+from ..core.options import Options
+from ..core.signature import Source, WrittenModel
+from ..data.datasets import pixel_recipe, read_labels
+from ..formats.onnx.session import open_session
+from ..formats.registry import source_context, write_graph
+from ..graph import Model
+from ..parity import deadline
+from ..parity.inputs import made_up_inputs
+from ..parity.sides import source_side, written_side
+from ..reporting.report import Report, Table
+from . import tensorrt
+from .cost import Cost, Run, measure_costs, running
+from .examples import Examples
+from .fp16 import to_fp16
+from .int8 import to_int8
+from .layers import name_of
+from .pruning import prune, remove_dead_units
+from .results import add_stand_ins, remove_stand_ins
+from .usage import budget_of
+
+_AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
+
+
+def write_compressed(
+    model: Model, source: Source, exact: WrittenModel, output: Path, options: Options, report: Report
+) -> None:
+    """Replaces the `exact` file, which is in a scratch folder on its way to `output`. `options` are `settled`."""
+    path = exact.files.paths[0]
+
+    @cache
+    def examples() -> Examples:
+        if options.data is not None:
+            return _open(model, options.data, options, report)
+        return Examples.make_up(model, made_up_inputs(written_side(exact, model.signature, options), model.signature))
+
+    labels = None if options.labels is None else read_labels(options.labels, len(examples().dataset))
+    with source_context(source):
+        stand_ins = add_stand_ins(model) if options.verify else []
+        before = _inner_values(model, stand_ins)
+        if options.prune is not None:
+            _prune(model, options.prune, report)
+        strict = None if options.precision == "fp32" else _lower_precision(model, examples(), options, report)
+        after = _inner_values(model, stand_ins)
+        remove_stand_ins(model, stand_ins)
+
+        _rewrite(model, path, options, report)
+        if options.runtime == "tensorrt":
+            tensorrt.check_rules(path)
+            report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
+        if not options.verify:
+            return
+        file = running(open_session(path))
+
+    def measure() -> dict[str, Cost]:
+        runs: dict[str, Run] = {"Cost": lambda feeds: after(feeds) | file(feeds)}
+        runs |= {"Cost with every step rounded": running(strict)} if strict else {}
+        return measure_costs(source_side(source, model.signature, options), before, runs, examples(), labels)
+
+    _hold_to_budget(deadline.within(options.timeout, measure), examples(), budget_of(options), report)
+
+
+def _open(model: Model, data: Any, options: Options, report: Report) -> Examples:
+    examples = Examples.open(model, data, pixel_recipe(options))
+    told = [*report.notes, *(report.parity.notes if report.parity else ())]
+    report.notes += [note for note in examples.dataset.notes if note not in told]
+    return examples
+
+
+def _inner_values(model: Model, stand_ins: Sequence[str]) -> Run:
+    """Runs the graph as it is now, if there is a need to."""
+    return running(open_session(model)) if stand_ins else lambda _: {}
+
+
+def _rewrite(model: Model, path: Path, options: Options, report: Report) -> None:
+    for file in path.parent.iterdir():
+        file.unlink()
+    write_graph(model, path, options)
+    report.facts |= model.facts
+
+
+def _prune(model: Model, threshold: float, report: Report) -> None:
+    zeros, total = prune(model, threshold)
+    report.facts["pruned"] = f"{zeros:,} of {total:,} dense weights are zero ({zeros / max(total, 1):.1%})"
+    remove_dead_units(model)
+
+
+def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> InferenceSession | None:
+    """Returns `Lowered.strict`."""
+    if options.calibration is not None:
+        examples = _open(model, options.calibration, options, report)
+    aim = _AIM * budget_of(options)
+    if options.precision == "fp16":
+        lowered = to_fp16(model, examples, aim)
+    else:
+        lowered = to_int8(model, examples, aim, options.runtime == "tensorrt")
+    report.facts["precision"] = f"{lowered.layers} of {lowered.of} layers compute in {options.precision}"
+    if examples.made_up:
+        report.notes.append(
+            "Ranges were measured on made-up inputs, with a wide margin; a layer that this keeps in float32 still "
+            "stores float16 weights. Pass real inputs with --calibration."
+        )
+    if lowered.kept:
+        rows = [[name_of(model, tensor), reason] for tensor, reason in lowered.kept.items()]
+        report.tables.append(Table("Kept in float32", ["tensor", "reason"], rows))
+    return lowered.strict
+
+
+def _hold_to_budget(costs: Mapping[str, Cost], examples: Examples, budget: float, report: Report) -> None:
+    report.notes.append("Parity is that of the exact float32 graph. The cost is that of the lossy file.")
+    where = f"on {examples.name} ({len(examples.dataset):,} example{'s' * (len(examples.dataset) > 1)})"
+    report.tables += [cost.table(f"{title}, {where}", budget) for title, cost in costs.items()]
+    error, name = max((found.share, name) for cost in costs.values() for name, found in cost.deviations.items())
+    if error == math.inf:
+        raise MismatchError(
+            f"The shape, the infinities or the NaNs of {name!r} are not the source's, so nothing was written. "
+            "Calibrate on inputs like these.",
+            report,
+        )
+    if error > budget:
+        advice = "pass real inputs with --data" if examples.made_up else "take a gentler step"
+        raise MismatchError(
+            f"The error of {name!r} is {error:.3g}, over the budget of {budget:g}, so nothing was "
+            f"written. Raise --budget if that will do, or {advice}.",
+            report,
+        )

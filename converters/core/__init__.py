@@ -1,0 +1,1 @@
+"""What every other package shares: errors, options, signatures, lazy arrays and files."""

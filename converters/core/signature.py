@@ -1,0 +1,91 @@
+"""What a model is to the outside: its files, and the tensors that go in and come out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .arrays import Array
+
+if TYPE_CHECKING:
+    from .preprocessing import Preprocessing
+
+Dim: TypeAlias = int | str
+"""A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
+Dims: TypeAlias = tuple[Dim, ...]
+Perm: TypeAlias = tuple[int, ...]
+
+
+class File(NamedTuple):
+    path: Path
+    kind: str
+    """What its content shows it to be; see `sniff`."""
+
+
+@dataclass(frozen=True)
+class Source:
+    format: str
+    files: tuple[File, ...]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [file.path for file in self.files]
+
+    def find(self, *kinds: str) -> list[File]:
+        return [file for file in self.files if file.kind in kinds]
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.paths))
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output, in the source's layout."""
+
+    name: str
+    tensor: str
+    """The source framework's own name for it, which a signature's key may differ from."""
+    dtype: np.dtype[Any] | None = None
+    dims: Dims | None = None
+
+
+class Origin(NamedTuple):
+    """The source tensor that a value equals: `value == tensor.transpose(perm)`."""
+
+    tensor: str
+    layer: str
+    op: str
+    perm: Perm | None = None
+
+
+@dataclass
+class Signature:
+    """The part of a source that is converted, which is also the part that parity runs."""
+
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+    fixed_inputs: dict[str, Array] = field(default_factory=dict)
+    """Source tensors that are held constant."""
+    op_counts: Counter[str] = field(default_factory=Counter)
+    preprocessing: Preprocessing | None = None
+    """What the written model does to one input before the source's first layer."""
+
+
+@dataclass
+class WrittenModel:
+    """A model on disk, and how it corresponds to the source that it came from."""
+
+    files: Source
+    channels_first: frozenset[str] = frozenset()
+    """Inputs and outputs that are NHWC in the source and NCHW here."""
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """By the written file's tensor names."""
+
+
+def open_dims(name: str, sizes: tuple[int, ...]) -> Dims:
+    """Names each -1 in the shape of input `name`."""
+    return tuple(size if size >= 0 else f"{name}_dim{axis}" for axis, size in enumerate(sizes))

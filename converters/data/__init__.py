@@ -1,0 +1,1 @@
+"""The user's own inputs: arrays, image files and labels."""

@@ -1,0 +1,1 @@
+"""The `Format` protocol, the registry, and one folder for each format."""

@@ -1,0 +1,216 @@
+"""SSD's two layers: the boxes that it starts from, and the detections that it ends with."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ....core.errors import InputError, UnsupportedError
+from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
+from ....graph import Builder, Floats, Value, dims, rank
+from ..sizes import image_dims, measured, product, require_same
+from .registry import lowers
+
+_LOWEST = float(np.finfo(np.float32).min)
+_MOST_CLASSES = 100_000
+
+
+@lowers("PriorBox")
+def prior_box(
+    op: Builder,
+    x: Value,
+    image: Value,
+    *,
+    min_size: Floats,
+    max_size: Floats = (),
+    aspect_ratio: Floats = (),
+    flip: bool = True,
+    clip: bool = False,
+    variance: Floats = (0.1,),
+    img_size: int = 0,
+    img_h: int = 0,
+    img_w: int = 0,
+    step: float = 0,
+    step_h: float = 0,
+    step_w: float = 0,
+    offset: float = 0.5,
+) -> Value:
+    """(1, 2, 4 * boxes): the corners, as shares of the image, and then their variances. For fixed sizes, a constant."""
+    if len(max_size) not in (0, len(min_size)) or len(variance) not in (1, 4):
+        raise InputError("it needs a max_size for each min_size or none, and one variance or four")
+    if not all(0 < number < math.inf for number in (*min_size, *max_size, *aspect_ratio)):
+        raise InputError("it needs positive sizes and aspect ratios")
+    halves = np.array(_box_sizes(min_size, max_size, _ratios(aspect_ratio, flip)), np.float32) / 2
+    fixed_sizes = [size for size in image_dims(x)[2:] if isinstance(size, int)]
+    check_tensor("its top", [*fixed_sizes, len(halves)], 32, MAX_IMPLIED_BYTES)
+    image_dims(image)
+    corners = []
+    for axis, half, given_extent, given_step in (
+        (3, halves[:, 0], img_w or img_size, step_w or step),
+        (2, halves[:, 1], img_h or img_size, step_h or step),
+    ):
+        extent = op.constant([float(given_extent)]) if given_extent else _length(op, image, axis)
+        stride = given_step or op.Div(extent, _length(op, x, axis))
+        centres = op.Reshape(op.Mul(op.Add(_positions(op, x, axis), offset), stride), [-1] + [1] * (5 - axis))
+        corners.append(op.Div(op.Add(centres, np.stack([-half, half], axis=1)), extent))
+    # Across is (W, boxes, 2) and down is (H, 1, boxes, 2). Interleaved, they are x1, y1, x2, y2.
+    across = op.Mul(op.Unsqueeze(corners[0], [-1]), [1, 0])
+    down = op.Mul(op.Unsqueeze(corners[1], [-1]), [0, 1])
+    boxes = op.Reshape(op.Add(across, down), [1, 1, -1, 4])
+    boxes = _clipped(op, boxes) if clip else boxes
+    variances = op.Add(op.Mul(boxes, 0), list(variance))
+    return op.Reshape(op.Concat(boxes, variances, axis=1), [1, 2, -1])
+
+
+def _ratios(given: Floats, flip: bool) -> list[float]:
+    ratios = [1.0]
+    for ratio in given:
+        if all(abs(ratio - other) >= 1e-6 for other in ratios):
+            ratios += [ratio, 1 / ratio] if flip else [ratio]
+    return ratios[1:]
+
+
+def _box_sizes(min_sizes: Floats, max_sizes: Floats, ratios: Floats) -> list[tuple[float, float]]:
+    """The width and height of each box of a cell. SSD keeps the given sizes in integers."""
+    sizes: list[tuple[float, float]] = []
+    for index, side in enumerate(map(int, min_sizes)):
+        squares = [side, math.sqrt(side * int(max_sizes[index]))] if max_sizes else [side]
+        sizes += [(square, square) for square in squares]
+        sizes += [(side * math.sqrt(ratio), side / math.sqrt(ratio)) for ratio in ratios]
+    return sizes
+
+
+def _length(op: Builder, x: Value, axis: int) -> Value:
+    return op.cast(measured(op, x, axis, axis + 1), np.float32)
+
+
+def _positions(op: Builder, x: Value, axis: int) -> Value:
+    """0, 1, 2 ... along an axis of `x`."""
+    if isinstance(size := dims(x)[axis], int):
+        return op.constant(np.arange(size, dtype=np.float32))
+    return op.Range(0, op.Squeeze(_length(op, x, axis), [0]), 1)
+
+
+def _clipped(op: Builder, boxes: Value) -> Value:
+    return op.Min(op.Max(boxes, 0), 1)
+
+
+@lowers("DetectionOutput")
+def detection_output(
+    op: Builder,
+    offsets: Value,
+    confidences: Value,
+    priors: Value,
+    *,
+    num_classes: int,
+    share_location: bool = True,
+    background_label_id: int = 0,
+    code_type: str = "CORNER",
+    variance_encoded_in_target: bool = False,
+    confidence_threshold: float = _LOWEST,
+    nms_threshold: float = 0.3,
+    top_k: int = -1,
+    eta: float = 1,
+    keep_top_k: int = -1,
+    clip: bool = False,
+    normalized_bbox: bool = True,
+) -> Value:
+    """(1, 1, n, 7): rows of image, label, score and corners, ordered by image, then label, then falling score."""
+    if eta < 1 and nms_threshold > 0.5:  # SSD lowers no other threshold
+        raise UnsupportedError("ONNX cannot lower an nms_threshold as it goes: delete nms_param.eta")
+    if not normalized_bbox:
+        raise UnsupportedError("normalized_bbox: false is not supported")
+    labels = [label for label in range(min(num_classes, _MOST_CLASSES + 1)) if label != background_label_id]
+    if not labels or num_classes > _MOST_CLASSES or rank(priors) < 3:
+        raise InputError(
+            f"it needs priors of three axes, and from 1 to {_MOST_CLASSES:,} classes beside the background"
+        )
+    box_sets, count = 1 if share_location else num_classes, product(dims(priors)[2:])
+    require_same(op, dims(offsets)[:1], dims(confidences)[:1])
+    if isinstance(count, int):
+        found = [product(dims(blob)[1:]) for blob in (offsets, confidences)]
+        require_same(op, found, [count * box_sets, count // 4 * num_classes])
+
+    moves = op.Reshape(offsets, [0, -1, box_sets, 4])
+    boxes = _decoded(op, moves, priors, code_type, variance_encoded_in_target)
+    boxes = op.Reshape(_clipped(op, boxes) if clip else boxes, [0, -1, 4])
+    scores = op.Gather(op.Transpose(op.Reshape(confidences, [0, -1, num_classes]), perm=(0, 2, 1)), labels, axis=1)
+
+    # The candidates of each image and label, best first: scores (N, labels, K) and boxes (N, labels * K, 4).
+    scores, places = _best(op, scores, top_k)
+    if not share_location:
+        places = op.Add(op.Mul(places, box_sets), np.array(labels)[:, None])
+    places = op.Reshape(places, [0, -1, 1])
+    boxes = op.GatherElements(boxes, op.Concat(*[places] * 4, axis=2), axis=1)
+
+    kept = _survivors(
+        op, boxes, scores, nms_threshold, confidence_threshold, may_be_inverted=code_type != "CENTER_SIZE"
+    )
+    if keep_top_k > -1:
+        kept = _at_most(op, kept, op.Flatten(scores), keep_top_k)
+    return _rows(op, kept, labels, scores, boxes)
+
+
+def _decoded(op: Builder, moves: Value, priors: Value, code_type: str, variance_is_applied: bool) -> Value:
+    """`moves` and the result are (N, priors, sets of boxes, 4)."""
+    first_image = op.Gather(priors, 0)
+    corners, variances = (op.Reshape(op.Gather(first_image, index), [-1, 1, 4]) for index in (0, 1))
+    moves = moves if variance_is_applied else op.Mul(moves, variances)
+    low, high = _halves(op, corners)
+    size = op.Sub(high, low)
+    if code_type == "CENTER_SIZE":
+        shift, growth = _halves(op, moves)
+        centre = op.Add(op.Mul(shift, size), op.Mul(op.Add(low, high), 0.5))
+        reach = op.Mul(op.Exp(growth), op.Mul(size, 0.5))
+        return op.Concat(op.Sub(centre, reach), op.Add(centre, reach), axis=3)
+    return op.Add(corners, moves if code_type == "CORNER" else op.Mul(moves, op.Concat(size, size, axis=2)))
+
+
+def _halves(op: Builder, boxes: Value) -> tuple[Value, Value]:
+    axis = [rank(boxes) - 1]
+    return op.Slice(boxes, [0], [2], axis), op.Slice(boxes, [2], [4], axis)
+
+
+def _best(op: Builder, scores: Value, count: int) -> Any:
+    """The `count` largest along the last axis, or all of them in order, and their indices."""
+    axis = rank(scores) - 1
+    available = measured(op, scores, axis)
+    return op.several("TopK", 2, scores, available if count < 0 else op.Min(available, count), axis=axis)
+
+
+def _survivors(
+    op: Builder, boxes: Value, scores: Value, overlap: float, threshold: float, may_be_inverted: bool
+) -> Value:
+    """(N, labels * K): 1 for each candidate that passes the threshold and is not suppressed, else 0."""
+    if may_be_inverted:  # such a box overlaps nothing in SSD, but ONNX would turn it the right way round
+        low, high = _halves(op, boxes)
+        boxes = op.Concat(low, op.Max(low, high), axis=2)
+    count = measured(op, scores, 2)
+    separate_boxes = op.Reshape(boxes, op.Concat([-1], count, [4], axis=0))
+    separate_scores = op.Reshape(scores, op.Concat([-1, 1], count, axis=0))
+    chosen = op.NonMaxSuppression(separate_boxes, separate_scores, count, [overlap], [threshold])
+    places = op.Add(op.Mul(op.Gather(chosen, 0, axis=1), count), op.Gather(chosen, 2, axis=1))
+    flat = op.Flatten(scores)
+    marks = op.ScatterElements(_filled(op, op.Reshape(flat, [-1]), 0), places, _filled(op, places, 1))
+    return op.Reshape(marks, op.Shape(flat))
+
+
+def _at_most(op: Builder, kept: Value, scores: Value, count: int) -> Value:
+    _, places = _best(op, op.Where(op.Greater(kept, 0), scores, _LOWEST), count)
+    return op.Mul(kept, op.ScatterElements(_filled(op, kept, 0), places, _filled(op, places, 1), axis=1))
+
+
+def _rows(op: Builder, kept: Value, labels: list[int], scores: Value, boxes: Value) -> Value:
+    """If no image has a detection, SSD gives each one a row of its number and six times -1."""
+    images, zeros = op.Reshape(_positions(op, scores, 0), [-1, 1]), _filled(op, scores, 0)
+    columns = [op.Add(zeros, op.Unsqueeze(images, [2])), op.Add(zeros, [[label] for label in labels]), scores]
+    rows = op.Concat(*(op.Reshape(column, [-1, 1]) for column in columns), op.Reshape(boxes, [-1, 4]), axis=1)
+    blanks = op.Add(op.Mul(images, [1] + [0] * 6), [0] + [-1] * 6)
+    kept = op.Reshape(kept, [-1])
+    none_found = op.Sub(_filled(op, op.Reshape(images, [-1]), 1), op.ReduceMax(kept))
+    chosen = op.Reshape(op.NonZero(op.Concat(kept, none_found, axis=0)), [-1])
+    return op.Reshape(op.Gather(op.Concat(rows, blanks, axis=0), chosen), [1, 1, -1, 7])
+
+
+def _filled(op: Builder, like: Value, number: float) -> Value:
+    return op.Expand(op.constant(float(number)), op.Shape(like))

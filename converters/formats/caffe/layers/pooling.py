@@ -1,0 +1,128 @@
+"""Pooling. Caffe rounds sizes up; here that is extra padding at the end, which every runtime reads alike."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.errors import InputError, UnsupportedError
+from ....core.signature import Dim
+from ....graph import Builder, Value, Window, dims, static_dim
+from ....graph.values import GIVE_SHAPES, is_static
+from ..sizes import image_dims, measured
+from ..store import LayerContext
+from .convolution import per_axis
+from .registry import lowers
+
+
+@lowers("Pooling")
+def pooling(
+    op: Builder,
+    x: Value,
+    *,
+    layer: LayerContext,
+    result_count: int,
+    pool: str = "MAX",
+    kernel_size: int | None = None,
+    kernel_h: int | None = None,
+    kernel_w: int | None = None,
+    stride: int | None = None,
+    stride_h: int | None = None,
+    stride_w: int | None = None,
+    pad: int | None = None,
+    pad_h: int | None = None,
+    pad_w: int | None = None,
+    global_pooling: bool = False,
+    round_mode: str = "CEIL",
+    ceil_mode: bool = True,
+    avg_include_pad: bool = True,
+) -> list[Value]:
+    """A MAX pooling's second top tells where in its plane each maximum lay."""
+    image_dims(x)
+    kernel = per_axis("kernel", 2, _listed(kernel_size), kernel_h, kernel_w, 0)
+    strides = per_axis("stride", 2, _listed(stride), stride_h, stride_w, 1)
+    pads = per_axis("pad", 2, _listed(pad), pad_h, pad_w, 0)
+    if global_pooling:
+        if any(kernel) or any(pads) or max(strides) > 1:
+            raise InputError("global_pooling goes with no kernel, stride or pad")
+        if result_count == 1 and pool != "STOCHASTIC":
+            return [op.GlobalMaxPool(x) if pool == "MAX" else op.GlobalAveragePool(x)]
+        kernel = (static_dim(x, 2), static_dim(x, 3))
+    window = Window.make(kernel, strides, pads=pads * 2)
+    rounds_up = ceil_mode and round_mode == "CEIL"
+    return _pool(op, x, pool, window, rounds_up, avg_include_pad, result_count > 1, layer.dialect.is_intel)
+
+
+def _listed(size: int | None) -> list[int]:
+    return [] if size is None else [size]
+
+
+def _pool(
+    op: Builder,
+    x: Value,
+    method: str,
+    window: Window,
+    rounds_up: bool = True,
+    counts_pad: bool = True,
+    masks: bool = False,
+    is_intel: bool = False,
+) -> list[Value]:
+    if min(window.strides) < 1 or any(pad >= size for pad, size in zip(window.before, window.kernel, strict=True)):
+        raise InputError("its kernel must be larger than its pad, and its stride positive")
+    drops_last = any(window.before) or (is_intel and 1 in window.kernel)
+    sizes = enumerate(image_dims(x)[2:])
+    extra = tuple(_overhang(window, axis, size, drops_last) if rounds_up else 0 for axis, size in sizes)
+    whole = replace(window, after=tuple(pad + more for pad, more in zip(window.after, extra, strict=True)))
+    misses_the_image = any(pad >= size for pad, size in zip(whole.after, window.kernel, strict=True))
+    if misses_the_image and (method != "MAX" or masks):
+        advice = "" if is_static(dims(x)[2:]) else f"; {GIVE_SHAPES}"
+        raise UnsupportedError(f"its last window may lie outside the image, where Caffe's result is undefined{advice}")
+    if method == "MAX":
+        if misses_the_image:
+            lowest = op.Pad(x, [0] * 6 + list(extra), np.finfo(np.float32).min)
+            return [op.MaxPool(lowest, **window.attributes())]
+        return _max_with_mask(op, x, whole) if masks else [op.MaxPool(x, **whole.attributes())]
+    if method == "STOCHASTIC":  # in a TEST net, each number is weighted by itself
+        squares, sums = (op.AveragePool(t, **whole.attributes(), count_include_pad=1) for t in (op.Mul(x, x), x))
+        return [op.Div(squares, op.Add(sums, np.finfo(np.float32).tiny))]
+    counts_pad = counts_pad and any(window.before)
+    if counts_pad and any(extra):  # the declared padding counts in an average, but the overhang does not
+        padded = op.Pad(x, [0, 0, *window.before] * 2)
+        return [op.AveragePool(padded, **replace(window, before=(0, 0), after=extra).attributes())]
+    return [op.AveragePool(x, **whole.attributes(), count_include_pad=int(counts_pad))]
+
+
+def _overhang(window: Window, axis: int, size: Dim, drops_last: bool) -> int:
+    """How far the last window reaches beyond the padding. For an open size, the most that makes no window too many."""
+    kernel, stride, pad = window.kernel[axis], window.strides[axis], window.before[axis]
+    reach = (kernel - size - 2 * pad) % stride if isinstance(size, int) else stride - 1
+    if drops_last and pad + reach >= kernel:  # Caffe drops a last window that would start in the padding
+        return 0 if isinstance(size, int) else kernel - 1 - pad
+    return reach
+
+
+def _max_with_mask(op: Builder, x: Value, window: Window) -> list[Value]:
+    y, places = op.several("MaxPool", 2, x, **window.attributes())
+    plane = op.Mul(measured(op, x, 2, 3), measured(op, x, 3))
+    return [y, op.cast(op.Mod(places, plane), np.float32)]
+
+
+@lowers("SPP")
+def spatial_pyramid(op: Builder, x: Value, *, pyramid_height: int, pool: str = "MAX") -> Value:
+    image_dims(x)
+    levels = []
+    for level in range(pyramid_height):
+        bins, sizes = 2**level, (static_dim(x, 2), static_dim(x, 3))
+        kernel = [-(-size // bins) for size in sizes]
+        pads = [(cell * bins - size + 1) // 2 for cell, size in zip(kernel, sizes, strict=True)]
+        levels += _pool(op, x, pool, Window.make(kernel, kernel, pads=pads * 2))
+    return levels[0] if pyramid_height == 1 else op.Concat(*map(op.Flatten, levels), axis=1)
+
+
+@lowers("ROIPooling")
+def roi_pooling(
+    op: Builder, x: Value, rois: Value, *, pooled_h: int, pooled_w: int, spatial_scale: float = 1.0
+) -> Value:
+    """Each region is a row of image, x1, y1, x2, y2."""
+    image_dims(x)
+    rows = op.Reshape(rois, [0, 5])
+    return op.MaxRoiPool(x, rows, pooled_shape=(pooled_h, pooled_w), spatial_scale=spatial_scale)

@@ -1,0 +1,134 @@
+"""Reads a prototxt and its weights into the neutral graph."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...core.assumptions import check_assumptions
+from ...core.errors import InputError, ModelportError, UnsupportedError, listed
+from ...core.options import Options
+from ...core.signature import Signature, Source
+from ...graph import Builder, Model, Value
+from ...graph.lowering import lower
+from ...graph.registry import Lowering, Registry
+from ...graph.source import SourceNode, upstream
+from ...graph.values import GIVE_SHAPES, is_static
+from ...weights import Weights
+from .ambiguities import AMBIGUITIES
+from .data_layers import Shape
+from .dialect import Dialect
+from .layers import lowers
+from .memory import fails_in_place
+from .net import InferenceNet
+from .plugins import CustomLayer, Plugin, Plugins
+from .schema import StoredBlob, StoredLayer
+from .signature import SignatureFinder
+from .sizes import BatchIsFixed
+from .store import LayerContext, Store, stand_in
+from .weights import as_stored, as_weights, described, read_stored
+
+
+def read(source: Source, options: Options, weights: Weights | None = None) -> Model:
+    """`weights`, named as `slots` names them, take the place of a caffemodel."""
+    if weights is None:  # otherwise --assume may be about the format that they come from
+        check_assumptions(options.assume, AMBIGUITIES, "Caffe")
+    return _Reader(source, options, read_stored(source) if weights is None else as_stored(weights)).read()[0]
+
+
+def slots(source: Source, options: Options) -> Weights:
+    """A stand-in for each blob that the prototxt needs, in the net's order. A shared blob is under its first layer."""
+    layers, shared = [], set[str]()
+    for context in _Reader(source, options, None).read()[1].contexts:
+        if not all(map(is_static, context.taken)):
+            raise InputError(f"the size of the weights of {context.name!r} is unknown; {GIVE_SHAPES}.")
+        names = dict(enumerate(param.name for param in context.source.message.param))
+        owned = {index: shape for index, shape in enumerate(context.taken) if names.get(index) not in shared}
+        shared.update(filter(None, names.values()))
+        blobs = {index: StoredBlob(stand_in(list(map(int, shape)))) for index, shape in owned.items()}
+        layers.append(described(context.source, blobs))
+    return as_weights(layers, {})
+
+
+class _Reader:
+    def __init__(self, source: Source, options: Options, stored: list[StoredLayer] | None) -> None:
+        if not (prototxts := source.find("prototxt")):
+            raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
+        self.options, self.stored = options, stored
+        self.net = InferenceNet.read(prototxts[0].path)
+        self.dialect = Dialect(self.net, stored or (), options.assume)
+        plugins = Plugins(options.plugin)
+        self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
+        self.specs = SignatureFinder(self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__)
+
+    def read(self) -> tuple[Model, Store]:
+        """Tries an open batch axis first. A layer that needs a fixed one refuses, and then it stays as declared."""
+        signature = self.specs.signature(self.options, self._measure)
+        opened, sizes = self.specs.with_open_batch(signature, self.options)
+        try:
+            model, store = self._lower(opened)
+            if store.has_open_shapes and all(is_static(spec.dims) for spec in signature.inputs):
+                raise BatchIsFixed  # only the batch can have left the size of a blob open
+            model.declared_sizes = sizes
+        except ModelportError:
+            if not sizes:
+                raise
+            model, store = self._lower(signature)
+        model.missing_weights = store.lacking
+        model.notes += store.notes if store.has_file else []
+        model.notes += [] if self.options.preprocesses else self.specs.preprocessing_notes(model.signature)
+        if unused := store.unused():
+            model.notes.append(f"The prototxt does not use the stored weights of {listed(unused)}.")
+        return model, store
+
+    def _measure(self, tensor: str) -> Shape | None:
+        """The shape that an inner blob has in the whole net, if that much of it can be lowered."""
+        with suppress(ModelportError):
+            shaped = {name: shape for name, shape in self.options.inputs.items() if shape is not None}
+            signature = self.specs.signature(replace(self.options, inputs=shaped, outputs=(tensor,)), lambda _: None)
+            dims = self._lower(signature)[0].signature.outputs[0].dims
+            return None if dims is None else tuple(size if isinstance(size, int) else -1 for size in dims)
+        return None
+
+    def _lower(self, signature: Signature) -> tuple[Model, Store]:
+        store = Store(list(self.net.layers.values()), self.stored, self.dialect)
+        nodes, special = [], {}
+        for node, context in zip(self.net.layers, store.contexts, strict=True):
+            nodes.append(replace(node, attributes={**node.attributes, "layer": context}))
+            if node in self.plugins:
+                special[nodes[-1]] = Lowering(partial(_lower_by_plugin, self.plugins[node]))
+            elif node.op in lowers and fails_in_place(context.source.message):
+                special[nodes[-1]] = Lowering(_refuse_in_place)
+        model = lower(nodes, replace(signature), _Lowerings(special))
+        given = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
+        lowered = upstream(nodes, [spec.tensor for spec in signature.outputs], given)
+        store.check({node.attributes["layer"] for node in lowered})
+        return model, store
+
+
+class _Lowerings(Registry):
+    """Ours, unless a node has one of its own."""
+
+    def __init__(self, special: dict[SourceNode, Lowering]) -> None:
+        super().__init__()
+        self._special = special
+
+    def find(self, node: SourceNode) -> Lowering | None:
+        return self._special.get(node) or lowers.find(node)
+
+
+def _lower_by_plugin(plugin: Plugin, op: Builder, *bottoms: Value, layer: LayerContext, **_: Any) -> Any:
+    layer.taken += [blob.values.shape for blob in layer.stored.values()]
+    try:
+        tops = plugin.lowering(op, CustomLayer.of(layer.source, layer.stored), *bottoms)
+    except ModelportError:
+        raise
+    except Exception as error:
+        raise UnsupportedError(f"its plugin failed with {type(error).__name__}: {error}") from error
+    if not all(isinstance(top, Value) for top in (tops if isinstance(tops, list | tuple) else [tops])):
+        raise UnsupportedError("its plugin must return what `op` builds: one value, or a list with one for each top")
+    return tops
+
+
+def _refuse_in_place(op: Builder, *bottoms: Value, **_: Any) -> None:
+    raise UnsupportedError("Caffe cannot run it in place: give its top a name of its own")

@@ -1,0 +1,81 @@
+"""What the function of a layer works with."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.protobuf.schemas import Message
+from ..schema import StoredBlob
+from .dialect import Dialect
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+LAYERS: dict[str, Callable[..., Any]] = {}
+"""`function(call, *bottoms)` gives a top or a list of them. It raises ValueError where Caffe would abort."""
+
+_TRAIN = 0
+
+
+def computes(*types: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        LAYERS.update(dict.fromkeys(types, function))
+        return function
+
+    return register
+
+
+@dataclass
+class Call:
+    layer: Message
+    stored: dict[int, StoredBlob]
+    dialect: Dialect
+    aligning_offsets: Array | None = None
+    """Of a Crop without crop_param, if any offsets align its bottoms."""
+
+    @property
+    def is_training(self) -> bool:
+        return bool(self.layer.HasField("phase") and self.layer.phase == _TRAIN)
+
+    def blobs(self, *shapes: Sequence[int] | None, by_count: bool = False) -> list[Any]:
+        """All the layer's blobs, which must have these shapes. None stands for one that the layer goes without."""
+        wanted = [tuple(shape) for shape in shapes if shape is not None]
+        check(sorted(self.stored) == list(range(len(wanted))), f"it needs {len(wanted)} blobs, not {len(self.stored)}")
+        arrays = (self._blob(index, shape, by_count) for index, shape in enumerate(wanted))
+        return [None if shape is None else next(arrays) for shape in shapes]
+
+    def _blob(self, index: int, shape: tuple[int, ...], by_count: bool) -> Array:
+        values, legacy = self.stored[index]
+        if by_count or any(param.share_mode == param.PERMISSIVE for param in self.layer.param[index : index + 1]):
+            fits = values.size == math.prod(shape)
+        else:
+            fits = values.shape == (1,) * (4 - len(shape)) * legacy + shape
+        check(fits, f"its blob {index} is {list(values.shape)} where {list(shape)} is needed")
+        return np.asarray(values.numpy(), np.float32).reshape(shape)
+
+
+def check(condition: object, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def axis_of(x: Array, axis: int) -> int:
+    check(-x.ndim <= axis < x.ndim, f"{list(x.shape)} has no axis {axis}")
+    return axis + x.ndim if axis < 0 else axis
+
+
+def same_shape(*blobs: Array) -> None:
+    check(len({blob.shape for blob in blobs}) == 1, f"the shapes {[list(blob.shape) for blob in blobs]} differ")
+
+
+def along(operand: Array, x: Array, axis: int = 1) -> Array:
+    """`operand`, lined up with the axes of `x` from `axis` on."""
+    return operand.reshape(operand.shape + (1,) * (x.ndim - axis - operand.ndim))
+
+
+def choice(block: Message, field: str) -> str:
+    """An enum's value by name."""
+    return str(block.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(block, field)].name)

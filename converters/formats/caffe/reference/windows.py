@@ -1,0 +1,135 @@
+"""The layers that slide a window."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.protobuf.schemas import Message
+from ... import numpy_kernels as kernels
+from .call import Call, axis_of, check, choice, computes, same_shape
+
+
+def _setting(block: Message, stem: str, values: Sequence[int], count: int, default: int) -> list[int]:
+    if block.HasField(f"{stem}_h") or block.HasField(f"{stem}_w"):
+        check(count == 2 and not values, f"its {stem} is spelled in two ways, or for the wrong axes")
+        return [getattr(block, f"{stem}_h"), getattr(block, f"{stem}_w")]
+    return list(map(int, np.broadcast_to(values or default, count)))
+
+
+def _geometry(layer: Message, sizes: Sequence[int]) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
+    """Kernel, strides, pads and dilations."""
+    block, count = layer.convolution_param, len(sizes)
+    kernel = _setting(block, "kernel", block.kernel_size, count, 0)
+    strides = _setting(block, "stride", block.stride, count, 1)
+    dilations, pads = list(map(int, np.broadcast_to(block.dilation or 1, count))), []
+    for axis, pad in enumerate(_setting(block, "pad", block.pad, count, 0)):
+        slack = sizes[axis] + 2 * pad - (kernel[axis] - 1) * dilations[axis] - 1
+        still_counts = layer.type != "Deconvolution" and -strides[axis] < slack < 0  # C divides towards zero
+        pads.append((pad, pad - slack if still_counts else pad))
+    return kernel, strides, pads, dilations
+
+
+@computes("Convolution", "Deconvolution", "ConvolutionDepthwise", "DepthwiseConvolution")
+def convolution(call: Call, *bottoms: Array) -> Any:
+    block, x = call.layer.convolution_param, bottoms[0]
+    same_shape(*bottoms)
+    axis = axis_of(x, block.axis)
+    kernel, *window = _geometry(call.layer, x.shape[axis + 1 :])
+    inputs, outputs, groups = x.shape[axis], block.num_output, block.group
+    if call.layer.type == "ConvolutionDepthwise":
+        outputs = groups = inputs
+    check(groups and not inputs % groups and not outputs % groups, "its channels do not divide into its groups")
+    transposed = call.layer.type == "Deconvolution"
+    channels = [inputs, outputs // groups] if transposed else [outputs, inputs // groups]
+    weight, bias = call.blobs(channels + kernel, [outputs] if block.bias_term else None)
+    function: Any = kernels.convolve_transposed if transposed else kernels.convolve
+    tops = [function(bottom.reshape(-1, *x.shape[axis:]), weight, bias, *window, groups) for bottom in bottoms]
+    return [top.reshape(x.shape[:axis] + top.shape[1:]) for top in tops]
+
+
+@computes("Im2col")
+def im2col(call: Call, x: Array) -> Any:
+    axis = axis_of(x, call.layer.convolution_param.axis)
+    view = kernels.windows(x.reshape(-1, *x.shape[axis:]), *_geometry(call.layer, x.shape[axis + 1 :]))
+    columns = np.stack(list(kernels.taps(view)), axis=2)
+    return columns.reshape(*x.shape[:axis], -1, *columns.shape[3:])
+
+
+@computes("Pooling")
+def pooling(call: Call, x: Array) -> Any:
+    block = call.layer.pooling_param
+    check(x.ndim == 4, "it takes four axes")
+    kernel, strides, pads = (
+        _setting(block, stem, [getattr(block, field)] * block.HasField(field), 2, default)
+        for stem, field, default in (("kernel", "kernel_size", 0), ("stride", "stride", 1), ("pad", "pad", 0))
+    )
+    if block.global_pooling:
+        check(kernel + pads + strides == [0, 0, 0, 0, 1, 1], "global pooling takes no kernel, stride or pad")
+        kernel = list(x.shape[2:])
+    rounding = math.ceil if block.ceil_mode and choice(block, "round_mode") == "CEIL" else math.floor
+    sides = _sides(x, kernel, strides, pads, rounding, call.dialect.is_intel)
+    y = _pooled(x, choice(block, "pool"), kernel, strides, sides, block.avg_include_pad)
+    if len(call.layer.top) == 1:
+        return y
+    check(choice(block, "pool") == "MAX", "only MAX pooling has a mask")
+    places = np.arange(math.prod(x.shape[2:]), dtype=np.float32).reshape(1, 1, *x.shape[2:])
+    cells = (kernels.taps(kernels.windows(blob, kernel, strides, sides, fill=np.nan)) for blob in (x, places))
+    mask = np.full_like(y, -1)
+    for values, place in zip(*cells, strict=True):
+        mask = np.where((mask < 0) & (values == y), place, mask)
+    return [y, mask]
+
+
+def _sides(
+    x: Array, kernel: list[int], strides: list[int], pads: list[int], rounding: Any, is_intel: bool = False
+) -> list[tuple[int, int]]:
+    """The padding that gives as many windows as Caffe counts."""
+    sides = []
+    for size, cell, stride, pad in zip(x.shape[2:], kernel, strides, pads, strict=True):
+        check(pad < cell and stride, "its pad must be smaller than its kernel")
+        count = rounding((size + 2 * pad - cell) / stride) + 1
+        if (any(pads) or (is_intel and 1 in kernel)) and (count - 1) * stride >= size + pad:
+            count -= 1
+        check(count > 0, f"{list(x.shape)} is too small for it")
+        sides.append((pad, max((count - 1) * stride + cell - size - pad, 0)))
+    return sides
+
+
+def _pooled(
+    x: Array, method: str, kernel: list[int], strides: list[int], sides: list[tuple[int, int]], counts_pad: bool = True
+) -> Any:
+    if method == "MAX":
+        return kernels.max_pool(x, kernel, strides, sides)
+    sums = kernels.sum_pool(x, kernel, strides, sides)
+    if method == "STOCHASTIC":
+        return kernels.sum_pool(x * x, kernel, strides, sides) / (sums + np.finfo(np.float32).tiny)
+    lengths = []
+    for size, count, cell, stride, (pad, _) in zip(x.shape[2:], sums.shape[2:], kernel, strides, sides, strict=True):
+        starts, margin = np.arange(count) * stride - pad, pad * counts_pad
+        lengths.append(np.minimum(starts + cell, size + margin) - np.maximum(starts, -margin))
+    return sums / np.outer(*lengths).astype(np.float32)
+
+
+@computes("SPP")
+def spatial_pyramid(call: Call, x: Array) -> Any:
+    block, levels = call.layer.spp_param, []
+    check(x.ndim == 4, "it takes four axes")
+    for bins in (1 << level for level in range(block.pyramid_height)):
+        kernel = [math.ceil(size / bins) for size in x.shape[2:]]
+        pads = [math.ceil((cell * bins - size) / 2) for cell, size in zip(kernel, x.shape[2:], strict=True)]
+        levels.append(_pooled(x, choice(block, "pool"), kernel, kernel, _sides(x, kernel, kernel, pads, math.ceil)))
+    return levels[0] if len(levels) == 1 else np.hstack([level.reshape(len(x), -1) for level in levels])
+
+
+@computes("LRN")
+def local_response(call: Call, x: Array) -> Any:
+    block = call.layer.lrn_param
+    size = block.local_size
+    check(x.ndim == 4 and size % 2, "it takes four axes and an odd local_size")
+    if choice(block, "norm_region") == "ACROSS_CHANNELS":
+        return kernels.lrn(x, size, block.alpha, block.beta, block.k)
+    sums = kernels.sum_pool(x * x, (size, size), (1, 1), [(size // 2, size // 2)] * 2)
+    return x / (1 + block.alpha / size**2 * sums) ** block.beta

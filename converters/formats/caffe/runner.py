@@ -1,0 +1,171 @@
+"""Runs a Caffe net in the NumPy interpreter."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array, Tensors
+from ...core.assumptions import check_assumptions
+from ...core.errors import InputError, UnverifiedError, error_context, listed
+from ...core.options import Options
+from ...core.signature import Signature, Source, TensorSpec, open_dims
+from ..runner import RejectedInputs, Runner, Step
+from .ambiguities import AMBIGUITIES
+from .plugins import CustomLayer, Plugins
+from .reference import LAYERS, Call, Net, NetError, Undecided, Wired
+from .schema import read_caffemodel, read_prototxt
+
+_AMBIGUITIES = {ambiguity.key: ambiguity for ambiguity in AMBIGUITIES}
+
+
+class CaffeRunner:
+    description = "modelport's NumPy interpreter of Caffe"
+
+    def __init__(self, source: Source, options: Options) -> None:
+        if not (prototxts := source.find("prototxt")):
+            raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
+        self._source, self._plugins = source, Plugins(options.plugin)
+        # Other keys are for the other model of a comparison.
+        assumed = {key: value for key, value in options.assume.items() if key in _AMBIGUITIES}
+        check_assumptions(assumed, AMBIGUITIES, "Caffe")
+        stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
+        with self._explained():
+            self._net = Net(read_prototxt(prototxts[0].path), stored, assumed)
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        with self._explained():
+            layers = self._net.between(feeds, fetch)
+            functions = [self._function(layer) for layer in layers]
+        values = {name: np.asarray(value, np.float32) for name, value in feeds.items()}
+        last_readers = {name: layer for layer in layers for name in (*layer.tops, *layer.bottoms)}
+        for layer, function in zip(layers, functions, strict=True):
+            tops = _forward(layer, function, [values[name] for name in layer.bottoms])
+            values |= {name: top for name, top in zip(layer.tops, tops, strict=True) if name not in feeds}
+            for name in {*layer.bottoms, *layer.tops}.difference(fetch):
+                if last_readers[name] is layer:
+                    del values[name]
+        return {name: values[name] for name in fetch}
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        with self._explained():
+            layers = self._net.between(set(feeds), fetch)
+        return [Step(each.message.name, each.message.type, tuple(each.bottoms), tuple(each.tops)) for each in layers]
+
+    def declared(self) -> Signature:
+        inputs = []
+        for layer in (layer for layer in self._net.layers if layer.message.type == "Input"):
+            shapes = layer.message.input_param.shape
+            for index, (blob, name) in enumerate(zip(layer.message.top, layer.tops, strict=True)):
+                dims = open_dims(blob, tuple(shapes[index % len(shapes)].dim)) if shapes else None
+                inputs.append(TensorSpec(blob, name, np.dtype(np.float32), dims))
+        return Signature(inputs, [TensorSpec(name, name, np.dtype(np.float32)) for name in self._net.outputs])
+
+    def _function(self, layer: Wired) -> Any:
+        """What computes a layer's tops from its bottoms."""
+        message, plugin = layer.message, self._plugins.find(layer.source)
+        if plugin is not None and (compute := plugin.compute) is not None:
+            return lambda *bottoms: _run_plugin(compute, CustomLayer.of(layer.source, layer.blobs), bottoms)
+        if plugin is not None and message.type not in LAYERS:
+            fault: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
+        elif message.type not in LAYERS:
+            fault = "nothing is fed to it" if not message.bottom else "its type is not supported"
+        else:
+            fault = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.fault
+        if fault:
+            raise NetError(f"{message.type} {message.name!r}: {fault}")
+        return partial(LAYERS[message.type], Call(message, layer.blobs, self._net.dialect, layer.aligning_offsets))
+
+    def _depends_on_fork(self, layer: Wired) -> bool:
+        """True for a layer that another build of Caffe may run without complaint, but with another meaning."""
+        message = layer.message
+        return self._plugins.find(layer.source) is None and (
+            (message.type == "Crop" and not message.HasField("crop_param"))
+            or (message.type == "ArgMax" and not message.argmax_param.HasField("axis"))
+            or (message.type == "BN" and len(layer.blobs) == 4)
+            or (message.type == "BatchNorm" and self._net.dialect.is_nvcaffe)
+            or (message.type == "Pooling" and self._net.dialect.is_intel)
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except NetError as error:
+            raise UnverifiedError(
+                f"{self._source}: the Caffe interpreter cannot run this net: {error}. Mend that, or pass --no-verify."
+            ) from error
+
+
+def _run_plugin(compute: Any, layer: CustomLayer, bottoms: Sequence[Array]) -> Any:
+    try:
+        return compute(layer, *map(np.array, bottoms))
+    except (ValueError, IndexError, ArithmeticError):  # other inputs may suit it
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{layer.type} {layer.name!r}: its plugin's NumPy function failed with {cause}") from error
+
+
+def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
+    with error_context(f"{layer.message.type} {layer.message.name!r}"):
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*bottoms)
+                tops = [
+                    np.asarray(top, np.float32) for top in (result if isinstance(result, list | tuple) else [result])
+                ]
+            if len(tops) != len(layer.tops):
+                raise ValueError(f"it gives {len(tops)} tops, not {len(layer.tops)}")
+        except Undecided as error:
+            reason = f"forks compute it differently, and {_AMBIGUITIES[error.args[0]].explain()}"
+            raise InputError(f"{layer.message.type} {layer.message.name!r}: {reason}") from None
+        except (ValueError, IndexError, ArithmeticError) as error:  # how NumPy refuses shapes and values
+            shapes = [list(bottom.shape) for bottom in bottoms]
+            raise RejectedInputs(f"{layer.message.type} {layer.message.name!r} on {shapes}: {error}") from error
+    return tops
+
+
+class SameFork:
+    """Runs a real Caffe, and refuses it as a reference if it reads a layer as another fork does."""
+
+    def __init__(self, real: CaffeRunner) -> None:
+        self._real, self.description = real, real.description
+        self.steps, self.declared, self.cancel = real.steps, real.declared, getattr(real, "cancel", None)
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        real = self._real
+        with real._explained():
+            layers = [layer for layer in real._net.between(feeds, fetch) if real._depends_on_fork(layer)]
+        inner = [name for layer in layers for name in (*layer.bottoms, *layer.tops) if name not in feeds]
+        values = {**feeds, **real.run(feeds, list(dict.fromkeys([*fetch, *inner])))}
+        for layer in layers:
+            if layer.source.unknown or layer.fault or layer.tops[0] in feeds:
+                continue
+            bottoms = [np.asarray(values[name], np.float32) for name in layer.bottoms]
+            expected, actual = _forward(layer, real._function(layer), bottoms)[0], values[layer.tops[0]]
+            if not _are_alike(expected, actual):
+                raise UnverifiedError(
+                    f"{real._source}: {self.description} computes {layer.message.type} {layer.message.name!r} as "
+                    "another fork does than the one that the files or --assume name. If the net was trained in that "
+                    "Caffe, change --assume. Otherwise leave out --reference-python."
+                )
+        return {name: values[name] for name in fetch}
+
+
+def _are_alike(expected: Array, actual: Array) -> bool:
+    """Loose, since it only tells readings apart. Parity judges the precision."""
+    if np.squeeze(expected).shape != np.squeeze(actual).shape:
+        return False
+    tolerance = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return np.allclose(np.squeeze(actual), np.squeeze(expected), rtol=0, atol=tolerance, equal_nan=True)
+
+
+def open_runner(source: Source, options: Options) -> Runner:
+    if options.reference_python:
+        from . import remote
+
+        return SameFork(remote.RealCaffe(options.reference_python, source, options))
+    return CaffeRunner(source, options)

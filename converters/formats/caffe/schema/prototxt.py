@@ -1,0 +1,139 @@
+"""Reads a prototxt into messages, and keeps what the schema has no field for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+
+from ....core.errors import InputError
+from ....core.files import read_text
+from ....core.protobuf.schemas import Message
+from ....core.tables import table
+from .caffemodel import StoredBlob, stored_blob
+from .messages import MESSAGES
+from .text import Field, parse_fields, plain
+from .upgrade import upgraded
+
+_HARMLESS = frozenset(table("caffe")["harmless_fields"])
+
+
+@dataclass(eq=False)
+class Layer:
+    message: Message
+    """A LayerParameter."""
+    unknown: list[str]
+    """The fields that the schema lacks and that might change the result, such as `pooling_param.torch_pooling`."""
+    fields: list[Field]
+
+    @property
+    def blobs(self) -> dict[int, StoredBlob]:
+        """Those that are spelled out in the prototxt. A caffemodel's take their place."""
+        what = f"a blob of {self.message.name!r}"
+        return {index: stored_blob(None, blob, what) for index, blob in enumerate(self.message.blobs)}
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Everything that the prototxt says of the layer, known or not, as plain values."""
+        return plain(self.fields)
+
+
+@dataclass
+class Net:
+    layers: list[Layer]
+    """Of every phase. The net's own `input`s come first, as an Input layer named `input`."""
+    state: Message
+    unknown: list[str]
+    field_names: frozenset[str]
+    """Of every field in the text, at any depth and before any upgrade. They hint at the fork."""
+    engines: frozenset[str]
+    """The values of every `engine` field, which hint at it too."""
+
+
+def read_prototxt(path: Path) -> Net:
+    text = read_text(path)
+    try:
+        fields = upgraded(as_written := parse_fields(text))
+        net = MESSAGES["NetParameter"]()
+        unknown = _fill(net, [field for field in fields if field.name != "layer"])
+        layers = [_layer(field) for field in fields if field.name == "layer"]
+        names = frozenset(field.name for field in _flattened(as_written))
+        engines = frozenset(str(field.value) for field in _flattened(as_written) if field.name == "engine")
+        return Net(_declared_inputs(net) + layers, net.state, unknown, names, engines)
+    except ValueError as error:
+        raise InputError(f"{path}: not a readable prototxt: {error}.") from error
+
+
+def _flattened(fields: list[Field]) -> Iterator[Field]:
+    for field in fields:
+        yield field
+        if isinstance(field.value, list):
+            yield from _flattened(field.value)
+
+
+def _layer(field: Field) -> Layer:
+    if isinstance(field.value, str):
+        raise ValueError(f"line {field.line}: layer must be a block")
+    message = MESSAGES["LayerParameter"]()
+    return Layer(message, _fill(message, field.value), field.value)
+
+
+def _declared_inputs(net: Message) -> list[Layer]:
+    if not net.input:
+        return []
+    shapes = [shape.dim for shape in net.input_shape]
+    if not shapes and net.input_dim:
+        if len(net.input_dim) != 4 * len(net.input):
+            raise ValueError(f"there are {len(net.input_dim)} input_dim values, and each input needs four")
+        shapes = [net.input_dim[start : start + 4] for start in range(0, len(net.input_dim), 4)]
+    sizes = {"shape": [{"dim": shape} for shape in shapes]}
+    return [Layer(MESSAGES["LayerParameter"](name="input", type="Input", top=net.input, input_param=sizes), [], [])]
+
+
+def _fill(message: Message, fields: list[Field]) -> list[str]:
+    """Returns the paths of the fields that found no place."""
+    unknown = []
+    for field in fields:
+        known = message.DESCRIPTOR.fields_by_name.get(field.name)
+        if known is None:
+            unknown += [] if field.name in _HARMLESS else [field.name]
+        elif isinstance(field.value, list) != bool(known.message_type):
+            raise ValueError(f"line {field.line}: {field.name} must {'' if known.message_type else 'not '}be a block")
+        elif isinstance(field.value, list):
+            inner = getattr(message, field.name).add() if known.is_repeated else getattr(message, field.name)
+            inner.SetInParent()
+            missed = _fill(inner, field.value)
+            unknown += [] if field.name in _HARMLESS else [f"{field.name}.{name}" for name in missed]
+        elif known.enum_type and not field.value.isdigit() and field.value not in known.enum_type.values_by_name:
+            unknown += [] if field.name in _HARMLESS else [f"{field.name}: {field.value}"]
+        else:
+            earlier = getattr(message, field.name) if not known.is_repeated and message.HasField(field.name) else None
+            _set(message, known, field.value, field.line)
+            if earlier is not None and earlier != getattr(message, field.name):  # a fork may take it for a list
+                unknown.append(f"{field.name} with several values")
+    return unknown
+
+
+def _set(message: Message, known: Any, text: str, line: int) -> None:
+    try:
+        value = _scalar(known, text)
+        if known.is_repeated:
+            getattr(message, known.name).append(value)
+        else:
+            setattr(message, known.name, value)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"line {line}: {known.name} cannot be {text[:40]!r}") from error
+
+
+def _scalar(known: Any, text: str) -> Any:
+    match known.cpp_type:
+        case known.CPPTYPE_STRING:
+            return text
+        case known.CPPTYPE_BOOL:
+            return text_format.ParseBool(text)
+        case known.CPPTYPE_FLOAT | known.CPPTYPE_DOUBLE:
+            return text_format.ParseFloat(text)
+        case known.CPPTYPE_ENUM:
+            return text_format.ParseEnum(known, text)
+    return text_format.ParseInteger(text, is_signed=True, is_long=True)

@@ -1,0 +1,70 @@
+"""Caffe's rules for shapes, applied to sizes that may be known only at run time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.errors import InputError, UnsupportedError
+from ...core.signature import Dim
+from ...graph import Builder, Value, dims, rank
+
+BATCH = "batch"
+"""The size of an input's first axis, where the reader has opened it without being asked to."""
+
+
+class BatchIsFixed(UnsupportedError):
+    """The net is right only for the batch size that it declares."""
+
+    def __init__(self) -> None:
+        super().__init__("it needs a fixed batch size")
+
+
+def batch_is_open(op: Builder) -> bool:
+    return any(BATCH in dims(value) for value in op.model.graph.inputs)
+
+
+def canonical(axis: int, x: Value) -> int:
+    if not -rank(x) <= axis < rank(x):
+        raise InputError(f"its bottom {shown(dims(x))} has no axis {axis}")
+    return axis % rank(x)
+
+
+def image_dims(x: Value) -> tuple[Dim, ...]:
+    if rank(x) != 4:
+        raise InputError(f"its bottom {shown(dims(x))} must have four axes")
+    return dims(x)
+
+
+def require_same(op: Builder, found: Sequence[Dim], wanted: Sequence[Dim]) -> None:
+    """Caffe never broadcasts, as ONNX would."""
+    pairs = [(a, b) for a, b in zip(found, wanted, strict=False) if a != b]
+    if len(found) != len(wanted) or any(isinstance(a, int) and isinstance(b, int) for a, b in pairs):
+        raise InputError(f"the shapes {shown(found)} and {shown(wanted)} must agree")
+    if any(isinstance(a, int) or isinstance(b, int) for a, b in pairs) and batch_is_open(op):
+        raise BatchIsFixed
+
+
+def product(sizes: Sequence[Dim]) -> Dim:
+    """The name of one of them, if the product is not known."""
+    names = [size for size in sizes if isinstance(size, str)]
+    return (BATCH if BATCH in names else names[0]) if names else math.prod(map(int, sizes))
+
+
+def measured(op: Builder, x: Value, start: int, end: int | None = None) -> Value:
+    """Some of the sizes of `x` as a tensor, which is a constant if they are fixed."""
+    return op.Shape(x, start=start, end=end)
+
+
+def reshape_to(op: Builder, x: Value, *parts: Any) -> Value:
+    """Each part is a list of numbers, or sizes that were `measured`."""
+    return op.Reshape(x, op.Concat(*(part for part in parts if not isinstance(part, list) or part), axis=0))
+
+
+def aligned(op: Builder, operand: Value, x: Value, axis: int) -> Value:
+    """`operand`, whose axes are those of `x` from `axis` on, with the trailing ones that make it broadcast so."""
+    count, missing = rank(operand), rank(x) - axis - rank(operand)
+    return op.Unsqueeze(operand, range(count, count + missing)) if count and missing else operand
+
+
+def shown(sizes: Sequence[Dim]) -> list[int]:
+    return [size if isinstance(size, int) else -1 for size in sizes]

@@ -1,0 +1,32 @@
+"""Writes Caffe: the graph is legalized, then emitted as a .prototxt and a .caffemodel of the same stem."""
+
+from pathlib import Path
+
+from google.protobuf import text_format
+
+from ....core.options import Options
+from ....core.protobuf.schemas import Message
+from ....core.signature import File, Source, WrittenModel
+from ....graph import Model
+from ..schema import MESSAGES
+from .caffemodel import StoredLayer, write_caffemodel
+from .emit.net import NetBuilder
+from .legalize import legalize
+from .prototxt import write_prototxt
+from .static_shapes import fix_shapes_and_weights
+
+
+def write(model: Model, path: Path, options: Options) -> WrittenModel:
+    fix_shapes_and_weights(model, options.keep_batchnorm)
+    legalize(model, options.caffe_layers)
+    net, prototxt = NetBuilder(model), path.with_suffix(".prototxt")
+    definition = MESSAGES["NetParameter"](name=path.stem, layer=net.definitions())
+    write_prototxt(prototxt, text_format.MessageToString(definition, as_utf8=True, message_formatter=_format_block))
+    write_caffemodel(path, [StoredLayer(layer.name, layer.type, layer.blobs) for layer in net.layers])
+    files = Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel")))
+    return WrittenModel(files, model.channels_first, net.origins())
+
+
+def _format_block(block: Message, indent: int, as_one_line: bool) -> str | None:
+    """Spells Upsample's scale as the int32 of the YOLO ports. Our schema has a float, so that `2.0` can be read."""
+    return f"scale: {int(block.scale)}" if block.DESCRIPTOR.name == "UpsampleParameter" else None

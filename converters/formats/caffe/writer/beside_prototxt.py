@@ -1,0 +1,32 @@
+"""A transplant from a prototxt to Caffe: the prototxt stays word for word, and only its blobs are new."""
+
+from pathlib import Path
+
+from ....core.arrays import LazyArray
+from ....core.files import read_text
+from ....core.signature import File, Source, WrittenModel
+from ....weights import Weights
+from ..net import InferenceNet
+from .caffemodel import StoredLayer, write_caffemodel
+from .prototxt import write_prototxt
+
+
+def write_beside_prototxt(architecture: Path, weights: Weights, path: Path) -> WrittenModel:
+    """A shared blob is one weight, but Caffe wants it stored in each of its layers."""
+    layers, shared = [], dict[str, LazyArray]()
+    for layer in InferenceNet.read(architecture).layers.values():
+        message, blobs = layer.message, list[LazyArray]()
+        while True:
+            name = f"{message.name}/{len(blobs)}"
+            sharing = message.param[len(blobs)].name if len(blobs) < len(message.param) else ""
+            if name not in weights and sharing not in shared:
+                break
+            blobs.append(weights[name].tensor if name in weights else shared[sharing])
+            if sharing:
+                shared[sharing] = blobs[-1]
+        if blobs:
+            layers.append(StoredLayer(message.name, message.type, blobs))
+    prototxt = path.with_suffix(".prototxt")
+    write_caffemodel(path, layers)
+    write_prototxt(prototxt, read_text(architecture))
+    return WrittenModel(Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel"))))

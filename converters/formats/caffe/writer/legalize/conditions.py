@@ -1,0 +1,77 @@
+"""Threshold is Caffe's only comparison. A flag is a blob of zeros and ones."""
+
+import math
+
+import numpy as np
+
+from .....graph import Builder, Value, dtype, is_constant
+from .....graph.rewriting import Rules
+
+rewrites = Rules()
+
+
+@rewrites("Greater")
+def compare_with_zero(op: Builder, a: Value, b: Value) -> Value | None:
+    """a > b  ->  a - b > 0"""
+    return op.Greater(op.Sub(a, b), 0) if dtype(a) == np.float32 else None
+
+
+@rewrites("Less")
+def less_as_greater(op: Builder, a: Value, b: Value) -> Value:
+    """a < b  ->  b > a"""
+    return op.Greater(b, a)
+
+
+@rewrites("GreaterOrEqual")
+def at_least_as_not_less(op: Builder, a: Value, b: Value) -> Value:
+    """a >= b  ->  not b > a"""
+    return op.Not(op.Greater(b, a))
+
+
+@rewrites("LessOrEqual")
+def at_most_as_not_greater(op: Builder, a: Value, b: Value) -> Value:
+    """a <= b  ->  not a > b"""
+    return op.Not(op.Greater(a, b))
+
+
+@rewrites("Equal")
+def equal_as_no_distance(op: Builder, a: Value, b: Value) -> Value | None:
+    """a == b  ->  not |a - b| > 0"""
+    return op.Not(op.Greater(op.Abs(op.Sub(a, b)), 0)) if dtype(a) == np.float32 else None
+
+
+@rewrites("And")
+def and_as_product(op: Builder, p: Value, q: Value) -> Value:
+    """p and q  ->  p * q > 0"""
+    return op.Greater(op.Mul(as_number(op, p), as_number(op, q)), 0)
+
+
+@rewrites("Or")
+def or_as_sum(op: Builder, p: Value, q: Value) -> Value:
+    """p or q  ->  p + q > 0"""
+    return op.Greater(op.Add(as_number(op, p), as_number(op, q)), 0)
+
+
+@rewrites("Not")
+def not_as_threshold(op: Builder, flag: Value) -> Value:
+    """not p  ->  1 - p > 0"""
+    return op.Greater(op.Sub(1, as_number(op, flag)), 0)
+
+
+@rewrites("Where")
+def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | None:
+    """Where(p, a, b)  ->  Max(Min(a, m), Min(b, -m)), where m = inf if p, else -inf.
+
+    With p * a + (1 - p) * b, an infinity in the branch that is not taken would spoil the result.
+    """
+    if dtype(a) != np.float32:
+        return None
+    flag = as_number(op, flag)
+    # A constant zero would turn a Min into a ReLU, which in Caffe makes NaN of minus infinity.
+    a, b = (op.Add(op.Mul(flag, 0), branch) if is_constant(branch) else branch for branch in (a, b))
+    bound = op.Mul(op.Add(flag, -0.5), math.inf)
+    return op.Max(op.Min(a, bound), op.Min(b, op.Neg(bound)))
+
+
+def as_number(op: Builder, flag: Value) -> Value:
+    return op.cast(flag, np.float32)

@@ -1,0 +1,128 @@
+"""Caffe pools over two axes, pads both ends alike, rounds the size up, and counts padding in an average."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .....core.arrays import Array
+from .....core.errors import UnsupportedError
+from .....graph import Builder, Node, Value, operands, producer, rank, static_shape
+from .....graph.rewriting import Rules
+from .....passes.padding import spatial_zero_padding
+from ..emit import obstacle
+from ..emit.windows import PooledAxis
+from .axes import blank_matrix, crop, multiply, take
+
+patterns, rewrites = Rules(), Rules()
+
+
+@patterns("AveragePool", whole_node=True)
+def fold_padding_into_average(op: Builder, node: Node) -> Value | None:
+    """AveragePool(Pad(x))  ->  AveragePool(x), with wider pads that count."""
+    pad = producer(operands(node)[0], "Pad")
+    sides = None if pad is None else spatial_zero_padding(pad)
+    if pad is None or sides is None or obstacle(node) or obstacle(pad) or rank(node.outputs[0]) != 4:
+        return None
+    x, padded = operands(pad)[0], PooledAxis.of(node)
+    axes = [
+        replace(axis, size=size, before=axis.before + first)
+        for axis, size, first in zip(padded, static_shape(x)[2:], sides[0], strict=True)
+    ]
+    return _in_caffe(op, node.op_type, x, axes, [axis.divisors for axis in padded])
+
+
+@rewrites("MaxPool", "AveragePool", whole_node=True)
+def pool_as_caffe_rounds(op: Builder, node: Node) -> Value | None:
+    """Pool(x, pads=(b, a))  ->  Pool(x, pads=(p, p), rounding up)[m : m + size] * k, where p = b + m * stride.
+
+    For an average, k is Caffe's divisor over the wanted one: it differs from 1 only along the borders.
+    """
+    x, axes = operands(node)[0], PooledAxis.of(node)
+    return _in_caffe(op, node.op_type, x, axes, [axis.divisors for axis in axes]) if rank(x) == 4 else None
+
+
+@rewrites("MaxPool", "AveragePool", whole_node=True)
+def pool_as_images(op: Builder, node: Node) -> Value | None:
+    """Pool(x)  ->  a Pool of images along each axis in turn, where x has one spatial axis or more than two."""
+    x = operands(node)[0]
+    if rank(x) == 4:
+        return None
+    for position, axis in enumerate(PooledAxis.of(node), 2):
+        shape = static_shape(x)
+        if (axis.kernel, axis.count) != (1, axis.size):
+            image = op.Reshape(x, [shape[0], -1, axis.size, math.prod(shape[position + 1 :])])
+            pooled = op.apply(
+                node.op_type,
+                image,
+                kernel_shape=(axis.kernel, 1),
+                strides=(axis.stride, 1),
+                dilations=(axis.dilation, 1) if axis.dilation > 1 else None,
+                pads=(axis.before, 0, axis.after, 0),
+                ceil_mode=int(axis.overhang > axis.after),
+                count_include_pad=axis.counts_padding or None,
+            )
+            x = op.Reshape(pooled, [*shape[:position], axis.count, *shape[position + 1 :]])
+    return x
+
+
+@rewrites("MaxPool", whole_node=True)
+def max_pool_by_taps(op: Builder, node: Node) -> Value:
+    """MaxPool(x, dilation=d)  ->  Max(x[0:], x[d:], x[2d:], ..), along each axis in turn."""
+    x = operands(node)[0]
+    for position, axis in enumerate(PooledAxis.of(node), 2):
+        if not axis.reads.any(axis=1).all():
+            raise UnsupportedError("one of its windows holds nothing but padding")
+        cells = np.ma.masked_array(axis.cells, ~axis.reads)
+        taps = np.clip(axis.cells.T, cells.min(axis=1).data, cells.max(axis=1).data)  # a repeated cell changes nothing
+        x = op.Max(*(take(op, x, position, tap) for tap in taps))
+    return x
+
+
+@rewrites("AveragePool", whole_node=True)
+def average_pool_as_matrices(op: Builder, node: Node) -> Value:
+    """AveragePool(x)  ->  A x B, where a row of A or a column of B is one window's weights."""
+    x = operands(node)[0]
+    for position, axis in enumerate(PooledAxis.of(node), 2):
+        matrix, windows = blank_matrix(axis.count, axis.size), np.nonzero(axis.reads)[0]
+        matrix[windows, axis.cells[axis.reads]] = 1 / axis.divisors[windows]
+        x = multiply(op, x, position, op.constant(matrix))
+    return x
+
+
+def _in_caffe(
+    op: Builder, op_type: str, x: Value, wanted: Sequence[PooledAxis], divisors: Sequence[Array]
+) -> Value | None:
+    # Between windows that do not touch, rounding up could add one that is empty: so unread cells go first.
+    wanted = [replace(a, size=a.size + min(a.overhang, 0)) if a.kernel < a.stride else a for a in wanted]
+    axes = [found for axis in wanted if (found := _covering(axis))]
+    if len(axes) < len(wanted):
+        return None
+    y = op.apply(
+        op_type,
+        crop(op, x, (0, 0), [axis.size for axis in axes]),
+        kernel_shape=[axis.kernel for axis in axes],
+        strides=[axis.stride for axis in axes],
+        pads=[axis.before for axis in axes] + [min(axis.after, axis.overhang) for axis in axes],
+        ceil_mode=int(any(axis.overhang > axis.after for axis in axes)),
+        count_include_pad=1 if op_type == "AveragePool" else None,
+    )
+    skipped = [(axis.before - own.before) // axis.stride for axis, own in zip(axes, wanted, strict=True)]
+    y = crop(op, y, skipped, [axis.count for axis in wanted])
+    rows, columns = (
+        axis.divisors[skip : skip + len(own)] / own for axis, skip, own in zip(axes, skipped, divisors, strict=True)
+    )
+    factors = np.outer(rows, columns).astype(np.float32)
+    return y if op_type == "MaxPool" or (factors == 1).all() else op.Mul(y, factors)
+
+
+def _covering(wanted: PooledAxis) -> PooledAxis | None:
+    """The least padded of Caffe's poolings whose windows include the wanted ones. A pad must be below the kernel."""
+    if wanted.dilation > 1 or wanted.size < 1:
+        return None
+    for skipped, pad in enumerate(range(wanted.before, wanted.kernel, wanted.stride)):
+        axis = wanted.in_caffe(pad)
+        if axis.count >= skipped + wanted.count and wanted.size + 2 * pad >= wanted.kernel - wanted.stride + 1:
+            return axis
+    return None

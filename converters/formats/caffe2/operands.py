@@ -1,0 +1,49 @@
+"""What an operator takes each of its inputs for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ...core.tables import table
+from ...graph.source import SourceNode
+
+_INPUTS, _BINARY = table("caffe2")["inputs"], table("caffe2")["binary"]
+_FED = ("data", "index", "lengths", "flag")
+
+
+class Use(NamedTuple):
+    node: SourceNode
+    position: int
+
+    @property
+    def kind(self) -> str:
+        """One of the words of `[inputs]` in mappings/caffe2.toml."""
+        if self.node.op in _BINARY and self.position == 1 and self.node.attributes.get("broadcast"):
+            return "weight"
+        if self.node.attributes.get("input_as_shape"):
+            return "shape"
+        kinds = _INPUTS.get(self.node.op, ())
+        return str(kinds[self.position]) if self.position < len(kinds) else "data"
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether the model's files, and not its user, are expected to give the value."""
+        return self.kind not in _FED
+
+    @property
+    def role(self) -> str | None:
+        return None if self.kind in (*_FED, "shape", "weight") else self.kind
+
+
+Uses = Mapping[str, Sequence[Use]]
+
+
+def uses_in(nodes: Iterable[SourceNode]) -> Uses:
+    uses: dict[str, list[Use]] = {}
+    for node in nodes:
+        for position, name in enumerate(node.inputs):
+            uses.setdefault(name, []).append(Use(node, position))
+    return uses
+
+
+def has_weights(node: SourceNode) -> bool:
+    return any(kind not in (*_FED, "shape") for kind in _INPUTS.get(node.op, ()))

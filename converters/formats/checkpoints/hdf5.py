@@ -1,0 +1,31 @@
+"""Weights in HDF5: Keras 2, Keras 3 (alone or inside a .keras file), and Chainer."""
+
+from pathlib import Path
+
+import h5py
+
+from ...core.errors import UnsupportedError, reading
+from ...weights.collection import Weights
+from ...weights.hdf5 import hdf5_tensors, open_hdf5
+from ...weights.naming import classified, framework_by_names
+from .archive import Archive
+from .keras import by_name, by_position
+
+_MEMBER = "model.weights.h5"
+
+
+def read(path: Path) -> Weights:
+    with reading(path, "weights file"):
+        content, config = None, None
+        if not h5py.is_hdf5(path):
+            archive = Archive(path)
+            if _MEMBER not in archive.zip.namelist():
+                raise UnsupportedError(f"{path}: it holds no {_MEMBER}. Save the weights with model.save_weights().")
+            content, config = archive.open(_MEMBER), archive.description("config.json")
+        file = open_hdf5(path, content)
+        tensors = hdf5_tensors(path, file)
+        if "model_weights" in file or "layer_names" in file.attrs or "layer_names0" in file.attrs:
+            return by_name(file, tensors)
+        if "vars" in file:
+            return by_position(file, tensors, config)
+    return classified(tensors, framework_by_names(tensors))

@@ -1,0 +1,156 @@
+"""The arithmetic that the interpreters share. Arrays are channels-first, with any number of spatial axes.
+
+`pads` is a (before, after) pair for each spatial axis. Shapes that do not fit raise ValueError.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..core.arrays import Array
+
+Ints: TypeAlias = Sequence[int]
+Pads: TypeAlias = Sequence[tuple[int, int]]
+
+_COLUMN_BYTES = 16 << 20
+
+
+def at(x: Array, *places: int | slice) -> Array:
+    """A view that indexes the last axes."""
+    index: Any = (..., *places)
+    return np.asarray(x[index])
+
+
+def padded(x: Array, pads: Pads, fill: float = 0) -> Array:
+    if not any(map(any, pads)):
+        return x
+    sizes = x.shape[2:]
+    result = np.full((*x.shape[:2], *(size + sum(pad) for size, pad in zip(sizes, pads, strict=True))), fill, x.dtype)
+    at(result, *(slice(before, before + size) for size, (before, _) in zip(sizes, pads, strict=True)))[...] = x
+    return result
+
+
+def windows(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None, fill: float = 0) -> Array:
+    """A view of shape (N, C, *positions, *kernel), with every window that fits the padded input."""
+    dilations = dilations or [1] * len(kernel)
+    if len(kernel) != x.ndim - 2 or min(*kernel, *strides, *dilations) < 1:
+        raise ValueError(f"a {list(kernel)} window with strides {list(strides)} does not fit {list(x.shape)}")
+    extents = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    view = sliding_window_view(padded(x, pads, fill), extents, tuple(range(2, x.ndim)))
+    return at(view, *(slice(None, None, step) for step in (*strides, *dilations)))
+
+
+def taps(view: Array) -> Iterator[Array]:
+    """For each cell of the kernel in row-major order, what every one of `windows` holds there."""
+    kernel = view.shape[1 + view.ndim // 2 :]
+    return (at(view, *cell) for cell in itertools.product(*map(range, kernel)))
+
+
+def max_pool(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None) -> Array:
+    """Padding never wins. A window that holds nothing else gives the lowest float."""
+    return _reduced(np.maximum, windows(x, kernel, strides, pads, dilations, float(np.finfo(x.dtype).min)))
+
+
+def sum_pool(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None) -> Array:
+    """For an average, divide by the `sum_pool` of ones over the cells that count."""
+    return _reduced(np.add, windows(x, kernel, strides, pads, dilations))
+
+
+def _reduced(function: np.ufunc, view: Array) -> Array:
+    first_tap = 1 + view.ndim // 2
+    if math.prod(view.shape[first_tap:]) > math.prod(view.shape[2:first_tap]):  # few windows, but large ones
+        return np.asarray(function.reduce(view, tuple(range(first_tap, view.ndim))))
+    cells = taps(view)
+    result = next(cells).copy()
+    for cell in cells:
+        function(result, cell, out=result)
+    return result
+
+
+def convolve(
+    x: Array, weight: Array, bias: Array | None, strides: Ints, pads: Pads, dilations: Ints, groups: int = 1
+) -> Array:
+    """`weight` is (outputs, inputs / groups, *kernel)."""
+    if weight.ndim != x.ndim or weight.shape[1] * groups != x.shape[1] or len(weight) % groups:
+        raise ValueError(f"a {list(weight.shape)} kernel in {groups} groups does not fit {list(x.shape)}")
+    view = windows(x, weight.shape[2:], strides, pads, dilations)
+    positions = view.shape[2 : x.ndim]
+    # (N, C, *kernel, *positions): a copy of some of its rows is a matrix with a column for each position.
+    view = view.transpose(0, 1, *range(x.ndim, view.ndim), *range(2, x.ndim))
+    matrices = _aligned(weight).reshape(groups, len(weight) // groups, -1)
+    depth, row = matrices.shape[2], math.prod(positions[1:])
+    result = np.empty((len(x), *matrices.shape[:2], math.prod(positions)), np.result_type(x, weight))
+    rows = max(1, _COLUMN_BYTES // (groups * depth * row * x.itemsize))
+    for item, start in itertools.product(range(len(x)), range(0, positions[0], rows)):
+        piece = at(view[item], slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
+        columns = np.ascontiguousarray(piece).reshape(groups, depth, -1)
+        np.matmul(matrices, columns, out=result[item, :, :, start * row : (start + rows) * row])
+    return _biased(result.reshape(len(x), len(weight), *positions), bias)
+
+
+def convolve_transposed(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    strides: Ints,
+    pads: Pads,
+    dilations: Ints,
+    groups: int = 1,
+    output_padding: Ints | None = None,
+) -> Array:
+    """`weight` is (inputs, outputs / groups, *kernel). `pads` come off the result; `output_padding` adds to its end."""
+    if weight.ndim != x.ndim or len(weight) != x.shape[1] or len(weight) % groups:
+        raise ValueError(f"a {list(weight.shape)} kernel in {groups} groups does not fit {list(x.shape)}")
+    sizes, kernel, channels = x.shape[2:], weight.shape[2:], weight.shape[1] * groups
+    spans = [(size - 1) * stride + 1 for size, stride in zip(sizes, strides, strict=True)]
+    axes = zip(spans, kernel, dilations, output_padding or [0] * len(sizes), strict=True)
+    full = [span + (size - 1) * dilation + extra for span, size, dilation, extra in axes]
+    if any(sum(pad) >= size for pad, size in zip(pads, full, strict=True)):
+        raise ValueError(f"the padding leaves nothing of a {full} result")
+    result = np.zeros((len(x), channels, *full), np.result_type(x, weight))
+    grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, -1)
+    for cell in itertools.product(*map(range, kernel)):
+        matrices = np.ascontiguousarray(at(weight, *cell)).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
+        places = zip(cell, dilations, spans, strides, strict=True)
+        target = [slice(tap * dilation, tap * dilation + span, stride) for tap, dilation, span, stride in places]
+        at(result, *target)[...] += (matrices @ grouped).reshape(len(x), channels, *sizes)
+    kept = [slice(before, size - after) for (before, after), size in zip(pads, full, strict=True)]
+    return _biased(at(result, *kept), bias)
+
+
+def dense(x: Array, weight: Array) -> Array:
+    """`x @ weight.T` for two matrices. The weight is read a piece at a time, since it may be most of a model."""
+    rows = max(1, _COLUMN_BYTES // max(weight[:1].nbytes, 1))
+    return np.hstack([x @ _aligned(weight[start : start + rows]).T for start in range(0, len(weight), rows)])
+
+
+def _aligned(weight: Array) -> Array:
+    """A weight lies at any offset in its file, and BLAS takes only aligned numbers."""
+    return np.require(weight, requirements="A")
+
+
+def _biased(result: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        result += bias.reshape(result.shape[1], *[1] * (result.ndim - 2))
+    return result
+
+
+def softmax(x: Array, axis: int) -> Array:
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return np.asarray(powers / powers.sum(axis, keepdims=True))
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+
+
+def lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -> Array:
+    """`x / (bias + alpha / size * sum of squares over the nearest channels) ** beta`"""
+    before = (size - 1) // 2
+    squares = np.square(x).reshape(len(x), 1, x.shape[1], -1)
+    sums = sum_pool(squares, (size, 1), (1, 1), [(before, size - 1 - before), (0, 0)]).reshape(x.shape)
+    return np.asarray(x * (bias + alpha / size * sums) ** -beta)

@@ -1,0 +1,191 @@
+"""Lowerings of the ONNX operators that other opsets define otherwise, or that the neutral one lacks."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import UnsupportedError
+from ...graph import OPSET, Builder, Floats, Ints, Value, constant, dims, dtype, is_constant, rank
+from ...graph.values import known_dims
+from .registry import lowers, unchanged
+
+_END = np.iinfo(np.int64).max
+
+
+@lowers("Constant")
+def constant_(op: Builder, **attributes: Any) -> Value:
+    (value,) = attributes.values()
+    return op.constant(value, name=op.layer)
+
+
+@lowers("CastLike")
+def cast_like(op: Builder, x: Value, like: Value) -> Value:
+    return op.cast(x, dtype(like))
+
+
+@lowers("Dropout", ignores=["ratio", "seed"])
+def dropout(op: Builder, x: Value, ratio: Value | None = None, training: Value | None = None) -> Value:
+    if training is not None and not (is_constant(training) and not constant(training)):
+        raise UnsupportedError("it may be in training mode; pin its flag to false with --set")
+    return x
+
+
+@lowers("BatchNormalization", before=14, ignores=["momentum"])
+def old_batch_norm(
+    op: Builder, x: Value, *parameters: Value, result_count: int, epsilon: float = 1e-5, spatial: int = 1
+) -> Value:
+    """Unless it is `spatial`, it may hold statistics for each cell instead of each channel."""
+    if result_count > 1:
+        raise UnsupportedError("it is in training mode; export the model for inference")
+    if spatial or rank(parameters[0]) == 1:
+        return op.BatchNormalization(x, *parameters, epsilon=epsilon)
+    gamma, beta, mean, variance = parameters
+    return op.Add(op.Mul(op.Sub(x, mean), op.Div(gamma, op.Sqrt(op.Add(variance, epsilon)))), beta)
+
+
+@lowers("ImageScaler", before=10)
+def image_scaler(op: Builder, x: Value, *, scale: float = 1.0, bias: Floats = (0.0,)) -> Value:
+    return op.Add(op.Mul(x, scale), [[[shift]] for shift in bias])
+
+
+@lowers("Affine", before=10)
+def affine(op: Builder, x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:
+    return op.Add(op.Mul(x, alpha), beta)
+
+
+@lowers("Crop", before=10)
+def crop(op: Builder, x: Value, *, border: Ints, scale: Ints = ()) -> Value:
+    """`scale` is the height and width of the result."""
+    left, top, right, bottom = border
+    ends = [top + scale[0], left + scale[1]] if scale else [-bottom or _END, -right or _END]
+    return op.Slice(x, [top, left], ends, [2, 3])
+
+
+@lowers("DynamicSlice", before=10)
+def dynamic_slice(op: Builder, x: Value, starts: Value, ends: Value, axes: Value | None = None) -> Value:
+    return op.Slice(x, starts, ends, axes)
+
+
+@lowers("Split")
+def split(op: Builder, x: Value, sizes: Any = None, *, result_count: int, axis: int = 0, num_outputs: int = 0) -> Any:
+    return op.several("Split", result_count, x, sizes, axis=axis, num_outputs=result_count if sizes is None else None)
+
+
+@lowers("TopK", before=10)
+def old_top_k(op: Builder, x: Value, *, k: int, axis: int = -1) -> Sequence[Value]:
+    return op.several("TopK", 2, x, [k], axis=axis)
+
+
+@lowers("Softmax", "LogSoftmax", "Hardmax", before=13)
+def flattening_softmax(op_type: str, op: Builder, x: Value, *, axis: int = 1) -> Value:
+    """It acts on all the axes from `axis` on as if they were one."""
+    if axis == -1 or all(size == 1 for size in dims(x)[axis:][1:]):
+        return op.apply(op_type, x, axis=axis)
+    return op.Reshape(op.apply(op_type, op.Flatten(x, axis=axis), axis=1), op.Shape(x))
+
+
+@lowers("Upsample", before=10)
+@lowers("Resize", before=11)
+def old_resize(op: Builder, x: Value, factors: Any = None, *, scales: Floats = (), mode: str = "nearest") -> Value:
+    """Coordinates round down where an axis grows, and up where it shrinks."""
+    factors = factors or op.constant(scales)
+    shrinks = is_constant(factors) and mode == "nearest" and (constant(factors) < 1).any()
+    if shrinks and (constant(factors) > 1).any():
+        op_nearest = partial(op.Resize, coordinate_transformation_mode="asymmetric")
+        x = op_nearest(x, None, np.maximum(constant(factors), 1), nearest_mode="floor")
+        return op_nearest(x, None, np.minimum(constant(factors), 1), nearest_mode="ceil")
+    rounding = "ceil" if shrinks else "floor"
+    mode = "linear" if mode == "bilinear" else mode
+    return op.Resize(x, None, factors, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+
+
+@lowers("Resize", since=11)
+def resize(op: Builder, x: Value, *operands: Value | None, **attributes: Any) -> Sequence[Value]:
+    """Opset 11 leaves an operand out by making it empty."""
+    mode = attributes.get("coordinate_transformation_mode")
+    if mode == "tf_half_pixel_for_nn" and attributes.get("nearest_mode") == "floor" and "mode" not in attributes:
+        attributes |= {"coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
+    elif mode in ("tf_half_pixel_for_nn", "half_pixel_symmetric"):
+        raise UnsupportedError(f"opset {OPSET} has no coordinate mode {mode}")
+    roi, *factors = (value if value and known_dims(value) != (0,) else None for value in operands)
+    return unchanged("Resize", op, x, roi if mode == "tf_crop_and_resize" else None, *factors, **attributes)
+
+
+@lowers("Pad", since=19)
+def pad(op: Builder, *inputs: Value | None, mode: str = "constant") -> Value:
+    if mode == "wrap":
+        raise UnsupportedError(f"opset {OPSET} has no mode wrap")
+    return op.Pad(*inputs, mode=mode)
+
+
+@lowers("Scatter")
+def scatter(op: Builder, x: Value, indices: Value, updates: Value, *, axis: int = 0) -> Value:
+    return op.ScatterElements(x, indices, updates, axis=axis)
+
+
+@lowers("ScatterElements", "ScatterND", since=19)
+def later_scatter(op_type: str, op: Builder, *inputs: Value, reduction: str = "none", **attributes: Any) -> Value:
+    """ONNX Runtime would take a reduction that it does not know for none."""
+    if reduction not in ("none", "add", "mul", "max", "min"):
+        raise UnsupportedError(f"opset {OPSET} has no reduction {reduction}")
+    return op.apply(op_type, *inputs, reduction=reduction, **attributes)
+
+
+@lowers("RoiAlign", before=16)
+def old_roi_align(op: Builder, *inputs: Value, **attributes: Any) -> Sequence[Value]:
+    return unchanged("RoiAlign", op, *inputs, coordinate_transformation_mode="output_half_pixel", **attributes)
+
+
+@lowers("GridSample", since=20)
+def grid_sample(op: Builder, x: Value, grid: Value, *, mode: str = "linear", **attributes: Any) -> Sequence[Value]:
+    if rank(x) != 4:
+        raise UnsupportedError(f"opset {OPSET} samples only images")
+    return unchanged("GridSample", op, x, grid, mode=mode if mode == "nearest" else f"bi{mode}", **attributes)
+
+
+@lowers("DFT", since=20)
+def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None = None, **attributes: Any) -> Any:
+    return unchanged("DFT", op, x, length, axis=(int(constant(axis)) if axis else -2) % rank(x), **attributes)
+
+
+@lowers("GroupNormalization", since=21)
+def group_norm(op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
+    normal = per_group_norm(op, x, [1] * num_groups, [0] * num_groups, num_groups=num_groups, epsilon=epsilon)
+    along_channels = [-1] + [1] * (rank(x) - 2)
+    return op.Add(op.Mul(normal, op.Reshape(gamma, along_channels)), op.Reshape(beta, along_channels))
+
+
+@lowers("GroupNormalization", before=21)
+def per_group_norm(op: Builder, x: Value, gamma: Any, beta: Any, *, num_groups: int, epsilon: float = 1e-5) -> Value:
+    normal = op.InstanceNormalization(op.Reshape(x, [0, num_groups, -1]), gamma, beta, epsilon=epsilon)
+    return op.Reshape(normal, op.Shape(x))
+
+
+@lowers("MeanVarianceNormalization")
+def mean_variance_norm(op: Builder, x: Value, *, axes: Ints = (0, 2, 3)) -> Value:
+    centred = op.Sub(x, op.ReduceMean(x, axes))
+    return op.Div(centred, op.Add(op.Sqrt(op.ReduceMean(op.Mul(centred, centred), axes)), 1e-9))
+
+
+@lowers("RMSNormalization")
+def rms_norm(op: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5) -> Value:
+    wide = op.cast(x, np.promote_types(dtype(x), np.float32))
+    power = op.ReduceMean(op.Mul(wide, wide), range(axis % rank(x), rank(x)))
+    return op.Mul(op.cast(op.Div(wide, op.Sqrt(op.Add(power, epsilon))), dtype(scale)), scale)
+
+
+@lowers("Gelu")
+def gelu(op: Builder, x: Value, *, approximate: str = "none") -> Value:
+    if approximate == "tanh":
+        curve = op.Tanh(op.Mul(op.Add(x, op.Mul(op.Mul(op.Mul(x, x), x), 0.044715)), math.sqrt(2 / math.pi)))
+    else:
+        curve = op.Erf(op.Div(x, math.sqrt(2)))
+    return op.Mul(op.Mul(x, op.Add(curve, 1)), 0.5)
+
+
+@lowers("Swish")
+def swish(op: Builder, x: Value, *, alpha: float = 1.0) -> Value:
+    return op.Mul(x, op.Sigmoid(x if alpha == 1 else op.Mul(x, alpha)))

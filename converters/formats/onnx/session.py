@@ -1,0 +1,53 @@
+"""Runs a neutral graph, or a written file, in ONNX Runtime as users will: with its optimizer on."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import onnxruntime
+
+from ...core.arrays import Array, Tensors
+from ...core.errors import InputError, UnsupportedError, listed
+from ...graph import Model
+from .writer import to_bytes
+
+Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
+"""An execution provider's name, alone or with its settings."""
+
+_FATAL = 4  # every error is raised as well as logged
+
+
+def check_providers(providers: Sequence[Provider]) -> None:
+    _require(providers, onnxruntime.get_available_providers(), "is not part of this ONNX Runtime")
+
+
+def open_session(model: Model | Path, providers: Sequence[Provider] = ()) -> onnxruntime.InferenceSession:
+    """On the CPU unless `providers` says otherwise; left to itself, the runtime would fall back to it."""
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = _FATAL
+    data = to_bytes(model) if isinstance(model, Model) else model
+    try:
+        session = onnxruntime.InferenceSession(
+            data, settings, list(providers) or ["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # the runtime's errors share no base class
+        raise UnsupportedError(f"ONNX Runtime cannot load the converted model: {error}") from error
+    _require(providers, session.get_providers(), "did not start, perhaps for want of a driver or a library")
+    return session
+
+
+def run_session(session: onnxruntime.InferenceSession, feeds: Tensors) -> list[Array]:
+    """Every output, in order."""
+    try:
+        results: list[Array] = session.run(None, feeds)
+    except Exception as error:
+        raise InputError(f"The model does not run on these inputs: {error}") from error
+    return results
+
+
+def _require(providers: Sequence[Provider], present: Sequence[str], problem: str) -> None:
+    for provider in providers:
+        if (name := provider if isinstance(provider, str) else provider[0]) not in present:
+            raise InputError(
+                f"The provider {name!r} {problem}. Install what it needs, or choose from {listed(present)}."
+            )

@@ -1,0 +1,138 @@
+"""Boxes: cropping them out, and suppressing those that overlap."""
+
+import math
+from collections.abc import Sequence
+
+from ....core.errors import UnsupportedError
+from ....graph import Builder, Value, constant, dims, dtype
+from .operands import FLOAT32, INEXACT, INT32, INT64, Size, calculate, elements, joined, padded, scalar, size_of, vector
+from .registry import lowers
+
+
+@lowers("CropAndResize")
+def crop_and_resize(
+    op: Builder,
+    images: Value,
+    boxes: Value,
+    image_of_box: Value,
+    crop_size: Value,
+    *,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+) -> Value:
+    """Gathers each sample's pixels. ONNX's RoiAlign and GridSample treat the edges in other ways."""
+    height, width = (scalar(op, joined(op, [size_of(op, images, axis)])) for axis in (1, 2))
+    pixels = op.Flatten(op.cast(images, FLOAT32), axis=3)
+    rows, columns = elements(op, crop_size)
+    y, y_inside = _samples(op, boxes, 0, height, rows, [2])
+    x, x_inside = _samples(op, boxes, 1, width, columns, [1])
+    first_row = op.Mul(op.Unsqueeze(op.cast(image_of_box, INT64), [1, 2]), height)
+
+    def at(row: Value, column: Value) -> Value:
+        return op.Gather(pixels, op.Add(op.Mul(op.Add(first_row, op.cast(row, INT64)), width), op.cast(column, INT64)))
+
+    def between(low: Value, high: Value, position: Value) -> Value:
+        return op.Add(low, op.Mul(op.Sub(high, low), op.Unsqueeze(op.Sub(position, op.Floor(position)), [3])))
+
+    if method == "nearest":
+        crops = at(*(op.Sub(op.Floor(op.Mul(each, 2)), op.Floor(each)) for each in (y, x)))
+    else:
+        top, bottom = (between(at(row, op.Floor(x)), at(row, op.Ceil(x)), x) for row in (op.Floor(y), op.Ceil(y)))
+        crops = between(top, bottom, y)
+    return op.Where(op.Unsqueeze(op.And(y_inside, x_inside), [3]), crops, extrapolation_value)
+
+
+def _samples(op: Builder, boxes: Value, side: int, size: Value, count: Size, across: list[int]) -> Sequence[Value]:
+    """Where each box is sampled along one axis, and whether that is in the image. A lone sample is in the middle."""
+    start, stop = (op.Gather(boxes, [index], axis=1) for index in (side, side + 2))
+    last, number = op.cast(op.Sub(size, 1), FLOAT32), scalar(op, joined(op, [count]))
+    step = op.Div(op.Mul(op.Sub(stop, start), last), op.cast(op.Max(op.Sub(number, 1), 1), FLOAT32))
+    spread = op.Add(op.Mul(start, last), op.Mul(op.cast(op.Range(0, number, 1), FLOAT32), step))
+    if not isinstance(count, int) or count == 1:
+        spread = op.Where(op.Equal(number, 1), op.Mul(op.Mul(op.Add(start, stop), 0.5), last), spread)
+    positions = op.Unsqueeze(spread, across)
+    inside = op.And(op.GreaterOrEqual(positions, 0), op.LessOrEqual(positions, last))
+    return op.Where(inside, positions, 0), inside
+
+
+def _selected(op: Builder, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value | None) -> Value:
+    """Rows of image, class and box."""
+    thresholds = [each and op.Reshape(op.cast(each, FLOAT32), [1]) for each in (overlap, least)]
+    return op.NonMaxSuppression(op.cast(boxes, FLOAT32), op.cast(scores, FLOAT32), vector(op, most), *thresholds)
+
+
+@lowers("NonMaxSuppressionV2", "NonMaxSuppressionV3")
+def suppress(
+    op: Builder, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value | None = None
+) -> Value:
+    least = least or op.constant(-math.inf)
+    rows = _selected(op, op.Unsqueeze(boxes, [0]), op.Unsqueeze(scores, [0, 1]), most, overlap, least)
+    return op.cast(op.Gather(rows, 2, axis=1), INT32)
+
+
+@lowers("NonMaxSuppression")
+def suppress_v1(op: Builder, boxes: Value, scores: Value, most: Value, *, iou_threshold: float = 0.5) -> Value:
+    return suppress(op, boxes, scores, most, op.constant(iou_threshold))
+
+
+@lowers("NonMaxSuppressionV5")
+def suppress_with_scores(
+    op: Builder,
+    boxes: Value,
+    scores: Value,
+    most: Value,
+    overlap: Value,
+    least: Value,
+    softness: Value | None = None,
+    *,
+    pad_to_max_output_size: bool = False,
+) -> Sequence[Value]:
+    if softness is not None and constant(softness).any():
+        raise UnsupportedError(f"ONNX has no soft suppression; {INEXACT}")
+    indices = suppress(op, boxes, scores, most, overlap, least)
+    results, count = [indices, op.Gather(scores, indices)], size_of(op, indices, 0)
+    if pad_to_max_output_size:
+        missing = calculate(op, "Sub", elements(op, most)[0], count)
+        results = [op.Reshape(padded(op, x, [(0, missing)]), vector(op, most)) for x in results]
+    return [*results, op.cast(scalar(op, joined(op, [count])), INT32)]
+
+
+@lowers("NonMaxSuppressionV4")
+def suppress_with_count(op: Builder, *inputs: Value, pad_to_max_output_size: bool = False) -> Sequence[Value]:
+    return suppress_with_scores(op, *inputs, pad_to_max_output_size=pad_to_max_output_size)[::2]
+
+
+@lowers("CombinedNonMaxSuppression")
+def suppress_by_class(
+    op: Builder,
+    boxes: Value,
+    scores: Value,
+    most_of_a_class: Value,
+    most: Value,
+    overlap: Value,
+    least: Value,
+    *,
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
+) -> Sequence[Value]:
+    """The best survivors of all classes in each image, then zeros: boxes, scores, classes, and how many there are."""
+    if dims(boxes)[2] != 1:
+        raise UnsupportedError("each class has boxes of its own")
+    boxes, scores = op.Squeeze(boxes, [2]), op.Transpose(scores, perm=[0, 2, 1])
+    rows = _selected(op, boxes, scores, most_of_a_class, overlap, least)
+    (total,), box_count = elements(op, most), joined(op, [size_of(op, boxes, 1)])
+    if pad_per_class:
+        total = calculate(
+            op, "Min", total, calculate(op, "Mul", elements(op, most_of_a_class)[0], size_of(op, scores, 1))
+        )
+    nothing = op.Expand(op.constant(-math.inf), op.Shape(scores))
+    survivors = op.Flatten(op.ScatterND(nothing, rows, op.GatherND(scores, rows)))
+    best, places = op.several("TopK", 2, padded(op, survivors, [(0, 0), (0, total)], -math.inf), joined(op, [total]))
+    found = op.Greater(best, -math.inf)
+    chosen = op.GatherND(boxes, op.Unsqueeze(op.Mod(places, box_count), [2]), batch_dims=1)
+    return [
+        op.Where(op.Unsqueeze(found, [2]), op.Clip(chosen, 0, 1) if clip_boxes else chosen, 0),
+        op.Where(found, best, 0),
+        op.Where(found, op.cast(op.Div(places, box_count), dtype(best)), 0),
+        op.ReduceSum(op.cast(found, INT32), [1], keepdims=0),
+    ]

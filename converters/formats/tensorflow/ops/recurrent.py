@@ -1,0 +1,82 @@
+"""TensorFlow 1's fused recurrent cells."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ....core.errors import UnsupportedError
+from ....graph import Builder, Value, static_dim
+from .operands import integer
+from .registry import lowers
+from .slicing import split, unpack
+
+_MOST_STEPS = 1024
+
+
+def lstm_cell(
+    gates: str,
+    op: Builder,
+    x: Value,
+    cell: Value,
+    hidden: Value,
+    kernel: Value,
+    peep_i: Value,
+    peep_f: Value,
+    peep_o: Value,
+    bias: Value,
+    *,
+    forget_bias: float = 1.0,
+    cell_clip: float = 3.0,
+    use_peephole: bool = False,
+) -> Sequence[Value]:
+    """`gates` is their order in the kernel, where g is the candidate."""
+    summed = op.Add(op.MatMul(op.Concat(x, hidden, axis=1), kernel), bias)
+    parts = dict(zip(gates, split(op, op.constant(1), summed, num_split=4), strict=True))
+
+    def gate(total: Value, state: Value, peephole: Value) -> Value:
+        return op.Sigmoid(op.Add(total, op.Mul(state, peephole)) if use_peephole else total)
+
+    i, f = gate(parts["i"], cell, peep_i), gate(op.Add(parts["f"], forget_bias), cell, peep_f)
+    candidate = op.Tanh(parts["g"])
+    cell = op.Add(op.Mul(candidate, i), op.Mul(cell, f))
+    if cell_clip > 0:
+        cell = op.Clip(cell, -cell_clip, cell_clip)
+    o, squashed = gate(parts["o"], cell, peep_o), op.Tanh(cell)
+    return i, cell, f, o, candidate, squashed, op.Mul(squashed, o)
+
+
+def lstm_block(
+    gates: str,
+    op: Builder,
+    length: Value,
+    x: Value,
+    cell: Value,
+    hidden: Value,
+    *weights: Value,
+    forget_bias: float = 1.0,
+    cell_clip: float = 3.0,
+    use_peephole: bool = False,
+) -> Sequence[Value]:
+    """Unrolled, since ONNX's LSTM gives neither the cell of every step nor this clipping."""
+    if not integer(length) == static_dim(x, 0) <= _MOST_STEPS:
+        raise UnsupportedError(f"it must run over its whole input, of at most {_MOST_STEPS} steps")
+    run = partial(lstm_cell, gates, op, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole)
+    steps = []
+    for step in unpack(op, x, num=static_dim(x, 0)):
+        steps.append(run(step, cell, hidden, *weights))
+        cell, hidden = steps[-1][1], steps[-1][-1]
+    return [op.Concat(*(op.Unsqueeze(each, [0]) for each in results), axis=0) for results in zip(*steps, strict=True)]
+
+
+lowers("LSTMBlockCell")(partial(lstm_cell, "igfo"))
+lowers("BlockLSTM")(partial(lstm_block, "igfo"))
+lowers("BlockLSTMV2")(partial(lstm_block, "ifgo", forget_bias=0.0, cell_clip=0.0))
+
+
+@lowers("GRUBlockCell")
+def gru_cell(
+    op: Builder, x: Value, hidden: Value, gate_kernel: Value, kernel: Value, gate_bias: Value, bias: Value
+) -> Sequence[Value]:
+    gates = op.Sigmoid(op.Add(op.MatMul(op.Concat(x, hidden, axis=1), gate_kernel), gate_bias))
+    reset, update = split(op, op.constant(1), gates, num_split=2)
+    candidate = op.Tanh(op.Add(op.MatMul(op.Concat(x, op.Mul(hidden, reset), axis=1), kernel), bias))
+    return reset, update, candidate, op.Add(op.Mul(update, op.Sub(hidden, candidate)), candidate)

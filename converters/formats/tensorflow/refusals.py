@@ -1,0 +1,92 @@
+"""Tells a refusal that the user can lift, or nobody can, from one that another engine might."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ...core.errors import Problem, UnsupportedError, describe_problems, listed
+from ...core.signature import Signature
+from ...graph.values import GIVE_SHAPES
+from .advice import NeedsChoice
+from .flags import Flag, open_flags
+from .graph import Graph
+from .ops.operands import INEXACT
+from .schema import KINDS
+
+_DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
+_MISLEADS_TF2ONNX = re.compile(f"{INEXACT}|^unknown attribute")
+_MERGES = frozenset({"Merge", "RefMerge"})
+_SIZES_TO_FILL_IN = ("SIZES",)
+_USUAL_SAMPLE_RATE = 16000
+
+
+def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> UnsupportedError:
+    """A plain UnsupportedError comes with all that the fallback has to be told."""
+    problems, ops = error.problems, {problem.op for problem in error.problems}
+    # A branch that reads nothing depends on its predicate by a control edge alone.
+    needed = needed_part(graph, signature) if ops & _MERGES or error.signature is None else error.signature
+    is_random = bool(ops & {"dropout", *KINDS["random"]})
+    inputs = {spec.tensor for spec in needed.inputs}
+    flags = [
+        flag
+        for flag in open_flags(graph, signature)
+        if flag.tensor in inputs or (is_random and flag.has_default and not _defaults_to_inference(graph, flag))
+    ]
+    if choice := missing_choices(graph, needed, problems, flags):
+        return choice
+    if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
+        message = f"{error}\nStart from the decoded numbers instead"
+        return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
+    reasons = {problem.reason for problem in problems}
+    is_final = is_random or "assignment" in ops or any(map(_MISLEADS_TF2ONNX.search, reasons))
+    if is_final or all(GIVE_SHAPES in reason for reason in reasons):
+        return NeedsChoice(str(error), {}, problems, needed)
+    return UnsupportedError(str(error), problems, needed)
+
+
+def needed_part(graph: Graph, signature: Signature) -> Signature:
+    """Without the inputs and pins that no branch reads."""
+    results = [spec.tensor for spec in signature.outputs]
+    nodes = graph.before(results, {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)})
+    read = {*results, *(tensor for node in nodes for tensor in node.inputs)}
+    return Signature(
+        [spec for spec in signature.inputs if spec.tensor in read],
+        signature.outputs,
+        {tensor: value for tensor, value in signature.fixed_inputs.items() if tensor in read},
+        Counter(node.op for node in nodes),
+    )
+
+
+def missing_choices(
+    graph: Graph, signature: Signature, problems: Sequence[Problem] = (), flags: Sequence[Flag] = ()
+) -> NeedsChoice | None:
+    """Asks for `flags`, and for the shape of each input that has none."""
+    keys = {spec.tensor: key for key, spec in graph.signature_def.inputs.items()}
+    fixed_inputs = {keys.get(flag.tensor, flag.tensor): flag.inference for flag in flags}
+    shapeless = [
+        p.name for p in signature.inputs if p.dims is None and p.dtype is not None and p.name not in fixed_inputs
+    ]
+    causes = [f"{listed(fixed_inputs)} must be pinned, to choose inference over training"] if fixed_inputs else []
+    causes += [f"the shape of {listed(shapeless)} is unknown (write -1 for an open size)"] if shapeless else []
+    if not causes:
+        return None
+    mended = {"Input", "dropout", *_MERGES, *KINDS["switches"]}
+    others = describe_problems(problem for problem in problems if problem.op not in mended)
+    rest = f"These may then still stand in the way:\n{others}\n" if others else ""
+    settings = {"set": fixed_inputs, "inputs": dict.fromkeys(shapeless, _SIZES_TO_FILL_IN)}
+    return NeedsChoice(f"{', and '.join(causes)}. {rest}Run", settings, problems, signature)
+
+
+def _defaults_to_inference(graph: Graph, flag: Flag) -> bool:
+    default = graph.stored(flag.tensor)
+    return default is not None and bool((default.numpy() == flag.inference).all())
+
+
+def _behind_decoders(graph: Graph, decoders: list[str]) -> dict[str, object]:
+    """ONNX decodes no files and no records, so the model has to start at what comes out of them."""
+    tensors = [tensor for name in decoders for tensor in graph.writers[name].outputs if tensor in graph.readers]
+    rates = [tensor for tensor in tensors if graph.writer(tensor, "DecodeWav") and tensor not in decoders]
+    return {
+        "inputs": {tensor: _SIZES_TO_FILL_IN for tensor in tensors if tensor not in rates},
+        "set": dict.fromkeys(rates, _USUAL_SAMPLE_RATE),
+    }

@@ -1,0 +1,84 @@
+"""Runs a graph, a checkpoint, a SavedModel, a Keras file or a TensorFlow Lite file in TensorFlow."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...core.arrays import Array, Tensors
+from ...core.errors import UnverifiedError, reading
+from ...core.options import Options
+from ...core.signature import Source
+from ...core.tables import table
+from ...core.worker.channel import Channel
+from ..runner import RejectedInputs, Runner, Step
+from .importing import INSTALL, import_tensorflow
+from .locating import load_arguments
+
+
+class LocalRunner:
+    """In this process."""
+
+    def __init__(self, source: Source, arguments: dict[str, Any]) -> None:
+        try:
+            import_tensorflow()
+        except ImportError as error:
+            raise UnverifiedError(
+                f"{source}: checking parity needs TensorFlow ({error}): {INSTALL}, or pass --no-verify."
+            ) from error
+        from .execution.opening import open_executor
+
+        self._source = source
+        with reading(source.paths[0], "TensorFlow model"), self._explained():
+            self._executor = open_executor(**arguments)
+        self.description: str = self._executor.description
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        with self._explained():
+            return dict(self._executor.run(feeds, fetch))
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        with self._explained():
+            return _steps(self._executor.steps(feeds, fetch))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from .execution.nodes import BadInputs, CannotRun
+
+        try:
+            yield
+        except BadInputs as error:
+            raise RejectedInputs(str(error)) from error
+        except CannotRun as error:
+            raise UnverifiedError(
+                f"{self._source}: TensorFlow cannot check this model: {str(error).rstrip('.')}. "
+                "Pass --no-verify to do without."
+            ) from error
+
+
+class RemoteRunner:
+    """In the interpreter that `--reference-python` names."""
+
+    def __init__(self, python: Path, arguments: dict[str, Any]) -> None:
+        self._channel = Channel(python, "TensorFlow", {}, **arguments)
+        self.description = self._channel.description
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        return self._channel.run(feeds, fetch=list(fetch))
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        return _steps(json.loads(self._channel.run({}, fetch=list(fetch), steps_from=list(feeds))["steps"].tobytes()))
+
+
+def _steps(rows: list[Any]) -> list[Step]:
+    return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
+
+
+def open_runner(source: Source, options: Options) -> Runner:
+    arguments = {"rules": table("side_effects"), **load_arguments(source, options)}
+    if source.format == "keras":
+        arguments["assumed"] = {**options.assume, **arguments["assumed"]}
+    if options.reference_python:
+        return RemoteRunner(options.reference_python, arguments)
+    return LocalRunner(source, arguments)

@@ -1,0 +1,101 @@
+"""Files that today's Keras would misread, or compute differently from the Keras that wrote them."""
+
+import json
+from zipfile import ZipFile
+
+import h5py
+import numpy as np
+import pytest
+
+import modelport
+from tests.support.graphs import assert_close, noise, run_onnx
+
+
+def backdate(path, version, edit=lambda config: None):
+    with h5py.File(path, "r+") as file:
+        edit(config := json.loads(file.attrs["model_config"]))
+        file.attrs.update(model_config=json.dumps(config), keras_version=version)
+    return path
+
+
+def converted(path, x):
+    report = modelport.convert(path, target := path.with_suffix(".onnx"))
+    return run_onnx(target, {report.inputs[0].name: x})[report.outputs[0].name]
+
+
+def as_a_list_of_layers(sequential):
+    """Until Keras 2.2.2, with no name and no InputLayer."""
+    sequential["config"] = sequential["config"]["layers"][1:]
+
+
+def test_a_sequential_names_its_input_after_its_first_layer(keras2, save):
+    path = save(keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,), name="first")]))
+    model = modelport.load(backdate(path, "2.1.5", as_a_list_of_layers))
+    assert (list(model.inputs), list(model.outputs)) == (["first_input"], ["first"])
+
+
+def test_a_nested_sequential_has_one_name_in_every_load(keras2, save):
+    def edit(config):
+        as_a_list_of_layers(config)
+        as_a_list_of_layers(config["config"][0])
+
+    model = keras2.Sequential([keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,))]), keras2.layers.Dense(4)])
+    path, x = backdate(save(model), "2.0.8", edit), noise(2, 3)
+    assert_close(converted(path, x), model(x))
+    assert list(modelport.load(path).inputs) == ["sequential_2_input"]
+
+
+@pytest.mark.parametrize("use_bias", [True, False])
+def test_a_gru_from_before_reset_after(keras2, save, use_bias):
+    gru = keras2.layers.GRU(4, reset_after=False, use_bias=use_bias)
+    model, x = keras2.Sequential([keras2.Input((5, 3)), keras2.layers.Bidirectional(gru)]), noise(2, 5, 3)
+
+    def edit(config):
+        del config["config"]["layers"][1]["config"]["layer"]["config"]["reset_after"]
+
+    assert_close(converted(backdate(save(model), "2.0.8", edit), x), model(x))
+
+
+@pytest.mark.parametrize(("version", "row"), [("2.2.4", [0, 2, 4, 4]), ("2.2.4-tf", [0, 1, 3, 4])])
+def test_bilinear_upsampling_had_no_half_pixel_centres(keras2, save, version, row):
+    model = keras2.Sequential([keras2.Input((1, 2, 1)), keras2.layers.UpSampling2D(interpolation="bilinear")])
+    actual = converted(backdate(save(model), version), np.float32([0, 4]).reshape(1, 1, 2, 1))
+    assert_close(actual[0, :, :, 0], np.float32([row, row]))
+
+
+def test_a_masked_step_of_bidirectional_repeated_the_last_output(keras2, save):
+    both = keras2.layers.Bidirectional(keras2.layers.SimpleRNN(2, return_sequences=True))
+    model = keras2.Sequential([keras2.Input((3, 4)), keras2.layers.Masking(), both])
+    path, x = backdate(save(model), "2.3.1"), noise(1, 3, 4) * np.float32([[1], [0], [1]])
+    wanted = model(x).numpy()
+    wanted[0, 1] = [*wanted[0, 0, :2], *wanted[0, 2, 2:]]
+    assert_close(converted(path, x), wanted)
+
+
+def test_operations_and_lists_of_axes_in_an_h5_file_of_keras3(keras3, check):
+    """Keras 3 itself cannot load the first, as in its MobileNetV3, and loses the second."""
+    x = keras3.Input((3, 4))
+    y = keras3.layers.Add()([x, keras3.ops.relu6(x + 3.0) * (1 / 6)])
+    model = keras3.Model(x, [keras3.layers.Softmax(axis=[1, 2])(y), keras3.ops.mean(y[:, 1:], axis=(1, 2))])
+    check(model, [noise(2, 3, 4)], name="model.h5", verify=True)
+
+
+@pytest.mark.parametrize(("padding", "output_padding"), [("valid", None), ("same", None), ("valid", 2), ("same", 1)])
+def test_the_output_padding_that_a_sequential_did_not_save(keras3, save, padding, output_padding):
+    layer = keras3.layers.Conv2DTranspose(2, (3, 2), strides=3, padding=padding, output_padding=output_padding)
+    model, x = keras3.Sequential([keras3.Input((3, 4, 1)), layer, keras3.layers.Conv2D(1, 1)]), noise(2, 3, 4, 1)
+    with ZipFile(path := save(model)) as new, ZipFile(old := path.with_name("old.keras"), "w") as archive:
+        config = json.loads(new.read("config.json"))
+        del config["config"]["layers"][1]["config"]["output_padding"]
+        for name in new.namelist():
+            archive.writestr(name, json.dumps(config) if name == "config.json" else new.read(name))
+    assert_close(converted(old, x), model(x))
+
+
+def test_the_output_padding_that_an_h5_file_did_not_save(keras3, save):
+    def edit(config):
+        del config["config"]["layers"][1]["config"]["output_padding"]
+
+    image, x = keras3.Input((3, 4, 1)), noise(2, 3, 4, 1)
+    model = keras3.Model(image, keras3.layers.ReLU()(keras3.layers.Conv2DTranspose(2, 3, 2, output_padding=1)(image)))
+    assert_close(converted(backdate(save(model, "model.h5"), "3.9.2", edit), x), model(x))

@@ -1,0 +1,296 @@
+"""What training leaves in a graph: flags, dropout, queues, assertions and updates."""
+
+import shlex
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import modelport
+from modelport.core.errors import UnsupportedError
+from modelport.core.options import Options
+from modelport.formats.registry import identify
+from modelport.formats.tensorflow import reader
+from modelport.formats.tensorflow.advice import NeedsChoice
+from modelport.formats.tensorflow.fallback import Fallback
+from tests.support.graphs import noise, run_onnx
+from tests.support.tensorflow import assert_same, check, load, run_tensorflow, save, session, trace, v1
+
+X = noise(3, 4, 5, 2)
+
+
+@pytest.fixture(params=["Switch", "If"])
+def cond(request):
+    """tf.cond, as each generation of TensorFlow builds it."""
+    if request.param == "Switch":
+        v1.disable_control_flow_v2()
+    yield tf.cond
+    v1.enable_control_flow_v2()
+
+
+def flag(default=None, name="training"):
+    return v1.placeholder(tf.bool, name=name) if default is None else v1.placeholder_with_default(default, [], name)
+
+
+def batch_statistics(x):
+    return v1.nn.fused_batch_norm(x, [1.0, 2.0], [0.5, 0.0])[0]
+
+
+def moments(x):
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x, [0, 1, 2]), None, None, 1e-3)
+
+
+def suggested(cli, graph, folder):
+    """The options of the command that a refusal prints, once that command is seen to work."""
+    refused = cli("convert", save(graph, folder), "-o", folder / "out.onnx", "--no-verify")
+    assert refused.code == 2
+    _, _, source, _, _, *options = shlex.split(refused.err.splitlines()[-1])
+    assert cli("convert", source, "-o", folder / "out.onnx", "--no-verify", *options).code == 0
+    return " ".join(options)
+
+
+@pytest.mark.parametrize("value", [False, True])
+def test_a_pinned_flag_leaves_one_branch(cond, value):
+    def network(x):
+        training = flag()
+        return cond(training, lambda: cond(training, lambda: tf.tanh(x), lambda: tf.math.lgamma(x)), lambda: -x)
+
+    graph, _ = trace(network, [X])
+    model = load(graph, set={"training": value})
+    assert model.op_counts() == {"Tanh" if value else "Neg": 1}
+    assert_same(run_onnx(model, {"x0": X}), run_tensorflow(graph, {"x0": X, "training": value}, ["y0"]))
+
+
+def test_branches_that_read_nothing(cond):
+    assert check(lambda x: x * cond(flag(False), lambda: 2.0, lambda: 3.0), X).op_counts() == {"Mul": 1}
+
+
+def test_a_branch_on_a_fixed_size(cond):
+    assert check(lambda x: cond(tf.shape(x)[3] > 1, lambda: -x, lambda: x), X, open_axes=[0]).op_counts() == {"Neg": 1}
+
+
+@pytest.mark.parametrize("default", [False, True])
+def test_a_harmless_default_is_kept(cond, default):
+    assert list(check(lambda x: cond(flag(default), lambda: x * 2, lambda: x - 1), X).inputs) == ["x0"]
+
+
+@pytest.mark.parametrize("training", [batch_statistics, moments, lambda x: tf.nn.dropout(x, 0.5)])
+@pytest.mark.parametrize("default", [None, True])
+def test_a_flag_that_may_select_training_must_be_pinned(cli, tmp_path, cond, training, default):
+    graph, _ = trace(lambda x: cond(flag(default), lambda: training(x), lambda: x + 1), [X])
+    assert suggested(cli, graph, tmp_path) == "--set training=false"
+
+
+def test_a_flag_that_means_inference(cli, tmp_path, cond):
+    graph, _ = trace(lambda x: cond(flag(name="is_test"), lambda: -x, lambda: batch_statistics(x)), [X])
+    assert suggested(cli, graph, tmp_path) == "--set is_test=true"
+
+
+def floor_dropout(x, keep):
+    return x / keep * tf.floor(keep + tf.random.uniform(tf.shape(x)))
+
+
+DROPOUTS = {
+    "floor": (floor_dropout, 1),
+    "keep_prob": (lambda x, keep: v1.nn.dropout(x, keep_prob=keep), 1),
+    "rate": (lambda x, rate: tf.nn.dropout(x, rate, noise_shape=[tf.shape(x)[0], 1, 1, 2]), 0),
+    "cast": (lambda x, rate: x * tf.cast(tf.random.stateless_uniform(tf.shape(x), [1, 2]) >= rate, tf.float32), 0),
+}
+
+
+@pytest.mark.parametrize("spelling", DROPOUTS)
+def test_dropout_goes_once_nothing_is_dropped(cli, tmp_path, spelling):
+    dropout, value = DROPOUTS[spelling]
+    graph, _ = trace(lambda x: -dropout(x, v1.placeholder(tf.float32, name="p")), [X], open_axes=[0])
+    assert suggested(cli, graph, tmp_path) == f"--set p={value}"
+    model = load(graph, set={"p": value})
+    assert model.op_counts() == {"Neg": 1}
+    assert_same(run_onnx(model, {"x0": X}), run_tensorflow(graph, {"x0": X, "p": value}, ["y0"]))
+    with pytest.raises(NeedsChoice, match="dropout is on"):
+        load(graph, set={"p": 0.5})
+
+
+def test_a_default_that_drops_must_be_overridden(cli, tmp_path):
+    graph, _ = trace(lambda x: floor_dropout(x, v1.placeholder_with_default(0.5, [], "keep")), [X])
+    assert suggested(cli, graph, tmp_path) == "--set keep=1"
+
+
+def test_a_mask_of_another_range_is_no_dropout():
+    graph, _ = trace(lambda x: x * tf.floor(1 + tf.random.uniform(X.shape, 0, 2)), [X])
+    with pytest.raises(NeedsChoice, match="its result is random"):
+        load(graph)
+
+
+def test_assertions_and_summaries_go(cond):
+    def network(x):
+        v1.summary.scalar("mean", x[0, 0, 0, 0])
+        with tf.control_dependencies([tf.debugging.assert_less(x, 99.0)]):
+            return -x
+
+    assert check(network, X).op_counts() == {"Neg": 1}
+
+
+def test_a_queue_is_cut_at_its_last_copy():
+    with tf.Graph().as_default() as graph:
+        queue = tf.queue.FIFOQueue(9, [tf.float32, tf.int32], [X.shape[1:], ()])
+        queue.enqueue([tf.io.parse_tensor(v1.placeholder(tf.string), tf.float32) * 2, 1])
+        images, labels = queue.dequeue_many(v1.placeholder(tf.int32, name="batch_size"))
+        tf.identity(labels, "labels")
+        tf.negative(tf.identity(tf.identity(images), "input"), "y")
+    model = load(graph)
+    assert [spec.dims for spec in model.signature.inputs] == [("input_dim0", 4, 5, 2)]
+    assert_same(run_onnx(model, {"input": X}), {"y": -X})
+
+
+def test_an_iterator_is_an_input():
+    with tf.Graph().as_default() as graph:
+        ids, images = v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors(([1, 0], X))).get_next()
+        tf.gather(images, ids, name="y")
+    feeds = {"IteratorGetNext": np.array([2, 2], np.int32), "IteratorGetNext:1": X}
+    assert_same(run_onnx(load(graph), feeds), {"y": X[[2, 2]]})
+
+
+def test_ambiguous_outputs_are_listed(cli, tmp_path):
+    with tf.Graph().as_default() as graph, session(graph) as running:
+        x, labels = v1.placeholder(tf.float32, [None, 5], "x"), v1.placeholder(tf.int64, [None], "labels")
+        logits = x @ v1.Variable(noise(5, 3))
+        tf.reduce_mean(tf.cast(tf.equal(tf.argmax(logits, 1, name="class"), labels), tf.float32), name="accuracy")
+        tf.nn.softmax(logits, name="prob")
+        v1.train.GradientDescentOptimizer(1).minimize(v1.losses.sparse_softmax_cross_entropy(labels, logits))
+        running.run(v1.global_variables_initializer())
+        prefix = v1.train.Saver().save(running, str(tmp_path / "model"))
+    refused = cli("convert", prefix, "-o", tmp_path / "out.onnx")
+    assert "whose result may be 'class', 'prob'. Name it:" in refused.err
+    assert refused.err.endswith("--outputs prob\n")
+    assert [tensor.name for tensor in modelport.inspect(f"{prefix}.meta").outputs] == ["class", "prob"]
+
+
+class Counter(tf.Module):
+    def __init__(self):
+        self.total = tf.Variable(1.0)
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def counts_aside(self, x):
+        self.total.assign_add(tf.reduce_sum(x))
+        return -x
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def depends_on_count(self, x):
+        y = x * self.total
+        self.total.assign(tf.math.lgamma(tf.reduce_sum(y)))
+        return y
+
+
+def test_an_update_is_refused_only_if_a_result_depends_on_it(tmp_path):
+    module = Counter()
+    tf.saved_model.save(module, str(tmp_path), {"aside": module.counts_aside, "state": module.depends_on_count})
+    assert modelport.load(tmp_path, signature="aside").op_counts() == {"Neg": 1}
+    with pytest.raises(NeedsChoice, match="it changes with every run"):
+        modelport.load(tmp_path, signature="state")
+
+
+def test_reference_variables_pass_through_branches(tmp_path):
+    with tf.Graph().as_default() as graph, session(graph) as running:
+        weight = v1.Variable(noise(2), use_resource=False)
+        sides = tf.raw_ops.RefSwitch(data=tf.raw_ops.RefIdentity(input=weight._ref()), pred=flag(True))
+        y = tf.multiply(v1.placeholder(tf.float32, X.shape, "x"), tf.raw_ops.RefMerge(inputs=sides)[0], "y")
+        running.run(v1.global_variables_initializer())
+        wanted, prefix = running.run(y, {"x:0": X}), v1.train.Saver().save(running, str(tmp_path / "model"))
+    assert_same(run_onnx(modelport.load(prefix), {"x": X}), {"y": wanted})
+
+
+def loop(x, steps):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * steps), (0, x))[1]
+
+
+def read(graph, folder, **options):
+    return reader.read(identify(save(graph, folder)), Options.parse(options, "load"))
+
+
+def test_a_loop_goes_to_the_fallback_with_all_that_it_reads(cond, tmp_path):
+    graph, _ = trace(lambda x, steps, _: loop(x, steps * v1.placeholder(tf.float32, [], "k")), [X, X[0], X])
+    handed = read(graph, tmp_path, set="k=2", outputs="y0")
+    assert isinstance(handed, Fallback)
+    assert {problem.op for problem in handed.problems} & {"Enter", "StatelessWhile"}
+    assert [(spec.tensor, spec.dims) for spec in handed.signature.inputs] == [("x0", X.shape), ("x1", X.shape[1:])]
+    assert list(handed.signature.fixed_inputs) == ["k"]
+    with pytest.raises(UnsupportedError, match="not supported"):
+        read(graph, tmp_path, set="k=2", engine="native")
+
+
+@pytest.mark.parametrize("place", ["loop", "branch"])
+def test_dropout_is_not_left_to_the_fallback(cond, place, tmp_path):
+    def network(x):
+        rate = v1.placeholder(tf.float32, [], "rate")
+        if place == "branch":
+            return cond(x[0, 0, 0, 0] > 0, lambda: tf.nn.dropout(x, rate), lambda: x)
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.nn.dropout(y, rate)), (0, x))[1]
+
+    graph, _ = trace(network, [X])
+    with pytest.raises(NeedsChoice, match="dropout is on"):
+        read(graph, tmp_path, set="rate=0.5", outputs="y0")
+    with pytest.raises(NeedsChoice, match="'rate' must be pinned"):
+        read(graph, tmp_path, outputs="y0")
+    assert isinstance(read(graph, tmp_path, set="rate=0", outputs="y0"), Fallback)
+
+
+def test_what_cannot_be_exact_is_not_left_to_the_fallback(tmp_path):
+    graph, _ = trace(lambda x: tf.nn.avg_pool2d(x, [1, 1, 1, 2], [1, 1, 1, 2], "VALID"), [X])
+    with pytest.raises(NeedsChoice, match="no conversion would be exact"):
+        read(graph, tmp_path)
+    graph_def = trace(tf.tanh, [X])[0].as_graph_def()
+    graph_def.node[1].attr["gain"].f = 2
+    with pytest.raises(NeedsChoice, match="unknown attribute gain"):
+        read(graph_def, tmp_path)
+
+
+def test_a_loop_in_a_dead_branch_is_no_obstacle(cond):
+    assert check(lambda x: cond(flag(False), lambda: loop(x, 2.0), lambda: -x), X).op_counts() == {"Neg": 1}
+
+
+def test_a_branch_on_data_goes_to_the_fallback(cond, tmp_path):
+    graph, _ = trace(lambda x, y: x * cond(y[0, 0, 0, 0] > 0, lambda: 1.0, lambda: 2.0), [X, X])
+    handed = read(graph, tmp_path)
+    assert {problem.reason for problem in handed.problems} == {"its branch is chosen at run time"}
+    assert [spec.name for spec in handed.signature.inputs] == ["x0", "x1"]
+
+
+@pytest.mark.parametrize("engine", ["auto", "tf2onnx"])
+def test_the_fallback_is_not_asked_for_what_only_the_user_knows(tmp_path, engine):
+    graph, _ = trace(lambda: loop(v1.placeholder(tf.float32, name="it"), 2.0), [])
+    with pytest.raises(NeedsChoice, match=r"the shape of 'it' is unknown.*\n(.*\n)*.* --inputs 'it\[SIZES\]'"):
+        read(graph, tmp_path, engine=engine)
+
+
+def test_state_inside_a_loop_is_refused(tmp_path):
+    module = Counter()
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)])
+    def serve(x):
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, module.depends_on_count(y)), (0, x))[1]
+
+    tf.saved_model.save(module, str(tmp_path), serve)
+    with pytest.raises(NeedsChoice, match="it changes with every run"):
+        modelport.load(tmp_path)
+
+
+def test_state_is_not_left_to_the_fallback(tmp_path):
+    module = Counter()
+    serve = tf.function(lambda x: loop(module.depends_on_count(x), 2.0))
+    tf.saved_model.save(module, str(tmp_path), serve.get_concrete_function(tf.TensorSpec(X.shape)))
+    with pytest.raises(NeedsChoice, match="it changes with every run"):
+        modelport.load(tmp_path)
+
+
+def test_a_default_that_means_inference_is_not_questioned(cli, tmp_path, cond):
+    def network(x):
+        x = cond(flag(False), lambda: batch_statistics(x), lambda: -x)
+        return floor_dropout(x, v1.placeholder(tf.float32, name="keep"))
+
+    assert suggested(cli, trace(network, [X])[0], tmp_path) == "--set keep=1"
+
+
+def test_randomness_is_not_left_to_the_fallback(tmp_path):
+    graph, _ = trace(lambda x: x + tf.random.stateless_normal(X.shape, tf.bitcast(x[0, 0, 0], tf.int32)), [X])
+    with pytest.raises(NeedsChoice, match="its result is random"):
+        read(graph, tmp_path)
