@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .core.errors import InputError, InternalError, MismatchError, ModelportError, UnsupportedError, UnverifiedError
+from .core.errors import InputError, InternalError, ModelportError, UnsupportedError, UnverifiedError
+from .reporting import MismatchError, Report
 
 if TYPE_CHECKING:
     from .commands.check import check
@@ -17,26 +18,24 @@ if TYPE_CHECKING:
     from .formats.caffe.plugins import caffe_layer
     from .network import Network
     from .predictor import Predictor
-    from .reporting.report import Report
     from .weights import Weight, Weights
 
 # Imported on first use, so that `modelport --help` does not wait for NumPy and ONNX.
 _HOMES = {
     "Network": ".network",
     "Predictor": ".predictor",
-    "Report": ".report",
     "Weight": ".weights",
     "Weights": ".weights",
-    "caffe_layer": ".caffe.plugins",
-    "check": ".batch",
-    "convert": ".api.convert",
-    "inspect": ".api.inspect",
-    "load": ".api.load",
-    "load_weights": ".api.load",
-    "record": ".api.record",
-    "run": ".predictor.command",
-    "transplant": ".transplanting.command",
-    "verify": ".api.verify",
+    "caffe_layer": ".formats.caffe.plugins",
+    "check": ".commands.check",
+    "convert": ".commands.convert",
+    "inspect": ".commands.inspect",
+    "load": ".commands.load",
+    "load_weights": ".commands.load",
+    "record": ".commands.record",
+    "run": ".commands.run",
+    "transplant": ".commands.transplant.command",
+    "verify": ".commands.verify",
 }
 
 __all__ = [

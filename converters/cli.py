@@ -9,11 +9,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from importlib import import_module
-from typing import Any, NoReturn, TextIO
+from itertools import groupby
+from typing import NoReturn, TextIO
 
 from .core import progress
-from .core.errors import InputError, MismatchError, ModelportError, command_context, requested_traceback
-from .core.options import options_of
+from .core.errors import InputError, ModelportError, command_context, requested_traceback
+from .core.options import flag, options_of
+from .reporting import MismatchError
 from .reporting.json import as_json
 from .reporting.terminal import as_text, printable
 
@@ -28,6 +30,7 @@ def run() -> NoReturn:
     """The program. It is short-lived, so it spends no time on collecting garbage or on tearing itself down."""
     gc.set_threshold(200_000, 20, 100)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle threads would spin on the cores that parity needs
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever the user has chosen for other work
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()
     for stream in (sys.stdout, sys.stderr):
@@ -153,15 +156,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
-    groups: dict[str, Any] = {}
-    for name, about in options_of(command).items():
-        title = {"labels": "data", "report": "parity"}.get(about["group"], about["group"])
-        group = groups[title] = groups.get(title) or parser.add_argument_group(title)
-        flag, metavar = "--" + name.replace("_", "-"), about["metavar"]
-        if name == "verify":
-            group.add_argument("--no-verify", dest=name, action="store_false", help=about["help"])
-        elif not metavar:
-            group.add_argument(flag, action="store_true", help=about["help"])
-        else:
-            action = "append" if metavar.endswith("...") else "store"
-            group.add_argument(flag, action=action, metavar=metavar.removesuffix("..."), help=about["help"])
+    for title, options in groupby(options_of(command).values(), key=lambda option: option.group):
+        group = parser.add_argument_group(title)
+        for name, _, default, _, metavar, help in options:
+            if default is True:
+                group.add_argument(flag(f"no_{name}"), dest=name, action="store_false", help=f"do not {help}")
+            elif not metavar:
+                group.add_argument(flag(name), action="store_true", help=help)
+            else:
+                action = "append" if metavar.endswith("...") else "store"
+                group.add_argument(flag(name), action=action, metavar=metavar.removesuffix("..."), help=help)

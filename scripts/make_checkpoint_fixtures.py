@@ -1,4 +1,4 @@
-"""Records the PyTorch files of tests/formats/checkpoints/fixtures. Run it with an interpreter that has PyTorch 1.6 or later.
+"""Records the PyTorch files of the tests' fixtures. Run it with an interpreter that has PyTorch 1.6 or later.
 
 Each holds tensors whose values follow from a formula, which the tests repeat.
 """

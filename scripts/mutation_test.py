@@ -24,7 +24,7 @@ from onnx import helper, numpy_helper
 
 import modelport
 from modelport.cli import build_parser
-from modelport.reporting.report import Fault
+from modelport.reporting import Fault
 
 HARMFUL = 1e-3  # a fault that moves an output by more than this share of its range must be caught
 LEAST_LOCATED = 0.95

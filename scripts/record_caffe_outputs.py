@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import modelport
-from modelport.core.options import Options
-from modelport.formats.registry import identify, read_graph
+from modelport.core.options import ReadOptions
+from modelport.formats.access import read_graph
+from modelport.formats.registry import identify
 from tests.formats.caffe.cases import BVLC, FEEDS, OPENCV, RECORD
 from tests.support.caffe import random_blobs, real_framework, write_net
 
@@ -21,7 +22,7 @@ def record(run, folder, text):
     blobs = {} if "blobs {" in text else random_blobs(files[0])
     write_net(folder, text, blobs)
     report, random = modelport.inspect(files), np.random.default_rng(1)
-    sizes = read_graph(identify(files), Options()).declared_sizes
+    sizes = read_graph(identify(files), ReadOptions()).declared_sizes
     feeds = {}
     for tensor in report.inputs:
         shape = [sizes.get("batch") if size == -1 else size for size in tensor.shape]

@@ -1,64 +1,56 @@
-"""Converts a model, and keeps the result only if it computes the same numbers."""
+"""`modelport convert`."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from ..compression.usage import settled
+from ..compression.usage import check_compression
 from ..core.files import close_unused
-from ..core.options import Options, PathLike, Paths
-from ..core.signature import Source
-from ..formats.registry import identify, source_context, target_of, write_graph
-from ..reporting.report import Report
-from .applicability import refuse_for_target
+from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options.keywords import ConvertKeywords
+from ..formats.access import source_context, write_graph
+from ..formats.base import GraphTarget, WeightsTarget
+from ..formats.registry import format_of, identify, target_of
+from ..pipeline.applicability import Task, check_options
+from ..pipeline.preparation import prepare
+from ..reporting import Report
 from .describe import describe_model, new_report
-from .load import prepare
+from .export import export
 from .publishing import check_destination, published
-from .usage import check_options, task_of
-
-_RUN_BY_TENSORFLOW = ("graphdef", "meta", "saved_model", "tf_checkpoint")
 
 
-def convert(source: Paths, output: PathLike, **options: Any) -> Report:
-    """Writes `source`, one path or several, to `output`, whose suffix picks the target.
+@takes_options("convert")
+def convert(source: Paths, output: PathLike, **keywords: Unpack[ConvertKeywords]) -> Report:
+    """Converts a model, and keeps the result only if it computes the same numbers.
 
-    The keywords are the command line's options, such as `outputs="pool5"` or `verify=False`. On any error, `output` is
-    left as it was.
+    `source` is one path or several, and the suffix of `output` picks the target. On any error, `output` is left as it
+    was.
     """
-    settings, path = Options.parse(options, "convert"), Path(output)
+    options, path = Options.parse(keywords, "convert"), Path(output)
     target, files = target_of(path), identify(source)
-    refuse_for_target(settings, target)
-    check_options(settings, task_of(files, target))
-    settings = settled(settings)
-    check_destination(path, files.paths, settings)
-    if target == "weights":
-        from .export import export
+    check_options(options, Task(files, target, weights_only=isinstance(target, WeightsTarget)))
+    options = check_compression(options)
+    check_destination(path, files.paths, options)
+    if isinstance(target, WeightsTarget):
+        return export(files, target, path, options)
 
-        return export(files, path, settings)
-
-    report = new_report("convert", files)
-    with published(report, path, settings) as scratch:
-        with _reference_loading(files, settings):
-            model = prepare(files, settings, target)
+    assert isinstance(target, GraphTarget)
+    report, parity = new_report("convert", files), options.parity
+    with published(report, path, parity) as scratch:
+        with (
+            format_of(files).preloading_framework() if parity.verify and not parity.reference_python else nullcontext()
+        ):
+            model = prepare(files, options, target)
             with source_context(files):
-                written = write_graph(model, scratch, settings)
+                written = write_graph(model, scratch, options.writing)
         describe_model(report, model, target)
-        if settings.verify:
+        if parity.verify:
             from ..parity.judge import judge
 
-            report.parity = judge(files, model.signature, written, settings)
-        if settings.is_lossy and (report.parity is None or report.parity.passed):
+            report.parity = judge(files, model.signature, written, options)
+        if options.compression.is_lossy and (report.parity is None or report.parity.passed):
             from ..compression.steps import write_compressed
 
             close_unused(scratch.parent)
-            write_compressed(model, files, written, path, settings, report)
+            write_compressed(model, files, written, path, options, report)
     return report
-
-
-def _reference_loading(source: Source, options: Options) -> AbstractContextManager[None]:
-    """TensorFlow takes longer to import than most models take to convert, so the two overlap."""
-    if source.format not in _RUN_BY_TENSORFLOW or not options.verify or options.reference_python:
-        return nullcontext()
-    from ..formats.tensorflow.importing import importing_tensorflow
-
-    return importing_tensorflow()

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..core.signature import Source, TensorSpec
-from ..formats.registry import FORMATS
-from ..reporting.report import Report, Tensor
+from ..formats.base import GraphTarget
+from ..formats.registry import format_of
+from ..reporting import Report, Tensor
 
 if TYPE_CHECKING:
     from ..graph import Model
 
 
 def new_report(command: str, source: Source) -> Report:
-    return Report(command, list(map(str, source.paths)), FORMATS[source.format].title)
+    return Report(command, list(map(str, source.paths)), format_of(source).describe(source))
 
 
 def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
@@ -26,7 +27,7 @@ def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
     ]
 
 
-def describe_model(report: Report, model: "Model", target: str) -> None:
+def describe_model(report: Report, model: "Model", target: GraphTarget) -> None:
     """Its inputs and outputs as they are written, and what was done to it on the way."""
     from ..graph.values import dtype, known_dims
 
@@ -37,7 +38,7 @@ def describe_model(report: Report, model: "Model", target: str) -> None:
     for tensor in (*report.inputs, *report.outputs):
         if tensor.name in model.channels_first:
             tensor.layout = "NCHW (NHWC in the source)"
-        elif target == "caffe" and len(tensor.shape or ()) == 4:
+        elif target.needs_channels_first and len(tensor.shape or ()) == 4:
             tensor.layout = "NCHW (as in the source)"
     report.notes += model.notes
     report.facts |= model.facts

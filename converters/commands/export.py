@@ -1,34 +1,34 @@
 """Writes the weights alone, and reads them back bit for bit."""
 
 import hashlib
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from ..core.arrays import LazyArray
-from ..core.errors import InputError, MismatchError, listed
-from ..core.options import Options
+from ..core.errors import InputError, listed
+from ..core.options import Options, ReadOptions
 from ..core.progress import step
 from ..core.signature import Source
 from ..core.staging import staged
 from ..core.tables import table
-from ..formats import checkpoints
-from ..formats.registry import identify, read_weights, source_context
-from ..reporting.report import Report, Table
+from ..formats.access import read_weights, source_context
+from ..formats.base import WeightsTarget
+from ..formats.registry import identify
+from ..reporting import MismatchError, Report, Table
 from ..weights import Weights
 from ..weights.conventions import check_layouts_known, relaid
 from .describe import new_report
 
 
-def export(source: Source, output: Path, options: Options) -> Report:
-    """The suffix of `output`, .npz or .safetensors, picks the format."""
+def export(source: Source, target: WeightsTarget, output: Path, options: Options) -> Report:
+    """Writes the weights of `source`, and keeps the file only if they read back the same."""
     weights = _weights(source, options)
     report = _describe(new_report("convert", source), weights)
     with staged(output) as scratch:
         with step(f"Writing {output.name}"), source_context(source):
-            import_module(output.suffix, checkpoints.__name__).write(weights, scratch)
-        if options.verify and not _compare(report, weights, read_weights(identify(scratch), Options())):
+            target.write_weights(weights, scratch)
+        if options.parity.verify and not _compare(report, weights, read_weights(identify(scratch), ReadOptions())):
             raise MismatchError(
                 f"The weights read back differ from those of {source}, so {output} was not written.", report
             )
@@ -38,7 +38,7 @@ def export(source: Source, output: Path, options: Options) -> Report:
 
 def verify_export(source: Source, against: Source, options: Options) -> Report:
     """The report is false unless `against` holds exactly the weights of `source`."""
-    weights, actual = _weights(source, options), read_weights(against, Options())
+    weights, actual = _weights(source, options), read_weights(against, ReadOptions())
     if not _same_layouts(weights, actual):  # it was exported with --layout
         attempts = (relaid(framework, weights) for framework in table("layouts"))
         weights = next((attempt for attempt in attempts if _same_layouts(attempt, actual)), weights)
@@ -46,14 +46,14 @@ def verify_export(source: Source, against: Source, options: Options) -> Report:
 
 
 def _weights(source: Source, options: Options) -> Weights:
-    weights = read_weights(source, options)
+    weights = read_weights(source, options.reading)
     if not weights:
         raise InputError(f"{source}: this model holds no weights. Name the file that has them too.")
-    if options.layout is None:
+    if options.writing.layout is None:
         return weights
     with source_context(source):
-        check_layouts_known(options.layout, weights)
-        return relaid(options.layout, weights)
+        check_layouts_known(options.writing.layout, weights)
+        return relaid(options.writing.layout, weights)
 
 
 def _same_layouts(weights: Weights, actual: Weights) -> bool:

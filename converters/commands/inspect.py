@@ -1,24 +1,27 @@
 """Says what a file holds, and whether it can be converted."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from ..core.errors import UnsupportedError
-from ..core.options import Options, Paths
+from ..core.options import Options, Paths, ReadOptions, takes_options
+from ..core.options.keywords import InspectKeywords
 from ..core.signature import Source
-from ..formats.registry import has_graph, identify, read_graph, read_weights
-from ..reporting.report import Report, Table
+from ..formats.access import has_graph, read_graph, read_weights
+from ..formats.registry import format_of, identify
+from ..pipeline.applicability import Task, check_options
+from ..reporting import Report, Table
 from .describe import describe_specs, new_report
-from .usage import check_options, task_of
 
 
-def inspect(source: Paths, **options: Any) -> Report:
-    """The format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
-    settings, files = Options.parse(options, "inspect"), identify(source)
-    check_options(settings, task_of(files))
+@takes_options("inspect")
+def inspect(source: Paths, **keywords: Unpack[InspectKeywords]) -> Report:
+    """Lists the format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
+    options, files = Options.parse(keywords, "inspect"), identify(source)
+    check_options(options, Task(files))
     report = new_report("inspect", files)
-    has_weights = _describe_graph(report, files, settings) if has_graph(files) else True
+    has_weights = _describe_graph(report, files, options.reading) if has_graph(files) else True
     if has_weights:
-        weights = read_weights(files, settings)
+        weights = read_weights(files, options.reading)
         report.notes += weights.notes
         report.facts["parameters"] = sum(weight.tensor.size for weight in weights.values())
         rows: list[list[Any]] = [
@@ -29,17 +32,17 @@ def inspect(source: Paths, **options: Any) -> Report:
     return report
 
 
-def _describe_graph(report: Report, source: Source, options: Options) -> bool:
+def _describe_graph(report: Report, source: Source, options: ReadOptions) -> bool:
     """Returns whether the source has weights to list."""
     try:
         model = read_graph(source, options)
     except UnsupportedError as error:
         if error.signature is None:
             raise
-        signature, problems, has_weights = error.signature, error.problems, source.find("prototxt") != [*source.files]
+        signature, problems, has_weights = error.signature, error.problems, format_of(source).has_weights(source)
     else:
         signature, problems, has_weights = model.signature, [], not model.missing_weights
-        report.notes += model.notes
+        report.notes += [*model.notes, *model.preprocessing_notes]
         report.facts |= model.facts
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["unsupported"] = len(problems)

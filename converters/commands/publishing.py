@@ -4,27 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ..core.errors import InputError, MismatchError
-from ..core.options import Options
+from ..core.errors import InputError
+from ..core.options import Options, ParityOptions
 from ..core.staging import staged
-from ..formats.caffe.writer.prototxt import refuse_replacing
 from ..formats.registry import target_of
-from ..reporting.report import Report
-from .paths import check_paths, files_written
+from ..pipeline.paths import check_paths, files_written
+from ..reporting import MismatchError, Report
 
 
 def check_destination(output: Path, inputs: Sequence[Path], options: Options, into: Path | None = None) -> None:
     """Refuses, before any work is done, to replace a file that the user would miss."""
     files = files_written(output, into)
     check_paths(files, inputs, options)
-    if output.with_suffix(".prototxt") in files:
-        refuse_replacing(output.with_suffix(".prototxt"), options.force)
+    for file in () if options.writing.force else files:
+        target_of(output).check_replaceable(file)
 
 
 @contextmanager
-def published(report: Report, output: Path, options: Options) -> Iterator[Path]:
+def published(report: Report, output: Path, options: ParityOptions) -> Iterator[Path]:
     """Yields the scratch path to write. What is there at the end is kept unless `report.parity` has failed."""
-    index = output.with_suffix(".prototxt").name if target_of(output) == "caffe" else None
+    index = target_of(output).files_written(output)[0].name
     try:
         with ExitStack() as pages, staged(output, index) as scratch:
             yield scratch
@@ -39,7 +38,7 @@ def published(report: Report, output: Path, options: Options) -> Iterator[Path]:
         raise
 
 
-def write_page(report: Report, options: Options) -> None:
+def write_page(report: Report, options: ParityOptions) -> None:
     """Writes the page of `--report`. A failure to write it never hides that the results differ."""
     try:
         if options.report:

@@ -1,33 +1,34 @@
 """Stores what a source computes, so that a file can be judged later without it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from ..core.errors import InputError
-from ..core.options import Options, PathLike, Paths
+from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options.keywords import RecordKeywords
 from ..core.staging import staged
 from ..formats.registry import identify
 from ..parity.record_file import write_record
 from ..parity.records import record_cases
-from ..reporting.report import Report
-from .applicability import Task
+from ..pipeline.applicability import Task, check_options
+from ..pipeline.paths import check_paths
+from ..pipeline.preparation import signature_of
+from ..reporting import Report
 from .describe import describe_specs, new_report
-from .paths import check_paths
-from .usage import check_options
-from .verify import signature_of
 
 
-def record(source: Paths, output: PathLike, **options: Any) -> Report:
+@takes_options("record")
+def record(source: Paths, output: PathLike, **keywords: Unpack[RecordKeywords]) -> Report:
     """Writes seeded inputs, any given as `data`, and the source's results for them to the .npz `output`."""
-    settings, files, path = Options.parse(options, "record"), identify(source), Path(output)
+    options, files, path = Options.parse(keywords, "record"), identify(source), Path(output)
     if path.suffix != ".npz":
         raise InputError(f"{path}: a record is an .npz file. Give it that suffix.")
-    check_options(settings, Task(files.format))
-    check_paths([path], files.paths, settings)
-    report, signature = new_report("record", files), signature_of(files, settings)
+    check_options(options, Task(files))
+    check_paths([path], files.paths, options)
+    report, signature = new_report("record", files), signature_of(files, options)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     with staged(path) as scratch:
-        reference, cases, notes = record_cases(files, signature, settings)
+        reference, cases, notes = record_cases(files, signature, options)
         write_record(scratch, reference, cases)
     report.facts |= {"reference": reference, "cases": "; ".join(dict.fromkeys(case.label for case in cases))}
     report.notes += notes

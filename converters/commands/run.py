@@ -6,41 +6,43 @@ import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from ..compression.measures import Accuracy
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, listed
-from ..core.options import Options, PathLike, Paths, as_paths, options_of
+from ..core.options import Options, PathLike, Paths, as_paths, options_of, takes_options
+from ..core.options.keywords import RunKeywords
 from ..core.progress import step
 from ..core.staging import staged
 from ..data.datasets import Dataset, open_dataset, pixel_recipe, read_labels
+from ..pipeline.paths import check_paths
 from ..predictor.predictor import Predictor
-from ..reporting.report import Report
+from ..reporting import Report
 from .describe import describe_specs, new_report
-from .paths import check_paths
 
 
-def run(source: Paths, output: PathLike, **options: Any) -> Report:
+@takes_options("run")
+def run(source: Paths, output: PathLike, **keywords: Unpack[RunKeywords]) -> Report:
     """Writes the results for `data` to `output`: an .npz with an array for each output, or a .npy for a single one.
 
     Examples and results pass through memory a batch at a time.
     """
-    settings, path = Options.parse(options, "run"), Path(output)
-    if settings.data is None:
+    options, path = Options.parse(keywords, "run"), Path(output)
+    if options.examples.data is None:
         raise InputError("There is nothing to run the model on. Pass a .npy, an .npz or a folder of images as --data.")
     if path.suffix not in (".npy", ".npz"):
         raise InputError(f"{path}: the results go to an .npz, or to a .npy if there is a single output.")
-    check_paths([path], as_paths(source), settings)
-    reading = {name: value for name, value in options.items() if name in options_of("load")}
-    predictor = Predictor(source, providers=settings.providers, batch_size=settings.batch_size, **reading)
+    check_paths([path], as_paths(source), options)
+    reading: dict[str, Any] = {name: value for name, value in keywords.items() if name in options_of("load")}
+    predictor = Predictor(source, providers=options.running.providers, batch_size=options.running.batch_size, **reading)
     if path.suffix == ".npy" and len(predictor.outputs) > 1:
         names = listed(spec.name for spec in predictor.outputs)
         raise InputError(f"{path}: a .npy cannot hold {names}. Name an .npz, or choose one with --outputs.")
-    dataset = open_dataset(settings.data, predictor.inputs, pixel_recipe(settings))
-    accuracy = None if settings.labels is None else Accuracy(read_labels(settings.labels, len(dataset)))
+    dataset = open_dataset(options.examples.data, predictor.inputs, pixel_recipe(options))
+    accuracy = None if options.examples.labels is None else Accuracy(read_labels(options.examples.labels, len(dataset)))
 
     with staged(path) as scratch, step("Running", len(dataset)) as advance:
         results, started = _Results(predictor, scratch.parent, len(dataset)), time.perf_counter()

@@ -1,65 +1,56 @@
-"""Judges a file that exists already."""
+"""`modelport verify`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from ..core.errors import InputError, MismatchError, UnsupportedError
-from ..core.options import Options, PathLike, Paths
-from ..core.signature import Signature, Source, WrittenModel
-from ..formats.registry import identify
-from ..reporting.report import Report
-from .applicability import IgnoredOption, Task
+from ..core.errors import InputError
+from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options.keywords import VerifyKeywords
+from ..core.signature import Source, WrittenModel
+from ..formats.base import GraphTarget, WeightsTarget
+from ..formats.registry import format_of, identify
+from ..pipeline.applicability import IgnoredOption, Task, check_options
+from ..pipeline.paths import check_paths
+from ..pipeline.preparation import signature_of
+from ..reporting import MismatchError, Report
 from .describe import describe_specs, new_report
-from .load import read_model
-from .paths import check_paths
+from .export import verify_export
 from .publishing import write_page
-from .usage import check_options, task_of
-
-_WRITTEN_FORMATS = ("onnx", "caffe")
 
 
-def verify(source: Paths, against: Paths | None = None, *, expect: PathLike | None = None, **options: Any) -> Report:
+@takes_options("verify")
+def verify(
+    source: Paths, against: Paths | None = None, *, expect: PathLike | None = None, **keywords: Unpack[VerifyKeywords]
+) -> Report:
     """Compares the model `against` with `source`, or else `source` with the record `expect`.
 
     The report is false if they differ. Where nothing could be shown, this raises UnverifiedError.
     """
-    settings, files = Options.parse(options, "verify"), identify(source)
+    options, files = Options.parse(keywords, "verify"), identify(source)
     if against is not None and expect is None:
-        report = _against_model(files, identify(against), settings)
+        report = _against_model(files, identify(against), options)
     elif expect is not None and against is None:
-        report = _against_record(files, Path(expect), settings)
+        report = _against_record(files, Path(expect), options)
     else:
         raise InputError("verify needs either a model to compare --against, or a record to --expect.")
     if report.parity is not None and not report.parity.passed:
         report.exit_code = MismatchError.exit_code
-    write_page(report, settings)
+    write_page(report, options.parity)
     return report
 
 
-def signature_of(source: Source, options: Options) -> Signature:
-    """Also of a model that cannot be converted: its own framework runs it all the same."""
-    try:
-        return read_model(source, options).signature
-    except UnsupportedError as error:
-        if error.signature is None or options.preprocesses:
-            raise
-        return error.signature
-
-
 def _against_model(source: Source, target: Source, options: Options) -> Report:
+    check_paths([], [*source.paths, *target.paths], options)
+    if isinstance(format_of(target), WeightsTarget):
+        check_options(options, Task(source, weights_only=True))
+        return verify_export(source, target, options)
     from ..parity.judge import judge_other
 
-    check_paths([], [*source.paths, *target.paths], options)
-    if target.format == "checkpoint":
-        from .export import verify_export
-
-        check_options(options, task_of(source, "weights"))
-        return verify_export(source, target, options)
-    check_options(options, Task(source.format, against=target.format))
+    check_options(options, Task(source, against=target))
     report, signature = new_report("verify", source), signature_of(source, options)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["against"] = str(target)
-    declared = None if target.format in _WRITTEN_FORMATS else signature_of(target, Options())
+    declared = None if isinstance(format_of(target), GraphTarget) else signature_of(target, Options())
     report.parity = judge_other(source, signature, target, declared, options)
     return report
 
@@ -67,14 +58,14 @@ def _against_model(source: Source, target: Source, options: Options) -> Report:
 def _against_record(target: Source, record: Path, options: Options) -> Report:
     from ..parity.records import judge_record
 
-    if options.data is not None:
+    if options.examples.data is not None:
         raise IgnoredOption("--data does not go with --expect: a record has results for its own inputs only.", "data")
-    check_options(options, Task(target.format))
+    check_options(options, Task(target))
     check_paths([], [*target.paths, record], options)
-    is_as_written = not (options.inputs or options.outputs or options.set or options.preprocesses or options.plugin)
-    is_as_written &= target.format in _WRITTEN_FORMATS and options.reference_python is None
+    reading = options.reading
+    is_changed = reading.inputs or reading.outputs or reading.set or reading.plugin or options.preprocessing
+    is_as_written = isinstance(format_of(target), GraphTarget) and not (is_changed or options.parity.reference_python)
     report = new_report("verify", target)
-    report.parity = judge_record(
-        record, WrittenModel(target), options, None if is_as_written else signature_of(target, options)
-    )
+    declared = None if is_as_written else signature_of(target, options)
+    report.parity = judge_record(record, WrittenModel(target), options, declared)
     return report

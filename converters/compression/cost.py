@@ -9,12 +9,11 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from ..core.arrays import Array, Tensors
-from ..core.errors import InputError
+from ..core.errors import InputError, RejectedInputs
 from ..formats.onnx.session import run_session
-from ..formats.runner import RejectedInputs
 from ..parity.metric import are_detections, found
 from ..parity.sides import ModelUnderTest
-from ..reporting.report import Table
+from ..reporting import Table
 from .examples import Examples
 from .measures import Accuracy, Deviation, found_again, top_classes
 from .results import selected_outputs

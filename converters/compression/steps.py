@@ -8,17 +8,16 @@ from typing import Any
 
 from onnxruntime import InferenceSession
 
-from ..core.errors import MismatchError
 from ..core.options import Options
 from ..core.signature import Source, WrittenModel
 from ..data.datasets import pixel_recipe, read_labels
+from ..formats.access import source_context, write_graph
 from ..formats.onnx.session import open_session
-from ..formats.registry import source_context, write_graph
 from ..graph import Model
 from ..parity import deadline
 from ..parity.inputs import made_up_inputs
 from ..parity.sides import source_side, written_side
-from ..reporting.report import Report, Table
+from ..reporting import MismatchError, Report, Table
 from . import tensorrt
 from .cost import Cost, Run, measure_costs, running
 from .examples import Examples
@@ -35,30 +34,32 @@ _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
 def write_compressed(
     model: Model, source: Source, exact: WrittenModel, output: Path, options: Options, report: Report
 ) -> None:
-    """Replaces the `exact` file, which is in a scratch folder on its way to `output`. `options` are `settled`."""
+    """Replaces the `exact` file, which is in a scratch folder on its way to `output`."""
     path = exact.files.paths[0]
 
     @cache
     def examples() -> Examples:
-        if options.data is not None:
-            return _open(model, options.data, options, report)
+        if options.examples.data is not None:
+            return _open(model, options.examples.data, options, report)
         return Examples.make_up(model, made_up_inputs(written_side(exact, model.signature, options), model.signature))
 
-    labels = None if options.labels is None else read_labels(options.labels, len(examples().dataset))
+    labels = None if options.examples.labels is None else read_labels(options.examples.labels, len(examples().dataset))
     with source_context(source):
-        stand_ins = add_stand_ins(model) if options.verify else []
+        stand_ins = add_stand_ins(model) if options.parity.verify else []
         before = _inner_values(model, stand_ins)
-        if options.prune is not None:
-            _prune(model, options.prune, report)
-        strict = None if options.precision == "fp32" else _lower_precision(model, examples(), options, report)
+        if options.compression.prune is not None:
+            _prune(model, options.compression.prune, report)
+        strict = (
+            None if options.compression.precision == "fp32" else _lower_precision(model, examples(), options, report)
+        )
         after = _inner_values(model, stand_ins)
         remove_stand_ins(model, stand_ins)
 
         _rewrite(model, path, options, report)
-        if options.runtime == "tensorrt":
+        if options.writing.runtime == "tensorrt":
             tensorrt.check_rules(path)
             report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
-        if not options.verify:
+        if not options.parity.verify:
             return
         file = running(open_session(path))
 
@@ -67,7 +68,7 @@ def write_compressed(
         runs |= {"Cost with every step rounded": running(strict)} if strict else {}
         return measure_costs(source_side(source, model.signature, options), before, runs, examples(), labels)
 
-    _hold_to_budget(deadline.within(options.timeout, measure), examples(), budget_of(options), report)
+    _hold_to_budget(deadline.within(options.parity.timeout, measure), examples(), budget_of(options), report)
 
 
 def _open(model: Model, data: Any, options: Options, report: Report) -> Examples:
@@ -85,7 +86,7 @@ def _inner_values(model: Model, stand_ins: Sequence[str]) -> Run:
 def _rewrite(model: Model, path: Path, options: Options, report: Report) -> None:
     for file in path.parent.iterdir():
         file.unlink()
-    write_graph(model, path, options)
+    write_graph(model, path, options.writing)
     report.facts |= model.facts
 
 
@@ -97,14 +98,14 @@ def _prune(model: Model, threshold: float, report: Report) -> None:
 
 def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> InferenceSession | None:
     """Returns `Lowered.strict`."""
-    if options.calibration is not None:
-        examples = _open(model, options.calibration, options, report)
+    if options.compression.calibration is not None:
+        examples = _open(model, options.compression.calibration, options, report)
     aim = _AIM * budget_of(options)
-    if options.precision == "fp16":
+    if options.compression.precision == "fp16":
         lowered = to_fp16(model, examples, aim)
     else:
-        lowered = to_int8(model, examples, aim, options.runtime == "tensorrt")
-    report.facts["precision"] = f"{lowered.layers} of {lowered.of} layers compute in {options.precision}"
+        lowered = to_int8(model, examples, aim, options.writing.runtime == "tensorrt")
+    report.facts["precision"] = f"{lowered.layers} of {lowered.of} layers compute in {options.compression.precision}"
     if examples.made_up:
         report.notes.append(
             "Ranges were measured on made-up inputs, with a wide margin; a layer that this keeps in float32 still "

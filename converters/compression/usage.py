@@ -8,35 +8,40 @@ from ..core.errors import InputError
 from ..core.options import Options
 
 
-def settled(options: Options) -> Options:
-    """The options of a conversion, checked. The calibration inputs stand in for `--data` where that is not given."""
+def check_compression(options: Options) -> Options:
+    """Checks the options of a conversion. Returns them with the calibration inputs in place of a missing `--data`."""
     if problems := list(_problems(options)):
         raise InputError("\n".join(problems))
-    calibration, data = _repeatable(options.calibration), _repeatable(options.data)
-    return replace(options, calibration=calibration, data=calibration if data is None else data)
+    calibration, data = _repeatable(options.compression.calibration), _repeatable(options.examples.data)
+    examples = replace(options.examples, data=calibration if data is None else data)
+    return replace(options, compression=replace(options.compression, calibration=calibration), examples=examples)
 
 
 def budget_of(options: Options) -> float:
-    if options.budget is not None:
-        return options.budget
-    return 0.01 if options.precision == "fp16" and options.prune is None else 0.1
+    if options.compression.budget is not None:
+        return options.compression.budget
+    return 0.01 if options.compression.precision == "fp16" and options.compression.prune is None else 0.1
 
 
 def _problems(options: Options) -> Iterator[str]:
-    if options.precision == "int8" and options.calibration is None:
+    if options.compression.precision == "int8" and options.compression.calibration is None:
         yield "--precision int8 needs real inputs to measure ranges on. Pass them with --calibration."
-    if options.precision == "fp32" and options.calibration is not None:
+    if options.compression.precision == "fp32" and options.compression.calibration is not None:
         yield "--calibration is only for --precision fp16 or int8. Inputs to check a result on go in --data."
-    if options.runtime != "cpu" and options.precision != "int8":
-        yield f"--runtime {options.runtime} chooses an int8 recipe. Add --precision int8, or leave it out."
-    if options.runtime == "tensorrt" and options.sparse:
+    if options.writing.runtime != "cpu" and options.compression.precision != "int8":
+        yield f"--runtime {options.writing.runtime} chooses an int8 recipe. Add --precision int8, or leave it out."
+    if options.writing.runtime == "tensorrt" and options.writing.sparse:
         yield "--runtime tensorrt does not go with --sparse: its parser takes only dense constants."
-    for flag, given in {"--budget": options.budget, "--labels": options.labels}.items():
-        if given is not None and not options.is_lossy:
+    for flag, given in {"--budget": options.compression.budget, "--labels": options.examples.labels}.items():
+        if given is not None and not options.compression.is_lossy:
             yield f"{flag} is for judging a lossy step. Add --precision or --prune, or leave it out."
-        elif given is not None and not options.verify:
+        elif given is not None and not options.parity.verify:
             yield f"{flag} is for judging the result, which --no-verify skips. Leave out one of them."
-    if options.labels is not None and options.data is None and options.calibration is None:
+    if (
+        options.examples.labels is not None
+        and options.examples.data is None
+        and options.compression.calibration is None
+    ):
         yield "--labels needs the examples that they belong to. Pass them with --data."
 
 

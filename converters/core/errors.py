@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from ..reporting.report import Report
     from .signature import Signature
 
 _PLEASE_REPORT = (
@@ -34,6 +33,10 @@ class InputError(ModelportError):
     """Bad usage, or a file that is missing, damaged or contradicts itself."""
 
 
+class RejectedInputs(InputError):
+    """The model does not run on inputs of these shapes or values."""
+
+
 class ShapeError(InputError, ValueError):
     """Data that does not fit its declared shape or layout, found by a helper that knows neither file nor node."""
 
@@ -51,16 +54,6 @@ class UnsupportedError(ModelportError):
         super().__init__(message)
         self.problems = problems
         self.signature = signature
-
-
-class MismatchError(ModelportError):
-    """The results differ."""
-
-    exit_code = 1
-
-    def __init__(self, message: str, report: Report | None = None) -> None:
-        super().__init__(message)
-        self.report = report
 
 
 class UnverifiedError(ModelportError):

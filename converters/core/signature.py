@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .arrays import Array
-
-if TYPE_CHECKING:
-    from .preprocessing import Preprocessing
 
 Dim: TypeAlias = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
@@ -22,21 +19,24 @@ Perm: TypeAlias = tuple[int, ...]
 
 class File(NamedTuple):
     path: Path
-    kind: str
-    """What its content shows it to be; see `sniff`."""
+    type: str
+    """What its content shows it to be: one of its format's `file_types`."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """The files of one model."""
+
     format: str
+    """The `name` of its format."""
     files: tuple[File, ...]
 
     @property
     def paths(self) -> list[Path]:
         return [file.path for file in self.files]
 
-    def find(self, *kinds: str) -> list[File]:
-        return [file for file in self.files if file.kind in kinds]
+    def find(self, *types: str) -> list[File]:
+        return [file for file in self.files if file.type in types]
 
     def __str__(self) -> str:
         return " + ".join(map(str, self.paths))
@@ -60,6 +60,25 @@ class Origin(NamedTuple):
     layer: str
     op: str
     perm: Perm | None = None
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """`--swap-rb`, `--mean` and `--scale`, which act on an image input in that order.
+
+    `mean` and `scale` broadcast against the input, in the source's layout.
+    """
+
+    input: str
+    swapped_axis: int | None
+    mean: Array | None
+    scale: Array | None
+
+    def __call__(self, x: Array) -> Array:
+        """What the source must be given, so that it sees what the written model makes of `x`."""
+        y = x if self.swapped_axis is None else np.flip(x, self.swapped_axis)
+        y = y if self.mean is None else y - self.mean
+        return np.ascontiguousarray(y if self.scale is None else y * self.scale, x.dtype)
 
 
 @dataclass

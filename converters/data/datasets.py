@@ -40,7 +40,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples lie along the first axis. Batches are keyed by `TensorSpec.name`, and have the ports' types and layouts."""
+    """Examples lie along the first axis. Batches are keyed by `TensorSpec.name`, in the inputs' types and layouts."""
 
     name: str
     specs: Sequence[TensorSpec]
@@ -117,8 +117,10 @@ def holds_images(data: Any) -> bool:
 
 def pixel_recipe(options: Options) -> PixelRecipe:
     """Returns what the options say about pixels. Refuses them if there is no image file for them to act on."""
-    recipe = PixelRecipe.of(options)
-    if recipe.is_stated and not any(map(holds_images, (options.data, options.calibration))):
+    recipe = PixelRecipe.of(
+        options.examples, options.preprocessing.mean is None and options.preprocessing.scale is None
+    )
+    if recipe.is_stated and not any(map(holds_images, (options.examples.data, options.compression.calibration))):
         raise InputError(f"{OPTIONS} act on image files, and none are given. Arrays reach the model as they are.")
     return recipe
 

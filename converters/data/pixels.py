@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.options import PIXEL_RANGES, Options
+from ..core.options import PIXEL_RANGES, DataOptions
 from ..core.signature import TensorSpec
 
 OPTIONS = "--pixel-range, --pixel-mean, --pixel-std and --bgr"
@@ -26,11 +26,9 @@ class PixelRecipe:
     """True if a wrong range would give a wrong result, and nothing in the model says what it takes."""
 
     @staticmethod
-    def of(options: Options) -> PixelRecipe:
-        """Returns the recipe for inputs whose values matter, as they do in calibration and prediction."""
+    def of(options: DataOptions, needs_range: bool = False) -> PixelRecipe:
         if options.pixel_range is None and (options.pixel_mean or options.pixel_std):
             raise InputError("--pixel-mean and --pixel-std need --pixel-range, which says what scale they are on.")
-        needs_range = options.mean is None and options.scale is None
         return PixelRecipe(options.bgr, options.pixel_range, options.pixel_mean, options.pixel_std, needs_range)
 
     @property

@@ -2,10 +2,12 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..core.protobuf.wire import Buffer, read_fields
+from .probe import Probe
 
 _HEAD = 1 << 16
 _TEXT = rb"(?:\xef\xbb\xbf)?\s*"
@@ -105,8 +107,44 @@ _FORMATS = (
 )
 
 
-def describe_foreign(data: Buffer) -> str | None:
-    """What the file is and what to do about it, as in "a GGUF model, which ...". None if it is of no known format."""
+_TEXT_MISTAKES = {
+    rb"\A\s*<(?i:!doctype|html)": "this is a web page, not a model. Download the raw file.",
+    rb"\A\s*ir_version\s*:": "this is ONNX as text. Save it in the binary form, with onnx.save().",
+    rb"(?m)^\s*(base_lr|train_net|net)\s*:": "this is a Caffe solver. Name the net's own prototxt.",
+}
+
+
+def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
+    """Says what a path is that no format recognises, and what to do about it. `titles` are those that are read."""
+    path = probe.path
+    if probe.is_zip or probe.is_tar:
+        return f"this is {'a tar' if probe.is_tar else 'an'} archive. {_UNPACK}"
+    if probe.data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return "this is UTF-16 text. Save the file as UTF-8."
+    for pattern, explanation in _TEXT_MISTAKES.items():
+        if re.search(pattern, probe.text):
+            return explanation
+    for file in (path, *_descriptions_of(path)):
+        if file.is_file() and file.stat().st_size and (about := _describe(Probe(file).data)):
+            return f"this {'is' if file == path else f'goes with {file.name},'} {about}"
+    if path.is_dir():
+        return "this folder holds no saved_model.pb. Name the model's own files."
+    return (
+        f"not a format that modelport reads ({', '.join(titles)}). "
+        "Export it to ONNX, or fetch it again if it should be one of those."
+    )
+
+
+def _descriptions_of(path: Path) -> list[Path]:
+    """Returns the files that may describe a folder, or raw weights that have no header."""
+    if path.is_dir():
+        return [path / "Manifest.json", path / "model.json"]
+    beside = [path.with_suffix(".xml"), path.with_suffix(".param")] if path.suffix == ".bin" else []
+    return [*beside, *([path.with_name("model.json")] if "-shard" in path.name else [])]
+
+
+def _describe(data: Buffer) -> str | None:
+    """Returns what the file is and what to do about it, as in "a GGUF model, which ..."."""
     head = data[:_HEAD]
     for title, signature, advice in _FORMATS:
         if re.match(signature, head, re.DOTALL) if isinstance(signature, bytes) else signature(data):

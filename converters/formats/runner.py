@@ -1,13 +1,10 @@
 """Whatever can run a model, behind one protocol."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from ..core.arrays import Array, Tensors
-from ..core.errors import InputError
-from ..core.options import Options
-from ..core.signature import Signature, Source
+from ..core.signature import Signature
 
 
 class Step(NamedTuple):
@@ -19,7 +16,7 @@ class Step(NamedTuple):
 
 
 class Runner(Protocol):
-    """Speaks its framework's own tensor names: `TensorSpec.tensor`, `Origin.tensor`, and blobs as `graph.blobs` has them.
+    """Runs a model, under its framework's own tensor names: `TensorSpec.tensor` and `Origin.tensor`.
 
     It raises UnverifiedError if its framework is missing or cannot run the model, and RejectedInputs if it is these
     particular inputs that the model does not take.
@@ -60,29 +57,3 @@ class NestingRunner(Protocol):
 
     def ops_inside(self) -> dict[str, set[str]]:
         """For each result of a loop or a branch, the operators in its bodies."""
-
-
-class RejectedInputs(InputError):
-    """The model does not run on inputs of these shapes or values."""
-
-
-_TENSORFLOW = ".tensorflow"
-_MODULES = {
-    "onnx": ".onnx",
-    "caffe": ".caffe",
-    "caffe2": ".caffe2",
-    "graphdef": _TENSORFLOW,
-    "meta": _TENSORFLOW,
-    "saved_model": _TENSORFLOW,
-    "tf_checkpoint": _TENSORFLOW,
-    "keras": _TENSORFLOW,
-    "tflite": _TENSORFLOW,
-}
-
-
-def open_runner(source: Source, options: Options) -> Runner:
-    """Each module has a function `open_runner` like this one."""
-    if source.format not in _MODULES:
-        raise InputError(f"{source}: this file holds weights but no graph, so there is nothing to run.")
-    runner: Runner = import_module(_MODULES[source.format], __package__).open_runner(source, options)
-    return runner

@@ -38,6 +38,10 @@ class Model:
     """Layers whose weights are stand-ins because no weights file was given. Such a model can only be inspected."""
     notes: list[str] = field(default_factory=list)
     """What the user should know of how the source was read."""
+    preprocessing_notes: list[str] = field(default_factory=list)
+    """Notes on preprocessing that the source leaves out, for a user who bakes in none."""
+    unverified_notes: list[str] = field(default_factory=list)
+    """Notes for a user who skips parity."""
     facts: dict[str, object] = field(default_factory=dict)
     """Named values for the report, such as the engine that read the source."""
     rewrites: Counter[str] = field(default_factory=Counter)

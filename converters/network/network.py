@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..commands.convert import convert
 from ..core.errors import InputError, ModelportError, suggestion
-from ..core.options import Options, PathLike
+from ..core.options import PathLike, WriteOptions, takes_options
+from ..core.options.keywords import ConvertKeywords
 from ..core.signature import Dims
 from ..core.staging import scratch_folder
 from ..core.tables import table
-from ..formats.registry import write_graph
+from ..formats.access import write_graph
 from ..graph import Builder, Model, Value, dims, dtype, rank, static_dim, static_shape
-from ..reporting.report import Report
+from ..reporting import Report
 from ..weights import Weight
 from ..weights.layouts import usual_layout
 from .parameters import Parameter, arranged, as_weight
@@ -53,14 +54,15 @@ class Network:
                 raise InputError(f"{name!r} names an input already.")
             self.op.output(name, value)
 
-    def save(self, path: PathLike, **options: Any) -> Report:
+    @takes_options("convert")
+    def save(self, path: PathLike, **keywords: Unpack[ConvertKeywords]) -> Report:
         """Converts the graph as it stands, and verifies the file against it. The options are those of `convert`."""
         if not self.op.model.outputs:
             raise InputError("The network has no output. Mark one, as in net.output(prob=y).")
         with scratch_folder() as folder:
-            write_graph(self.op.model, built := folder / "network.onnx", Options())
+            write_graph(self.op.model, built := folder / "network.onnx", WriteOptions())
             try:
-                return replace(convert(built, path, **options), source=["the network"], format="Network")
+                return replace(convert(built, path, **keywords), source=["the network"], format="Network")
             except ModelportError as error:
                 error.args = (str(error).replace(str(built), "the network"),)
                 raise

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..core.arrays import Array, Tensors
-from ..formats.runner import RejectedInputs
+from ..core.errors import RejectedInputs
 from .inputs import Case
 from .layouts import best_layout, comparable
 from .metric import error_of, largest

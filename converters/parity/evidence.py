@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..reporting.report import Difference
+from ..reporting import Difference
 from .inputs import Case
 from .metric import are_detections, error_of, found, is_uniform, largest
 from .sides import name_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..core.arrays import Array, Tensors
 from ..core.errors import listed
 from ..formats.runner import Step
-from ..reporting.report import Fault, Layer
+from ..reporting import Fault, Layer
 from . import ops
 from .causes import likely_cause, picture
 from .layouts import are_same, comparable

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.arrays import Tensors
-from ..core.errors import listed
-from ..formats.runner import RejectedInputs
+from ..core.errors import RejectedInputs, listed
 from .evidence import ErrorStats
 from .guessing import pair_by_value
 from .inputs import Case

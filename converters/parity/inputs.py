@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array, Tensors
-from ..core.errors import InputError, UnverifiedError, listed
-from ..core.options import Options
+from ..core.errors import InputError, RejectedInputs, UnverifiedError, listed
+from ..core.options import DataOptions
 from ..core.signature import Signature, TensorSpec
 from ..data.datasets import open_dataset
 from ..data.pixels import PixelRecipe
-from ..formats.runner import RejectedInputs
 from .shapes import Shape, Shapes, candidates, elements, largest_shape
 from .sides import IN, OUT, ModelUnderTest, keyed, unkeyed
 from .values import BOUNDED, FURTHER_STYLES, INDEX_BOUNDS, USUAL_STYLES, Role, Style, draw, role_of
@@ -156,11 +155,11 @@ def _can_be_drawn(spec: TensorSpec) -> bool:
     return spec.dims is not None and spec.dtype is not None and spec.dtype.kind in "biuf"
 
 
-def real_inputs(options: Options, specs: Sequence[TensorSpec]) -> tuple[str, list[dict[str, Array]], Sequence[str]]:
+def real_inputs(options: DataOptions, specs: Sequence[TensorSpec]) -> tuple[str, list[dict[str, Array]], Sequence[str]]:
     """A label, batches of as many of the user's examples as a quick check has time for, and notes on files left out."""
     if options.data is None:
         return "", [], []
-    recipe = replace(PixelRecipe.of(options), needs_range=False)  # parity holds on pixels of any range
+    recipe = PixelRecipe.of(options)  # parity holds on pixels of any range
     dataset = open_dataset(options.data, specs, recipe)
     example = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
     batches, values, taken = [], 0, 0

@@ -4,15 +4,15 @@ from ..core.errors import listed
 from ..core.options import Options
 from ..core.progress import step
 from ..core.signature import Signature, Source, WrittenModel
+from ..formats.registry import format_of
 from ..formats.runner import DeclaringRunner
-from ..reporting.report import Verdict
+from ..reporting import Verdict
 from . import deadline
+from .metric import tolerance_of
 from .pairing import pair_by_origin
 from .sides import IN, OUT, name_of, source_side, target_runner, written_side
 from .signatures import Habits, Misfit, matched_side, narrowed, shown
 from .trial import Comparator
-
-_CHANNELS_FIRST_FORMATS = ("onnx", "caffe", "caffe2")
 
 
 def judge(source: Source, signature: Signature, written: WrittenModel, options: Options) -> Verdict:
@@ -26,7 +26,7 @@ def judge(source: Source, signature: Signature, written: WrittenModel, options: 
         return Comparator(ours, theirs, signature, options, guesses=not written.origins).verdict(specs)
 
     with step("Checking parity"):
-        return deadline.within(options.timeout, work)
+        return deadline.within(options.parity.timeout, work)
 
 
 def judge_other(
@@ -34,7 +34,9 @@ def judge_other(
 ) -> Verdict:
     """For a file of unknown origin. `declared` is its interface, unless its runner can tell that."""
     with step("Checking parity"):
-        return deadline.within(options.timeout, lambda: _judge_other(source, signature, target, declared, options))
+        return deadline.within(
+            options.parity.timeout, lambda: _judge_other(source, signature, target, declared, options)
+        )
 
 
 def _judge_other(
@@ -44,13 +46,15 @@ def _judge_other(
     if isinstance(runner, DeclaringRunner):
         declared = runner.declared()
     assert declared is not None
-    changes_layout = (source.format in _CHANNELS_FIRST_FORMATS) != (target.format in _CHANNELS_FIRST_FORMATS)
-    habits = Habits(changes_layout, is_cut=bool(options.outputs))
+    changes_layout = format_of(source).image_layout != format_of(target).image_layout
+    habits = Habits(changes_layout, is_cut=bool(options.reading.outputs))
     try:
         theirs, notes = matched_side(runner, signature, declared, habits)
         specs = narrowed(signature.inputs, declared.inputs, theirs)
     except Misfit as error:
-        return Verdict(False, ours.description, runner.description, options.tolerance, [], [], failure=str(error))
+        return Verdict(
+            False, ours.description, runner.description, tolerance_of(options.parity), [], [], failure=str(error)
+        )
     verdict = Comparator(ours, theirs, signature, options, guesses=True).verdict(specs)
 
     for spec in specs:

@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 from ..core.arrays import Array, Tensors
-from ..reporting.report import Fault
+from ..reporting import Fault
 from . import ops
 from .faults import Suspect, describe_fault
 from .layouts import comparable, shaped_like

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.options import ParityOptions
 
 _DETECTION_COLUMNS = 7  # image, label, score and four corners
 
@@ -88,3 +89,8 @@ def _detection_error(actual: Array, wanted: Array) -> float:
         free[distances.argmin()] = False
         worst = max(worst, float(distances.min()))
     return _share(worst, largest(wanted[:, 2:]))
+
+
+def tolerance_of(options: ParityOptions) -> float:
+    """Returns the user's tolerance, or the default."""
+    return 1e-4 if options.tolerance is None else options.tolerance

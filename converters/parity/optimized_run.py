@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..core.arrays import Array, Tensors
-from ..formats.runner import OptimizingRunner, RejectedInputs
+from ..core.errors import RejectedInputs
+from ..formats.runner import OptimizingRunner
 from .comparison import error_at
 from .inputs import Case
 from .rounding import ROUNDING, is_noise, nudged_runs

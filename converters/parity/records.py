@@ -4,23 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.errors import UnverifiedError, listed
+from ..core.errors import RejectedInputs, UnverifiedError, listed
 from ..core.options import Options
 from ..core.progress import step
 from ..core.signature import Signature, Source, TensorSpec, WrittenModel
 from ..data.datasets import fits
-from ..formats.runner import DeclaringRunner, RejectedInputs, open_runner
-from ..reporting.report import Verdict
+from ..formats.access import open_runner
+from ..formats.runner import DeclaringRunner
+from ..reporting import Verdict
 from . import deadline
 from .comparison import error_at, errors_on
 from .evidence import ErrorStats
 from .guards import hidden_keys
 from .inputs import GIVE_DATA, Case, InputGenerator, real_cases, real_inputs
-from .metric import error_of
+from .metric import error_of, tolerance_of
 from .optimized_run import as_shipped
 from .record_file import read_record
 from .rounding import JITTER, nudged_runs
-from .sides import IN, INNER, OUT, ModelUnderTest, Place, name_of, source_side, target_runner, unkeyed
+from .sides import IN, INNER, OUT, ModelUnderTest, Place, name_of, source_side, unkeyed
 from .signatures import Habits, Misfit, matched_side, shown
 from .values import FURTHER_STYLES, USUAL_STYLES
 
@@ -28,7 +29,7 @@ from .values import FURTHER_STYLES, USUAL_STYLES
 def record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
     """What ran the source, the user's cases followed by made-up ones, and notes on files left out."""
     with step("Recording"):
-        return deadline.within(options.timeout, lambda: _record_cases(source, signature, options))
+        return deadline.within(options.parity.timeout, lambda: _record_cases(source, signature, options))
 
 
 def _record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
@@ -36,12 +37,12 @@ def _record_cases(source: Source, signature: Signature, options: Options) -> tup
     guards = {name for output in side.tensors(OUT) for name in side.flow.hidden_by(output, side.flow.writers)}
     side.places |= {INNER + name: Place(name) for name in sorted(guards - set(side.tensors(OUT)))}
     keys = [*side.keys(OUT), *side.keys(INNER)]
-    label, batches, notes = real_inputs(options, signature.inputs)
+    label, batches, notes = real_inputs(options.examples, signature.inputs)
     inventor = InputGenerator(side, signature.inputs, keys, example=batches[0] if batches else None)
     cases = list(real_cases(side, label, batches, keys))
-    evidence = ErrorStats(options.tolerance)
+    evidence = ErrorStats(tolerance_of(options.parity))
     for styles in (USUAL_STYLES, FURTHER_STYLES):
-        cases += [case for case in inventor.cases(styles) if _is_steady(side, case, options.tolerance)]
+        cases += [case for case in inventor.cases(styles) if _is_steady(side, case, tolerance_of(options.parity))]
         for case in cases:
             evidence.add(case, dict.fromkeys(keys, 0.0))
         if all(map(evidence.varies, side.keys(OUT))):
@@ -63,11 +64,11 @@ def judge_record(path: Path, written: WrittenModel, options: Options, declared: 
 
     def work() -> Verdict:
         reference, cases = read_record(Path(path))
-        runner = (open_runner if declared else target_runner)(written.files, options)
+        runner = open_runner(written.files, options.reading, options.parity.reference_python)
         theirs = declared or (runner.declared() if isinstance(runner, DeclaringRunner) else None)
         assert theirs is not None
-        verdict = Verdict(False, reference, runner.description, options.tolerance, [], [])
-        habits = Habits(changes_layout=bool(written.channels_first), is_cut=bool(options.outputs))
+        verdict = Verdict(False, reference, runner.description, tolerance_of(options.parity), [], [])
+        habits = Habits(changes_layout=bool(written.channels_first), is_cut=bool(options.reading.outputs))
         try:
             side, verdict.notes = matched_side(runner, _signature(cases), theirs, habits)
         except Misfit as error:
@@ -76,7 +77,7 @@ def judge_record(path: Path, written: WrittenModel, options: Options, declared: 
         return _judge_cases(side, theirs.inputs, cases, verdict)
 
     with step("Checking parity"):
-        return deadline.within(options.timeout, work)
+        return deadline.within(options.parity.timeout, work)
 
 
 def _signature(cases: Sequence[Case]) -> Signature:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from ..core.arrays import Array, Tensors
-from ..formats.runner import RejectedInputs, Step
+from ..core.errors import RejectedInputs
+from ..formats.runner import Step
 from . import ops
 from .metric import are_detections, differences, error_of
 from .sides import ModelUnderTest

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..commands.applicability import WITH_FRAMEWORK
 from ..core.arrays import Array, Tensors
-from ..core.options import Options
-from ..core.preprocessing import Preprocessing
-from ..core.signature import Perm, Signature, Source, WrittenModel
-from ..formats.runner import NestingRunner, RejectedInputs, Runner, Step, open_runner
+from ..core.errors import RejectedInputs
+from ..core.options import Options, ReadOptions
+from ..core.signature import Perm, Preprocessing, Signature, Source, WrittenModel
+from ..formats.access import open_runner
+from ..formats.base import GraphTarget
+from ..formats.registry import format_of
+from ..formats.runner import NestingRunner, Runner, Step
 from ..weights.layouts import permutation
 from . import deadline, ops
 from .flow import Flow
@@ -139,17 +141,18 @@ class ModelUnderTest:
 def source_side(source: Source, signature: Signature, options: Options) -> ModelUnderTest:
     places = {IN + spec.name: Place(spec.tensor) for spec in signature.inputs}
     places |= {OUT + spec.name: Place(spec.tensor) for spec in signature.outputs}
-    return ModelUnderTest(open_runner(source, options), places, signature.fixed_inputs, signature.preprocessing)
+    runner = open_runner(source, options.reading, options.parity.reference_python)
+    return ModelUnderTest(runner, places, signature.fixed_inputs, signature.preprocessing)
 
 
 def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
     """Opens the target without the options that are for `source`. It must run without plugins, for one."""
-    python = options.reference_python
-    if python and source and source.format in WITH_FRAMEWORK:
-        from ..formats.caffe.remote import has_caffe
-
-        python = python if files.format == "caffe" and has_caffe(python) else None
-    return open_runner(files, replace(options, plugin=(), reference_python=python, inputs={}, outputs=(), set={}))
+    python, target, reading = options.parity.reference_python, format_of(files), options.reading
+    is_for_source = source is not None and format_of(source).takes_reference_python
+    if python and is_for_source and not (isinstance(target, GraphTarget) and target.is_installed_in(python)):
+        python = None
+    shared = ReadOptions(assume=reading.assume, signature=reading.signature, trust_source=reading.trust_source)
+    return open_runner(files, shared, python)
 
 
 def written_side(
@@ -160,7 +163,7 @@ def written_side(
         for kind, specs in ((IN, signature.inputs), (OUT, signature.outputs))
         for spec in specs
     }
-    return ModelUnderTest(target_runner(written.files, replace(options, assume={}), source), places)
+    return ModelUnderTest(target_runner(written.files, replace(options, reading=ReadOptions()), source), places)
 
 
 def restored(value: Array, perm: Perm | None) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ..core.arrays import Array, Tensors
 from ..formats.runner import Step
-from ..reporting.report import Difference
+from ..reporting import Difference
 from .comparison import error_at, settled
 from .inputs import Case
 from .metric import is_uniform

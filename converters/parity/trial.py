@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..core.errors import UnverifiedError, listed
-from ..core.options import Options
+from ..core.errors import RejectedInputs, UnverifiedError, listed
+from ..core.options import Options, ParityOptions
 from ..core.signature import Signature, TensorSpec
-from ..formats.runner import RejectedInputs
-from ..reporting.report import Verdict
+from ..reporting import Verdict
 from .comparison import errors_on
 from .evidence import ErrorStats
 from .guards import Guards
 from .inputs import GIVE_DATA, Case, InputGenerator, real_cases, real_inputs
 from .locate import Finding, explain
+from .metric import tolerance_of
 from .optimized_run import failure_as_shipped
 from .pairing import pair_by_name
 from .rounding import ROUNDING
@@ -34,7 +34,7 @@ class Comparator:
         if guesses:
             pair_by_name(source, target)
         self._source, self._target, self._options = source, target, options
-        self._tolerance = _tolerance(signature, options)
+        self._tolerance = _tolerance(signature, options.parity)
         self._guards = Guards(source, target, are_guessed=guesses)
         self._evidence = ErrorStats(self._tolerance)
         self._verdict = Verdict(True, source.description, target.description, self._tolerance, [], [])
@@ -62,7 +62,7 @@ class Comparator:
     def _cases(self, specs: Sequence[TensorSpec]) -> Iterator[Case]:
         """Each is tried before the next is made, so that what it showed decides whether more are needed."""
         keys = self._guards.compared
-        label, batches, notes = real_inputs(self._options, specs)
+        label, batches, notes = real_inputs(self._options.examples, specs)
         self._verdict.notes += notes
         inventor = InputGenerator(self._source, specs, keys, self._target, example=batches[0] if batches else None)
         yield from real_cases(self._source, label, batches, keys)
@@ -128,7 +128,7 @@ class Comparator:
         self._verdict.passed, self._verdict.fault, self._verdict.layers = False, finding.fault, trace.layers()
 
     def _check_finally(self, case: Case) -> None:
-        if self._options.report:
+        if self._options.parity.report:
             self._verdict.layers = self._trace(case).layers()
         failure = failure_as_shipped(self._source, self._target, case, self._tolerance, is_calm=self._is_typical_calm)
         self._verdict.passed, self._verdict.failure = failure is None, failure
@@ -154,7 +154,7 @@ class Comparator:
         )
 
 
-def _tolerance(signature: Signature, options: Options) -> float:
+def _tolerance(signature: Signature, options: ParityOptions) -> float:
     """The default is finer than half precision can express."""
     is_half = any(spec.dtype == np.float16 for spec in (*signature.inputs, *signature.outputs))
-    return _HALF_PRECISION_TOLERANCE if is_half and "tolerance" not in options.given else options.tolerance
+    return _HALF_PRECISION_TOLERANCE if is_half and options.tolerance is None else tolerance_of(options)

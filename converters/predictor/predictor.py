@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..commands.applicability import Task
-from ..commands.load import prepare
-from ..commands.usage import check_options
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, listed, suggestion
 from ..core.files import close_unused
-from ..core.options import Options, Paths, as_paths
+from ..core.options import Options, Paths, as_paths, takes_options
+from ..core.options.keywords import LoadKeywords
 from ..core.signature import TensorSpec
 from ..data.datasets import fits
+from ..formats.access import source_context
 from ..formats.onnx.session import Provider, check_providers, open_session, run_session
-from ..formats.registry import identify, source_context
+from ..formats.registry import identify
 from ..graph import Model, dims, dtype
+from ..pipeline.applicability import Task, check_options
+from ..pipeline.preparation import prepare
 from .rows import Independence, independence
 
 Inputs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -37,16 +38,22 @@ class Predictor:
     with which `convert` reads a source, such as `inputs`, `outputs` and `mean`.
     """
 
+    @takes_options("load")
     def __init__(
-        self, *files: Paths, providers: str | Sequence[Provider] = (), batch_size: int | None = None, **options: Any
+        self,
+        *files: Paths,
+        providers: str | Sequence[Provider] = (),
+        batch_size: int | None = None,
+        **keywords: Unpack[LoadKeywords],
     ) -> None:
+        """Converts the model that `files` make, and opens it in ONNX Runtime."""
         providers = [providers] if isinstance(providers, str) else list(providers or ())
         check_providers(providers)
-        self._batch_size = Options.parse({"batch_size": batch_size}, "run").batch_size
+        self._batch_size = Options.parse({"batch_size": batch_size}, "run").running.batch_size
         self.source = identify([path for given in files for path in as_paths(given)])
-        settings = Options.parse(options, "load")
-        check_options(settings, Task(self.source.format))
-        self._open(prepare(self.source, settings), providers)
+        options = Options.parse(keywords, "load")
+        check_options(options, Task(self.source))
+        self._open(prepare(self.source, options), providers)
         close_unused(*self.source.paths)
 
     def _open(self, model: Model, providers: Sequence[Provider]) -> None:

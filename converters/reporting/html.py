@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from string import Template
 
-from .report import Fault, Report, Table, Verdict
+from .report import Report
+from .results import Fault, Table, Verdict
 from .terminal import findings, inputs_of, overview, printable, shown
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 880, 260, 48, 22

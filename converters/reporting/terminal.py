@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core.errors import listed
-from .report import Report, Table, Tensor, Verdict
+from .results import Results, Table, Tensor, Verdict
 
 
 def printable(text: str) -> str:
@@ -14,7 +14,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
-def as_text(report: Report) -> str:
+def as_text(report: Results) -> str:
     rows = overview(report)
     if report.rewrites:
         rows.append(("Rewrites", shown({name.replace("_", " "): count for name, count in report.rewrites.items()})))
@@ -24,7 +24,7 @@ def as_text(report: Report) -> str:
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 
-def overview(report: Report) -> list[tuple[str, str]]:
+def overview(report: Results) -> list[tuple[str, str]]:
     rows = [("Source", f"{' + '.join(report.source)} ({report.format})")]
     rows += [("Input", _tensor(tensor)) for tensor in report.inputs]
     rows += [("Output", _tensor(tensor)) for tensor in report.outputs]

@@ -15,7 +15,7 @@ from tests.formats.caffe2.nets import Net, save_minidb
 from tests.support.graphs import noise
 from tests.support.models import CAFFE, FROZEN, save_convnet
 
-TORCH = Path(__file__).parent / "weights/fixtures"
+TORCH = Path(__file__).parent / "checkpoints/fixtures"
 WEIGHTS = {"w": noise(2, 3, 1, 1), "b": noise(2)}
 
 

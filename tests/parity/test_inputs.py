@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from modelport import InputError, UnverifiedError, verify
-from modelport.commands.verify import signature_of
 from modelport.core.options import Options
 from modelport.formats.registry import identify
 from modelport.parity.inputs import made_up_inputs
 from modelport.parity.sides import source_side
+from modelport.pipeline.preparation import signature_of
 from tests.support.graphs import noise
 
 

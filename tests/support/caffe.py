@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 import modelport
-from modelport.core.options import Options
+from modelport.core.options import Options, ReadOptions
+from modelport.formats.access import open_runner
 from modelport.formats.caffe.reader import slots
 from modelport.formats.caffe.schema import MESSAGES
 from modelport.formats.registry import identify
-from modelport.formats.runner import open_runner
 
 from .graphs import run_onnx
 
@@ -46,7 +46,7 @@ def write_net(folder, text, blobs=None):
 
 def random_blobs(prototxt):
     random, blobs = np.random.default_rng(0), {}
-    for name, slot in slots(identify(prototxt), Options()).items():
+    for name, slot in slots(identify(prototxt), ReadOptions()).items():
         positive = slot.role in ("variance", "factor")
         blobs[name] = np.float32(random.uniform(0.5 if positive else -1, 1, slot.shape))
     return blobs
@@ -58,7 +58,8 @@ def converted(files, feeds, **options):
 
 
 def interpreted(files, feeds, fetch, **options):
-    return open_runner(identify(files), Options.parse(options, "verify")).run(feeds, list(fetch))
+    parsed = Options.parse(options, "verify")
+    return open_runner(identify(files), parsed.reading, parsed.parity.reference_python).run(feeds, list(fetch))
 
 
 @contextmanager

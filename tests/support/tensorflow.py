@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from modelport.commands.load import prepare
 from modelport.core.options import Options
 from modelport.formats.registry import identify
+from modelport.pipeline.preparation import prepare
 from tests.support.graphs import run_onnx
 
 v1 = tf.compat.v1

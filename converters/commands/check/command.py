@@ -14,7 +14,7 @@ from ...core.errors import InputError
 from ...core.options import PathLike
 from ...core.progress import step
 from ...core.staging import check_outputs, file_identity, staged
-from ...reporting.report import Table
+from ...reporting import Table
 from .config import Job, read_jobs
 from .outcome import CheckReport, Outcome
 from .summaries import as_junit, as_markdown

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ...core.errors import InputError, suggestion
 from ...core.files import read_toml
 from ...core.options import Options, options_of
 from ...core.staging import file_identity
-from .. import paths
+from ...pipeline import paths
 
 VERSION = 1
 DEFAULT_TIMEOUT = 600.0
@@ -41,7 +42,10 @@ class Job:
         output, report, into = (
             self.folder / self.arguments[key] if key in self.arguments else None for key in ("output", "report", "into")
         )
-        return [*(paths.files_written(output, into) if output else []), *filter(None, [report])]
+        files = [path for path in (output, report) if path]
+        with suppress(InputError):  # the entry itself reports a suffix that is no target's
+            files += paths.files_written(output, into)[1:] if output else []
+        return files
 
 
 def read_jobs(path: Path) -> list[Job]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...reporting.report import Report
+from ...reporting import Report
 
 _RESULTS = {0: "passed", 1: "differs", 2: "refused", 3: "unverified", 4: "internal error"}
 

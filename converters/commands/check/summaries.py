@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from ...core.errors import MismatchError
+from ...reporting import MismatchError
 from ...reporting.terminal import printable
 from .outcome import CheckReport
 

@@ -17,9 +17,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import MismatchError, ModelportError, UnverifiedError, command_context, requested_traceback
-from ...reporting.report import Report
-from ..applicability import IgnoredOption
+from ...core.errors import ModelportError, UnverifiedError, command_context, requested_traceback
+from ...pipeline.applicability import IgnoredOption
+from ...reporting import MismatchError, Report
 from .config import Job
 from .outcome import Outcome
 
@@ -134,7 +134,7 @@ def _call(job: Job) -> Report:
     arguments = dict(job.arguments)
     while True:
         try:
-            report: Report = getattr(import_module("..", __package__), job.command)(**arguments)
+            report: Report = getattr(import_module("modelport"), job.command)(**arguments)
             return report
         except IgnoredOption as error:
             if error.option not in job.inherited & arguments.keys():

@@ -99,8 +99,9 @@ class Accountant:
             self.plan.note(MISSING, name, what + self._why_missing(slot.role, layer, previous))
 
     def _why_missing(self, role: str | None, layer: str, previous: str) -> str:
-        if role == "bias" and self.architecture.is_caffe and layer in self.matching.offers:
-            return " (the source's layer has none, so set `bias_term: false`)"
+        advice = self.architecture.format.missing_bias_advice
+        if role == "bias" and advice and layer in self.matching.offers:
+            return f" (the source's layer has none, so {advice})"
         if role == "gamma" and self._computes_gamma(layer, previous):
             return " (the source's graph computes it)"
         return ""

@@ -4,24 +4,22 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from ...core.assumptions import check_assumptions
 from ...core.errors import InputError, UnverifiedError
-from ...core.options import Options, PathLike, Paths
+from ...core.options import Options, PathLike, Paths, ReadOptions, takes_options
+from ...core.options.keywords import TransplantKeywords
 from ...core.signature import Source, WrittenModel
-from ...formats.caffe.ambiguities import AMBIGUITIES, BN
-from ...formats.caffe.writer.beside_prototxt import write_beside_prototxt
-from ...formats.registry import identify, read_graph, read_weights, source_context, target_of, write_graph
-from ...reporting.report import Report, Verdict
+from ...formats.access import read_graph, read_weights, source_context, write_graph
+from ...formats.base import DefinitionTarget, GraphTarget
+from ...formats.registry import identify, target_of
+from ...pipeline.applicability import IgnoredOption, Task, check_options
+from ...pipeline.paths import is_same_file
+from ...pipeline.preparation import signature_of, transform
+from ...reporting import Report, Verdict
 from ...weights import Weights
-from ..applicability import IgnoredOption, Task, refuse_for_target
 from ..describe import describe_model, new_report
-from ..load import transform
-from ..paths import is_prototxt_of
 from ..publishing import check_destination, published
-from ..usage import check_options, task_of
-from ..verify import signature_of
 from .accounting import Accountant
 from .architecture import Architecture
 from .features import Layers
@@ -31,6 +29,7 @@ from .matching import Matching
 from .reporting import describe_faults, describe_matches, describe_plan
 
 
+@takes_options("transplant")
 def transplant(
     source: Paths,
     into: PathLike,
@@ -39,7 +38,7 @@ def transplant(
     map: PathLike | Mapping[str, Any] | None = None,
     expect: PathLike | None = None,
     dry_run: bool = False,
-    **options: Any,
+    **keywords: Unpack[TransplantKeywords],
 ) -> Report:
     """Puts the weights of `source` into the architecture `into`, a .prototxt or an ONNX file, and writes `output`.
 
@@ -48,23 +47,27 @@ def transplant(
 
     With `dry_run`, nothing is written, and the report is false if it lists problems.
     """
-    settings = Options.parse(options, "transplant")
+    options = Options.parse(keywords, "transplant")
     mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
     files = identify(source)
     given = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
-    if expect is not None and (not settings.verify or settings.data is not None):
+    if expect is not None and (not options.parity.verify or options.examples.data is not None):
         message = "--expect checks the result on the record's own inputs. Leave out --no-verify and --data."
-        raise IgnoredOption(message, "data" if settings.verify else "")
-    path = None if dry_run else _checked_output(output, Path(into), given, settings)
-    task = task_of(files, target_of(path) if path else None, into=identify(into).format, runs_source=expect is None)
-    is_graph = task.has_graph
-    architecture_options = _architecture_options(settings, task)
-    check_options(settings, task)
-    weights = read_weights(files, settings)
-    architecture = Architecture(Path(into), architecture_options)
+        raise IgnoredOption(message, "data" if options.parity.verify else "")
+    path = None if dry_run else _checked_output(output, Path(into), given, options)
+    task = Task(
+        files, target_of(path) if path else None, into=(definition := identify(into)), runs_source=expect is None
+    )
+    is_graph = task.reads_graph
+    architecture_options = _architecture_options(options.reading, is_graph)
+    check_options(options, task)
+    weights = read_weights(files, options.reading)
+    architecture = Architecture(definition, architecture_options)
 
     framework = mapping.framework or weights.framework
-    fitter = Fitter(architecture, framework, cache(lambda: Layers(read_graph(files, settings)) if is_graph else None))
+    fitter = Fitter(
+        architecture, framework, cache(lambda: Layers(read_graph(files, options.reading)) if is_graph else None)
+    )
     matching = Matching(weights, architecture, mapping)
     plan = Accountant(weights, architecture, mapping, matching, fitter).account()
 
@@ -78,50 +81,48 @@ def transplant(
         return report
     if plan.problems:
         raise InputError(f"{files} does not fit {into}. --dry-run prints a map to start from.\n{describe_faults(plan)}")
-    if settings.verify and expect is None and not is_graph:
+    if options.parity.verify and expect is None and not is_graph:
         raise UnverifiedError(
             f"{files}: the weights fit, but they come with no graph to check the result against. "
             "Pass --expect RECORD.npz, or --no-verify."
         )
 
-    with published(report, path, settings) as scratch:
-        written = _write(architecture, plan.weights(architecture.slots), scratch, settings, report)
-        if settings.verify:
-            report.parity = _judge(files, written, expect, settings)
-        if architecture.is_caffe and is_prototxt_of(path, architecture.path):
-            scratch.with_suffix(".prototxt").unlink()
+    with published(report, path, options.parity) as scratch:
+        written = _write(architecture, plan.weights(architecture.slots), scratch, options, report)
+        if options.parity.verify:
+            report.parity = _judge(files, written, expect, options)
+        for copy in written.files.paths:
+            if is_same_file(path.with_name(copy.name), Path(into)):  # the user's own file stays as it is
+                copy.unlink()
     return report
 
 
-def _architecture_options(options: Options, task: Task) -> Options:
-    """--inputs, --outputs and --set are about the source. Where that has no graph, --inputs can size the other."""
-    if not task.has_graph and (options.outputs or options.set):
+def _architecture_options(options: ReadOptions, source_has_graph: bool) -> ReadOptions:
+    """Returns the options for reading the architecture. --inputs sizes it only where the source has no graph."""
+    if not source_has_graph and (options.outputs or options.set):
         raise IgnoredOption(
             "--outputs and --set cut the source's graph, and these weights come with none. Leave them out.",
             "outputs" if options.outputs else "set",
         )
-    assume = {key: value for key, value in options.assume.items() if key != BN.key}  # that one is about stored blobs
-    forks = {ambiguity.key for ambiguity in AMBIGUITIES}  # any other key is the source's to check
-    check_assumptions({key: value for key, value in assume.items() if key in forks}, AMBIGUITIES, "Caffe")
-    return Options(plugin=options.plugin, inputs={} if task.has_graph else options.inputs, assume=assume)
+    return ReadOptions(plugin=options.plugin, inputs={} if source_has_graph else options.inputs, assume=options.assume)
 
 
-def _checked_output(output: PathLike | None, into: Path, given: list[Path], options: Options) -> Path:
-    if output is None or target_of(path := Path(output)) == "weights":
+def _checked_output(output: PathLike | None, into: Path, inputs: list[Path], options: Options) -> Path:
+    if output is None or not isinstance(target_of(path := Path(output)), GraphTarget):
         raise InputError("Name a .onnx or .caffemodel file to write with -o, or pass --dry-run.")
-    refuse_for_target(options, target_of(path))
-    check_destination(path, given, options, into)
+    check_destination(path, inputs, options, into)
     return path
 
 
 def _write(architecture: Architecture, weights: Weights, path: Path, options: Options, report: Report) -> WrittenModel:
     target = target_of(path)
+    assert isinstance(target, GraphTarget)
     with source_context(architecture.source):
-        if architecture.is_caffe and target == "caffe":
-            return write_beside_prototxt(architecture.path, weights, path)
+        if isinstance(target, DefinitionTarget) and target is architecture.format:
+            return target.write_with(architecture.source, weights, path)
         model = architecture.lower(weights)
         transform(model, options, target)
-        written = write_graph(model, path, options)
+        written = write_graph(model, path, options.writing)
     describe_model(report, model, target)
     return written
 

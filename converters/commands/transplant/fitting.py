@@ -214,7 +214,7 @@ class _Fitting:
         if not stretch.is_map or architecture.exporter == self.fitter.framework == "pytorch":
             return stretch.order  # the module's own export flattens as the module does
         # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
-        if habit is None or (stretch.is_assumed and not architecture.is_caffe and habit != "CHW"):
+        if habit is None or (stretch.is_assumed and not architecture.format.input_layout_is_known and habit != "CHW"):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {_GIVE_ORDER}")
         # An architecture that permutes its axes first may do so because the source did.
         own = "".join(letter for letter, size in zip(stretch.order, stretch.dims, strict=True) if size != 1)

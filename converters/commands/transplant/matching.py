@@ -43,7 +43,7 @@ class Matching:
         self.offers: dict[str, list[str]] = {}
         """The source tensors that each layer may take."""
 
-        _check_keys(mapping, self.names_of, self.targets, architecture.is_caffe)
+        _check_keys(mapping, self.names_of, self.targets, architecture.format.has_stored_values)
         renamed, taken = self._rename(mapping, architecture.slots)
         for name, weight in weights.items():
             if name not in renamed and any(covers(pattern, self.names_of[name]) for pattern in mapping.skip):
@@ -96,11 +96,11 @@ class Matching:
                 self.offers[matched[first]] += scale.tensors
 
 
-def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group], is_caffe: bool) -> None:
+def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group], can_keep: bool) -> None:
     """An entry that names nothing is a misspelling, and must not pass as done."""
     ours = list(dict.fromkeys(name for names in names_of.values() for name in names))
     theirs = list(dict.fromkeys(name for group in targets.values() for name in (*group.names, *group.tensors)))
-    problems = ["keep: a prototxt has no values to keep. Use [fill]."] if mapping.keep and is_caffe else []
+    problems = ["keep: a prototxt has no values to keep. Use [fill]."] if mapping.keep and not can_keep else []
     for side, names, keys in [("source", ours, ("skip", "layout")), ("architecture", theirs, ("keep", "fill"))]:
         for key in keys:
             problems += [

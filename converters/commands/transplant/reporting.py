@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ...core.errors import listed
-from ...reporting.report import Report, Table
+from ...reporting import Report, Table
 from ...weights import Weights
 from .accounting import LEFT_OVER, MISSING, Plan
 from .mapfile import Map, quoted

@@ -1,4 +1,4 @@
-"""Keeps a worker process in another interpreter, and exchanges arrays with it. `workers/serve.py` is the other end."""
+"""Keeps a worker process in another interpreter, and exchanges arrays with it. `serve.py` is the other end."""
 
 import subprocess
 import tempfile
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
-from ...formats.runner import RejectedInputs
+from ...core.errors import RejectedInputs
 from ..arrays import Array, Tensors
 from ..errors import UnverifiedError
 from . import serve
@@ -16,13 +16,12 @@ _LOG_TAIL_BYTES = 1 << 14
 
 
 class Channel:
-    """Runs `workers/<framework>_worker.py`. The process ends with this object, and at the latest with our own."""
+    """Runs a module of `formats` in another interpreter, whose process ends with this object or with ours."""
 
-    def __init__(self, python: Path, framework: str, arrays: Tensors, **settings: Any) -> None:
+    def __init__(self, python: Path, worker: str, framework: str, arrays: Tensors, **settings: Any) -> None:
         self._python, self._framework = python, framework
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
-        server = Path(serve.__file__)
-        command = [python, server, server.with_name(f"{framework.lower()}_worker.py")]
+        command = [str(python), serve.__file__, worker]
         try:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
         except OSError as error:

@@ -1,6 +1,8 @@
-"""`python serve.py WORKER.py` answers requests on its standard input, until that ends.
+"""`python serve.py WORKER` answers requests on its standard input, until that ends.
 
-WORKER.py defines a class `Worker`. The first request makes one, as `Worker(arrays, **settings)`, and is answered with
+WORKER is a module of `formats`, such as `caffe.worker`, with a class `Worker`.
+
+The first request makes one, as `Worker(arrays, **settings)`, and is answered with
 its `description`. Each later one calls `run(arrays, **settings)`, which returns a dict of arrays. If that raises
 ValueError, the model does not take these arrays; any other error means that it cannot be run at all. A framework that
 aborts instead of raising says so with `aborts = True`, and each of its runs gets a forked process.
@@ -14,11 +16,13 @@ from __future__ import annotations
 import ctypes
 import json
 import os
-import runpy
 import signal
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 import numpy as np
@@ -74,13 +78,20 @@ def end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def import_worker(name: str) -> Any:
+    """Imports a module of `formats` without modelport. On the module path, that folder would hide real Caffe."""
+    package = sys.modules["modelport_formats"] = ModuleType("modelport_formats")
+    package.__path__ = [str(Path(__file__).parents[2] / "formats")]
+    return import_module(f"modelport_formats.{name}")
+
+
 def main() -> None:
     end_with_parent()
     requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # frameworks print
     settings, arrays = receive(requests)
     try:
-        worker = runpy.run_path(sys.argv[1])["Worker"](arrays, **settings)
+        worker = import_worker(sys.argv[1]).Worker(arrays, **settings)
     except Exception as error:
         send(answers, failure(error), {})
         return

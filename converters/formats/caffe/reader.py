@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core.assumptions import check_assumptions
 from ...core.errors import InputError, ModelportError, UnsupportedError, listed
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Signature, Source
 from ...graph import Builder, Model, Value
 from ...graph.lowering import lower
@@ -15,7 +14,6 @@ from ...graph.registry import Lowering, Registry
 from ...graph.source import SourceNode, upstream
 from ...graph.values import GIVE_SHAPES, is_static
 from ...weights import Weights
-from .ambiguities import AMBIGUITIES
 from .data_layers import Shape
 from .dialect import Dialect
 from .layers import lowers
@@ -29,14 +27,12 @@ from .store import LayerContext, Store, stand_in
 from .weights import as_stored, as_weights, described, read_stored
 
 
-def read(source: Source, options: Options, weights: Weights | None = None) -> Model:
+def read(source: Source, options: ReadOptions, weights: Weights | None = None) -> Model:
     """`weights`, named as `slots` names them, take the place of a caffemodel."""
-    if weights is None:  # otherwise --assume may be about the format that they come from
-        check_assumptions(options.assume, AMBIGUITIES, "Caffe")
     return _Reader(source, options, read_stored(source) if weights is None else as_stored(weights)).read()[0]
 
 
-def slots(source: Source, options: Options) -> Weights:
+def slots(source: Source, options: ReadOptions) -> Weights:
     """A stand-in for each blob that the prototxt needs, in the net's order. A shared blob is under its first layer."""
     layers, shared = [], set[str]()
     for context in _Reader(source, options, None).read()[1].contexts:
@@ -51,7 +47,7 @@ def slots(source: Source, options: Options) -> Weights:
 
 
 class _Reader:
-    def __init__(self, source: Source, options: Options, stored: list[StoredLayer] | None) -> None:
+    def __init__(self, source: Source, options: ReadOptions, stored: list[StoredLayer] | None) -> None:
         if not (prototxts := source.find("prototxt")):
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
         self.options, self.stored = options, stored
@@ -76,7 +72,7 @@ class _Reader:
             model, store = self._lower(signature)
         model.missing_weights = store.lacking
         model.notes += store.notes if store.has_file else []
-        model.notes += [] if self.options.preprocesses else self.specs.preprocessing_notes(model.signature)
+        model.preprocessing_notes = self.specs.preprocessing_notes(model.signature)
         if unused := store.unused():
             model.notes.append(f"The prototxt does not use the stored weights of {listed(unused)}.")
         return model, store

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Tensors
-from ...core.assumptions import check_assumptions
-from ...core.errors import InputError, UnverifiedError, error_context, listed
-from ...core.options import Options
+from ...core.errors import InputError, RejectedInputs, UnverifiedError, error_context, listed
+from ...core.options import ReadOptions
 from ...core.signature import Signature, Source, TensorSpec, open_dims
-from ..runner import RejectedInputs, Runner, Step
+from ..runner import Step
 from .ambiguities import AMBIGUITIES
 from .plugins import CustomLayer, Plugins
 from .reference import LAYERS, Call, Net, NetError, Undecided, Wired
@@ -24,13 +23,12 @@ _AMBIGUITIES = {ambiguity.key: ambiguity for ambiguity in AMBIGUITIES}
 class CaffeRunner:
     description = "modelport's NumPy interpreter of Caffe"
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         if not (prototxts := source.find("prototxt")):
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
         self._source, self._plugins = source, Plugins(options.plugin)
         # Other keys are for the other model of a comparison.
         assumed = {key: value for key, value in options.assume.items() if key in _AMBIGUITIES}
-        check_assumptions(assumed, AMBIGUITIES, "Caffe")
         stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
         with self._explained():
             self._net = Net(read_prototxt(prototxts[0].path), stored, assumed)
@@ -161,11 +159,3 @@ def _are_alike(expected: Array, actual: Array) -> bool:
         return False
     tolerance = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return np.allclose(np.squeeze(actual), np.squeeze(expected), rtol=0, atol=tolerance, equal_nan=True)
-
-
-def open_runner(source: Source, options: Options) -> Runner:
-    if options.reference_python:
-        from . import remote
-
-        return SameFork(remote.RealCaffe(options.reference_python, source, options))
-    return CaffeRunner(source, options)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import InputError, suggestion
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.protobuf.schemas import Message
 from ...core.signature import Dims, Signature, TensorSpec, open_dims
 from ...core.tables import table
@@ -34,7 +34,7 @@ class SignatureFinder:
         self._sources = self._find_sources(is_custom)
         """The data layer behind each blob that comes from outside, and which of its tops that is."""
 
-    def signature(self, options: Options, measure: Callable[[str], Shape | None]) -> Signature:
+    def signature(self, options: ReadOptions, measure: Callable[[str], Shape | None]) -> Signature:
         """With the shapes that the files and the user give. `measure` tells the shape of an inner blob."""
         blobs = self._net.blobs
         outputs = [blobs.last(name) for name in options.outputs] or self._results()
@@ -52,7 +52,7 @@ class SignatureFinder:
         constants = {tensor: self._pin(tensor, value) for tensor, value in fixed_inputs.items()}
         return Signature(inputs, [TensorSpec(name, name) for name in outputs], constants)
 
-    def with_open_batch(self, signature: Signature, options: Options) -> tuple[Signature, dict[str, int]]:
+    def with_open_batch(self, signature: Signature, options: ReadOptions) -> tuple[Signature, dict[str, int]]:
         """Opens the first axis of the inputs whose shape the user left to the files. Also gives the sizes it had."""
         given = {self._net.blobs.first(name) for name, shape in options.inputs.items() if shape is not None}
         regions = {name for node in self._net.layers if node.op == "ROIPooling" for name in node.inputs[1:]}

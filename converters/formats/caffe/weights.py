@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ...core.arrays import Array
-from ...core.assumptions import check_assumptions
 from ...core.errors import InputError, listed, reading
 from ...core.files import MappedFile
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.protobuf.parsing import parse_binary
 from ...core.signature import Source
 from ...core.tables import table
 from ...weights import Weight, Weights
 from ...weights.gates import gate_order
 from ...weights.layouts import usual_layout
-from .ambiguities import AMBIGUITIES, BN
+from .ambiguities import BN
 from .schema import MESSAGES, Layer, StoredBlob, StoredLayer, read_caffemodel, read_prototxt
 from .schema.caffemodel import PAYLOADS, stored_blob
 
@@ -25,9 +24,8 @@ _KERNELS = ("conv", "deconv", "depthwise")
 _UNDECIDED, _INVERSE_STD, _UNUSED = "variance_or_inverse_std", "inverse_std", "unused"
 
 
-def read_weights(source: Source, options: Options) -> Weights:
+def read_weights(source: Source, options: ReadOptions) -> Weights:
     """Every stored blob, whether or not the prototxt uses it."""
-    check_assumptions(options.assume, AMBIGUITIES, "Caffe")
     stored = read_stored(source)
     if stored is None:
         raise InputError(f"{source}: a prototxt holds no weights. Name its caffemodel too.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ...core.errors import InputError, Problem, UnsupportedError, describe_problems, listed
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Signature, Source, TensorSpec, open_dims
 from ...graph import Model
 from ...graph.lowering import NOT_SUPPORTED, lower
@@ -17,8 +17,8 @@ from .stored import filled
 from .training import ForwardPass, forward_pass
 
 
-def read(source: Source, options: Options) -> Model:
-    program = load_program(source, options)
+def read(source: Source, options: ReadOptions) -> Model:
+    program = load_program(source)
     if program.net is None:  # with an interface, so that `inspect` goes on to list the weights
         raise UnsupportedError("this holds weights but no net. Name the predict net too.", [], Signature([], []))
     forward = forward_pass(program)
@@ -35,7 +35,7 @@ def read(source: Source, options: Options) -> Model:
     return model
 
 
-def _signature(program: Program, forward: ForwardPass, options: Options) -> tuple[Signature, list[str]]:
+def _signature(program: Program, forward: ForwardPass, options: ReadOptions) -> tuple[Signature, list[str]]:
     """Also gives the blobs that should be weights, but have no value."""
     blobs, writers = program.blobs, {name: node for node in forward.nodes for name in node.outputs}
     outputs = _ports([blobs.last(name) for name in options.outputs] or forward.results, program, blobs.last)

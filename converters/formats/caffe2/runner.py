@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.arrays import Array, Tensors
-from ...core.errors import UnverifiedError, error_context, listed
-from ...core.options import Options
+from ...core.errors import RejectedInputs, UnverifiedError, error_context, listed
 from ...core.signature import Source
 from ...graph.source import SourceNode, upstream
-from ..runner import RejectedInputs, Runner, Step
+from ..runner import Step
 from .reference import OPERATORS
 from .schema import Program, load_program
 
@@ -38,8 +37,8 @@ def steps_between(nodes: Sequence[SourceNode], feeds: Collection[str], fetch: Se
 class Interpreter:
     description = "modelport's NumPy interpreter of Caffe2"
 
-    def __init__(self, source: Source, options: Options) -> None:
-        self._source, program = source, load_program(source, options)
+    def __init__(self, source: Source) -> None:
+        self._source, program = source, load_program(source)
         self._nodes, self._stored = inference_nodes(program), program.stored
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
@@ -76,11 +75,3 @@ def _computed(node: SourceNode, inputs: list[Array]) -> list[Array]:
         except (ValueError, IndexError, ArithmeticError) as error:  # how NumPy refuses shapes and values
             raise RejectedInputs(f"{node.op} {node.name!r}: {error}") from error
     return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
-
-
-def open_runner(source: Source, options: Options) -> Runner:
-    if options.reference_python:
-        from ..caffe.remote import open_runner as open_remote
-
-        return open_remote(source, options)
-    return Interpreter(source, options)

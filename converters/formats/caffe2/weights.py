@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from ...core.arrays import LazyArray
 from ...core.errors import Problem, UnsupportedError, describe_problems, listed
-from ...core.options import Options
 from ...core.signature import Source
 from ...core.tables import table
 from ...graph.lowering import NOT_SUPPORTED
@@ -24,9 +23,9 @@ _QUANTIZED_FILLS = {"Int8GivenTensorFill": "uint8", "Int8GivenIntTensorFill": "i
 _NO_WEIGHTS = {"GivenTensorStringFill", *table("caffe2")["training"]["dropped"]}
 
 
-def read_weights(source: Source, options: Options) -> Weights:
+def read_weights(source: Source) -> Weights:
     """Without a net, only the names can tell roles."""
-    program = load_program(source, options)
+    program = load_program(source)
     skipped = dict.fromkeys(program.checkpoint.others)
     notes = [f"Left out {listed(skipped)}, which hold no numbers."] if skipped else []
     weights = classified(_values(program), "caffe2", notes)

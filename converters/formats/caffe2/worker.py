@@ -115,7 +115,7 @@ def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any
     """Without device and engine. Every tensor has a blob of its own here, so that any of them can be fetched."""
     kind, arguments, copies = operator.type, [arg for arg in operator.arg if arg.name != "is_test"], []
     if kind == "SpatialBN":
-        copies = [core.CreateOperator("Copy", old, new) for old, new in zip(inputs[3:], outputs[1:])]  # noqa: B905
+        copies = [core.CreateOperator("Copy", old, new) for old, new in zip(inputs[3:], outputs[1:])]
     elif kind == "ScatterAssign":  # it works only in place
         copies, inputs = [core.CreateOperator("Copy", inputs[0], outputs[0])], [outputs[0], *inputs[1:]]
     elif kind == "SoftmaxWithLoss":

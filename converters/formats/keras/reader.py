@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core.arrays import LazyArray
-from ...core.assumptions import check_assumptions
 from ...core.errors import UnsupportedError
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...graph import Model
 from ...graph.registry import Registry
@@ -28,8 +27,7 @@ _lowerings.update(lowers)
 _lowerings(OP)(recurrent)
 
 
-def read(source: Source, options: Options) -> Model | Fallback:
-    check_assumptions(options.assume, AMBIGUITIES, "Keras")
+def read(source: Source, options: ReadOptions) -> Model | Fallback:
     traced = _trace(screen(source.paths[0], options.trust_source, options.assume), options)
     weights = {node: _weight(node, value) for node, value in traced.captured.items()}
     graph = traced.graph.SerializeToString()
@@ -43,7 +41,7 @@ def read(source: Source, options: Options) -> Model | Fallback:
     return Fallback(source, options, model.signature) if options.engine == "tf2onnx" else model
 
 
-def _trace(file: KerasFile, options: Options) -> "Trace":
+def _trace(file: KerasFile, options: ReadOptions) -> "Trace":
     try:
         import_tensorflow()
     except ImportError as error:

@@ -53,3 +53,10 @@ def _stored_tensors(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onn
     yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
     yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
     yield from (tensor for node in graph.node for body in bodies(node) for tensor in _stored_tensors(body))
+
+
+def external_files(path: Path) -> list[Path]:
+    """Returns the files that hold a model's external data."""
+    entries = (entry for tensor in stored_tensors(OnnxFile(path).proto) for entry in tensor.external_data)
+    locations = {str(entry.value) for entry in entries if entry.key == "location"}
+    return [path.parent / location for location in locations if "\0" not in location]

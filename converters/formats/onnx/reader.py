@@ -7,7 +7,7 @@ import onnx
 
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, suggestion
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Signature, Source, TensorSpec, open_dims
 from ...graph import Builder, Model
 from ...graph.lowering import lower
@@ -19,7 +19,7 @@ from .registry import lowerings_at
 from .upgrade import OLDEST_OPSET, upgrade
 
 
-def read(source: Source, options: Options, weights: Mapping[str, LazyArray] | None = None) -> Model:
+def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] | None = None) -> Model:
     """`weights` replace the file's constants of the same names."""
     file, graph = read_nodes(source)
     signature = _signature(graph, file.proto, options)
@@ -55,7 +55,7 @@ def _restore_unread_inputs(model: Model, specs: list[TensorSpec], graph: Body) -
             model.signature.inputs.append(spec)
 
 
-def _signature(graph: Body, proto: onnx.ModelProto, options: Options) -> Signature:
+def _signature(graph: Body, proto: onnx.ModelProto, options: ReadOptions) -> Signature:
     # Old files list their weights among the inputs.
     specs = {spec.name: spec for spec in graph.inputs if spec.name not in graph.constants}
     tensors = {*specs, *graph.constants, *(name for node in graph.nodes for name in node.outputs)}

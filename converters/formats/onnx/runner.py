@@ -9,12 +9,11 @@ import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from ...core.arrays import Array, Tensors
-from ...core.errors import UnverifiedError
+from ...core.errors import RejectedInputs, UnverifiedError
 from ...core.files import mapping_briefly, note_open
-from ...core.options import Options
 from ...core.signature import Signature, Source
 from ...graph.source import SourceNode, upstream
-from ..runner import RejectedInputs, Step
+from ..runner import Step
 from .external_weights import bodies, refer_to_weights
 from .file import OnnxFile, opset_of
 from .nodes import spec_of
@@ -138,10 +137,6 @@ class OnnxRunner:
             if isinstance(error, failures.NotImplemented) or any(words in message for words in _CANNOT_RUN):
                 raise UnverifiedError(f"{self.path.name}: {self.description} cannot run it: {message}") from error
             raise RejectedInputs(message) from error
-
-
-def open_runner(source: Source, options: Options) -> OnnxRunner:
-    return OnnxRunner(source)
 
 
 def _quiet_settings() -> onnxruntime.SessionOptions:

@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
 from ...graph.source import SourceNode, upstream
 from ...graph.values import Ints, is_static
 from ...weights import Weights
 from ...weights.gates import gate_order
+from ..base import Slots
 from .file import OnnxFile
 from .nodes import Body
 from .reader import read_nodes
@@ -26,19 +27,11 @@ _ATTRIBUTE_PATH = re.compile(r"(?!val_\d+$)(\w+\.)*[A-Za-z]\w*")
 _USUAL_PARAMETER = re.compile(r"\.(weight|bias)\w*$")
 
 
-class Slots(NamedTuple):
-    weights: Weights
-    """Those that `reader.read` can replace."""
-    optional: set[str]
-    """Those of them that may well be constants of the architecture."""
-    exporter: str
-
-
-def read_weights(source: Source, options: Options) -> Weights:
+def read_weights(source: Source, options: ReadOptions) -> Weights:
     return _weights(*read_nodes(source), options)
 
 
-def slots(source: Source, options: Options) -> Slots:
+def slots(source: Source, options: ReadOptions) -> Slots:
     file, graph = read_nodes(source)
     weights = _weights(file, graph, options)
     written_out = graph.constants.keys() - _initializers(file)  # as Constant nodes
@@ -57,10 +50,10 @@ def slots(source: Source, options: Options) -> Slots:
             "Make them initializers of the main graph."
         )
     replaceable = weights.with_items((name, weight) for name, weight in weights.items() if name in outer)
-    return Slots(replaceable, optional, file.proto.producer_name)
+    return Slots(replaceable, frozenset(optional), file.proto.producer_name)
 
 
-def _weights(file: OnnxFile, graph: Body, options: Options) -> Weights:
+def _weights(file: OnnxFile, graph: Body, options: ReadOptions) -> Weights:
     outputs = options.outputs or graph.outputs
     nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
     if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ...core.arrays import LazyArray
 from ...core.errors import UnsupportedError
-from ...core.options import Options
+from ...core.options import WriteOptions
 from ...core.protobuf.streaming import MAX_MESSAGE_BYTES, Part, delimited, size_of, stream_parts, write_parts
 from ...core.signature import File, Source, WrittenModel
 from ...graph import OPSET, Model
@@ -25,7 +25,7 @@ _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 _ALIGNMENT = 1 << 16  # lets a runtime map external data on any platform
 
 
-def write(model: Model, path: Path, options: Options) -> WrittenModel:
+def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
     skeleton = Skeleton(model)
     proto = _checked(skeleton, options.opset)
     sparse = sparse_nodes(skeleton.weights) if options.sparse else {}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...core.errors import Problem, UnsupportedError
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Signature, Source
 
 
@@ -27,7 +27,7 @@ class NeedsChoice(UnsupportedError):
 
 
 @contextmanager
-def advising(source: Source, options: Options) -> Iterator[None]:
+def advising(source: Source, options: ReadOptions) -> Iterator[None]:
     """Ends the message of a refusal with the command to run instead."""
     try:
         yield
@@ -37,10 +37,10 @@ def advising(source: Source, options: Options) -> Iterator[None]:
         raise
 
 
-def _command(source: Source, options: Options, settings: Mapping[str, Any]) -> str:
+def _command(source: Source, options: ReadOptions, settings: Mapping[str, Any]) -> str:
     """The conversion of `source`, with `settings` on top of the options that select a part of it."""
     words = ["modelport", "convert", *map(str, source.paths), "-o", "model.onnx"]
-    if (signature := settings.get("signature", options.signature)) != Options().signature:
+    if (signature := settings.get("signature", options.signature)) != ReadOptions().signature:
         words += ["--signature", signature]
     if shapes := {**options.inputs, **settings.get("inputs", {})}:
         words += ["--inputs", ",".join(name + _spelled(shape) for name, shape in shapes.items())]

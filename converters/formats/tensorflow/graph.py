@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...core.arrays import LazyArray
-from ...core.signature_def import TensorSpec
+from ...core.signature import TensorSpec
 from ...graph.source import SourceNode
 from .schema import KINDS
 

@@ -6,19 +6,21 @@ from typing import NamedTuple
 
 from ...core.errors import InputError, UnsupportedError, listed
 from ...core.files import MappedFile
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.protobuf.parsing import parse_binary, parse_text
 from ...core.protobuf.schemas import Message
-from ...core.signature_def import Source, TensorSpec, open_dims
-from ..detection import sniff
+from ...core.signature import Source, TensorSpec, open_dims
 from .advice import NeedsChoice
 from .checkpoint import checkpoint_prefix, read_checkpoint
+from .detection import form_of, is_text
 from .graph import Graph, SignatureDef
 from .inlining import Inliner
 from .schema import MESSAGES, PAYLOADS, element_type, shape_of
 from .variables import bind_variables, restored_entries
 
-_DEFAULT_SIGNATURE = Options().signature
+_DEFAULT_SIGNATURE = ReadOptions().signature
+_CHECKPOINT_ENDINGS = ("", ".index", ".meta", ".data-?????-of-?????", "-?????-of-?????")
+_SAVED_MODEL_PARTS = ("saved_model.pb*", "fingerprint.pb", "keras_metadata.pb", "variables/*", "assets*/**/*")
 _MESSAGE_TYPES = {"graphdef": "GraphDef", "saved_model": "SavedModel"}
 
 
@@ -31,9 +33,9 @@ class ModelFiles(NamedTuple):
 
 def model_files(source: Source) -> ModelFiles:
     path = source.paths[0]
-    if source.format == "graphdef":
+    if form_of(source) == "graphdef":
         return ModelFiles(path, None)
-    if source.format == "saved_model":
+    if form_of(source) == "saved_model":
         if path.is_dir():
             path /= "saved_model.pb" if (path / "saved_model.pb").is_file() else "saved_model.pbtxt"
         return ModelFiles(path, _checkpoint_at(path.parent / "variables" / "variables"))
@@ -46,6 +48,16 @@ def model_files(source: Source) -> ModelFiles:
     return ModelFiles(beside if beside.is_file() else None, prefixes[0])
 
 
+def implied_files(source: Source) -> list[Path]:
+    """Returns the parts of a SavedModel or a checkpoint."""
+    graph, prefix = model_files(source)
+    if graph is not None and form_of(source) == "saved_model":
+        return [file for pattern in _SAVED_MODEL_PARTS for file in graph.parent.glob(pattern)]
+    if prefix is None:
+        return []
+    return [file for ending in _CHECKPOINT_ENDINGS for file in prefix.parent.glob(glob.escape(prefix.name) + ending)]
+
+
 def _checkpoint_at(prefix: Path) -> Path | None:
     """Tried in turn: V2, V1 in shards, V1, and the one V2 checkpoint that adds `.ckpt` and a step to the name."""
     for ending in (".index", "-00000-of-?????", "", ".ckpt*.index"):
@@ -55,7 +67,7 @@ def _checkpoint_at(prefix: Path) -> Path | None:
     return None
 
 
-def load(source: Source, options: Options) -> Graph:
+def load(source: Source, options: ReadOptions) -> Graph:
     """Where there is a signature, only what it and the tensors named in `options` need is loaded."""
     path, checkpoint = model_files(source)
     if path is None:
@@ -63,17 +75,17 @@ def load(source: Source, options: Options) -> Graph:
             f"this checkpoint holds weights but no graph, and there is no {checkpoint}.meta. Name its .meta file too, "
             "export the weights to .npz, or give them an architecture with `modelport transplant`."
         )
-    message_type = MESSAGES[_MESSAGE_TYPES.get(source.format, "MetaGraphDef")]
-    if path.name == "saved_model.pbtxt" or (source.format != "saved_model" and sniff(path).endswith("_text")):
+    message_type = MESSAGES[_MESSAGE_TYPES.get(form_of(source), "MetaGraphDef")]
+    if path.name == "saved_model.pbtxt" or (form_of(source) != "saved_model" and is_text(path)):
         file, message = None, parse_text(path, message_type, "TensorFlow graph", skip_unknown=True)
     else:
         file = MappedFile(path)
         message = parse_binary(file, message_type, "TensorFlow graph", PAYLOADS)
     named = [*options.outputs, *options.inputs, *options.set]
-    if source.format == "graphdef":
+    if form_of(source) == "graphdef":
         return Graph(bind_variables(Inliner(message, file, named).flat_nodes(), None, {}))
 
-    meta = _for_serving(message) if source.format == "saved_model" else message
+    meta = _for_serving(message) if form_of(source) == "saved_model" else message
     signature_def = _signature_def(meta, options)
     named += [*signature_def.outputs.values(), *(spec.tensor for spec in signature_def.inputs.values())]
     inliner = Inliner(meta.graph_def, file, named)
@@ -94,7 +106,7 @@ def _for_serving(saved_model: Message) -> Message:
     )
 
 
-def _signature_def(meta: Message, options: Options) -> SignatureDef:
+def _signature_def(meta: Message, options: ReadOptions) -> SignatureDef:
     key, keys = options.signature, sorted(key for key in meta.signature_def if not key.startswith("__saved_model"))
     if key not in keys:
         if key != _DEFAULT_SIGNATURE:

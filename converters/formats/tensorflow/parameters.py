@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, listed
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
 from ...graph.source import SourceNode, upstream
@@ -22,7 +22,7 @@ from .signature import named_spec
 _PASSES = {*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"}
 
 
-def graph_weights(source: Source, options: Options, stored: Mapping[str, LazyArray] | None = None) -> Weights:
+def graph_weights(source: Source, options: ReadOptions, stored: Mapping[str, LazyArray] | None = None) -> Weights:
     """With the tensors that a checkpoint has `stored`, variables go by their keys there."""
     with advising(source, options):
         graph = load(source, options)
@@ -47,7 +47,7 @@ def _lacks_value(node: SourceNode) -> bool:
     return node.op == "Variable" and node.attributes.get("value") is None and node.attributes.get("dtype") is not None
 
 
-def _in_order(graph: Graph, options: Options) -> list[SourceNode]:
+def _in_order(graph: Graph, options: ReadOptions) -> list[SourceNode]:
     keys = {key: spec.tensor for key, spec in graph.signature_def.inputs.items()}
     given = {named_spec(graph, name, keys).tensor for name in (*options.inputs, *options.set)}
     outputs = [named_spec(graph, name, graph.signature_def.outputs).tensor for name in options.outputs]

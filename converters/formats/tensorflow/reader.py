@@ -5,14 +5,15 @@ from functools import cache, partial
 
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed
-from ...core.options import Options
-from ...core.signature_def import Signature, Source, TensorSpec
+from ...core.options import ReadOptions
+from ...core.signature import Signature, Source, TensorSpec
 from ...core.tables import table
 from ...graph import Model
 from ...graph.inference import schema
 from ...graph.registry import Registry
 from ...graph.source import SourceNode
 from .advice import NeedsChoice, advising
+from .detection import form_of
 from .fallback import Fallback
 from .graph import Graph, SignatureDef
 from .inference_mode import lower_for_inference
@@ -21,12 +22,10 @@ from .loading import load
 from .ops import lowers
 from .refusals import missing_choices, needed_part
 from .schema import MESSAGES
-from .signature_def import choose_signature
+from .signature import choose_signature
 
 
-def read(source: Source, options: Options) -> Model | Fallback:
-    if source.format == "tflite":
-        return Fallback(source, options)
+def read(source: Source, options: ReadOptions) -> Model | Fallback:
     with advising(source, options):
         graph = load(source, options)
         _check_inputs(graph)
@@ -41,7 +40,7 @@ def read(source: Source, options: Options) -> Model | Fallback:
             if options.engine == "native" or isinstance(error, NeedsChoice):
                 raise
             return Fallback(source, options, error.signature, error.problems)
-    if model.missing_weights and source.format == "graphdef":
+    if model.missing_weights and form_of(source) == "graphdef":
         raise InputError(
             f"this graph is not frozen: it holds no value for {listed(model.missing_weights, 4)}. "
             "Name its checkpoint's .meta file, or its SavedModel, instead."
@@ -51,7 +50,7 @@ def read(source: Source, options: Options) -> Model | Fallback:
 
 def lower_graph(
     graph_def: bytes,
-    options: Options,
+    options: ReadOptions,
     inputs: Mapping[str, str],
     outputs: Mapping[str, str],
     variables: Mapping[str, tuple[str, LazyArray]] | None = None,

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ...core.arrays import Array, Tensors
-from ...core.errors import UnverifiedError, reading
-from ...core.options import Options
+from ...core.errors import RejectedInputs, UnverifiedError, reading
+from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...core.tables import table
 from ...core.worker.channel import Channel
-from ..runner import RejectedInputs, Runner, Step
+from ..runner import Runner, Step
 from .importing import INSTALL, import_tensorflow
 from .locating import load_arguments
 
@@ -61,7 +61,7 @@ class RemoteRunner:
     """In the interpreter that `--reference-python` names."""
 
     def __init__(self, python: Path, arguments: dict[str, Any]) -> None:
-        self._channel = Channel(python, "TensorFlow", {}, **arguments)
+        self._channel = Channel(python, "tensorflow.worker", "TensorFlow", {}, **arguments)
         self.description = self._channel.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
@@ -75,10 +75,6 @@ def _steps(rows: list[Any]) -> list[Step]:
     return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
 
 
-def open_runner(source: Source, options: Options) -> Runner:
+def open_runner(source: Source, options: ReadOptions, python: Path | None) -> Runner:
     arguments = {"rules": table("side_effects"), **load_arguments(source, options)}
-    if source.format == "keras":
-        arguments["assumed"] = {**options.assume, **arguments["assumed"]}
-    if options.reference_python:
-        return RemoteRunner(options.reference_python, arguments)
-    return LocalRunner(source, arguments)
+    return LocalRunner(source, arguments) if python is None else RemoteRunner(python, arguments)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import InputError, Problem, listed, suggestion
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Signature, TensorSpec, open_dims
 from ...graph.naming import Names
 from ...graph.source import fixed_input
@@ -23,7 +23,7 @@ Measure = Callable[[Signature], TensorSpec | None]
 """Gives the type and sizes of an interface's one output, if they can be worked out."""
 
 
-def choose_signature(graph: Graph, options: Options, measure: Measure) -> Signature:
+def choose_signature(graph: Graph, options: ReadOptions, measure: Measure) -> Signature:
     keys = {key: spec.tensor for key, spec in graph.signature_def.inputs.items()}
     fixed_inputs = {
         (spec := named_spec(graph, name, keys)).tensor: _pin(graph, spec, value) for name, value in options.set.items()

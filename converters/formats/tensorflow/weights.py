@@ -4,21 +4,20 @@ from collections import Counter
 from dataclasses import replace
 
 from ...core.errors import InputError, UnsupportedError, listed
-from ...core.options import Options
+from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...weights import Weights
 from ...weights.naming import classified, is_training
 from .checkpoint import Checkpoint, read_checkpoint
+from .detection import form_of
 from .loading import model_files
 from .parameters import graph_weights
 
 
-def read_weights(source: Source, options: Options) -> Weights:
+def read_weights(source: Source, options: ReadOptions) -> Weights:
     """A checkpoint's tensors go by their keys. Its meta graph, where there is one, tells their roles."""
-    if source.format == "tflite":
-        raise UnsupportedError("the weights of a TensorFlow Lite file are not read. Convert it to ONNX, and name that.")
     graph, prefix = model_files(source)
-    if prefix is None or source.format == "saved_model":
+    if prefix is None or form_of(source) == "saved_model":
         return graph_weights(source, options)
     checkpoint = read_checkpoint(prefix)
     stored = classified(checkpoint.tensors, "tensorflow", _left_out(checkpoint))
@@ -29,7 +28,7 @@ def read_weights(source: Source, options: Options) -> Weights:
     try:
         used = graph_weights(source, options, checkpoint.tensors)
     except (InputError, UnsupportedError) as error:
-        if source.format == "meta" or is_cut:
+        if form_of(source) == "meta" or is_cut:
             raise
         stored.notes.append(f"{graph} was of no use for the roles: {error}")
         return stored

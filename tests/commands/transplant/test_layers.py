@@ -12,7 +12,7 @@ from tests.support.graphs import assert_close, noise, run_onnx
 from tests.support.prototxts import batch_norm, chain, conv, dense, scale
 from tests.support.weights import save_onnx
 
-FIXTURES = Path(__file__).parents[1] / "weights/fixtures"
+FIXTURES = Path(__file__).parents[2] / "formats/checkpoints/fixtures"
 
 
 def zeros(**shapes):

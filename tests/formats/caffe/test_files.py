@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import modelport
-from modelport.core.options import Options
+from modelport.core.options import ReadOptions
 from modelport.formats.caffe.reader import read, slots
 from modelport.formats.caffe.schema import MESSAGES
 from modelport.formats.caffe.weights import read_binaryproto
@@ -86,7 +86,7 @@ def test_the_copy_of_a_shared_blob_that_is_loaded_last_wins(tmp_path):
     wanted = {top: [[2]] for top in "pqr"}
     assert_close(converted(files, feeds), wanted)
     assert_close(interpreted(files, feeds, "pqr"), wanted)
-    assert list(slots(identify(files[0]), Options())) == ["p/0"]
+    assert list(slots(identify(files[0]), ReadOptions())) == ["p/0"]
 
 
 def test_an_activation_may_have_its_convolutions_name(tmp_path):
@@ -99,7 +99,7 @@ def test_roles_and_layouts(tmp_path):
     text += one("InnerProduct", "num_output: 2 transpose: true bias_term: false", "gate", "fc")
     text += one("Scale", "axis: 0 bias_term: true", "image gate", "gated") + one("BatchNorm", "", "image", "bn")
     files = write_net(tmp_path, text)
-    for weights in (modelport.load_weights(files), slots(identify(files[0]), Options())):
+    for weights in (modelport.load_weights(files), slots(identify(files[0]), ReadOptions())):
         assert weights["depth/0"].channels == 2
         assert {name: (weight.role, weight.layout, weight.shape) for name, weight in weights.items()} == {
             "y/0": ("lstm_input", "OI", (8, 3)),
@@ -117,8 +117,8 @@ def test_roles_and_layouts(tmp_path):
 
 def test_weights_can_take_the_place_of_a_caffemodel(tmp_path):
     files = write_net(tmp_path, NEW, {"a/é/0": [[[[3]]]], "a/é/1": [5]})
-    assert read(identify(files[0]), Options()).missing_weights == ["a/é"]
-    assert_close(run_onnx(read(identify(files[0]), Options(), modelport.load_weights(files)), FEEDS), RESULT)
+    assert read(identify(files[0]), ReadOptions()).missing_weights == ["a/é"]
+    assert_close(run_onnx(read(identify(files[0]), ReadOptions(), modelport.load_weights(files)), FEEDS), RESULT)
 
 
 def test_notes(tmp_path):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import modelport
-from modelport.commands.load import prepare
 from modelport.core.options import Options
 from modelport.formats.registry import identify
+from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.cases import CASES, one
 from tests.support.caffe import converted, inputs, interpreted, layer, write_net
 from tests.support.graphs import assert_close, noise

@@ -3,7 +3,7 @@
 import pytest
 
 import modelport
-from modelport.formats.runner import RejectedInputs
+from modelport.core.errors import RejectedInputs
 from tests.formats.caffe.cases import X, one
 from tests.support.caffe import inputs, interpreted, layer, write_net
 from tests.support.graphs import noise

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import modelport
-from modelport.core.options import Options
+from modelport.core.options import ReadOptions
+from modelport.formats.access import open_runner
 from modelport.formats.caffe2.schema.messages import MESSAGES
 from modelport.formats.registry import identify
-from modelport.formats.runner import open_runner
 from tests.support.graphs import run_onnx
 
 _FILLS = {"float32": "", "int32": "Int", "int64": "Int64", "bool": "Bool", "float64": "Double"}
@@ -94,7 +94,7 @@ def save_minidb(path, tensors, *other_records):
 
 
 def runner(paths, **options):
-    return open_runner(identify(paths), Options(**options))
+    return open_runner(identify(paths), ReadOptions(), options.get("reference_python"))
 
 
 def converted(paths, feeds, **options):

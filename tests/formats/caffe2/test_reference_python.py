@@ -14,11 +14,14 @@ import pytest
 
 import modelport
 from modelport import UnverifiedError
+from modelport.core.errors import RejectedInputs
 from modelport.core.worker import serve
 from modelport.core.worker.channel import Channel
-from modelport.formats.runner import RejectedInputs
 from tests.formats.caffe2.nets import Net, noise, operator, runner
 from tests.support.graphs import assert_close
+
+FORMATS = Path(serve.__file__).parents[2] / "formats"
+WORKERS = [Path(serve.__file__), *sorted([*FORMATS.glob("*/worker.py"), *FORMATS.glob("*/execution/*.py")])]
 
 STAND_IN = """
 import os, time, numpy as np
@@ -39,9 +42,11 @@ class Worker:
 @pytest.fixture
 def python(tmp_path):
     """This interpreter, serving a stand-in for whichever worker it is asked for."""
-    (script := tmp_path / "stand_in.py").write_text(STAND_IN)
+    main = "\nimport sys\nfrom modelport.core.worker import serve\n"
+    main += "serve.import_worker = lambda name: sys.modules['__main__']\nserve.main()"
+    (script := tmp_path / "stand_in.py").write_text(STAND_IN + main)
     path = tmp_path / "python"
-    path.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$1" {shlex.quote(str(script))}\n')
+    path.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {shlex.quote(str(script))} "$@"\n')
     path.chmod(0o755)
     return path
 
@@ -53,13 +58,13 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("script", sorted(Path(serve.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", WORKERS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_workers_are_written_in_python_3_7(script):
     assert ast.parse(script.read_text(), feature_version=(3, 7)).body
 
 
 def test_arrays_cross_unchanged_and_one_process_serves_all_runs(python):
-    channel = Channel(python, "Caffe", {}, aborts=False)
+    channel = Channel(python, "caffe.worker", "Caffe", {}, aborts=False)
     arrays = {"größe": noise(300, 200).T, "flags": noise(3) > 0, "scalar": np.array(7), "empty": np.zeros((0, 2))}
     actual = channel.run(arrays)
     assert actual.pop("pid") == channel.run({})["pid"]
@@ -72,7 +77,7 @@ ABORT = "print('F0101 00:00:00 1 net.cpp:1] Check failed: shapes\\n  @ frame', f
 
 @pytest.mark.parametrize("aborts, then", [(False, "raise ValueError('Check failed: shapes')"), (True, ABORT)])
 def test_the_worker_survives_inputs_that_it_rejects(aborts, then, python):
-    channel = Channel(python, "Caffe", {}, aborts=aborts)
+    channel = Channel(python, "caffe.worker", "Caffe", {}, aborts=aborts)
     with pytest.raises(RejectedInputs, match=r"^Check failed: shapes$"):
         channel.run({}, then=then)
     assert channel.run({"x": np.array(3)})["x"] == 3
@@ -81,12 +86,12 @@ def test_the_worker_survives_inputs_that_it_rejects(aborts, then, python):
 @pytest.mark.parametrize("then", ["raise OSError('Check failed: shapes')", ABORT])
 def test_any_other_failure_leaves_parity_unchecked(then, python):
     with pytest.raises(UnverifiedError, match="Check failed: shapes"):
-        Channel(python, "Caffe", {}, aborts=False).run({}, then=then)
+        Channel(python, "caffe.worker", "Caffe", {}, aborts=False).run({}, then=then)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_worker_ends_with_its_channel(python):
-    channel = Channel(python, "Caffe", {}, aborts=False)
+    channel = Channel(python, "caffe.worker", "Caffe", {}, aborts=False)
     pid = channel.run({})["pid"]
     assert is_running(pid)
     del channel
@@ -98,7 +103,7 @@ def test_the_worker_ends_with_its_channel(python):
 def test_a_busy_worker_does_not_outlive_a_killed_parent(aborts, python, tmp_path):
     os.mkfifo(pipe := tmp_path / "pid")
     then = f"open({str(pipe)!r}, 'w').write(str(os.getpid())); time.sleep(100)"
-    call = f"Channel({str(python)!r}, 'Caffe', {{}}, aborts={aborts}).run({{}}, then={then!r})"
+    call = f"Channel({str(python)!r}, 'caffe.worker', 'Caffe', {{}}, aborts={aborts}).run({{}}, then={then!r})"
     with subprocess.Popen([sys.executable, "-c", f"from {Channel.__module__} import Channel; {call}"]) as parent:
         pid = int(pipe.read_text())
         parent.kill()

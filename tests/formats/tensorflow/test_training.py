@@ -204,7 +204,7 @@ def loop(x, steps):
 
 
 def read(graph, folder, **options):
-    return reader.read(identify(save(graph, folder)), Options.parse(options, "load"))
+    return reader.read(identify(save(graph, folder)), Options.parse(options, "load").reading)
 
 
 def test_a_loop_goes_to_the_fallback_with_all_that_it_reads(cond, tmp_path):

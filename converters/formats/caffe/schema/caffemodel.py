@@ -43,7 +43,7 @@ class StoredLayer(NamedTuple):
 
 def read_caffemodel(file: File) -> list[StoredLayer]:
     """The layers that have blobs, in the order in which Caffe loads them."""
-    if file.kind == "hdf5":
+    if file.type == "hdf5":
         return _read_hdf5(file.path)
     mapped = MappedFile(file.path)
     net = parse_binary(mapped, MESSAGES["StoredNet"], "caffemodel", PAYLOADS)

@@ -4,19 +4,19 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
-from ....core.options import Options
+from ....core.options import WriteOptions
 from ....core.protobuf.schemas import Message
 from ....core.signature import File, Source, WrittenModel
 from ....graph import Model
+from ..prototxt import write_prototxt
 from ..schema import MESSAGES
 from .caffemodel import StoredLayer, write_caffemodel
 from .emit.net import NetBuilder
 from .legalize import legalize
-from .prototxt import write_prototxt
 from .static_shapes import fix_shapes_and_weights
 
 
-def write(model: Model, path: Path, options: Options) -> WrittenModel:
+def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
     fix_shapes_and_weights(model, options.keep_batchnorm)
     legalize(model, options.caffe_layers)
     net, prototxt = NetBuilder(model), path.with_suffix(".prototxt")

@@ -7,8 +7,8 @@ from ....core.files import read_text
 from ....core.signature import File, Source, WrittenModel
 from ....weights import Weights
 from ..net import InferenceNet
+from ..prototxt import write_prototxt
 from .caffemodel import StoredLayer, write_caffemodel
-from .prototxt import write_prototxt
 
 
 def write_beside_prototxt(architecture: Path, weights: Weights, path: Path) -> WrittenModel:

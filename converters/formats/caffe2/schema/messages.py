@@ -37,7 +37,7 @@ def element_type(given: int | str) -> np.dtype[Any]:
 
 
 def read_net(file: File) -> Net:
-    if file.kind == "netdef_text":
+    if file.type == "netdef_text":
         return net_of(parse_text(file.path, MESSAGES["Net"], "Caffe2 net"), file.path)
     mapped = MappedFile(file.path)
     return net_of(parse_binary(mapped, MESSAGES["Net"], "Caffe2 net", ("Argument.floats",)), file.path, mapped)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from ....core.arrays import LazyArray
 from ....core.errors import InputError
-from ....core.options import Options
 from ....core.signature import Source
 from ....graph.blobs import Blobs
 from ....graph.source import SourceNode
@@ -53,10 +52,10 @@ class Program:
         return [replace(n, inputs=[*map(renamed, n.inputs)], outputs=[*map(renamed, n.outputs)]) for n in nodes]
 
 
-def load_program(source: Source, options: Options) -> Program:
+def load_program(source: Source) -> Program:
     """An init net is told from the net that it serves by its needing nothing from outside."""
     nets = sorted(map(read_net, source.find("netdef", "netdef_text")), key=lambda net: len(_read_first(net)))
-    checkpoint = _checkpoint(source, options)
+    checkpoint = _checkpoint(source)
     net = nets.pop() if nets and _read_first(nets[-1]) else checkpoint.net
     if len(nets) > 1 or not all(map(_is_init_net, nets)):
         raise InputError("these nets do not make one model. Name one predict or training net, and one init net.")
@@ -67,17 +66,17 @@ def _is_init_net(net: Net) -> bool:
     return not _read_first(net) or any("Fill" in node.op for node in net.operators)
 
 
-def _checkpoint(source: Source, options: Options) -> Checkpoint:
+def _checkpoint(source: Source) -> Checkpoint:
     files = source.find("minidb", "pickle")
     if len(files) > 1:
         raise InputError("these are two checkpoints. Name one of them.")
     if not files:
         return Checkpoint()
-    if files[0].kind == "minidb":
+    if files[0].type == "minidb":
         return read_minidb(files[0].path)
-    from ...checkpoints import read_weights
+    from ...checkpoints.reader import read_checkpoint
 
-    weights = read_weights(Source("checkpoint", (files[0],)), options)
+    weights = read_checkpoint(files[0])
     return Checkpoint({name.removeprefix("blobs/"): weight.tensor for name, weight in weights.items()})
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ....core.errors import InputError, InternalError, Problem, UnsupportedError, describe_problems, listed
-from ....core.options import Options
+from ....core.files import mapping_copies
+from ....core.options import ReadOptions
 from ....core.progress import step
 from ....core.signature import File, Origin, Signature, Source
 from ....graph import Model, dtype
@@ -29,12 +30,12 @@ class Fallback:
     """What a reader returns in place of a model. No format imports another, so its caller lends it the ONNX reader."""
 
     source: Source
-    options: Options
+    options: ReadOptions
     signature: Signature | None = None
     """None for a TensorFlow Lite file, which only TensorFlow can open."""
     problems: Sequence[Problem] = ()
 
-    def run(self, read_onnx: Callable[[Source, Options], Model]) -> Model:
+    def run(self, read_onnx: Callable[[Source, ReadOptions], Model]) -> Model:
         if self.options.engine == "native":
             raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
         if damage := [one for one in self.problems if _MISFIT.match(one.reason) or not _OP_NAME.fullmatch(one.op)]:
@@ -48,7 +49,7 @@ class Fallback:
             path = Path(folder, "tf2onnx.onnx")
             signature = self._translate(path)
             try:  # tf2onnx leaves an op that it does not know in the file as it is; the reader refuses that
-                model = read_onnx(Source("onnx", (File(path, "onnx"),)), Options())
+                model = read_onnx(Source("onnx", (File(path, "onnx"),)), ReadOptions())
             except (InputError, UnsupportedError) as error:
                 raise self._failure(f"in its result, {str(error).removeprefix(f'{path}: ')}") from error
         self._adopt(model, signature)
@@ -83,10 +84,9 @@ class Fallback:
         model.origins = {model.inputs[spec.name]: Origin(spec.tensor, spec.name, "Input") for spec in inputs}
         model.usual_layout = "NHWC"
         model.facts["engine"] = "tf2onnx"
-        if not self.options.verify:
-            model.notes.append(
-                "tf2onnx gets some graphs wrong without saying so. Check this one with `modelport verify`."
-            )
+        model.unverified_notes.append(
+            "tf2onnx gets some graphs wrong without saying so. Check this one with `modelport verify`."
+        )
         if self.problems:
             model.facts["forced_by"] = sorted({problem.op for problem in self.problems})
 
@@ -96,3 +96,10 @@ class Fallback:
     def _refusal(self, why: str) -> UnsupportedError:
         native = f"cannot be converted:\n{describe_problems(self.problems)}\n" if self.problems else ""
         return UnsupportedError(native + why, self.problems, self.signature)
+
+
+def resolved(result: Model | Fallback) -> Model:
+    """Returns the model that a reader made, or else the one that tf2onnx makes."""
+    from ...onnx.reader import read
+
+    return result if isinstance(result, Model) else result.run(mapping_copies()(read))

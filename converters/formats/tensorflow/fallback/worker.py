@@ -15,7 +15,7 @@ from tf2onnx.tfonnx import process_tf_graph
 
 from ....core.arrays import Array
 from ....core.errors import InputError, InternalError, UnsupportedError, raised_by_library, reading, suggestion
-from ....core.options import Options
+from ....core.options import ReadOptions
 from ....core.signature import Signature, Source, TensorSpec, open_dims
 from ....core.tables import table
 from ....graph import OPSET
@@ -66,7 +66,7 @@ def _from_graph(stored: Stored, signature: Signature) -> onnx.ModelProto:
     return model
 
 
-def _from_tflite(source: Source, options: Options) -> tuple[onnx.ModelProto, Signature]:
+def _from_tflite(source: Source, options: ReadOptions) -> tuple[onnx.ModelProto, Signature]:
     path = source.paths[0]
     with reading(path, "TensorFlow Lite file"):
         try:
@@ -83,7 +83,7 @@ def _from_tflite(source: Source, options: Options) -> tuple[onnx.ModelProto, Sig
     return model, signature
 
 
-def _lite_interface(lite: LiteExecutor, options: Options) -> Signature:
+def _lite_interface(lite: LiteExecutor, options: ReadOptions) -> Signature:
     def find(name: str, specs: dict[str, Any]) -> str:
         for key, spec in specs.items():
             if name.removesuffix(":0") in (key, spec["name"].removesuffix(":0")):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import modelport
-from modelport.commands.load import prepare
-from modelport.core.options import Options
+from modelport.core.options import Options, WriteOptions
 from modelport.formats.caffe.writer import write
 from modelport.formats.caffe.writer.legalize.forks import FORK_LAYERS
 from modelport.formats.registry import identify
+from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.writer.cases import IMAGE, one, positive
 from tests.formats.caffe.writer.nets import saved, written_layers
 from tests.formats.caffe.writer.test_rules import RULES
@@ -55,7 +55,7 @@ def test_kept_batch_norm_is_batchnorm_and_scale(tmp_path):
 
 def test_origins_name_each_value_of_a_blob_written_in_place(tmp_path):
     written = write(
-        prepare(identify(save_convnet(tmp_path / "m.onnx")), Options()), tmp_path / "net.caffemodel", Options()
+        prepare(identify(save_convnet(tmp_path / "m.onnx")), Options()), tmp_path / "net.caffemodel", WriteOptions()
     )
     origins = {blob: origin.tensor for blob, origin in written.origins.items()}
     assert origins == {"image": "image", "active@first": "first", "active": "active", "features": "features"}
@@ -152,7 +152,7 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
 )
 def test_what_caffe_cannot_compute_is_refused(function, reason, tmp_path):
     with pytest.raises(modelport.UnsupportedError, match=reason):
-        write(build(function, x=IMAGE), tmp_path / "net.caffemodel", Options())
+        write(build(function, x=IMAGE), tmp_path / "net.caffemodel", WriteOptions())
 
 
 def test_the_same_model_gives_the_same_bytes(cli, tmp_path):

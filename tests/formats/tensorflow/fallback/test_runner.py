@@ -7,17 +7,19 @@ import numpy as np
 import pytest
 
 import modelport
-from modelport.commands.load import prepare
+from modelport.core.errors import RejectedInputs
 from modelport.core.options import Options
+from modelport.formats.access import open_runner
 from modelport.formats.registry import identify
-from modelport.formats.runner import RejectedInputs, open_runner
+from modelport.pipeline.preparation import prepare
 from tests.support.graphs import assert_close, noise
 
 X = noise(4, 3)
 
 
 def runner(path, **options):
-    return open_runner(identify(path), Options(**options))
+    parsed = Options.parse(options, "verify")
+    return open_runner(identify(path), parsed.reading, parsed.parity.reference_python)
 
 
 def test_any_tensor_can_be_fed_and_fetched(tf, frozen):

@@ -28,14 +28,12 @@ def words_of(line):
     [
         ("convert CAFFE -o o.onnx", "--engine tf2onnx"),
         ("convert CAFFE -o o.onnx", "--signature other"),
-        ("convert CAFFE -o o.onnx", "--trust-source"),
         ("convert CAFFE -o o.npz", "--outputs pool2"),
         ("convert CAFFE -o o.npz", "--plugin p.py"),
         ("convert FROZEN -o o.onnx", "--signature other"),
         ("convert FROZEN -o o.onnx", "--assume crop=aligned"),
         ("convert FROZEN -o o.npz", "--engine tf2onnx"),
         ("convert m.onnx -o o.onnx", "--plugin p.py"),
-        ("convert m.onnx -o o.onnx", "--force"),
         ("convert m.onnx -o o.onnx", "--reference-python python"),
         ("convert m.onnx -o o.onnx --no-verify", "--tolerance 0"),
         ("convert m.onnx -o o.onnx --no-verify", "--data d.npy"),
@@ -66,7 +64,7 @@ def test_python_refuses_them_too(function):
 
 
 def test_every_reader_but_tf2onnx_is_native():
-    assert modelport.convert(CAFFE, "o.onnx", engine="native", verify=False)
+    assert modelport.convert(CAFFE, "o.onnx", engine="native", force=True, trust_source=True, verify=False)
 
 
 @pytest.mark.parametrize("python", ["/bin/false", "/bin/true", "missing", sys.executable])

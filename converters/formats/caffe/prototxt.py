@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from ....core.errors import InputError
+from ...core.errors import InputError
 
 _SEAL = b"# Written by modelport, which replaces this file only while it is unedited. Checksum: "
 
@@ -14,9 +14,9 @@ def write_prototxt(path: Path, text: str) -> None:
     path.write_bytes(_seal(body) + b"\n" + body)
 
 
-def refuse_replacing(path: Path, force: bool) -> None:
+def refuse_replacing(path: Path) -> None:
     """The user names only the .caffemodel, so the .prototxt beside it may be their own work."""
-    if force or not os.path.lexists(path):
+    if not os.path.lexists(path):
         return
     first, _, body = (path.read_bytes() if path.is_file() else b"").replace(b"\r\n", b"\n").partition(b"\n")
     if first != _seal(body):

@@ -1,0 +1,57 @@
+"""Keras: a whole model in an .h5 or .keras file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...core.options import ReadOptions
+from ...core.signature import File, Source
+from ...weights import Weights
+from ..base import CUTS, Format
+from ..probe import Probe
+from ..runner import Runner
+from .ambiguities import AMBIGUITIES
+
+if TYPE_CHECKING:
+    from ...graph import Model
+
+_OTHER_MODELS = (".bin", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite")
+
+
+class Keras(Format):
+    name = "keras"
+    title = "Keras"
+    image_layout = "NHWC"
+    file_types = ("keras",)
+    ambiguities = AMBIGUITIES
+    takes_reference_python = True
+
+    def detect(self, probe: Probe) -> str | None:
+        if probe.is_hdf5:
+            import h5py
+
+            with h5py.File(probe.path, "r") as file:
+                return "keras" if "model_config" in file.attrs else None
+        # The zip of a model hub's folder has a config.json too.
+        members = probe.zip_members
+        return (
+            "keras" if "config.json" in members and not any(name.endswith(_OTHER_MODELS) for name in members) else None
+        )
+
+    def graph_options(self, source: Source) -> frozenset[str]:
+        return CUTS | {"assume", "engine"}
+
+    def read(self, source: Source, options: ReadOptions) -> "Model":
+        from ..tensorflow.fallback import resolved
+        from .reader import read
+
+        return resolved(read(source, options))
+
+    def read_weights(self, source: Source, options: ReadOptions) -> Weights:
+        from ..checkpoints.reader import read_checkpoint
+
+        return read_checkpoint(File(source.paths[0], "hdf5"))
+
+    def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
+        from ..tensorflow.runner import open_runner
+
+        return open_runner(source, options, python)

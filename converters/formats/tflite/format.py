@@ -1,0 +1,42 @@
+"""TensorFlow Lite: one flatbuffer."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...core.errors import UnsupportedError
+from ...core.options import ReadOptions
+from ...core.signature import Source
+from ...weights import Weights
+from ..base import CUTS, Format
+from ..probe import Probe
+from ..runner import Runner
+
+if TYPE_CHECKING:
+    from ...graph import Model
+
+
+class TfLite(Format):
+    name = "tflite"
+    title = "TensorFlow Lite"
+    image_layout = "NHWC"
+    file_types = ("tflite",)
+    takes_reference_python = True
+
+    def detect(self, probe: Probe) -> str | None:
+        return "tflite" if probe.data[4:8] == b"TFL3" else None
+
+    def graph_options(self, source: Source) -> frozenset[str]:
+        return CUTS | {"engine", "signature"}
+
+    def read(self, source: Source, options: ReadOptions) -> "Model":
+        from ..tensorflow.fallback import Fallback, resolved
+
+        return resolved(Fallback(source, options))
+
+    def read_weights(self, source: Source, options: ReadOptions) -> Weights:
+        raise UnsupportedError("the weights of a TensorFlow Lite file are not read. Convert it to ONNX, and name that.")
+
+    def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
+        from ..tensorflow.runner import open_runner
+
+        return open_runner(source, options, python)

@@ -1,0 +1,1 @@
+"""What the commands and `Predictor` share: checking options and paths, and preparing the graph."""

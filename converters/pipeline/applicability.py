@@ -1,0 +1,129 @@
+"""Refuses an option that would have no effect on a command's source and target, before any work is done."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..core.assumptions import check_assumptions
+from ..core.errors import InputError, UnverifiedError
+from ..core.options import Options, flag, names_in
+from ..core.signature import Source
+from ..formats.access import has_graph, source_context
+from ..formats.base import CUTS, DefinitionTarget, Format, GraphTarget, Target
+from ..formats.registry import FORMATS, format_of
+
+# These only permit something, and every reader but tf2onnx is native. So none can be ignored.
+_ALWAYS_HONOURED = {("force", True), ("trust_source", True), ("engine", "native")}
+_CHECKING = ("tolerance", "timeout", "reference_python")
+_NEEDING_A_GRAPH = (*names_in("preprocessing"), "data", "report", *_CHECKING)
+
+
+class IgnoredOption(InputError):
+    """An option that would have no effect. `check` drops it where it is only a shared default."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
+class MissingFramework(IgnoredOption, UnverifiedError):
+    """The interpreter of `--reference-python` can run neither model."""
+
+    exit_code = UnverifiedError.exit_code
+
+
+@dataclass(frozen=True)
+class Task:
+    """The models that a command works on."""
+
+    source: Source
+    target: Target | None = None
+    """What is written."""
+    against: Source | None = None
+    """The model that `verify` compares the source with."""
+    into: Source | None = None
+    """The architecture of a transplant."""
+    weights_only: bool = False
+    """True if the source's weights are read without its graph."""
+    runs_source: bool = True
+    """False where a record stands in for the source."""
+
+    @property
+    def formats(self) -> list[Format]:
+        """The formats that are read."""
+        return list(dict.fromkeys(format_of(model) for model in (self.source, self.against, self.into) if model))
+
+    @property
+    def reads_graph(self) -> bool:
+        return not self.weights_only and has_graph(self.source)
+
+
+def check_options(options: Options, task: Task) -> None:
+    """Raises IgnoredOption for the first option that differs from its default and would have no effect."""
+    changed = options.changed()
+    for name, reason in _ignored(set(changed), options, task):
+        if name in changed and not any((name, changed[name]) == pair for pair in _ALWAYS_HONOURED):
+            raise IgnoredOption(f"{flag(name)} {reason}. Leave it out.", name)
+    ambiguities = [ambiguity for known in task.formats for ambiguity in known.ambiguities]
+    check_assumptions(options.reading.assume, ambiguities, " or ".join(known.title for known in task.formats))
+    python, target = options.parity.reference_python, task.target
+    if (
+        python
+        and isinstance(target, GraphTarget)
+        and not _runs_a_source_there(task)
+        and not target.is_installed_in(python)
+    ):
+        raise MissingFramework(
+            f"--reference-python {python} is to run the written net, but it is no Python with {target.title}. "
+            "Name one that is, or leave the option out.",
+            "reference_python",
+        )
+
+
+def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[str, str]]:
+    """Yields the options that cannot act on this task, each with the reason."""
+    if task.target:
+        for name in sorted(changed & names_in("writing", "compression") - task.target.write_options):
+            targets = [known.title for known in FORMATS if isinstance(known, Target) and name in known.write_options]
+            yield name, f"applies only when writing {' or '.join(targets)} files"
+    if reading := changed & names_in("reading"):
+        for name in sorted(reading - _reading_options(task)):
+            what = "graph" if task.reads_graph else "weights"
+            yield name, f"does not apply to the {what} of this {format_of(task.source).describe(task.source)} source"
+    if task.into and task.target is format_of(task.into) and isinstance(task.target, DefinitionTarget):
+        yield "caffe_layers", "does not apply to a definition that is kept as it is"
+    if task.weights_only:
+        for name in _NEEDING_A_GRAPH:
+            yield name, "does not apply to the weights alone, which are compared bit for bit"
+    if not options.parity.verify:
+        for name in _CHECKING:
+            yield name, "is for checking parity, which --no-verify skips"
+        if options.compression.precision != "fp16" or options.compression.calibration is not None:
+            yield "data", "is for checking the result, which --no-verify skips"
+    if "reference_python" in changed and not _may_run_anything_there(task):
+        titles = [known.title for known in FORMATS if known.takes_reference_python]
+        yield "reference_python", f"applies only where a model of {' or '.join(titles)} is run"
+
+
+def _reading_options(task: Task) -> frozenset[str]:
+    source, known = task.source, format_of(task.source)
+    with source_context(source):
+        acting = known.graph_options(source) if task.reads_graph else known.weights_options(source)
+    if task.against:
+        acting |= format_of(task.against).graph_options(task.against) & {"assume", "signature"}
+    if task.into:
+        acting |= format_of(task.into).graph_options(task.into) - CUTS | {"inputs"}
+    return acting
+
+
+def _runs_a_source_there(task: Task) -> bool:
+    return task.runs_source and task.reads_graph and format_of(task.source).takes_reference_python
+
+
+def _may_run_anything_there(task: Task) -> bool:
+    others = [task.target, task.against and format_of(task.against)]
+    is_dry_run = task.into is not None and task.target is None
+    return (
+        is_dry_run
+        or _runs_a_source_there(task)
+        or any(isinstance(known, Format) and known.takes_reference_python for known in others)
+    )
