@@ -123,7 +123,7 @@ def test_only_parsing_errors_blame_the_file():
     with pytest.raises(InputError, match="not a readable"), reading(Path("m.json"), "file"):
         json.loads("{")
     with pytest.raises(InternalError, match="TypeError"), reading(Path("m.json"), "file"):
-        modelport.errors.listed(None)
+        modelport.core.errors.listed(None)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

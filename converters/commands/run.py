@@ -18,6 +18,8 @@ from ..core.options.keywords import RunKeywords
 from ..core.progress import step
 from ..core.staging import staged
 from ..data.datasets import Dataset, open_dataset, pixel_recipe, read_labels
+from ..formats.registry import identify
+from ..pipeline.applicability import Task, check_options
 from ..pipeline.paths import check_paths
 from ..predictor.predictor import Predictor
 from ..reporting import Report
@@ -36,6 +38,7 @@ def run(source: Paths, output: PathLike, **keywords: Unpack[RunKeywords]) -> Rep
     if path.suffix not in (".npy", ".npz"):
         raise InputError(f"{path}: the results go to an .npz, or to a .npy if there is a single output.")
     check_paths([path], as_paths(source), options)
+    check_options(options, Task(identify(source)))
     reading: dict[str, Any] = {name: value for name, value in keywords.items() if name in options_of("load")}
     predictor = Predictor(source, providers=options.running.providers, batch_size=options.running.batch_size, **reading)
     if path.suffix == ".npy" and len(predictor.outputs) > 1:

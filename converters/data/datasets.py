@@ -21,7 +21,7 @@ from ..core.limits import check_tensor
 from ..core.options import Options
 from ..core.signature import Dims, TensorSpec
 from .images import MODES, is_image, list_images, read_image
-from .pixels import OPTIONS, PixelRecipe
+from .pixels import PixelRecipe
 
 _HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 
@@ -116,13 +116,9 @@ def holds_images(data: Any) -> bool:
 
 
 def pixel_recipe(options: Options) -> PixelRecipe:
-    """Returns what the options say about pixels. Refuses them if there is no image file for them to act on."""
-    recipe = PixelRecipe.of(
-        options.examples, options.preprocessing.mean is None and options.preprocessing.scale is None
-    )
-    if recipe.is_stated and not any(map(holds_images, (options.examples.data, options.compression.calibration))):
-        raise InputError(f"{OPTIONS} act on image files, and none are given. Arrays reach the model as they are.")
-    return recipe
+    """Returns the recipe for inputs whose values matter, as they do in calibration and prediction."""
+    steps = options.preprocessing
+    return PixelRecipe.of(options.examples, needs_range=steps.mean is None and steps.scale is None)
 
 
 def read_labels(labels: Any, count: int | None = None) -> Array:

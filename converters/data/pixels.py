@@ -11,8 +11,6 @@ from ..core.errors import InputError
 from ..core.options import PIXEL_RANGES, DataOptions
 from ..core.signature import TensorSpec
 
-OPTIONS = "--pixel-range, --pixel-mean, --pixel-std and --bgr"
-
 
 @dataclass(frozen=True)
 class PixelRecipe:
@@ -30,10 +28,6 @@ class PixelRecipe:
         if options.pixel_range is None and (options.pixel_mean or options.pixel_std):
             raise InputError("--pixel-mean and --pixel-std need --pixel-range, which says what scale they are on.")
         return PixelRecipe(options.bgr, options.pixel_range, options.pixel_mean, options.pixel_std, needs_range)
-
-    @property
-    def is_stated(self) -> bool:
-        return self.bgr or self.range is not None
 
     def check(self, name: str, spec: TensorSpec, channels: int) -> None:
         """Refuses a recipe that does not fit the input, or that leaves its range to a guess."""

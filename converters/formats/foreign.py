@@ -107,13 +107,6 @@ _FORMATS = (
 )
 
 
-_TEXT_MISTAKES = {
-    rb"\A\s*<(?i:!doctype|html)": "this is a web page, not a model. Download the raw file.",
-    rb"\A\s*ir_version\s*:": "this is ONNX as text. Save it in the binary form, with onnx.save().",
-    rb"(?m)^\s*(base_lr|train_net|net)\s*:": "this is a Caffe solver. Name the net's own prototxt.",
-}
-
-
 def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
     """Says what a path is that no format recognises, and what to do about it. `titles` are those that are read."""
     path = probe.path
@@ -121,9 +114,8 @@ def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
         return f"this is {'a tar' if probe.is_tar else 'an'} archive. {_UNPACK}"
     if probe.data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         return "this is UTF-16 text. Save the file as UTF-8."
-    for pattern, explanation in _TEXT_MISTAKES.items():
-        if re.search(pattern, probe.text):
-            return explanation
+    if re.match(rb"\s*<(!doctype|html)", probe.text, re.IGNORECASE):
+        return "this is a web page, not a model. Download the raw file."
     for file in (path, *_descriptions_of(path)):
         if file.is_file() and file.stat().st_size and (about := _describe(Probe(file).data)):
             return f"this {'is' if file == path else f'goes with {file.name},'} {about}"

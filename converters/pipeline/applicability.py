@@ -99,6 +99,11 @@ def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[
             yield name, "is for checking parity, which --no-verify skips"
         if options.compression.precision != "fp16" or options.compression.calibration is not None:
             yield "data", "is for checking the result, which --no-verify skips"
+    if pixels := changed & names_in("examples", without={"data", "labels"}):
+        from ..data.datasets import holds_images
+
+        if not any(map(holds_images, (options.examples.data, options.compression.calibration))):
+            yield min(pixels), "can only act on image files, and none are given: arrays reach the model as they are"
     if "reference_python" in changed and not _may_run_anything_there(task):
         titles = [known.title for known in FORMATS if known.takes_reference_python]
         yield "reference_python", f"applies only where a model of {' or '.join(titles)} is run"

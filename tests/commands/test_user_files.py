@@ -146,7 +146,7 @@ def test_a_bad_output_path_is_refused_before_any_work(cli, folder, monkeypatch, 
     entry = "[[convert]]\nsource = 'm.onnx'\noutput = 'o.caffemodel'\ndata = 'd.npy'\n"
     Path("modelport.toml").write_text(entry)
     Path("clash.toml").write_text(entry + "[[verify]]\nsource = 'm.onnx'\nagainst = 'm.onnx'\nreport = 'd.npy'")
-    monkeypatch.setattr("modelport.formats.registry.step", None)  # reading a model would fail the test
+    monkeypatch.setattr("modelport.formats.access.step", None)  # reading a model would fail the test
     before = contents(folder)
     code, _, error = cli(*line.split())
     assert code == 2 and words in error

@@ -112,7 +112,7 @@ def test_no_option_is_ignored(folder, cli, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("got", "wanted", "share"),
+    ("actual", "wanted", "share"),
     [
         ([3.0, 5.0], [3.0, 4.0], 0.2),
         ([1, 2, 3, 9], [1, 2, 3, 4], 0.25),

@@ -73,7 +73,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "ports", "words"),
+    ("data", "specs", "words"),
     [
         (X, [spec("n", 2, 3)], r"\[10, 3, 2\] does not fit 'x', which takes \[-1, 2, 3\]"),
         (X, [spec("n", 3, 2, dtype=np.int64)], "cannot hold these values"),

@@ -69,7 +69,7 @@ SOFTMAX = [np.exp(IMAGE) / np.exp(IMAGE).sum(axis, keepdims=True) for axis in (1
 
 
 @pytest.mark.parametrize(
-    ("got", "wanted", "cause"),
+    ("actual", "wanted", "cause"),
     [
         (IMAGE[:, :, 1:, 1:], IMAGE, "rounded the other way"),
         (IMAGE.transpose(0, 2, 3, 1), IMAGE, "axes are in another order"),

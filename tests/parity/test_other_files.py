@@ -99,7 +99,7 @@ def test_a_file_that_does_not_load_by_default_is_no_pass(model):
 def test_a_file_that_the_optimizer_breaks_is_no_pass(model, monkeypatch):
     from modelport.formats.onnx.runner import OnnxRunner
 
-    monkeypatch.setattr(OnnxRunner, "run_as_shipped", lambda _, feeds, fetch: {"y": feeds["x"]})
+    monkeypatch.setattr(OnnxRunner, "run_optimized", lambda _, feeds, fetch: {"y": feeds["x"]})
     path = model(VECTOR, "y = Relu(x)")
     assert "with the optimizer on" in verify(path, path).parity.failure
 

@@ -1,10 +1,12 @@
 """Caffe: a prototxt with a caffemodel, binary or HDF5."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.arrays import Array
+from ...core.errors import InputError
 from ...core.options import ReadOptions, WriteOptions
 from ...core.signature import Source, WrittenModel
 from ...weights import Weights
@@ -39,6 +41,8 @@ class Caffe(DefinitionTarget):
     missing_bias_advice = "set `bias_term: false`"
 
     def guess(self, probe: Probe) -> str | None:
+        if re.search(rb"^\s*(base_lr|train_net|net)\s*:", probe.text, re.MULTILINE):
+            raise InputError(f"{probe.path}: this is a Caffe solver. Name the net's own prototxt.")
         net = probe.message
         v1_layer = net.inside(2)
         has_layers = net.has_bytes(100) or v1_layer.has_integer(5) or v1_layer.inside(1).has_text(2, _V0_TYPE)

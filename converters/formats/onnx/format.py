@@ -1,9 +1,11 @@
 """ONNX: one file, whose weights may lie in others beside it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...core.errors import InputError
 from ...core.options import ReadOptions, WriteOptions, names_in
 from ...core.signature import File, Source, WrittenModel
 from ...weights import Weights
@@ -22,6 +24,11 @@ class Onnx(GraphTarget, ArchitectureFormat):
 
     suffixes = (".onnx",)
     write_options = names_in("compression") | {"channels_first", "keep_batchnorm", "opset", "runtime", "sparse"}
+
+    def detect(self, probe: Probe) -> str | None:
+        if re.match(rb"\s*ir_version\s*:", probe.text):
+            raise InputError(f"{probe.path}: this is ONNX as text. Save it in the binary form, with onnx.save().")
+        return None
 
     def guess(self, probe: Probe) -> str | None:
         return "onnx" if probe.message.has_integer(1) and probe.message.has_bytes(7) else None

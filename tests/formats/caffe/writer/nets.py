@@ -3,7 +3,7 @@
 from google.protobuf import text_format
 
 from modelport.formats.caffe.schema import MESSAGES
-from modelport.formats.caffe.writer.emit.net import Net
+from modelport.formats.caffe.writer.emit.net import NetBuilder
 from modelport.formats.caffe.writer.legalize import legalize
 from modelport.formats.onnx.writer import to_bytes
 from modelport.graph import static_shape
@@ -17,7 +17,7 @@ def feeds_for(model):
 def layer_types(model, fork_layers=()):
     """As one string, without the inputs."""
     legalize(model, fork_layers)
-    return " ".join(layer.type for layer in Net(model).layers if layer.type != "Input")
+    return " ".join(layer.type for layer in NetBuilder(model).layers if layer.type != "Input")
 
 
 def saved(model, folder):
