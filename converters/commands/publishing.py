@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.options import Options, ParityOptions
-from ..core.staging import staged
+from ..core.staging import check_links, staged
 from ..formats.registry import target_of
 from ..pipeline.paths import check_paths, files_written
 from ..reporting import MismatchError, Report
@@ -14,10 +14,11 @@ from ..reporting import MismatchError, Report
 
 def check_destination(output: Path, inputs: Sequence[Path], options: Options, into: Path | None = None) -> None:
     """Refuses, before any work is done, to replace a file that the user would miss."""
-    files = files_written(output, into)
+    target, files = target_of(output), files_written(output, into)
     check_paths(files, inputs, options)
+    check_links(output, target.files_written(output))
     for file in () if options.writing.force else files:
-        target_of(output).check_replaceable(file)
+        target.check_replaceable(file)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from .describe import describe_specs, new_report
 def record(source: Paths, output: PathLike, **keywords: Unpack[RecordKeywords]) -> Report:
     """Writes seeded inputs, any given as `data`, and the source's results for them to the .npz `output`."""
     options, files, path = Options.parse(keywords, "record"), identify(source), Path(output)
-    if path.suffix != ".npz":
+    if path.suffix.lower() != ".npz":
         raise InputError(f"{path}: a record is an .npz file. Give it that suffix.")
     check_options(options, Task(files))
     check_paths([path], files.paths, options)

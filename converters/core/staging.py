@@ -41,11 +41,36 @@ def _check_writable(output: Path) -> None:
         raise InputError(f"{output}: this is a folder. Name a file to write.")
     if (output.exists() or real.is_symlink()) and not output.is_file():  # a device, a pipe or a loop of links
         raise InputError(f"{output}: this is not a regular file. Name a file to write.")
+    if _is_descriptor(output):
+        raise InputError(f"{output}: this is a stream, not a file. Name a file to write.")
     for folder in (output.parent, real.parent):
         if not folder.is_dir():
             raise InputError(f"{output}: the folder {folder} does not exist. Create it first.")
     if not os.access(real.parent, os.W_OK | os.X_OK):
         raise PermissionError(f"there is no permission to write in {real.parent}")
+
+
+def _is_descriptor(path: Path) -> bool:
+    """True for a name such as /dev/stdout, which leads to whatever file the shell has redirected the stream to."""
+    folder = real_path(path.parent)
+    if folder == Path("/dev/fd") or (folder.is_relative_to("/proc") and folder.name == "fd"):
+        return True
+    return path.is_symlink() and _is_descriptor(folder / path.readlink())
+
+
+def check_links(output: Path, files: Sequence[Path]) -> None:
+    """Refuses to write one of a model's `files` through a link, if its target would be left beside the old others."""
+    endings = {file: file.name.removeprefix(output.stem) for file in files}
+    for link in filter(Path.is_symlink, files):
+        real = real_path(link)
+        stem = real.name.removesuffix(endings[link]) if real.name.endswith(endings[link]) else real.stem
+        for file in files:
+            old = real.with_name(stem + endings[file])
+            if file != link and old.exists() and real_path(old) != real_path(file):
+                raise InputError(
+                    f"{link}: it links to {real}, which would no longer match {old}. "
+                    "Name the link's target, or remove the link."
+                )
 
 
 def _not_written(output: Path, error: OSError) -> InputError:
@@ -90,7 +115,9 @@ def staged(output: Path, index: str | None = None) -> Iterator[Path]:
             yield scratch / "new" / output.name
             close_unused(scratch)
             files = sorted((scratch / "new").iterdir(), key=lambda file: file.name == (index or output.name))
-            check_outputs([output.with_name(file.name) for file in files])
+            outputs = [output.with_name(file.name) for file in files]
+            check_outputs(outputs)
+            check_links(output, outputs)
             moves = []
             for file in files:
                 target = real_path(output.with_name(file.name))

@@ -80,10 +80,12 @@ class Dataset:
     def _typed(self, batch: Tensors) -> dict[str, Array]:
         typed = {}
         for spec in self.specs:
-            given = batch[spec.name]
+            values = batch[spec.name]
+            if np.iscomplexobj(values) and spec.dtype is not None and spec.dtype.kind != "c":
+                raise InputError(f"{self.name}: {spec.name!r} takes {spec.dtype}, which cannot hold complex numbers.")
             with np.errstate(all="ignore"):
-                typed[spec.name] = array = np.asarray(given, spec.dtype, order="C")
-            if array.dtype.kind in "biu" and not np.array_equal(array, given):
+                typed[spec.name] = array = np.asarray(values, spec.dtype, order="C")
+            if array.dtype.kind in "biu" and not np.array_equal(array, values):
                 raise InputError(f"{self.name}: {spec.name!r} takes {spec.dtype}, which cannot hold these values.")
         return typed
 
@@ -104,7 +106,7 @@ def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | N
         parts = [stored_columns(Path(data))]
     else:
         items = [data] if isinstance(data, Mapping) or hasattr(data, "shape") or _is_numbers(data) else data
-        parts = [_given_columns(item) for item in items]
+        parts = [_columns_in_memory(item) for item in items]
     if not parts:
         raise InputError("\n".join([f"{name}: there are no examples in it.", *notes]))
     return Dataset(name, specs, [_fitted(name, part, specs) for part in parts], notes)
@@ -199,12 +201,12 @@ def _is_numbers(data: Any) -> bool:
     return not isinstance(data, Iterable)
 
 
-def _given_columns(item: Any) -> dict[str, Column]:
+def _columns_in_memory(item: Any) -> dict[str, Column]:
     return {name: _in_memory(array) for name, array in (item if isinstance(item, Mapping) else {"": item}).items()}
 
 
 def _stored_labels(path: Path) -> Array:
-    if path.suffix not in (".npy", ".npz"):
+    if path.suffix.lower() not in (".npy", ".npz"):
         with reading(path, "list of class numbers"):
             return np.array([int(word) for word in read_text(path).replace(",", " ").split()])
     columns = stored_columns(path)
@@ -241,8 +243,8 @@ def _fitted(name: str, columns: Mapping[str, Column], specs: Sequence[TensorSpec
 
 
 def _misfit(name: str, column: Column, spec: TensorSpec) -> InputError:
-    wanted = [size if isinstance(size, int) else -1 for size in spec.dims or ()]
-    return InputError(f"{name}: the shape {list(column.shape)} does not fit {spec.name!r}, which takes {wanted}.")
+    expected = [size if isinstance(size, int) else -1 for size in spec.dims or ()]
+    return InputError(f"{name}: the shape {list(column.shape)} does not fit {spec.name!r}, which takes {expected}.")
 
 
 def _examples(part: Mapping[str, Column], specs: Sequence[TensorSpec]) -> int | None:

@@ -60,10 +60,10 @@ def format_of(model: Source | File) -> Format:
 
 
 def target_of(output: Path) -> Target:
-    """Returns the format that the suffix of `output` chooses."""
-    if output.suffix not in _BY_SUFFIX:
+    """Returns the format that the suffix of `output` chooses, in upper or lower case."""
+    if (target := _BY_SUFFIX.get(output.suffix.lower())) is None:
         raise InputError(f"{output}: the suffix picks the target, and must be one of {', '.join(_BY_SUFFIX)}.")
-    return _BY_SUFFIX[output.suffix]
+    return target
 
 
 def _certain_type(probe: Probe) -> str | None:

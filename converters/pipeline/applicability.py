@@ -1,10 +1,9 @@
 """Refuses an option that would have no effect on a command's source and target, before any work is done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.assumptions import check_assumptions
-from ..core.errors import InputError, UnverifiedError
+from ..core.errors import InputError, UnverifiedError, listed, suggestion
 from ..core.options import Options, flag, names_in
 from ..core.signature import Source
 from ..formats.access import has_graph, source_context
@@ -20,9 +19,11 @@ _NEEDING_A_GRAPH = (*names_in("preprocessing"), "data", "report", *_CHECKING)
 class IgnoredOption(InputError):
     """An option that would have no effect. `check` drops it where it is only a shared default."""
 
-    def __init__(self, message: str, option: str = "") -> None:
+    def __init__(self, message: str, option: str = "", key: str = "") -> None:
         super().__init__(message)
         self.option = option
+        self.key = key
+        """The one key of `--assume` that has no effect; its others may."""
 
 
 class MissingFramework(IgnoredOption, UnverifiedError):
@@ -63,8 +64,7 @@ def check_options(options: Options, task: Task) -> None:
     for name, reason in _ignored(set(changed), options, task):
         if name in changed and not any((name, changed[name]) == pair for pair in _ALWAYS_HONOURED):
             raise IgnoredOption(f"{flag(name)} {reason}. Leave it out.", name)
-    ambiguities = [ambiguity for known in task.formats for ambiguity in known.ambiguities]
-    check_assumptions(options.reading.assume, ambiguities, " or ".join(known.title for known in task.formats))
+    _check_assumptions(options.reading.assume, task.formats)
     python, target = options.parity.reference_python, task.target
     if (
         python
@@ -77,6 +77,19 @@ def check_options(options: Options, task: Task) -> None:
             "Name one that is, or leave the option out.",
             "reference_python",
         )
+
+
+def _check_assumptions(assumed: Mapping[str, str], formats: Sequence[Format]) -> None:
+    """Refuses a key or a value of `--assume` that these formats do not have."""
+    readings = {ambiguity.key: ambiguity.readings for known in formats for ambiguity in known.ambiguities}
+    for key, value in assumed.items():
+        if key not in readings:
+            titles = " or ".join(known.title for known in formats)
+            message = f"--assume {key} does not apply to a {titles} source.{suggestion(key, readings)}"
+            is_misspelt = not any(key == ambiguity.key for known in FORMATS for ambiguity in known.ambiguities)
+            raise InputError(message) if is_misspelt else IgnoredOption(message, "assume", key)
+        if value not in readings[key]:
+            raise InputError(f"Bad value for --assume {key}: choose one of {listed(readings[key])}.")
 
 
 def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[str, str]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +54,13 @@ class Weight:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.numpy(), dtype)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        """Runs a NumPy function. One that would empty a file, perhaps the source, gets the weights already read."""
+        if _names_a_file(arguments[0] if arguments else keywords.get("file")):
+            arguments = tuple(map(_read, arguments))
+            keywords = {name: _read(value) for name, value in keywords.items()}
+        return np.empty(0).__array_function__(function, (np.ndarray,), arguments, keywords)
+
     def to_layout(self, layout: str, **sizes: int) -> Weight:
         if self.layout is None:
             raise InputError(f"The layout of this {list(self.shape)} tensor is unknown, so it cannot become {layout}.")
@@ -60,6 +69,17 @@ class Weight:
             channels = self.shape[axes(self.layout).index("C")]
         tensor = rearrange(self.tensor, self.layout, layout, **({"C": channels} if channels else {}) | sizes)
         return replace(self, tensor=tensor, layout=layout, channels=channels)
+
+
+def _names_a_file(value: object) -> bool:
+    """True if `value` is the path of an existing file, with or without the suffix that NumPy adds."""
+    if not isinstance(value, str | os.PathLike):
+        return False
+    return any(Path(os.fsdecode(value) + suffix).exists() for suffix in ("", ".npy", ".npz"))
+
+
+def _read(value: object) -> object:
+    return value.numpy() if isinstance(value, Weight) else value
 
 
 class Weights(Mapping[str, Weight]):

@@ -50,6 +50,21 @@ def test_weights_can_be_saved_over_their_own_file():
     assert_close(dict(np.load("w.npz")), stored, 0)
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("name", ["w.npz", "w", Path("w.npz")])
+def test_numpy_reads_the_weights_before_it_empties_their_file(save, name):
+    stored = {"a": noise(300, 300), "b": noise(7)}
+    np.savez("w.npz", **stored)
+    save(name, **modelport.load_weights("w.npz"), c=noise(2))
+    assert_close(dict(np.load("w.npz")), stored | {"c": noise(2)}, 0)
+
+
+def test_numpy_takes_a_weight_as_an_array():
+    weight, array = modelport.load_weights("m.onnx")["b1"], noise(4)
+    assert_close(np.concatenate([weight, array, weight]), np.tile(array, 3), 0)
+    assert np.mean(weight) == array.mean() and np.shape(a=weight) == (4,)
+
+
 def test_changing_an_array_does_not_change_the_weights():
     weight = modelport.load_weights("m.onnx")["w1"]
     for array in (weight.numpy(), np.asarray(weight), weight.to_layout("OIHW").numpy()):
@@ -181,6 +196,53 @@ def test_a_replaced_output_keeps_its_mode_and_its_link(folder):
     assert {Path(name).stat().st_mode & 0o777 for name in ("o.caffemodel", "o.prototxt", "r.html")} == {0o600}
     assert modelport.verify("m.onnx", ["o.prototxt", "store/real-o.caffemodel"])
     assert not list(folder.rglob(".modelport-*"))
+
+
+@pytest.mark.parametrize(
+    ("output", "link"),
+    [("n.caffemodel",) * 2, ("n.caffemodel", "n.prototxt"), ("n.onnx",) * 2, ("n.onnx", "n.onnx.data")],
+)
+def test_a_link_does_not_split_the_model_that_it_points_to(folder, output, link):
+    Path("store").mkdir()
+    modelport.convert("m.onnx", "store/a.caffemodel")
+    onnx.save(onnx.load("m.onnx"), "store/a.onnx", save_as_external_data=True, location="a.onnx.data", size_threshold=0)
+    Path(link).symlink_to(f"store/a{link[1:]}")
+    before = contents(folder)
+    with pytest.raises(modelport.InputError, match="would no longer match"):
+        modelport.convert("flipped.onnx", output)
+    assert contents(folder) == before
+
+
+def test_a_pair_of_links_is_written_through():
+    Path("store").mkdir()
+    pair = modelport.convert("m.onnx", "store/n.caffemodel").written
+    for file in map(Path, pair):
+        Path(file.name).symlink_to(file)
+    modelport.convert("flipped.onnx", "n.caffemodel")
+    assert modelport.verify("flipped.onnx", pair)
+
+
+@on_linux
+@pytest.mark.parametrize("name", ["/dev/fd/{}", "/proc/self/fd/{}", "link"])
+def test_a_redirected_stream_is_not_replaced(name):
+    Path("build.log").write_text("earlier")
+    with Path("build.log").open("a") as log:
+        Path("link").symlink_to(f"/dev/fd/{log.fileno()}")
+        with pytest.raises(modelport.InputError, match="a stream"):
+            modelport.convert("m.onnx", "o.onnx", report=name.format(log.fileno()))
+    assert Path("build.log").read_text() == "earlier"
+
+
+def test_complex_data_is_not_cut_to_its_real_part():
+    with pytest.raises(modelport.InputError, match="complex"):
+        modelport.run("m.onnx", "out.npy", data=IMAGES * 1j)
+
+
+@pytest.mark.parametrize(("key", "codes"), [("upsampling", [0]), ("upsampel", [2])])
+def test_a_default_assumption_reaches_only_the_formats_that_have_its_key(key, codes):
+    entry = f"[[convert]]\nsource = {list(map(str, CAFFE))}\noutput = 'o.onnx'"
+    Path("modelport.toml").write_text(f"[defaults]\nassume = {{{key} = 'nearest'}}\n{entry}")
+    assert [outcome.exit_code for outcome in modelport.check().outcomes] == codes
 
 
 @on_linux

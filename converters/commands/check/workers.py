@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import ModelportError, UnverifiedError, command_context, requested_traceback
+from ...core.options import options_of
 from ...pipeline.applicability import IgnoredOption
 from ...reporting import MismatchError, Report
 from .config import Job
@@ -139,4 +140,7 @@ def _call(job: Job) -> Report:
         except IgnoredOption as error:
             if error.option not in job.inherited & arguments.keys():
                 raise
-            del arguments[error.option]
+            value = arguments.pop(error.option)
+            if error.key:
+                choices = options_of(job.command)[error.option].parse(value)
+                arguments[error.option] = {key: choice for key, choice in choices.items() if key != error.key}

@@ -3,7 +3,6 @@
 import re
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +13,6 @@ from ...core.signature import Source
 from ...weights import Weights
 from ..base import WeightsTarget
 from ..probe import Probe
-
-if TYPE_CHECKING:
-    pass
 
 _LEGACY_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
@@ -57,7 +53,7 @@ class Checkpoints(WeightsTarget):
             return np.asarray(np.load(path, allow_pickle=False)) if Probe(path).is_npy else None
 
     def write_weights(self, weights: Weights, path: Path) -> None:
-        if path.suffix == ".npz":
+        if path.suffix.lower() == ".npz":
             from .npz import write
         else:
             from .safetensors import write
