@@ -18,7 +18,7 @@ from ..core.options import ReadOptions, WriteOptions
 from ..core.signature import File, Source, WrittenModel
 from ..weights import Weights
 from .probe import Probe
-from .runner import Runner
+from .runner import Runner, Trait, load_traits
 
 if TYPE_CHECKING:
     from ..graph import Model
@@ -109,6 +109,10 @@ class Format(ABC):
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
         """Opens the model in its framework, for parity: in the interpreter `python`, if one is given."""
         raise InputError(f"{source}: this file holds weights but no graph, so there is nothing to run.")
+
+    def op_traits(self) -> Mapping[str, Trait]:
+        """Returns the traits of the ops that its runner's steps name."""
+        return load_traits(self.name)
 
     def preloading_framework(self) -> AbstractContextManager[None]:
         """Returns a context in which a slow import that `open_runner` needs goes on in the background."""

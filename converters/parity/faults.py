@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from ..core.arrays import Array, Tensors
 from ..core.errors import listed
-from ..formats.runner import Step
+from ..formats.runner import Step, Trait
 from ..reporting import Fault, Layer
-from . import ops
 from .causes import likely_cause, picture
 from .layouts import are_same, comparable
 from .metric import is_uniform
@@ -61,9 +60,9 @@ def _main(span: Sequence[Step], key: str) -> Layer:
     """The first layer that computes anything. Where a converter made several of it, the one that has the weights."""
     if not span:
         return Layer(name_of(key), "Output")
-    first = next((step for step in span if step.op not in ops.ADAPTING), span[-1])
+    first = next((step for step in span if not step.has(Trait.AUXILIARY)), span[-1])
     parts = [step for step in span if _stem(first.name) in (_stem(step.name), step.name)]
-    return _layer(next((step for step in parts if step.op in ops.WEIGHTED), first))
+    return _layer(next((step for step in parts if step.has(Trait.WEIGHTED)), first))
 
 
 def _stem(name: str) -> str:
@@ -75,4 +74,4 @@ def _left_out(source: ModelUnderTest, span: Sequence[Step], actual: Array, given
     earlier = {step.outputs[0]: position for position, step in enumerate(span[:-1])}
     values = {} if is_uniform(actual) else source.tap(given, list(earlier))
     last = max((earlier[name] for name, value in values.items() if are_same(actual, value)), default=len(span))
-    return [step for step in span[last + 1 :] if step.op not in ops.ADAPTING]
+    return [step for step in span[last + 1 :] if not step.has(Trait.AUXILIARY)]

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from ..formats.runner import Step
-from . import ops
+from ..formats.runner import Step, Trait
 
 
 class Flow:
@@ -14,7 +13,7 @@ class Flow:
         self.constants = set(fixed_inputs)
         """The tensors that follow from the weights and the inputs' shapes alone, as prior boxes do."""
         for step in steps:
-            if step.op in ops.IGNORING_VALUES or (step.inputs and self.constants.issuperset(step.inputs)):
+            if step.has(Trait.IGNORES_VALUES) or (step.inputs and self.constants.issuperset(step.inputs)):
                 self.constants.update(step.outputs)
             for name in step.inputs:
                 self.readers.setdefault(name, []).append(step)
@@ -48,10 +47,10 @@ class Flow:
         """Each softmax, threshold or the like that no weighted layer follows on the way to `output`."""
 
         def is_in_tail(name: str) -> bool:
-            return name in self.writers and self.writers[name].op not in ops.WEIGHTED
+            return name in self.writers and not self.writers[name].has(Trait.WEIGHTED)
 
         tail = self.behind(filter(is_in_tail, [output]), is_in_tail)
-        return [step for step in tail if step.op in ops.HIDING]
+        return [step for step in tail if step.has(Trait.HIDES_ERRORS)]
 
     def hidden_by(self, output: str, known: Collection[str]) -> list[str]:
         """The known tensors that are nearest before those steps."""
@@ -66,7 +65,7 @@ class Flow:
         for step in self.steps:
             is_constant = self.constants.issuperset(step.outputs)
             follows_one = any(name in found and name not in known for name in step.inputs)
-            if not is_constant and (follows_one or ops.jumps(step)):
+            if not is_constant and (follows_one or _is_discontinuous(step)):
                 found.update(step.outputs)
         return found
 
@@ -76,8 +75,12 @@ class Flow:
         while pending:
             name, is_cast = pending.pop()
             for step in self.readers.get(name, ()):
-                if step.op in ops.CASTS or (step.op in ops.MOVING and step.inputs[0] == name):
-                    pending += [(result, is_cast or step.op in ops.CASTS) for result in set(step.outputs) - seen]
+                if step.has(Trait.CASTS) or (step.has(Trait.MOVES) and step.inputs[0] == name):
+                    pending += [(result, is_cast or step.has(Trait.CASTS)) for result in set(step.outputs) - seen]
                     seen.update(step.outputs)
-                elif step.op not in ops.IGNORING_VALUES:
+                elif not step.has(Trait.IGNORES_VALUES):
                     yield step, step.inputs.index(name), is_cast
+
+
+def _is_discontinuous(step: Step) -> bool:
+    return step.has(Trait.DISCONTINUOUS) or (step.has(Trait.UNPOOLS) and len(step.inputs) > 1)

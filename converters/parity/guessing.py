@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, Tensors
-from . import ops
+from ..formats.runner import Trait
 from .layouts import SAME, best_layout
 from .metric import error_of, is_uniform
 from .pairing import Pair, add_guesses, add_pairs, remove_pairs
@@ -55,7 +55,7 @@ class _Twins:
 
     def contradict(self, ours: str, theirs: str) -> bool:
         """Whether these namesakes show that the file's names mislead."""
-        if self._target.writers[theirs].op in ops.ADAPTING:  # these borrow the name of the layer that they serve
+        if self._target.writers[theirs].has(Trait.AUXILIARY):  # these borrow the name of the layer that they serve
             return False
         if ours in self.in_target:
             return True
@@ -64,12 +64,12 @@ class _Twins:
 
     def excuse(self, ours: str, theirs: str) -> bool:
         """Whether these namesakes differ for a harmless reason, such as a name for a part of what the other means."""
-        our_op, their_op = self._source.writers[ours].op, self._target.writers[theirs].op
+        source_step, target_step = self._source.writers[ours], self._target.writers[theirs]
         is_folded = theirs in self.in_source and self._source.leads_to(ours, self.in_source[theirs])
         is_split = ours in self.in_target and self._target.leads_to(theirs, self.in_target[ours].tensor)
-        is_moved = their_op in ops.MOVING and our_op not in ops.MOVING
+        is_moved = target_step.has(Trait.MOVES) and not source_step.has(Trait.MOVES)
         # A converter may store a tensor in any order that it likes; only joining parts in another is a fault.
-        is_rearranged = their_op not in ops.JOINING and self._are_permutations(ours, theirs)
+        is_rearranged = not target_step.has(Trait.CONCATENATES) and self._are_permutations(ours, theirs)
         return is_folded or is_split or is_moved or is_rearranged
 
     def _are_permutations(self, ours: str, theirs: str) -> bool:
@@ -133,7 +133,7 @@ def _norm(value: Array) -> float:
 def _unexplained(side: ModelUnderTest, values: Tensors, twinned: Iterable[str]) -> dict[str, Array]:
     """The first few tensors from which nothing is computed that the other side has too."""
     explained = {name for step in side.flow.behind(twinned) for name in step.outputs}
-    computed = (name for name in values if name not in explained and side.flow.writers[name].op not in ops.ADAPTING)
+    computed = (name for name in values if name not in explained and not side.flow.writers[name].has(Trait.AUXILIARY))
     return {name: values[name] for name in islice(computed, _MOST_GUESSES)}
 
 

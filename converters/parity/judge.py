@@ -49,7 +49,7 @@ def _judge_other(
     changes_layout = format_of(source).image_layout != format_of(target).image_layout
     habits = Habits(changes_layout, is_cut=bool(options.reading.outputs))
     try:
-        theirs, notes = matched_side(runner, signature, declared, habits)
+        theirs, notes = matched_side(format_of(target), runner, signature, declared, habits)
         specs = narrowed(signature.inputs, declared.inputs, theirs)
     except Misfit as error:
         return Verdict(

@@ -12,8 +12,8 @@ from itertools import count
 import numpy as np
 
 from ..core.arrays import Array, Tensors
+from ..formats.runner import Step, Trait
 from ..reporting import Fault
-from . import ops
 from .faults import Suspect, describe_fault
 from .layouts import comparable, shaped_like
 from .metric import mean_error
@@ -107,10 +107,16 @@ def _targets_inputs(trace: Trace, keys: Sequence[str]) -> dict[str, Array]:
 
 def _within_noise(trace: Trace, given: Tensors, wanted: Tensors) -> set[str]:
     """The keys at which the target is no further from `wanted` than a slight nudge of `given` moves the source."""
-    inexact = [key for key in wanted if not ops.are_exact(trace.source_span(key))]
+    inexact = [key for key in wanted if not _are_exact(trace.source_span(key))]
     steps = [step for key in inexact for step in trace.source_span(key)]
     nudged = nudged_runs(trace.source, given, inexact, JITTER * trace.tolerance, steps)
     return {key for key in inexact if _is_noise_at(trace, key, wanted[key], nudged)}
+
+
+def _are_exact(steps: Sequence[Step]) -> bool:
+    """True if the steps leave no room for rounding: one is exact, and the others only move values."""
+    computing = [step for step in steps if not step.has(Trait.MOVES)]
+    return len(computing) == 1 and computing[0].has(Trait.EXACT)
 
 
 def _smooth(trace: Trace, failing: Sequence[str]) -> list[str]:
@@ -127,7 +133,7 @@ def _is_long_sum(trace: Trace, key: str) -> bool:
     """The order of a long sum biases it by more than a nudge shows, though rarely beyond the tolerance."""
     operands = [trace.wanted[earlier] for earlier in trace.before[key]] or trace.case.given.values()
     steps = [*trace.source_span(key), *trace.target_span(key)]
-    return any(value.size >= _LONG_SUM for value in operands) and any(step.op in ops.SUMMING for step in steps)
+    return any(value.size >= _LONG_SUM for value in operands) and any(step.has(Trait.SUMS) for step in steps)
 
 
 def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:

@@ -55,5 +55,5 @@ def remove_pairs(source: ModelUnderTest, target: ModelUnderTest) -> None:
 def _by_use(source: ModelUnderTest, target: ModelUnderTest) -> Iterator[Pair]:
     for key in source.keys(OUT):
         ours, theirs = (side.flow.hiding(side.places[key].tensor) for side in (source, target))
-        if len(ours) == len(theirs) == 1 and ours[0].op.lower() == theirs[0].op.lower():
+        if len(ours) == len(theirs) == 1 and ours[0].has_same_op(theirs[0]):
             yield from zip(ours[0].inputs[:1], map(Place, theirs[0].inputs), strict=False)

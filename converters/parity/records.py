@@ -10,6 +10,7 @@ from ..core.progress import step
 from ..core.signature import Signature, Source, TensorSpec, WrittenModel
 from ..data.datasets import fits
 from ..formats.access import open_runner
+from ..formats.registry import format_of
 from ..formats.runner import DeclaringRunner
 from ..reporting import Verdict
 from . import deadline
@@ -70,7 +71,7 @@ def judge_record(path: Path, written: WrittenModel, options: Options, declared: 
         verdict = Verdict(False, reference, runner.description, tolerance_of(options.parity), [], [])
         habits = Habits(changes_layout=bool(written.channels_first), is_cut=bool(options.reading.outputs))
         try:
-            side, verdict.notes = matched_side(runner, _signature(cases), theirs, habits)
+            side, verdict.notes = matched_side(format_of(written.files), runner, _signature(cases), theirs, habits)
         except Misfit as error:
             return replace(verdict, failure=str(error))
         side.preprocessing = theirs.preprocessing

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, Tensors
 from ..core.errors import RejectedInputs
-from ..formats.runner import Step
-from . import ops
+from ..formats.runner import Step, Trait
 from .metric import are_detections, differences, error_of
 from .sides import ModelUnderTest
 
@@ -27,7 +26,7 @@ def nudged_runs(
     if not keys:
         return []
     # Zeros are exact, but the constant images that biases make of them are not.
-    moves_zeros = any(step.op in ops.WEIGHTED for step in steps)
+    moves_zeros = any(step.has(Trait.WEIGHTED) for step in steps)
     random = np.random.default_rng(0)
     up, down = dict(given), dict(given)
     for key, value in given.items():

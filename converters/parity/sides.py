@@ -12,11 +12,11 @@ from ..core.errors import RejectedInputs
 from ..core.options import Options, ReadOptions
 from ..core.signature import Perm, Preprocessing, Signature, Source, WrittenModel
 from ..formats.access import open_runner
-from ..formats.base import GraphTarget
+from ..formats.base import Format, GraphTarget
 from ..formats.registry import format_of
-from ..formats.runner import NestingRunner, Runner, Step
+from ..formats.runner import NestingRunner, Runner, Step, Trait
 from ..weights.layouts import permutation
-from . import deadline, ops
+from . import deadline
 from .flow import Flow
 
 IN, OUT, INNER = "in/", "out/", "inner/"
@@ -39,6 +39,7 @@ class Place(NamedTuple):
 
 @dataclass
 class ModelUnderTest:
+    format: Format
     runner: Runner
     places: dict[str, Place]
     fixed_inputs: Tensors = field(default_factory=dict)
@@ -52,15 +53,19 @@ class ModelUnderTest:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.runner.steps([*self.tensors(IN), *self.fixed_inputs], self.tensors(OUT)), self.fixed_inputs)
+        steps = self.runner.steps([*self.tensors(IN), *self.fixed_inputs], self.tensors(OUT))
+        return Flow([step._replace(traits=self._traits(step.op)) for step in steps], self.fixed_inputs)
+
+    def _traits(self, op_type: str) -> Trait:
+        return self.format.op_traits().get(op_type, Trait.PLAIN)
 
     @cached_property
     def approximated(self) -> set[str]:
         """The results of a sigmoid or the like, wherever they are moved to."""
         found: set[str] = set()
         for step in self.flow.steps:
-            moves_one = step.op in ops.MOVING and not found.isdisjoint(step.inputs[:1])
-            if moves_one or step.op in ops.APPROXIMATED:
+            moves_one = step.has(Trait.MOVES) and not found.isdisjoint(step.inputs[:1])
+            if moves_one or step.has(Trait.APPROXIMATED):
                 found.update(step.outputs)
         return found
 
@@ -68,9 +73,9 @@ class ModelUnderTest:
     def gated(self) -> set[str]:
         """The tensors that are computed from a sigmoid, be it inside an LSTM or a loop."""
         inside = self.runner.ops_inside() if isinstance(self.runner, NestingRunner) else {}
-        found = {tensor for tensor, body in inside.items() if any(op in ops.GATED for op in body)}
+        found = {tensor for tensor, body in inside.items() if any(Trait.GATED in self._traits(op) for op in body)}
         for step in self.flow.steps:
-            if step.op in ops.GATED or not found.isdisjoint(step.inputs):
+            if step.has(Trait.GATED) or not found.isdisjoint(step.inputs):
                 found.update(step.outputs)
         return found
 
@@ -142,7 +147,7 @@ def source_side(source: Source, signature: Signature, options: Options) -> Model
     places = {IN + spec.name: Place(spec.tensor) for spec in signature.inputs}
     places |= {OUT + spec.name: Place(spec.tensor) for spec in signature.outputs}
     runner = open_runner(source, options.reading, options.parity.reference_python)
-    return ModelUnderTest(runner, places, signature.fixed_inputs, signature.preprocessing)
+    return ModelUnderTest(format_of(source), runner, places, signature.fixed_inputs, signature.preprocessing)
 
 
 def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
@@ -163,7 +168,8 @@ def written_side(
         for kind, specs in ((IN, signature.inputs), (OUT, signature.outputs))
         for spec in specs
     }
-    return ModelUnderTest(target_runner(written.files, replace(options, reading=ReadOptions()), source), places)
+    runner = target_runner(written.files, replace(options, reading=ReadOptions()), source)
+    return ModelUnderTest(format_of(written.files), runner, places)
 
 
 def restored(value: Array, perm: Perm | None) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..core.errors import InputError, listed
 from ..core.signature import Dims, Perm, Signature, TensorSpec
+from ..formats.base import Format
 from ..formats.runner import Runner
 from .sides import IN, OUT, TO_NCHW, TO_NHWC, ModelUnderTest, Place
 
@@ -26,7 +27,7 @@ class Habits(NamedTuple):
 
 
 def matched_side(
-    runner: Runner, ours: Signature, theirs: Signature, habits: Habits
+    target_format: Format, runner: Runner, ours: Signature, theirs: Signature, habits: Habits
 ) -> tuple[ModelUnderTest, list[str]]:
     """The target, and what had to be assumed."""
     fixed_inputs = {
@@ -49,6 +50,7 @@ def matched_side(
         raise Misfit(f"the target has no output {listed(missing)}, only {there}; --outputs can name those to compare")
 
     side = ModelUnderTest(
+        target_format,
         runner,
         {OUT + spec.name: Place(other.tensor) for spec, other in outputs.items()},
         theirs.fixed_inputs | fixed_inputs,

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from ..core.arrays import Array
 from ..core.signature import TensorSpec
-from . import ops
+from ..formats.runner import Trait
 from .flow import Flow
 from .shapes import Shape
 
@@ -76,16 +76,16 @@ def role_of(spec: TensorSpec, is_alone: bool, flows: Sequence[tuple[Flow, str]])
         return Role.MASK
     if kind in "iu" and re.search("size|shape|len", spec.name, re.IGNORECASE):
         return Role.COUNT
-    if any(step.op in ops.EMBEDDING or (step.op in ops.GATHERING and (cast or kind != "f")) for step, _, cast in uses):
+    if any(step.has(Trait.EMBEDS) or (step.has(Trait.GATHERS) and (cast or kind != "f")) for step, _, cast in uses):
         return Role.INDEX
     if kind in "iu":
         if np.dtype(spec.dtype).itemsize == 1 or len(dims) == 4:
             return Role.SIGNAL
-        return Role.INTEGER if uses and all(step.op in ops.ARITHMETIC for step, _, _ in uses) else Role.COUNT
-    second = [step.op for step, position, _ in uses if position == 1]
-    if len(dims) == 2 and any(op in ops.RECURRENT for op in second):
+        return Role.INTEGER if uses and all(step.has(Trait.ARITHMETIC) for step, _, _ in uses) else Role.COUNT
+    second = [step for step, position, _ in uses if position == 1]
+    if len(dims) == 2 and any(step.has(Trait.RECURRENT) for step in second):
         return Role.CONTINUATION
-    if any(op in ops.REGION_POOLING for op in second):
+    if any(step.has(Trait.POOLS_REGIONS) for step in second):
         return Role.REGIONS
     if spec.name == "im_info" and dims[1:] == (3,):
         return Role.IMAGE_SIZE

@@ -1,5 +1,6 @@
 """Keras: a whole model in an .h5 or .keras file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from ...core.signature import File, Source
 from ...weights import Weights
 from ..base import CUTS, Format
 from ..probe import Probe
-from ..runner import Runner
+from ..runner import Runner, Trait, load_traits
 from .ambiguities import AMBIGUITIES
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Keras(Format):
         from ..checkpoints.reader import read_checkpoint
 
         return read_checkpoint(File(source.paths[0], "hdf5"))
+
+    def op_traits(self) -> Mapping[str, Trait]:
+        return load_traits("tensorflow")
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
         from ..tensorflow.runner import open_runner

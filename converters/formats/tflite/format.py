@@ -1,5 +1,6 @@
 """TensorFlow Lite: one flatbuffer."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from ...core.signature import Source
 from ...weights import Weights
 from ..base import CUTS, Format
 from ..probe import Probe
-from ..runner import Runner
+from ..runner import Runner, Trait, load_traits
 
 if TYPE_CHECKING:
     from ...graph import Model
@@ -35,6 +36,9 @@ class TfLite(Format):
 
     def read_weights(self, source: Source, options: ReadOptions) -> Weights:
         raise UnsupportedError("the weights of a TensorFlow Lite file are not read. Convert it to ONNX, and name that.")
+
+    def op_traits(self) -> Mapping[str, Trait]:
+        return load_traits("tensorflow")
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
         from ..tensorflow.runner import open_runner

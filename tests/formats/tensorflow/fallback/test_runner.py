@@ -146,7 +146,7 @@ def test_another_interpreter_can_be_the_reference(checkpoint):
     graph = runner(checkpoint(), reference_python=sys.executable)
     assert sys.executable in graph.description
     assert_close(graph.run({"x": X}, ["y"]), {"y": X * [1, 2, 3]})
-    assert graph.steps(["x"], ["y"]) == [("y", "Mul", ("x",), ("y",))]
+    assert [step[:4] for step in graph.steps(["x"], ["y"])] == [("y", "Mul", ("x",), ("y",))]
     with pytest.raises(RejectedInputs):
         graph.run({"x": noise(4, 5)}, ["y"])
 

@@ -1,0 +1,66 @@
+"""Every op that a format converts has its traits stated, and the tables name only ops that exist."""
+
+import subprocess
+
+import onnx
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+from modelport.core.tables import table
+from modelport.formats.base import Format
+from modelport.formats.caffe import layers as caffe_layers
+from modelport.formats.caffe.reference import LAYERS
+from modelport.formats.caffe2 import ops as caffe2_ops
+from modelport.formats.caffe2.reference import OPERATORS
+from modelport.formats.registry import FORMATS
+from modelport.formats.runner import Trait, load_traits
+from modelport.formats.tensorflow import ops as tensorflow_ops
+from modelport.graph import OPSET
+
+CONVERTED = {
+    "caffe": {*caffe_layers.lowers, *LAYERS},
+    "caffe2": {*caffe2_ops.lowers, *OPERATORS},
+    "onnx": {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= OPSET},
+    # A name in lower case stands for a pattern of several nodes, which TensorFlow never sees.
+    "tensorflow": {op for op in tensorflow_ops.lowers if not op.islower()},
+}
+RUNNABLE = [known for known in FORMATS if type(known).open_runner is not Format.open_runner]
+
+
+@pytest.mark.parametrize("known", RUNNABLE, ids=lambda known: known.name)
+def test_a_format_that_runs_uses_one_of_the_tables_tested_here(known):
+    assert known.op_traits() in [load_traits(name) for name in CONVERTED]
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_every_converted_op_is_classified(name):
+    assert CONVERTED[name] - load_traits(name).keys() == set()
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_a_plain_op_has_no_trait(name):
+    assert [op for op in table(name)["traits"]["plain"] if load_traits(name)[op]] == []
+
+
+def test_an_op_has_every_trait_that_lists_it():
+    assert load_traits("onnx")["Sigmoid"] == Trait.SATURATES | Trait.APPROXIMATED | Trait.GATED
+
+
+def test_caffe_layers_exist():
+    assert load_traits("caffe").keys() - CONVERTED["caffe"] == {"Proposal", "PSROIPooling", "ROIAlign"}  # of forks
+
+
+def test_caffe2_operators_exist(caffe2_python):
+    program = "from caffe2.python import core; print(*core._REGISTERED_OPERATORS)"
+    real = subprocess.run([caffe2_python, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert load_traits("caffe2").keys() - CONVERTED["caffe2"] - set(real) == set()
+
+
+def test_onnx_operators_exist():
+    real = {op.name for op in (*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema())}
+    assert load_traits("onnx").keys() - real == set()
+
+
+def test_tensorflow_ops_exist():
+    tf = pytest.importorskip("tensorflow")
+    assert load_traits("tensorflow").keys() - set(dir(tf.raw_ops)) == set()
