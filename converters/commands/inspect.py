@@ -48,7 +48,7 @@ def _describe_graph(report: Report, source: Source, options: ReadOptions) -> boo
     report.facts["unsupported"] = len(problems)
     report.tables.append(Table("Operators", ["op", "count"], list(map(list, signature.op_counts.most_common()))))
     if problems:
-        rows = [[node, op, _on_one_line(reason)] for node, op, reason in problems]
+        rows = [[node, op, _on_one_line(reason)] for node, op, reason, _ in problems]
         report.tables.append(Table("Unsupported", ["node", "op", "reason"], rows))
     return has_weights
 

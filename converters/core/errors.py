@@ -8,6 +8,7 @@ import os
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _BAD_OFFSET = (None, errno.EINVAL, errno.EOVERFLOW)  # h5py and zipfile report d
 
 
 class ModelportError(Exception):
-    """Its message names the file, the cause and the next step."""
+    """The base of our errors. Its message names the file, the cause and the next step."""
 
     exit_code = 2
 
@@ -41,19 +42,48 @@ class ShapeError(InputError, ValueError):
     """Data that does not fit its declared shape or layout, found by a helper that knows neither file nor node."""
 
 
+class ProblemKind(Enum):
+    """Why a node is refused, for code that decides what to try next."""
+
+    UNSUPPORTED = auto()
+    """We have no lowering for it. Another converter may."""
+    INEXACT = auto()
+    """No converter could reproduce what it computes."""
+    UNKNOWN_ATTRIBUTE = auto()
+    """It has an attribute that we do not know, and that another converter might ignore."""
+    MALFORMED = auto()
+    """It lacks an attribute or has the wrong number of inputs, as in a damaged file."""
+    NEEDS_SHAPE = auto()
+    """It converts once the user fixes the shape of an input."""
+
+
 class Problem(NamedTuple):
+    """One node that cannot be converted."""
+
     node: str
     op: str
     reason: str
+    kind: ProblemKind = ProblemKind.UNSUPPORTED
 
 
 class UnsupportedError(ModelportError):
-    """The model is sound, but cannot be converted exactly."""
+    """The model is sound, but cannot be converted exactly.
 
-    def __init__(self, message: str, problems: Sequence[Problem] = (), signature: Signature | None = None) -> None:
+    A lowering raises it with a `kind`. The driver gathers those into one error with `problems`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        problems: Sequence[Problem] = (),
+        signature: Signature | None = None,
+        *,
+        kind: ProblemKind = ProblemKind.UNSUPPORTED,
+    ) -> None:
         super().__init__(message)
         self.problems = problems
         self.signature = signature
+        self.kind = kind
 
 
 class UnverifiedError(ModelportError):
@@ -72,13 +102,13 @@ class InternalError(ModelportError):
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """`'a', 'b' and 3 more`"""
+    """Returns the names for a message, as in `'a', 'b' and 3 more`."""
     quoted = [repr(str(name)) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message about a misspelt name."""
+    """Returns a sentence to append to a message about a misspelt name."""
     known = list(known)
     near = [other for other in known if other.lower().endswith("/" + name.lower())][:3]
     if near := near or difflib.get_close_matches(name, known):
@@ -87,7 +117,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def describe_problems(problems: Iterable[Problem]) -> str:
-    """One line for each op and reason, with the nodes that share them."""
+    """Returns one line for each op and reason, with the nodes that share them."""
     nodes: dict[tuple[str, str], list[str]] = {}
     for problem in problems:
         nodes.setdefault((problem.op, problem.reason), []).append(problem.node)
@@ -123,7 +153,7 @@ def command_context(where: object) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, file_type: str) -> Iterator[None]:
     """Blames `path` for a parsing error: whatever a parsing library raises, or a ValueError from a parser of ours."""
     with error_context(path):
         try:
@@ -133,7 +163,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
                 raise
             cause = str(error).strip().rstrip(".") or type(error).__name__
             raise InputError(
-                f"{path}: not a readable {kind}: {cause}. Is it damaged or cut off? Fetch it again."
+                f"{path}: not a readable {file_type}: {cause}. Is it damaged or cut off? Fetch it again."
             ) from error
 
 
@@ -146,7 +176,7 @@ def raised_by_library(error: BaseException) -> bool:
 
 
 def requested_traceback(error: ModelportError) -> str:
-    """The traceback of an error that nothing foresaw, if MODELPORT_TRACEBACK asks for it."""
+    """Returns the traceback of an error that nothing foresaw, if MODELPORT_TRACEBACK asks for it."""
     is_unforeseen = isinstance(error, InternalError) or isinstance(error.__cause__, MemoryError | ImportError)
     return "".join(traceback.format_exception(error)) if is_unforeseen and os.environ.get("MODELPORT_TRACEBACK") else ""
 
@@ -164,7 +194,7 @@ def _is_parsing_error(error: Exception) -> bool:
 
 
 def _machine_failure(error: Exception) -> str | None:
-    """The message for an error that is the fault of neither the model nor modelport."""
+    """Returns the message for an error that is the fault of neither the model nor modelport."""
     if isinstance(error, MemoryError):
         return f"out of memory{f' ({error})' if str(error) else ''}. Free some, or pass smaller --inputs."
     if isinstance(error, OSError):

@@ -9,17 +9,19 @@ from enum import Enum
 from typing import Any
 
 from ..core.arrays import LazyArray
-from ..core.errors import InputError, Problem, UnsupportedError, describe_problems, error_context
+from ..core.errors import InputError, Problem, ProblemKind, UnsupportedError, describe_problems, error_context
 from ..core.limits import check_tensor
 from ..core.signature import Origin, Signature, TensorSpec
 from .builder import Builder
 from .model import Model
 from .registry import Registry
 from .source import SourceNode, upstream
-from .values import Value, dtype, known_dims
+from .values import GIVE_SHAPES, Value, dtype, known_dims
 
 
 class Absent(Enum):
+    """Why a tensor has no value."""
+
     DEAD = "on a branch that is not taken"
     BLOCKED = "behind a node that could not be lowered"
 
@@ -36,11 +38,11 @@ def lower(
     lowerings: Registry,
     constants: Mapping[str, LazyArray] | None = None,
 ) -> Model:
-    """Lowers what lies between the interface's inputs and outputs. Inputs and pins that nothing reads are dropped."""
-    given = {**(constants or {}), **{name: LazyArray.of(value) for name, value in signature.fixed_inputs.items()}}
+    """Lowers what lies between the signature's inputs and outputs. Inputs that nothing reads are dropped."""
+    known = {**(constants or {}), **{name: LazyArray.of(value) for name, value in signature.fixed_inputs.items()}}
     results = [spec.tensor for spec in signature.outputs]
-    nodes = upstream(nodes, results, {*given, *(spec.tensor for spec in signature.inputs)})
-    driver = _Driver(Builder(Model()), lowerings, given)
+    nodes = upstream(nodes, results, {*known, *(spec.tensor for spec in signature.inputs)})
+    driver = _Driver(Builder(Model()), lowerings, known)
     for spec in signature.inputs:
         driver.add_input(spec)
     for node in nodes:
@@ -79,9 +81,10 @@ def lower_inside(
         driver.add_node(node)
     op.layer = layer
     if problems := driver.problems_of(driver.live(nodes, results)[1]):
-        raise UnsupportedError(
-            "inside it, " + "; ".join(line.strip() for line in describe_problems(problems).splitlines())
-        )
+        reasons = "; ".join(line.strip() for line in describe_problems(problems).splitlines())
+        kinds = [problem.kind for problem in problems]
+        kind = next((one for one in (ProblemKind.INEXACT, ProblemKind.NEEDS_SHAPE) if one in kinds), None)
+        raise UnsupportedError(f"inside it, {reasons}", kind=kind or ProblemKind.UNSUPPORTED)
     return [driver.value(name, layer) for name in results]
 
 
@@ -110,9 +113,11 @@ class _Driver:
         for index, name in enumerate(node.outputs):
             if not name or name in self.values or name in self.constants:  # the user cut here
                 continue
-            result = results if isinstance(results, Absent | str) else results[index] if index < len(results) else None
-            if result is None or isinstance(result, str):
-                self._block(name, Problem(node.name, node.op, result or f"its output {index} is {NOT_SUPPORTED}"))
+            result = (
+                results if isinstance(results, Absent | Problem) else results[index] if index < len(results) else None
+            )
+            if result is None or isinstance(result, Problem):
+                self._block(name, result or Problem(node.name, node.op, f"its output {index} is {NOT_SUPPORTED}"))
             else:
                 self.values[name] = result
                 if not isinstance(result, Absent) and result not in origins:
@@ -129,7 +134,7 @@ class _Driver:
         return replace(spec, dtype=dtype(value), dims=known_dims(value))
 
     def live(self, nodes: Sequence[SourceNode], results: Sequence[str]) -> tuple[list[SourceNode], set[str]]:
-        """The nodes and tensors that the results are computed from, now that dead branches are known."""
+        """Returns the nodes and tensors that the results are computed from, now that dead branches are known."""
         tensors, kept = set(results), []
         for node in reversed(nodes):
             if not tensors.isdisjoint(node.outputs):
@@ -140,8 +145,8 @@ class _Driver:
     def problems_of(self, live: set[str]) -> list[Problem]:
         return list(dict.fromkeys(problem for name, problem in self.problems.items() if name in live))
 
-    def _lowered(self, node: SourceNode) -> Sequence[Any] | Absent | str:
-        """The node's results, their absence, or the reason why it cannot be lowered."""
+    def _lowered(self, node: SourceNode) -> Sequence[Any] | Absent | Problem:
+        """Returns the node's results, their absence, or the reason why it cannot be lowered."""
         inputs = [self.value(name, node.name) for name in node.inputs]
         lowering = self.lowerings.find(node)
         if lowering is not None and lowering.merges:
@@ -152,15 +157,19 @@ class _Driver:
         if DEAD in absent:
             return DEAD
         if lowering is None:
-            return NOT_SUPPORTED
-        if (objection := lowering.objection(node)) or absent:
-            return objection or Absent.BLOCKED
+            return Problem(node.name, node.op, NOT_SUPPORTED)
+        if reason := lowering.objection(node):
+            kind = ProblemKind.UNKNOWN_ATTRIBUTE if reason.startswith("unknown attribute") else ProblemKind.MALFORMED
+            return Problem(node.name, node.op, reason, kind)
+        if absent:
+            return Absent.BLOCKED
         self.op.layer = node.name
         try:
             with error_context(f"{node.op} {node.name!r}"):
                 results = lowering(self.op, node, inputs)
         except UnsupportedError as error:
-            return str(error)
+            kind = ProblemKind.NEEDS_SHAPE if GIVE_SHAPES in str(error) else error.kind
+            return Problem(node.name, node.op, str(error), kind)
         except InputError as error:
             raise InputError(f"{node.op} {node.name!r}: {error}") from error
         return results if isinstance(results, list | tuple) else [results]

@@ -16,7 +16,7 @@ def as_json(report: Report | None, error: ModelportError | None = None) -> str:
     if error is not None:
         data |= {"exit_code": error.exit_code, "error": str(error)}
     if isinstance(error, UnsupportedError):
-        data["unsupported"] = [problem._asdict() for problem in error.problems]
+        data["unsupported"] = [{"node": node, "op": op, "reason": reason} for node, op, reason, _ in error.problems]
     return json.dumps(_finite(data), indent=2, default=str)
 
 

@@ -4,24 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ...core.errors import Problem, UnsupportedError, describe_problems, listed
+from ...core.errors import Problem, ProblemKind, UnsupportedError, describe_problems, listed
 from ...core.signature import Signature
-from ...graph.values import GIVE_SHAPES
 from .advice import NeedsChoice
 from .flags import Flag, open_flags
 from .graph import Graph
-from .ops.operands import INEXACT
 from .schema import KINDS
 
 _DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
-_MISLEADS_TF2ONNX = re.compile(f"{INEXACT}|^unknown attribute")
+_MISLEADS_TF2ONNX = frozenset({ProblemKind.INEXACT, ProblemKind.UNKNOWN_ATTRIBUTE})
 _MERGES = frozenset({"Merge", "RefMerge"})
 _SIZES_TO_FILL_IN = ("SIZES",)
 _USUAL_SAMPLE_RATE = 16000
 
 
 def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> UnsupportedError:
-    """A plain UnsupportedError comes with all that the fallback has to be told."""
+    """Returns a NeedsChoice, or a plain UnsupportedError with all that the fallback has to be told."""
     problems, ops = error.problems, {problem.op for problem in error.problems}
     # A branch that reads nothing depends on its predicate by a control edge alone.
     needed = needed_part(graph, signature) if ops & _MERGES or error.signature is None else error.signature
@@ -37,15 +35,15 @@ def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> Un
     if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
         message = f"{error}\nStart from the decoded numbers instead"
         return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
-    reasons = {problem.reason for problem in problems}
-    is_final = is_random or "assignment" in ops or any(map(_MISLEADS_TF2ONNX.search, reasons))
-    if is_final or all(GIVE_SHAPES in reason for reason in reasons):
+    kinds = {problem.kind for problem in problems}
+    is_final = is_random or "assignment" in ops or kinds & _MISLEADS_TF2ONNX
+    if is_final or kinds <= {ProblemKind.NEEDS_SHAPE}:
         return NeedsChoice(str(error), {}, problems, needed)
     return UnsupportedError(str(error), problems, needed)
 
 
 def needed_part(graph: Graph, signature: Signature) -> Signature:
-    """Without the inputs and pins that no branch reads."""
+    """Returns the signature without the inputs, fixed or not, that no branch reads."""
     results = [spec.tensor for spec in signature.outputs]
     nodes = graph.before(results, {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)})
     read = {*results, *(tensor for node in nodes for tensor in node.inputs)}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ....core.errors import InputError, InternalError, Problem, UnsupportedError, describe_problems, listed
+from ....core.errors import InputError, InternalError, Problem, ProblemKind, UnsupportedError, describe_problems, listed
 from ....core.files import mapping_copies
 from ....core.options import ReadOptions
 from ....core.progress import step
@@ -22,7 +22,6 @@ from ..importing import INSTALL, is_installed
 INPUT, OUTPUT = "modelport.input/", "modelport.output/"
 
 _OP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_>]*")
-_MISFIT = re.compile(r"attribute .* is missing|it cannot take \d+ inputs")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,9 @@ class Fallback:
     def run(self, read_onnx: Callable[[Source, ReadOptions], Model]) -> Model:
         if self.options.engine == "native":
             raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
-        if damage := [one for one in self.problems if _MISFIT.match(one.reason) or not _OP_NAME.fullmatch(one.op)]:
+        if damage := [
+            one for one in self.problems if one.kind is ProblemKind.MALFORMED or not _OP_NAME.fullmatch(one.op)
+        ]:
             raise InputError(
                 f"these nodes do not fit their ops:\n{describe_problems(damage)}\n"
                 "Is the file damaged? Fetch it again. If it is sound, try --engine tf2onnx."

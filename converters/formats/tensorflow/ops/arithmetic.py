@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from ....core.errors import UnsupportedError
+from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Floats, Value, dims, dtype, rank
 from .operands import INEXACT, INT32, Type
 from .registry import lowers
@@ -20,7 +20,7 @@ def cast(op: Builder, x: Value, *, DstT: Type | None, Truncate: bool = False) ->
     if DstT is None or DstT.kind == "c":
         raise UnsupportedError("its result is no real number")
     if Truncate and DstT.kind not in "biu" and DstT.itemsize < dtype(x).itemsize:
-        raise UnsupportedError(f"ONNX rounds where this truncates; {INEXACT}")
+        raise UnsupportedError(f"ONNX rounds where this truncates; {INEXACT}", kind=ProblemKind.INEXACT)
     return op.cast(x, DstT)
 
 

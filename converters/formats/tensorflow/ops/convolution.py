@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ....core.errors import InputError, UnsupportedError
+from ....core.errors import InputError, ProblemKind, UnsupportedError
 from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
 from ....core.signature import Dim
 from ....graph import Builder, Ints, Value, dims, dtype, static_dim, static_shape
@@ -140,10 +140,14 @@ def pad_and_convolve(
     It uses the first image's pixels for the whole batch, and centres its windows where a long stride leaves cells over.
     """
     if dims(x)[0] != 1:
-        raise UnsupportedError(f"TensorFlow computes it wrongly unless the batch is 1; {GIVE_SHAPES}")
+        raise UnsupportedError(
+            f"TensorFlow computes it wrongly unless the batch is 1; {GIVE_SHAPES}", kind=ProblemKind.NEEDS_SHAPE
+        )
     for size, stride in zip(static_shape(kernel)[:2], strides[1:3], strict=True):
         if stride > (size + 1 if padding == "SAME" else 3):
-            raise UnsupportedError(f"TensorFlow misplaces its windows at so long a stride; {INEXACT}")
+            raise UnsupportedError(
+                f"TensorFlow misplaces its windows at so long a stride; {INEXACT}", kind=ProblemKind.INEXACT
+            )
     return convolution(False, op, mirror_pad(op, x, paddings, mode=mode), kernel, strides=strides, padding=padding)
 
 

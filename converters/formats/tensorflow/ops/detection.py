@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ....core.errors import UnsupportedError
+from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Value, constant, dims, dtype
 from .operands import FLOAT32, INEXACT, INT32, INT64, Size, calculate, elements, joined, padded, scalar, size_of, vector
 from .registry import lowers
@@ -88,7 +88,7 @@ def suppress_with_scores(
     pad_to_max_output_size: bool = False,
 ) -> Sequence[Value]:
     if softness is not None and constant(softness).any():
-        raise UnsupportedError(f"ONNX has no soft suppression; {INEXACT}")
+        raise UnsupportedError(f"ONNX has no soft suppression; {INEXACT}", kind=ProblemKind.INEXACT)
     indices = suppress(op, boxes, scores, most, overlap, least)
     results, count = [indices, op.Gather(scores, indices)], size_of(op, indices, 0)
     if pad_to_max_output_size:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ....core.errors import UnsupportedError
+from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Value, dtype, ints, rank
 from ....graph.values import from_front
 from .arithmetic import select
@@ -46,7 +46,7 @@ def gather_rows(op: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -
 
 def _positions(op: Builder, indices: Value, policy: str) -> Value:
     if policy == "IGNORE":
-        raise UnsupportedError(f"ONNX cannot ignore indices that are out of range; {INEXACT}")
+        raise UnsupportedError(f"ONNX cannot ignore indices that are out of range; {INEXACT}", kind=ProblemKind.INEXACT)
     return op.cast(indices, INT64)
 
 

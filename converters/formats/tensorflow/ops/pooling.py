@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ....core.errors import UnsupportedError
+from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Ints, Value, dtype, ints
 from ....graph.values import GIVE_SHAPES
 from .operands import INT64, Cut, Type, calculate, channels_first, joined, size_of, sliced
@@ -88,7 +88,7 @@ def max_pool_with_positions(
     window = tf_window(spatial(ksize, "NHWC", "windows"), "NHWC", strides, padding, (), ())
     wider, window = same_padding(op, x, window) if padding == "SAME" else (x, window)
     if wider is not x:
-        raise UnsupportedError(f"its windows have gaps between them; {GIVE_SHAPES}")
+        raise UnsupportedError(f"its windows have gaps between them; {GIVE_SHAPES}", kind=ProblemKind.NEEDS_SHAPE)
     y, chosen = op.several("MaxPool", 2, x, **window.attributes())
     found = op.Gather(op.Reshape(op.relayout(positions, "NHWC", "NCHW"), [-1]), chosen)
     return [op.relayout(each, "NCHW", "NHWC") for each in (y, op.cast(found, Targmax))]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.errors import InputError, UnsupportedError
+from ....core.errors import InputError, ProblemKind, UnsupportedError
 from ....graph import Builder, Value, constant, rank
 from ....graph import dtype as type_of
 from .operands import FLOAT32, INEXACT, Type
@@ -84,7 +84,9 @@ def quantize_and_dequantize(
 ) -> Value:
     """The steps are symmetric about zero, and as fine as the wider end of the range allows."""
     if not range_given:
-        raise UnsupportedError(f"it measures its range anew on every input, as in training; {INEXACT}")
+        raise UnsupportedError(
+            f"it measures its range anew on every input, as in training; {INEXACT}", kind=ProblemKind.INEXACT
+        )
     first = np.float32(narrow_range - 2 ** (num_bits - 1) if signed_input else 0)
     last = np.float32(2 ** (num_bits - signed_input) - 1)
     least, most = _ranges(x, low, high, axis)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ....core.errors import InputError, UnsupportedError
+from ....core.errors import InputError, ProblemKind, UnsupportedError
 from ....graph import Builder, Ints, Value, Window, dims
 from .operands import INEXACT, Size, calculate, padded, size_of, zipped
 
@@ -11,7 +11,7 @@ def spatial(values: Ints, layout: str, what: str) -> list[int]:
     """An attribute has an entry for each axis of `layout`."""
     entries = zipped(f"{what} and its layout", values, layout)
     if any(value != 1 for value, letter in entries if letter in "NC"):
-        raise UnsupportedError(f"its {what} span the batch or the channels; {INEXACT}")
+        raise UnsupportedError(f"its {what} span the batch or the channels; {INEXACT}", kind=ProblemKind.INEXACT)
     return [value for value, letter in entries if letter not in "NC"]
 
 
