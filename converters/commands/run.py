@@ -1,9 +1,7 @@
 """`modelport run`: a model's results for a file or a folder of examples."""
 
 import math
-import shutil
 import time
-import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,6 +11,7 @@ import numpy as np
 from ..compression.measures import Accuracy
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, listed
+from ..core.npz import Member, write_npy_header, write_npz
 from ..core.options import Options, PathLike, Paths, as_paths, options_of, takes_options
 from ..core.options.keywords import RunKeywords
 from ..core.progress import step
@@ -74,7 +73,7 @@ def run(source: Paths, output: PathLike, **keywords: Unpack[RunKeywords]) -> Rep
 
 
 def _batches(predictor: Predictor, dataset: Dataset) -> Iterator[tuple[Tensors, int]]:
-    """Each with its number of examples."""
+    """Yields each batch with its number of examples."""
     first = dataset.parts[0]
     is_split = predictor.rows is not None and len(predictor.rows.inputs) == len(predictor.inputs)
     if is_split and len({column.shape[0] for column in first.values()}) == 1:
@@ -96,7 +95,7 @@ class _Results:
         self._files = {name: folder / f"{index}.part" for index, name in enumerate(names)}
         self._axes = dict(zip(names, predictor.rows.axes, strict=True)) if predictor.rows else {}
         self._examples, self._done = examples, 0
-        self._headers: dict[str, dict[str, Any]] = {}
+        self._headers: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = {}
 
     def add(self, results: Mapping[str, Array], count: int) -> None:
         for name, result in results.items():
@@ -113,13 +112,13 @@ class _Results:
         shape = (*result.shape[:axis], self._examples, *result.shape[axis + 1 :])
         if result.dtype.hasobject:
             raise InputError(f"{name!r} holds text, which is stored only from one batch. Raise --batch-size.")
-        header = {"descr": result.dtype.str, "fortran_order": False, "shape": shape}
+        header = (result.dtype, shape)
         if self._headers.setdefault(name, header) != header:
             raise InputError(f"The shape of {name!r} changes with the examples. Give them one size with --inputs.")
         example_elements = math.prod(shape[axis + 1 :])
         runs = np.ascontiguousarray(result).reshape(math.prod(shape[:axis]), count * example_elements)
         with self._files[name].open("r+b" if self._done else "wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
+            write_npy_header(file, *header)
             start = file.tell()
             for index, values in enumerate(runs):
                 file.seek(start + (index * self._examples + self._done) * example_elements * result.itemsize)
@@ -128,12 +127,10 @@ class _Results:
     def finish(self, path: Path) -> None:
         if path.suffix == ".npy":
             next(iter(self._files.values())).rename(path)
-            return
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, file in self._files.items():
-                with (
-                    file.open("rb") as part,
-                    archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member,
-                ):
-                    shutil.copyfileobj(part, member)
-                file.unlink()
+        else:
+            write_npz(path, self._members())
+
+    def _members(self) -> Iterator[Member]:
+        for name, file in self._files.items():
+            yield Member(name, file)
+            file.unlink()  # so that the disk never holds all results twice

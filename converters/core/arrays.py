@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .errors import ShapeError
+
 Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = Mapping[str, Array]
 
@@ -49,7 +51,7 @@ class LazyArray:
 
     def reshape(self, shape: Sequence[int]) -> LazyArray:
         if math.prod(shape) != self.size or any(size < 0 for size in shape):
-            raise ValueError(f"{self.size} values do not fill the shape {list(shape)}")
+            raise ShapeError(f"{self.size} values do not fill the shape {list(shape)}")
         if tuple(shape) == self.shape:
             return self
         return LazyArray(tuple(shape), self.dtype, self.elements, self.depth)

@@ -6,8 +6,12 @@ if it came from outside the net.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..core.errors import InputError, suggestion
+from ..core.options import ReadOptions
+from ..core.signature import TensorSpec
+from .selection import Selection, select
 from .source import SourceNode
 
 
@@ -46,13 +50,35 @@ class Blobs:
         """What `name` means in --outputs."""
         return self._values(name)[-1]
 
+    def select(self, options: ReadOptions) -> Selection:
+        """Looks up the blobs that the options name."""
+        return select(
+            options, lambda name: self.input_spec(self.first(name)), lambda name: output_spec(self.last(name))
+        )
+
+    def input_spec(self, tensor: str, outputs: Sequence[TensorSpec] = ()) -> TensorSpec:
+        """Returns an input. A blob's first value has the blob's name, unless an output has that already."""
+        blob = self.blob_of[tensor]
+        has_name = tensor == self.versions[blob][0] and all(output.name != blob for output in outputs)
+        return TensorSpec(blob if has_name else tensor, tensor)
+
+    @cached_property
+    def blob_of(self) -> dict[str, str]:
+        """The blob that each value belongs to."""
+        return {value: blob for blob, values in self.versions.items() for value in values}
+
     def _values(self, name: str) -> list[str]:
         for spelling in (name, name.removesuffix(":0")):
             if spelling in self.versions:
                 return self.versions[spelling]
-        if any(name in values for values in self.versions.values()):
+        if name in self.blob_of:
             return [name]
         raise InputError(f"no blob is named {name!r}.{suggestion(name, self.versions)}")
+
+
+def output_spec(tensor: str) -> TensorSpec:
+    """Returns an output. It needs no other name, as a blob's last value has the blob's."""
+    return TensorSpec(tensor, tensor)
 
 
 def _version_names(blob: str, writers: list[str]) -> list[str]:

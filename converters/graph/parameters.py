@@ -1,27 +1,20 @@
 """Tells a graph's weights from its other constants, and finds the role of each from the node that reads it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core.arrays import LazyArray
 from ..core.limits import MAX_RANK
 from ..core.tables import table
 from ..weights import Weight, Weights
-from ..weights.layouts import inverse, is_vector, usual_layout
+from ..weights.layouts import is_vector, usual_layout
 from ..weights.naming import classified
+from ..weights.uses import Use
 from .source import SourceNode
 
 _LINEAR = ("conv", "depthwise", "deconv", "dense")
 _LONGEST_SETTING = 2 * MAX_RANK  # of an integer constant, such as the paddings of each axis
-
-
-class Use(NamedTuple):
-    role: str
-    layout: str | None = None
-    gates: str | None = None
-    groups: int = 1
-    """Of a convolution."""
 
 
 class Stored(NamedTuple):
@@ -32,7 +25,7 @@ class Stored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class WeightRules:
     """What a framework's ops do with a constant."""
 
     framework: str
@@ -68,7 +61,7 @@ def dense_use(index: int, is_transposed: bool) -> Use:
     return Use("dense", "IO" if bool(index) != is_transposed else "OI")
 
 
-def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], dialect: Dialect) -> Weights:
+def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], rules: WeightRules) -> Weights:
     """`nodes` has writers before readers, and `constants` goes by tensor name."""
     views = {tensor: _View(stored, tuple(range(len(stored.array.shape)))) for tensor, stored in constants.items()}
     kept = {stored.name for stored in constants.values() if stored.is_variable}
@@ -77,24 +70,24 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
     computed_gammas = set()
     for node in nodes:
         read = {index: views[tensor] for index, tensor in enumerate(node.inputs) if tensor in views}
-        if node.op in dialect.dequantizes:
+        if node.op in rules.dequantizes:
             kept.update(view.stored.name for view in read.values() if 0 in read)
-        if 0 in read and (view := _handed_on(node, read[0], dialect)):
+        if 0 in read and (view := _handed_on(node, read[0], rules)):
             views |= {tensor: view for tensor in node.outputs if tensor not in constants}
-        elif node.op not in dialect.settings:
+        elif node.op not in rules.settings:
             kept.update(view.stored.name for view in read.values() if _is_data(view.stored.array))
-            found = _roles(node, read, linear, dialect)
+            found = _roles(node, read, linear, rules)
             # Of several readers, the one with the most weights: a batch norm in inference, not its twin in training.
             uses |= {
                 name: (len(found), weight) for name, weight in found.items() if len(found) > uses.get(name, (0,))[0]
             }
             if any(weight.role in _LINEAR for weight in found.values()):
                 linear[node.outputs[0]] = node.name
-            if found and _computes_gamma(node, read, dialect):
+            if found and _computes_gamma(node, read, rules):
                 computed_gammas.add(node.name)
 
     arrays = {stored.name: stored.array for stored in constants.values() if stored.name in kept or stored.name in uses}
-    named = classified(arrays, dialect.framework)
+    named = classified(arrays, rules.framework)
     weights = named.with_items(
         (name, uses[name][1] if name in uses and not weight.gates else weight) for name, weight in named.items()
     )
@@ -102,44 +95,34 @@ def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], d
     return weights
 
 
-def _computes_gamma(node: SourceNode, read: Collection[int], dialect: Dialect) -> bool:
-    computed = (dialect.use(node, index, 1) for index in range(len(node.inputs)) if index not in read)
+def _computes_gamma(node: SourceNode, read: Collection[int], rules: WeightRules) -> bool:
+    computed = (rules.use(node, index, 1) for index in range(len(node.inputs)) if index not in read)
     return any(use is not None and use.role == "gamma" for use in computed)
 
 
-def _handed_on(node: SourceNode, view: _View, dialect: Dialect) -> _View | None:
-    is_harmless = node.op in dialect.reshapes and is_vector(view.stored.array.shape)
-    if node.op in dialect.passes or node.op in dialect.dequantizes or is_harmless:
+def _handed_on(node: SourceNode, view: _View, rules: WeightRules) -> _View | None:
+    is_harmless = node.op in rules.reshapes and is_vector(view.stored.array.shape)
+    if node.op in rules.passes or node.op in rules.dequantizes or is_harmless:
         return view
-    perm = dialect.permutation(node, len(view.perm))
+    perm = rules.permutation(node, len(view.perm))
     is_valid = perm is not None and sorted(perm) == sorted(view.perm)
     return view._replace(perm=tuple(view.perm[axis] for axis in perm or ())) if is_valid else None
 
 
 def _roles(
-    node: SourceNode, read: Mapping[int, _View], linear: Mapping[str, str], dialect: Dialect
+    node: SourceNode, read: Mapping[int, _View], linear: Mapping[str, str], rules: WeightRules
 ) -> dict[str, Weight]:
     """A bias that is added to a convolution or a product belongs to that layer."""
     layer = next((linear[tensor] for tensor in node.inputs if tensor in linear), None)
-    is_bias = node.op in dialect.adds and layer is not None
+    is_bias = node.op in rules.adds and layer is not None
     found = {}
     for index, (stored, perm) in read.items():
         array = stored.array
         if is_bias and array.shape and is_vector(array.shape):
             found[stored.name] = Weight(array, "bias", layer=layer)
-        elif array.size and (use := dialect.use(node, index, len(perm))):
-            found[stored.name] = _as_stored(Weight(array, use.role, use.layout, node.name, use.gates), perm, use.groups)
+        elif array.size and (use := rules.use(node, index, len(perm))):
+            found[stored.name] = use.weight(array, node.name, perm)
     return found
-
-
-def _as_stored(weight: Weight, perm: Sequence[int], groups: int) -> Weight:
-    """`weight` has the layout that its node reads, which is the stored tensor's after `perm`."""
-    if weight.layout is None or len(weight.layout) != len(perm):
-        return weight
-    layout = "".join(weight.layout[axis] for axis in inverse(perm))
-    if weight.role == "conv" and groups > 1 and layout.startswith("OI") and weight.shape[1] == 1:
-        return replace(weight, role="depthwise", layout=layout.replace("OI", "(CM)1"), channels=groups)
-    return replace(weight, layout=layout)
 
 
 def _is_data(array: LazyArray) -> bool:

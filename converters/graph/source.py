@@ -7,11 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ..core.arrays import Array
 from ..core.errors import InputError, listed
 from ..core.limits import MAX_NODES
+from ..core.signature import Signature
 
 
 @dataclass(eq=False, slots=True)
@@ -27,11 +25,11 @@ class SourceNode:
     """Tensors that it does not read, but without which it does not run: TensorFlow's control edges."""
 
 
-def upstream(nodes: Sequence[SourceNode], outputs: Iterable[str], given: Collection[str] = ()) -> list[SourceNode]:
-    """The nodes that compute `outputs` from `given`: writers before readers, and otherwise in the source's order."""
+def upstream(nodes: Sequence[SourceNode], outputs: Iterable[str], cuts: Collection[str] = ()) -> list[SourceNode]:
+    """The nodes that compute `outputs` from `cuts`: writers before readers, and otherwise in the source's order."""
     if len(nodes) > MAX_NODES:
         raise InputError(f"the graph has {len(nodes):,} nodes; the limit is {MAX_NODES:,}")
-    writers = {name: index for index, node in enumerate(nodes) for name in node.outputs if name and name not in given}
+    writers = {name: index for index, node in enumerate(nodes) for name in node.outputs if name and name not in cuts}
     needs: dict[int, set[int]] = {}
     pending = [writers[name] for name in outputs if name in writers]
     while pending:
@@ -63,12 +61,7 @@ def unread(nodes: Sequence[SourceNode]) -> list[str]:
     return [name for node in nodes for name in node.outputs if name and name not in read]
 
 
-def fixed_input(name: str, value: Any, kind: np.dtype[Any] | None) -> Array:
-    """The value of `--set name=value`, in the tensor's type."""
-    given = np.asarray(value)
-    if given.dtype.kind not in "biuf":
-        raise InputError(f"--set {name}={value}: give a number, true, false or a list of them.")
-    kind = kind or (np.dtype(bool) if given.dtype == bool else np.dtype(np.float32))
-    if kind.kind in "biu" and not np.array_equal(given.astype(kind), given):
-        raise InputError(f"--set {name}={value}: {name!r} holds {kind}, which has no such value.")
-    return given.astype(kind)
+def nodes_within(nodes: Sequence[SourceNode], signature: Signature) -> list[SourceNode]:
+    """Returns the nodes that compute a signature's outputs from its inputs, as `upstream` orders them."""
+    cuts = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
+    return upstream(nodes, [spec.tensor for spec in signature.outputs], cuts)

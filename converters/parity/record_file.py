@@ -6,14 +6,14 @@ if older ones would misread the file.
 """
 
 import re
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, LazyArray
 from ..core.errors import InputError
+from ..core.npz import Member, write_npz
 from ..data.datasets import stored_columns
 from .inputs import Case
 from .sides import IN, OUT, unkeyed
@@ -27,12 +27,8 @@ def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
     for number, case in enumerate(cases):
         entries = {**case.given, **case.wanted, "label": np.array(case.label)}
         arrays |= {f"case{number}/{key}" if number else key: value for key, value in entries.items()}
-    with zipfile.ZipFile(path, "w") as archive:  # unlike numpy.savez, this stores no time
-        for key, value in arrays.items():
-            member = zipfile.ZipInfo(f"{key}.npy")
-            member.compress_type = zipfile.ZIP_DEFLATED
-            with archive.open(member, "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, value.astype(str) if value.dtype.hasobject else value)
+    members = (Member(key, LazyArray.of(_without_objects(array))) for key, array in arrays.items())
+    write_npz(path, members, compress=True)
 
 
 def read_record(path: Path) -> tuple[str, list[Case]]:
@@ -55,3 +51,8 @@ def read_record(path: Path) -> tuple[str, list[Case]]:
             )
     made_by = f" of {columns['reference'].whole()}" if "reference" in columns else ""
     return f"the record {path.name}{made_by}", cases
+
+
+def _without_objects(array: Array) -> Array:
+    """Text is stored as NumPy's own strings, which need no pickle."""
+    return array.astype(str) if array.dtype.hasobject else array

@@ -3,9 +3,7 @@
 from ...core.errors import InputError
 from ...core.protobuf.schemas import Message
 from ...core.tables import table
-
-Shape = tuple[int, ...]
-"""With -1 for a size that nothing tells."""
+from ...graph.selection import Shape
 
 _IMAGE_SOURCES = ("AnnotatedData", "Data", "ImageData", "WindowData")
 

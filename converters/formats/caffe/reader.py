@@ -11,10 +11,10 @@ from ...core.signature import Signature, Source
 from ...graph import Builder, Model, Value
 from ...graph.lowering import lower
 from ...graph.registry import Lowering, Registry
-from ...graph.source import SourceNode, upstream
+from ...graph.selection import Shape, TensorType
+from ...graph.source import SourceNode, nodes_within
 from ...graph.values import GIVE_SHAPES, is_static
 from ...weights import Weights
-from .data_layers import Shape
 from .dialect import Dialect
 from .layers import lowers
 from .memory import fails_in_place
@@ -82,8 +82,7 @@ class _Reader:
         with suppress(ModelportError):
             shaped = {name: shape for name, shape in self.options.inputs.items() if shape is not None}
             signature = self.specs.signature(replace(self.options, inputs=shaped, outputs=(tensor,)), lambda _: None)
-            dims = self._lower(signature)[0].signature.outputs[0].dims
-            return None if dims is None else tuple(size if isinstance(size, int) else -1 for size in dims)
+            return TensorType.of(self._lower(signature)[0].signature.outputs[0]).shape
         return None
 
     def _lower(self, signature: Signature) -> tuple[Model, Store]:
@@ -96,9 +95,7 @@ class _Reader:
             elif node.op in lowers and fails_in_place(context.source.message):
                 special[nodes[-1]] = Lowering(_refuse_in_place)
         model = lower(nodes, replace(signature), _Lowerings(special))
-        given = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
-        lowered = upstream(nodes, [spec.tensor for spec in signature.outputs], given)
-        store.check({node.attributes["layer"] for node in lowered})
+        store.check({node.attributes["layer"] for node in nodes_within(nodes, signature)})
         return model, store
 
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.arrays import Array
 from ...core.errors import InputError, suggestion
 from ...core.options import ReadOptions
 from ...core.protobuf.schemas import Message
-from ...core.signature import Dims, Signature, TensorSpec, open_dims
+from ...core.signature import Signature
 from ...core.tables import table
-from ...graph.source import SourceNode, fixed_input, upstream
-from .data_layers import Shape, declared_shape, is_constant_data, is_data, preprocessing_flags
+from ...graph.blobs import output_spec
+from ...graph.selection import Shape, TensorType
+from ...graph.source import SourceNode, upstream
+from .data_layers import declared_shape, is_constant_data, is_data, preprocessing_flags
 from .memory import SHARED_MEMORY
 from .net import InferenceNet
 from .schema import StoredLayer
@@ -30,35 +31,33 @@ class SignatureFinder:
         self, net: InferenceNet, stored: Mapping[str, StoredLayer], is_custom: Callable[[SourceNode], bool]
     ) -> None:
         self._net, self._stored = net, stored
-        self._blob_names = {value: blob for blob, values in net.blobs.versions.items() for value in values}
         self._sources = self._find_sources(is_custom)
         """The data layer behind each blob that comes from outside, and which of its tops that is."""
 
     def signature(self, options: ReadOptions, measure: Callable[[str], Shape | None]) -> Signature:
-        """With the shapes that the files and the user give. `measure` tells the shape of an inner blob."""
+        """Returns the signature with the shapes that the files and the user give. `measure` tells an inner blob's."""
         blobs = self._net.blobs
-        outputs = [blobs.last(name) for name in options.outputs] or self._results()
-        fixed_inputs = {blobs.first(name): value for name, value in options.set.items()}
-        given = {blobs.first(name): shape for name, shape in options.inputs.items()}
-        needed = upstream(blobs.nodes, outputs, {*given, *fixed_inputs, *self._sources})
-        read = {*outputs, *(name for node in needed for name in node.inputs)}
-        self._check_written(needed, {*given, *fixed_inputs})
-        shapes = given | {name: None for name in self._sources if name in read and name not in given}
-        inputs = [
-            self._port(tensor, self._shape(tensor, measure) if shape is None else shape, outputs)
-            for tensor, shape in shapes.items()
-            if tensor not in fixed_inputs
-        ]
-        constants = {tensor: self._pin(tensor, value) for tensor, value in fixed_inputs.items()}
-        return Signature(inputs, [TensorSpec(name, name) for name in outputs], constants)
+        selection = blobs.select(options)
+        outputs = selection.outputs or [output_spec(tensor) for tensor in self._results()]
+        results = [spec.tensor for spec in outputs]
+        needed = upstream(blobs.nodes, results, {*selection.cuts, *self._sources})
+        self._check_written(needed, selection.cuts)
+        read = {*results, *(name for node in needed for name in node.inputs)}
+        fed = [*(spec.tensor for spec in selection.inputs), *(name for name in self._sources if name in read)]
+        return selection.signature(
+            [blobs.input_spec(tensor, outputs) for tensor in fed],
+            outputs,
+            lambda tensor: TensorType(_FLOAT, self._declared(tensor) if tensor in self._sources else None),
+            lambda spec: TensorType(_FLOAT, self._shape(spec.tensor, measure)),
+        )
 
     def with_open_batch(self, signature: Signature, options: ReadOptions) -> tuple[Signature, dict[str, int]]:
         """Opens the first axis of the inputs whose shape the user left to the files. Also gives the sizes it had."""
-        given = {self._net.blobs.first(name) for name, shape in options.inputs.items() if shape is not None}
+        shaped = self._net.blobs.select(options).shapes
         regions = {name for node in self._net.layers if node.op == "ROIPooling" for name in node.inputs[1:]}
         inputs, sizes = [], dict[str, int]()
         for spec in signature.inputs:
-            if spec.tensor not in given and spec.dims and isinstance(size := spec.dims[0], int):
+            if spec.tensor not in shaped and spec.dims and isinstance(size := spec.dims[0], int):
                 name = f"{spec.name}_count" if spec.tensor in regions else BATCH
                 if sizes.setdefault(name, size) == size:
                     spec = replace(spec, dims=(name, *spec.dims[1:]))
@@ -104,8 +103,8 @@ class SignatureFinder:
                 dropped.update(node.outputs)
                 judged.update(learned.intersection(node.inputs) or node.inputs[:1])
         computed = [name for node in self._net.layers for name in node.outputs if name not in self._sources]
-        for wanted in (judged | self._unread(), silenced):
-            if results := [name for name in computed if name in wanted and name not in dropped]:
+        for candidates in (judged | self._unread(), silenced):
+            if results := [name for name in computed if name in candidates and name not in dropped]:
                 return results
         raise InputError("the net computes nothing in the TEST phase. Is this the right prototxt?")
 
@@ -125,30 +124,15 @@ class SignatureFinder:
         is_python_loss = node.op == "Python" and any(self._net.layers[node].message.loss_weight)
         return not node.outputs or is_python_loss or any(word in node.op for word in table("caffe")["judges"])
 
-    def _check_written(self, nodes: list[SourceNode], given: set[str]) -> None:
-        written = {*given, *self._sources, *(name for node in self._net.layers for name in node.outputs)}
+    def _check_written(self, nodes: list[SourceNode], cuts: set[str]) -> None:
+        written = {*cuts, *self._sources, *(name for node in self._net.layers for name in node.outputs)}
         for node in nodes:
-            for blob in (self._blob_names[name] for name in node.inputs if name not in written):
-                others = sorted({self._blob_names[name] for name in written} - {blob})
+            for blob in (self._net.blobs.blob_of[name] for name in node.inputs if name not in written):
+                others = sorted({self._net.blobs.blob_of[name] for name in written} - {blob})
                 raise InputError(
                     f"the layer {node.name!r} reads {blob!r}, which no layer before it writes."
                     f"{suggestion(blob, others)} If it is an input, pass --inputs {shlex.quote(blob + '[..]')}."
                 )
-
-    def _port(self, tensor: str, shape: Shape | None, outputs: list[str]) -> TensorSpec:
-        """An input has its blob's name, unless an output has that already."""
-        blob = self._blob_names[tensor]
-        name = blob if tensor == self._net.blobs.first(blob) and blob not in outputs else tensor
-        dims: Dims | None = None if shape is None else open_dims(name, shape)
-        return TensorSpec(name, tensor, _FLOAT, dims)
-
-    def _pin(self, tensor: str, value: object) -> Array:
-        """One number fills the whole blob."""
-        array = fixed_input(self._blob_names[tensor], value, _FLOAT)
-        shape = self._declared(tensor) if tensor in self._sources else None
-        if shape is None or -1 in shape or array.size not in (1, np.prod(shape)):
-            return array
-        return np.broadcast_to(array.ravel()[0], shape) if array.size == 1 else array.reshape(shape)
 
     def _declared(self, tensor: str) -> Shape | None:
         shape = declared_shape(*self._sources[tensor])

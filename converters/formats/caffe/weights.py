@@ -14,6 +14,7 @@ from ...core.tables import table
 from ...weights import Weight, Weights
 from ...weights.gates import gate_order
 from ...weights.layouts import usual_layout
+from ...weights.uses import Use
 from .ambiguities import BN
 from .schema import MESSAGES, Layer, StoredBlob, StoredLayer, read_caffemodel, read_prototxt
 from .schema.caffemodel import PAYLOADS, stored_blob
@@ -87,14 +88,11 @@ def _named(layer: StoredLayer, assumed: Mapping[str, str]) -> Iterator[tuple[str
         if legacy and role and role not in _KERNELS:  # back to the shape that Caffe gives it on loading
             sizes = values.shape[-2:] if role in _MATRICES else values.shape[-1:]
             values = values.reshape(sizes) if math.prod(sizes) == values.size else values
-        if role == "conv" and layer.group > 1 and values.shape[1:2] == (1,) and len(values.shape) == 4:
-            role = "depthwise"
         gates = gate_order("lstm", "caffe") if layer.type == "LSTM" else None
-        layout = _layout(role, len(values.shape), layer.transpose)
-        channels = None
-        if role == "depthwise":  # the fork's layer ignores `group`, and has one filter for each channel
-            channels = values.shape[0] if layer.type == "ConvolutionDepthwise" else layer.group
-        yield f"{layer.name}/{index}", Weight(values, role, layout, layer.name, gates=gates, channels=channels)
+        # The fork's depthwise layer ignores `group`, and has one filter for each channel.
+        groups = values.shape[0] if role == "depthwise" and layer.type == "ConvolutionDepthwise" else layer.group
+        use = Use(role, _layout(role, len(values.shape), layer.transpose), gates, groups)
+        yield f"{layer.name}/{index}", use.weight(values, layer.name)
 
 
 def _roles(layer: StoredLayer, assumed: Mapping[str, str]) -> list[str]:

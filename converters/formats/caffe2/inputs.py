@@ -11,7 +11,7 @@ import numpy as np
 from ...core.arrays import LazyArray
 from ...core.tables import table
 from ...graph.source import SourceNode
-from .operands import Use, Uses
+from .operands import Operand, Uses
 from .ops.axes import is_channels_last
 from .schema import element_type
 
@@ -45,7 +45,7 @@ def placeholders(supplied: Supplied, uses: Uses, is_fed: bool) -> list[str]:
     return ([name for name in data if starts(name, _DENSE)] or data)[:1]
 
 
-def _is_dummy(value: LazyArray, uses: Sequence[Use]) -> bool:
+def _is_dummy(value: LazyArray, uses: Sequence[Operand]) -> bool:
     """A zero that only takes part in arithmetic is meant, unless it has the mobile exporter's shape."""
     if value.size > 1 or value.dtype.kind != "f" or value.numpy().any():
         return False
@@ -68,8 +68,8 @@ def input_type(name: str, uses: Uses, writer: SourceNode | None, supplied: Suppl
         return _cast_type(writer)
     readers = uses.get(name, ())
     for use in readers:
-        if use.kind in _IMPLIED_TYPES:
-            return np.dtype(_IMPLIED_TYPES[use.kind])
+        if use.purpose in _IMPLIED_TYPES:
+            return np.dtype(_IMPLIED_TYPES[use.purpose])
     arithmetic = [use.node for use in readers if use.node.op in _ARITHMETIC]
     for node in [*arithmetic, *_path(name, uses)]:
         if node.op == "Cast":  # an image database holds bytes, which the net's first step makes floats of
@@ -112,7 +112,7 @@ def _channels(node: SourceNode, weight: tuple[int, ...]) -> int:
     if node.op == "Conv" and len(weight) > 1:
         axis = -1 if is_channels_last(node.attributes.get("order", "NCHW")) else 1
         return int(weight[axis] * node.attributes.get("group", 1))
-    return weight[0] if Use(node, 1).kind in ("deconv", "gamma") else -1
+    return weight[0] if Operand(node, 1).purpose in ("deconv", "gamma") else -1
 
 
 def _row_length(node: SourceNode, weight: tuple[int, ...]) -> int:

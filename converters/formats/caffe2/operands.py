@@ -10,40 +10,40 @@ _INPUTS, _BINARY = table("caffe2")["inputs"], table("caffe2")["binary"]
 _FED = ("data", "index", "lengths", "flag")
 
 
-class Use(NamedTuple):
+class Operand(NamedTuple):
     node: SourceNode
     position: int
 
     @property
-    def kind(self) -> str:
+    def purpose(self) -> str:
         """One of the words of `[inputs]` in mappings/caffe2.toml."""
         if self.node.op in _BINARY and self.position == 1 and self.node.attributes.get("broadcast"):
             return "weight"
         if self.node.attributes.get("input_as_shape"):
             return "shape"
-        kinds = _INPUTS.get(self.node.op, ())
-        return str(kinds[self.position]) if self.position < len(kinds) else "data"
+        purposes = _INPUTS.get(self.node.op, ())
+        return str(purposes[self.position]) if self.position < len(purposes) else "data"
 
     @property
     def is_parameter(self) -> bool:
         """Whether the model's files, and not its user, are expected to give the value."""
-        return self.kind not in _FED
+        return self.purpose not in _FED
 
     @property
     def role(self) -> str | None:
-        return None if self.kind in (*_FED, "shape", "weight") else self.kind
+        return None if self.purpose in (*_FED, "shape", "weight") else self.purpose
 
 
-Uses = Mapping[str, Sequence[Use]]
+Uses = Mapping[str, Sequence[Operand]]
 
 
 def uses_in(nodes: Iterable[SourceNode]) -> Uses:
-    uses: dict[str, list[Use]] = {}
+    uses: dict[str, list[Operand]] = {}
     for node in nodes:
         for position, name in enumerate(node.inputs):
-            uses.setdefault(name, []).append(Use(node, position))
+            uses.setdefault(name, []).append(Operand(node, position))
     return uses
 
 
 def has_weights(node: SourceNode) -> bool:
-    return any(kind not in (*_FED, "shape") for kind in _INPUTS.get(node.op, ()))
+    return any(purpose not in (*_FED, "shape") for purpose in _INPUTS.get(node.op, ()))

@@ -10,8 +10,9 @@ from ...graph.lowering import NOT_SUPPORTED
 from ...weights import Weight, Weights
 from ...weights.layouts import usual_layout
 from ...weights.naming import TRAINING, classified
+from ...weights.uses import Use
 from .inputs import placeholders
-from .operands import Use, uses_in
+from .operands import Operand, uses_in
 from .ops import lowers
 from .ops.axes import is_channels_last
 from .ops.fills import UNTRAINED
@@ -46,7 +47,7 @@ def _as_the_net_reads(stored: Weights, program: Program) -> Iterator[tuple[str, 
             yield name, weight
         elif not (readers := uses.get(tensors[name])):
             yield name, Weight(weight.tensor, TRAINING)
-        elif tensors[name] not in inputs and any(use.kind != "shape" for use in readers):
+        elif tensors[name] not in inputs and any(use.purpose != "shape" for use in readers):
             yield name, _classified(weight.tensor, readers)
 
 
@@ -77,24 +78,21 @@ def _quantized(
     yield f"{name}/Y_zero_point", LazyArray.of(Y_zero_point, "int32")
 
 
-def _classified(value: LazyArray, readers: Sequence[Use]) -> Weight:
+def _classified(value: LazyArray, readers: Sequence[Operand]) -> Weight:
     """A weight whose readers disagree on what it is stays unclassified. Arithmetic, such as its decay, has no say."""
     readers = [use for use in readers if use.is_parameter] or readers
-    views = {_role(use, value.shape) for use in readers}
-    role, layout = views.pop() if len(views) == 1 else (None, None)
-    channels = readers[0].node.attributes["group"] if role == "depthwise" else None
-    return Weight(value, role, layout, readers[0].node.name, channels=channels)
+    weights = [_use(operand, value.shape).weight(value, operand.node.name) for operand in readers]
+    is_agreed = len({(weight.role, weight.layout) for weight in weights}) == 1
+    return weights[0] if is_agreed else Weight(value, layer=readers[0].node.name)
 
 
-def _role(use: Use, shape: tuple[int, ...]) -> tuple[str | None, str | None]:
-    arguments, role = use.node.attributes, use.role
+def _use(operand: Operand, shape: tuple[int, ...]) -> Use:
+    arguments, role = operand.node.attributes, operand.role
     if role == "dense":  # Caffe's old blobs are 1 x 1 x N x K
         is_matrix = arguments.get("axis_w", 1) == len(shape) - 1 and set(shape[:-2]) <= {1}
-        letters = "IO" if use.node.op == "FCTransposed" else "OI"
-        return role, "1" * (len(shape) - 2) + letters if is_matrix else None
+        letters = "IO" if operand.node.op == "FCTransposed" else "OI"
+        return Use(role, "1" * (len(shape) - 2) + letters if is_matrix else None)
     layout = usual_layout("caffe2", role, len(shape))
     if role in ("conv", "deconv") and layout and is_channels_last(arguments.get("order", "NCHW")):
-        return role, layout[0] + layout[2:] + layout[1]
-    if role == "conv" and arguments.get("group", 1) > 1 and shape[1:2] == (1,):
-        return "depthwise", usual_layout("caffe2", "depthwise", len(shape))
-    return role, layout
+        layout = layout[0] + layout[2:] + layout[1]
+    return Use(role, layout, groups=arguments.get("group", 1))

@@ -30,6 +30,12 @@ class Body:
     captured: list[str]
     """The tensors that it reads from the graphs around it."""
 
+    @property
+    def tensors(self) -> set[str]:
+        """The names of its own inputs, constants and results."""
+        results = (name for node in self.nodes for name in node.outputs)
+        return {*(spec.name for spec in self.inputs), *self.constants, *results}
+
 
 def body_of(graph: onnx.GraphProto, file: OnnxFile) -> Body:
     nodes = [_source_node(node, file) for node in graph.node]

@@ -1,17 +1,16 @@
 """Reads ONNX of any opset into the neutral one."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import onnx
 
 from ...core.arrays import LazyArray
-from ...core.errors import InputError, UnsupportedError, suggestion
+from ...core.errors import InputError, UnsupportedError
 from ...core.options import ReadOptions
-from ...core.signature import Signature, Source, TensorSpec, open_dims
+from ...core.signature import Signature, Source, TensorSpec
 from ...graph import Builder, Model
 from ...graph.lowering import lower
-from ...graph.source import fixed_input
+from ...graph.selection import TensorType, find_in, select
 from . import ops, pooling  # noqa: F401  (they register their lowerings)
 from .file import OnnxFile, opset_of
 from .nodes import Body, body_of, spec_of
@@ -56,31 +55,19 @@ def _restore_unread_inputs(model: Model, specs: list[TensorSpec], graph: Body) -
 
 
 def _signature(graph: Body, proto: onnx.ModelProto, options: ReadOptions) -> Signature:
+    find = find_in(graph.tensors)
+    selection = select(options, find)
     # Old files list their weights among the inputs.
-    specs = {spec.name: spec for spec in graph.inputs if spec.name not in graph.constants}
-    tensors = {*specs, *graph.constants, *(name for node in graph.nodes for name in node.outputs)}
-
-    def find(name: str) -> str:
-        for spelling in (name, name.removesuffix(":0")):
-            if spelling in tensors:
-                return spelling
-        raise InputError(f"no tensor is named {name!r}.{suggestion(name, sorted(tensors))}")
-
-    shapes = {find(name): shape for name, shape in options.inputs.items()}
-    values = {find(name): value for name, value in options.set.items()}
-    known = specs if {*shapes, *values} <= specs.keys() else _inner_specs(graph, proto) | specs
-    for name, shape in shapes.items():
-        spec = known.get(name, TensorSpec(name, name))
-        if shape is not None and spec.dims is not None and len(shape) != len(spec.dims):
-            raise InputError(f"--inputs gives {name!r} {len(shape)} axes, but it has {len(spec.dims)}.")
-        specs[name] = spec if shape is None else replace(spec, dims=open_dims(name, shape))
-    fixed_inputs = {
-        name: fixed_input(name, value, known.get(name, TensorSpec(name, name)).dtype) for name, value in values.items()
-    }
-    outputs = [TensorSpec(name, name) for name in dict.fromkeys(map(find, options.outputs or graph.outputs))]
-    if not outputs:
-        raise InputError("the file declares no output. Name some with --outputs.")
-    return Signature([spec for name, spec in specs.items() if name not in fixed_inputs], outputs, fixed_inputs)
+    own = {spec.name: spec for spec in graph.inputs if spec.name not in graph.constants}
+    known = own if selection.cuts <= own.keys() else _inner_specs(graph, proto) | own
+    for name, shape in selection.shapes.items():
+        if name in known and (dims := known[name].dims) is not None and len(shape) != len(dims):
+            raise InputError(f"--inputs gives {name!r} {len(shape)} axes, but it has {len(dims)}.")
+    return selection.signature(
+        [*own.values(), *selection.inputs],
+        selection.outputs or dict.fromkeys(map(find, graph.outputs)),
+        lambda tensor: TensorType.of(known[tensor]) if tensor in known else TensorType(),
+    )
 
 
 def _inner_specs(graph: Body, proto: onnx.ModelProto) -> dict[str, TensorSpec]:

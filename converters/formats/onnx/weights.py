@@ -11,11 +11,12 @@ from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed
 from ...core.options import ReadOptions
 from ...core.signature import Source
-from ...graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
+from ...graph.parameters import Stored, WeightRules, dense_use, find_weights, listed_use
 from ...graph.source import SourceNode, upstream
 from ...graph.values import Ints, is_static
 from ...weights import Weights
 from ...weights.gates import gate_order
+from ...weights.uses import Use
 from ..base import Slots
 from .file import OnnxFile
 from .nodes import Body
@@ -42,8 +43,7 @@ def slots(source: Source, options: ReadOptions) -> Slots:
     # Beside real parameters, zeros and ones are the exporter's own: an initial state, or a scale that does nothing.
     optional = (lone - _module_parameters(file, graph)) | (blanks if weights.keys() - written_out else set())
 
-    outer = {*graph.constants, *(spec.name for spec in graph.inputs)}
-    outer.update(name for node in graph.nodes for name in node.outputs)
+    outer = graph.tensors
     if inner := [name for name, weight in weights.items() if name not in outer and weight.tensor.size > 1]:
         raise UnsupportedError(
             f"{listed(inner)} lie inside a loop or a branch, where they cannot be replaced. "
@@ -138,7 +138,7 @@ def _permutation(node: SourceNode, rank: int) -> Sequence[int] | None:
     return node.attributes.get("perm", range(rank)[::-1]) if node.op == "Transpose" else None
 
 
-_ONNX = Dialect(
+_ONNX = WeightRules(
     "onnx",
     _use,
     _permutation,

@@ -9,7 +9,7 @@ from ...core.signature import Signature, TensorSpec
 from ...graph import Builder, Model, Value, ints, is_constant, operands
 from ...graph.lowering import lower
 from ...graph.registry import Registry
-from ...graph.source import fixed_input
+from ...graph.selection import fixed_input
 from .advice import NeedsChoice
 from .flags import open_flags
 from .graph import Graph

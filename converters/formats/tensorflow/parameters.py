@@ -9,15 +9,16 @@ from ...core.arrays import LazyArray
 from ...core.errors import InputError, listed
 from ...core.options import ReadOptions
 from ...core.signature import Source
-from ...graph.parameters import Dialect, Stored, Use, dense_use, find_weights, listed_use
+from ...graph.parameters import Stored, WeightRules, dense_use, find_weights, listed_use
 from ...graph.source import SourceNode, upstream
 from ...weights import Weights
 from ...weights.naming import TRAINING
+from ...weights.uses import Use
 from .advice import advising
 from .graph import Graph
 from .loading import load
 from .schema import KINDS
-from .signature import named_spec
+from .signature import select_in
 
 _PASSES = {*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"}
 
@@ -48,10 +49,9 @@ def _lacks_value(node: SourceNode) -> bool:
 
 
 def _in_order(graph: Graph, options: ReadOptions) -> list[SourceNode]:
-    keys = {key: spec.tensor for key, spec in graph.signature_def.inputs.items()}
-    given = {named_spec(graph, name, keys).tensor for name in (*options.inputs, *options.set)}
-    outputs = [named_spec(graph, name, graph.signature_def.outputs).tensor for name in options.outputs]
-    nodes = graph.before(outputs or graph.signature_def.outputs.values() or graph.writers, given)
+    selection = select_in(graph, options)
+    outputs = [spec.tensor for spec in selection.outputs]
+    nodes = graph.before(outputs or graph.signature_def.outputs.values() or graph.writers, selection.cuts)
     back_edges = {tensor for node in nodes if node.op.endswith("NextIteration") for tensor in node.outputs}
     return upstream(nodes, [tensor for node in nodes for tensor in node.outputs], back_edges)
 
@@ -95,7 +95,7 @@ def _use(node: SourceNode, index: int, rank: int) -> Use | None:
     return listed_use("tensorflow", op, index, rank)
 
 
-_TENSORFLOW = Dialect(
+_TENSORFLOW = WeightRules(
     "tensorflow",
     _use,
     lambda node, rank: (1, 0) if node.op == "Transpose" and rank == 2 else None,

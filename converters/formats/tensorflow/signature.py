@@ -1,17 +1,15 @@
-"""Settles the inputs, outputs and pinned tensors, from the options, the signature and the graph."""
+"""Settles the inputs, outputs and fixed inputs, from the options, the signature and the graph."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from ...core.arrays import Array
 from ...core.errors import InputError, Problem, listed, suggestion
 from ...core.options import ReadOptions
-from ...core.signature import Signature, TensorSpec, open_dims
+from ...core.signature import Signature, TensorSpec
 from ...graph.naming import Names
-from ...graph.source import fixed_input
+from ...graph.selection import Selection, TensorType, select
 from .advice import NeedsChoice
 from .declared import Shape, declared_shape, declared_type, shape_from_readers
 from .flags import open_flags
@@ -20,35 +18,33 @@ from .outputs import find_outputs
 from .schema import KINDS
 
 Measure = Callable[[Signature], TensorSpec | None]
-"""Gives the type and sizes of an interface's one output, if they can be worked out."""
+"""Returns the type and sizes of a signature's one output, if they can be worked out."""
 
 
 def choose_signature(graph: Graph, options: ReadOptions, measure: Measure) -> Signature:
-    keys = {key: spec.tensor for key, spec in graph.signature_def.inputs.items()}
-    fixed_inputs = {
-        (spec := named_spec(graph, name, keys)).tensor: _pin(graph, spec, value) for name, value in options.set.items()
-    }
-    cuts = {}
-    for name, shape in options.inputs.items():
-        spec = named_spec(graph, name, keys)
-        if spec.tensor in fixed_inputs:
-            raise InputError(f"{name!r} is named in both --inputs and --set. Leave one out.")
-        cuts[spec.tensor] = _cut(graph, spec, shape, fixed_inputs, measure)
-
-    outputs = [named_spec(graph, name, graph.signature_def.outputs) for name in options.outputs]
-    outputs = list(dict.fromkeys(outputs)) or [TensorSpec(*item) for item in graph.signature_def.outputs.items()]
-    if outputs:
-        return _signature(graph, cuts, outputs, fixed_inputs)
-    found = find_outputs(graph, set(cuts))
+    """Returns the signature. Where the outputs are in doubt, raises NeedsChoice with the likely ones."""
+    selection = select_in(graph, options)
+    fixed = {spec.tensor for spec in selection.fixed}
+    if both := [spec.name for spec in selection.inputs if spec.tensor in fixed]:
+        raise InputError(f"{both[0]!r} is named in both --inputs and --set. Leave one out.")
+    if outputs := selection.outputs or [TensorSpec(*item) for item in graph.signature_def.outputs.items()]:
+        return _signature(graph, selection, outputs, measure)
+    found = find_outputs(graph, {spec.tensor for spec in selection.inputs})
     if not found.tensors:
         raise InputError("no tensor looks like a result. Name one with --outputs.")
-    signature = _signature(graph, cuts, [TensorSpec(tensor, tensor) for tensor in found.tensors], fixed_inputs)
+    signature = _signature(graph, selection, [TensorSpec(tensor, tensor) for tensor in found.tensors], measure)
     if not found.certain:
         raise _ambiguous(graph, signature)
     return signature
 
 
-def named_spec(graph: Graph, name: str, keys: Mapping[str, str]) -> TensorSpec:
+def select_in(graph: Graph, options: ReadOptions) -> Selection:
+    """Looks up the tensors that the options name, by a key of the SignatureDef or by their own names."""
+    keys = {key: spec.tensor for key, spec in graph.signature_def.inputs.items()}
+    return select(options, partial(_find, graph, keys), partial(_find, graph, graph.signature_def.outputs))
+
+
+def _find(graph: Graph, keys: Mapping[str, str], name: str) -> TensorSpec:
     """A key hides a node of the same name, which `name:0` still reaches."""
     known, tensor = {**graph.signature_def.aliases, **keys}, name.removesuffix(":0")
     if name in known or (tensor in known and tensor not in graph.writers):
@@ -63,42 +59,35 @@ def named_spec(graph: Graph, name: str, keys: Mapping[str, str]) -> TensorSpec:
     return TensorSpec(next((key for key, other in keys.items() if other == tensor), tensor), tensor)
 
 
-def _pin(graph: Graph, spec: TensorSpec, value: object) -> Array:
-    array = fixed_input(spec.name, value, declared_type(graph, spec.tensor))
-    shape = declared_shape(graph, spec.tensor)
-    if array.ndim == 0 and shape and min(shape) >= 0:
-        return np.broadcast_to(array, shape)
-    return array
+def _signature(graph: Graph, selection: Selection, outputs: list[TensorSpec], measure: Measure) -> Signature:
+    def declared(tensor: str) -> TensorType:
+        return TensorType(declared_type(graph, tensor), declared_shape(graph, tensor))
 
+    def infer(spec: TensorSpec) -> TensorType:
+        """The type of a cut in the middle of the graph follows from what comes before it."""
+        writer = graph.writers[spec.tensor]
+        if spec in selection.inputs and writer.inputs and writer.op not in KINDS["feeders"]:
+            measured = measure(_signature(graph, replace(selection, inputs=[], shapes={}), [spec], measure))
+            if measured is not None and measured.dims is not None:
+                return TensorType.of(measured)
+        return TensorType(declared_type(graph, spec.tensor), _found_shape(graph, spec.tensor))
 
-def _cut(graph: Graph, spec: TensorSpec, shape: Shape, fixed_inputs: dict[str, Array], measure: Measure) -> TensorSpec:
-    """An input that the user named. In the middle of a graph, its shape follows from what comes before it."""
-    found = _input(graph, spec, shape)
-    if shape is None and graph.writers[spec.tensor].inputs and graph.writers[spec.tensor].op not in KINDS["feeders"]:
-        measured = measure(_signature(graph, {}, [spec], fixed_inputs))
-        if measured is not None and (sizes := _shape(measured)) is not None:
-            return replace(spec, dtype=measured.dtype, dims=open_dims(spec.name, sizes))
-    return found
-
-
-def _input(graph: Graph, spec: TensorSpec, given: Shape = None) -> TensorSpec:
-    shape = _found_shape(graph, spec.tensor) if given is None else given
-    dims = None if shape is None else open_dims(spec.name, shape)
-    return replace(spec, dtype=declared_type(graph, spec.tensor), dims=dims)
+    signature = selection.signature(_inputs(graph, selection, outputs), outputs, declared, infer)
+    # A SignatureDef may use one key on both sides, which no target allows.
+    names = Names(spec.name for spec in signature.inputs)
+    return replace(signature, outputs=[replace(spec, name=names.unique(spec.name)) for spec in outputs])
 
 
 def _found_shape(graph: Graph, tensor: str) -> Shape:
-    signed = next((_shape(spec) for spec in graph.signature_def.inputs.values() if spec.tensor == tensor), None)
+    signed = next(
+        (TensorType.of(spec).shape for spec in graph.signature_def.inputs.values() if spec.tensor == tensor), None
+    )
     shape = _merged(declared_shape(graph, tensor), signed)
     if shape is None or -1 in shape[1:]:
         shape = _merged(shape, shape_from_readers(graph, tensor))
     if shape and len(shape) == 4 and shape[0] < 0 and _takes_one_image(graph, tensor):
         return (1, *shape[1:])
     return shape
-
-
-def _shape(spec: TensorSpec) -> Shape:
-    return None if spec.dims is None else tuple(size if isinstance(size, int) else -1 for size in spec.dims)
 
 
 def _takes_one_image(graph: Graph, tensor: str) -> bool:
@@ -113,32 +102,22 @@ def _merged(shape: Shape, more: Shape) -> Shape:
     return tuple(other if size < 0 else size for size, other in zip(shape, more, strict=True))
 
 
-def _signature(
-    graph: Graph, cuts: Mapping[str, TensorSpec], outputs: list[TensorSpec], fixed_inputs: dict[str, Array]
-) -> Signature:
-    """The inputs are the cuts, then those of the signature, then whatever else has to be fed."""
-    inputs = dict(cuts)
+def _inputs(graph: Graph, selection: Selection, outputs: list[TensorSpec]) -> list[TensorSpec]:
+    """Returns the inputs that the user named, then those of the SignatureDef, then whatever else has to be fed."""
+    inputs = list(selection.inputs)
     for spec in graph.signature_def.inputs.values():
         if spec.tensor not in graph.writers:
             raise InputError(f"the signature's input {spec.name!r} is {spec.tensor!r}, which the graph does not hold.")
-        if spec.tensor not in inputs and spec.tensor not in fixed_inputs:
-            inputs[spec.tensor] = _input(graph, spec)
-    results, given = [spec.tensor for spec in outputs], {*inputs, *fixed_inputs}
-    fed = [tensor for node in graph.nodes if node.op in KINDS["feeders"] for tensor in node.outputs]
-    needed = graph.before(results, given.union(fed))
+        inputs.append(TensorSpec(spec.name, spec.tensor))
+    results, cuts = [spec.tensor for spec in outputs], selection.cuts.union(spec.tensor for spec in inputs)
+    queued = [tensor for node in graph.nodes if node.op in KINDS["feeders"] for tensor in node.outputs]
+    needed = graph.before(results, cuts.union(queued))
     used = Graph(needed)
-    for tensor in fed:
-        if tensor not in given and tensor in used.readers:
-            tensor = _last_copy(used, tensor, results)
-            inputs[tensor] = _input(graph, TensorSpec(tensor, tensor))
-    for node in graph.before(results, {*inputs, *fixed_inputs}) if fed else needed:
-        if node.op in KINDS["placeholders"]:
-            inputs[node.name] = _input(graph, TensorSpec(node.name, node.name))
-    # A signature may use one key on both sides, which no target allows.
-    names = Names(spec.name for spec in inputs.values())
-    return Signature(
-        list(inputs.values()), [replace(spec, name=names.unique(spec.name)) for spec in outputs], fixed_inputs
-    )
+    fed = [_last_copy(used, tensor, results) for tensor in queued if tensor not in cuts and tensor in used.readers]
+    if queued:
+        needed = graph.before(results, cuts.union(fed))
+    fed += [node.name for node in needed if node.op in KINDS["placeholders"]]
+    return inputs + [TensorSpec(tensor, tensor) for tensor in fed]
 
 
 def _last_copy(graph: Graph, tensor: str, results: list[str]) -> str:
@@ -154,8 +133,8 @@ def _last_copy(graph: Graph, tensor: str, results: list[str]) -> str:
 def _ambiguous(graph: Graph, signature: Signature) -> NeedsChoice:
     names = [spec.name for spec in signature.outputs]
     likely = next((name for name in names if graph.writers[name].op == "Softmax"), names[0])
-    given = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
-    signature.op_counts = Counter(node.op for node in graph.before(names, given))
+    cuts = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
+    signature.op_counts = Counter(node.op for node in graph.before(names, cuts))
     flags = open_flags(graph, replace(signature, outputs=[TensorSpec(likely, likely)]))
     return NeedsChoice(
         f"this is a training graph, whose result may be {listed(names, 12)}. Name it",

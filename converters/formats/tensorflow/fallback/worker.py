@@ -19,7 +19,7 @@ from ....core.options import ReadOptions
 from ....core.signature import Signature, Source, TensorSpec, open_dims
 from ....core.tables import table
 from ....graph import OPSET
-from ....graph.source import fixed_input
+from ....graph.selection import fixed_input
 from ...tflite.interpreter import LiteExecutor
 from ..execution.nodes import CannotRun
 from ..execution.opening import open_stored
