@@ -148,9 +148,12 @@ class GraphTarget(Target):
     needs_channels_first: ClassVar[bool] = False
     """True if NHWC inputs and outputs always become NCHW."""
 
+    def legalize(self, model: "Model", options: WriteOptions) -> None:
+        """Rewrites the model, in place, into what the target can hold. It is the last step before `write`."""
+
     @abstractmethod
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
-        """Writes the model to `path`, which is in a scratch folder."""
+        """Writes a legalized model to `path`, which is in a scratch folder. The graph stays as it is."""
 
     def is_installed_in(self, python: Path) -> bool:
         """True if that interpreter has the framework, so that `--reference-python` can run the written model."""

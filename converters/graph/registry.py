@@ -6,14 +6,13 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.errors import InputError, ModelportError
+from ..core.op_table import Function, OpTable
 from .annotations import misfit
 from .builder import Builder
 from .source import SourceNode
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 RESULT_COUNT = "result_count"
 """A keyword that the driver fills in, for an operator whose number of results only its node tells."""
@@ -78,7 +77,7 @@ class Lowering:
             raise
 
 
-class Registry(dict[str, Lowering]):
+class Registry(OpTable[Lowering]):
     """One format's lowerings by operator type. Use it as a decorator:
 
         @lowers("LeakyRelu")
@@ -100,9 +99,7 @@ class Registry(dict[str, Lowering]):
         """A lowering that `merges` joins branches: it receives only those of its inputs that are not dead."""
 
         def register(function: Function) -> Function:
-            if taken := self.keys() & op_types:
-                raise ValueError(f"{sorted(taken)} already have a lowering")
-            self.update(dict.fromkeys(op_types, Lowering(function, self._ignores | frozenset(ignores), merges)))
+            self.add(Lowering(function, self._ignores | frozenset(ignores), merges), *op_types)
             return function
 
         return register

@@ -1,13 +1,12 @@
 """Local rewrites, and the walk that applies them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from ..core.op_table import Function
 from .builder import Builder
 from .model import Model
 from .values import Node, attributes
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Rule(NamedTuple):

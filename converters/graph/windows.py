@@ -72,6 +72,26 @@ class Window:
             replace(self, before=less, after=more) if mode == "SAME_UPPER" else replace(self, before=more, after=less)
         )
 
+    def rounded_up(self, sizes: Sequence[Dim] | None = None, *, drops_last: bool = True) -> Window:
+        """Returns this window with the padding at the end that makes the count of results round up, as ceil mode does.
+
+        With `drops_last`, a last window that would start in the padding is left out. An open size, or no `sizes`, gets
+        the padding that is right for any size.
+        """
+        after = []
+        for axis, (stride, extent, pad) in enumerate(zip(self.strides, self.extents, self.after, strict=True)):
+            if sizes is not None and isinstance(size := sizes[axis], int):
+                needed, short_of_last = pad + (extent - size - self.before[axis] - pad) % stride, pad
+            else:
+                needed, short_of_last = pad + stride - 1, extent - 1
+            after.append(short_of_last if drops_last and needed >= extent else needed)
+        return replace(self, after=tuple(after))
+
+    @property
+    def may_see_only_padding(self) -> bool:
+        """True if a pad is as large as the kernel, which ONNX Runtime refuses in a pooling."""
+        return any(pad >= size for pad, size in zip(self.before + self.after, self.kernel * 2, strict=True))
+
     def output_sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
         self.check_rank(sizes)
         axes = zip(sizes, self.before, self.after, self.extents, self.strides, strict=True)

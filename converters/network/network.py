@@ -120,8 +120,7 @@ class Network:
         """The stride is the size unless given. `ceil` adds a last window where one would start inside the input."""
         window = window_of(x, size, stride or size, padding)
         if ceil and padding != "same":
-            axes = zip(window.after, window.strides, window.kernel, strict=True)
-            window = replace(window, after=tuple(min(pad + step, cells) - 1 for pad, step, cells in axes))
+            window = window.rounded_up()
         return self.op.MaxPool(x, **window.attributes())
 
     def average_pool(

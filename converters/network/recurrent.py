@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.arrays import LazyArray
 from ..core.errors import InputError
 from ..core.tables import table
 from ..graph import Builder, Value, dims, dtype
+from ..graph.recurrent import CellWeights, pack_weights
 from ..weights import Weight
 from ..weights.cells import Cell as Settings
-from ..weights.gates import gate_order, permute_gates
+from ..weights.gates import gate_order
 from .parameters import Parameter, arranged, as_weight
 
 Cell: TypeAlias = Sequence[Parameter]
@@ -27,26 +27,23 @@ class CellFormat:
     gates: str | None
     framework: str | None
 
-    def tensors(self, cell: Cell) -> list[LazyArray]:
-        """ONNX's W, R and B of one direction."""
+    def weights(self, op: Builder, cell: Cell, like: Value) -> CellWeights:
+        """Checks the weights of one direction, and returns them as constants of the type of `like`."""
         if len(cell) not in (2, 3, 4):
             raise InputError("A cell is an input matrix, a recurrent matrix and up to two biases.")
         w, r = (
             arranged(matrix, f"{self.kind}_{part}", self.layout, self.framework)
             for matrix, part in zip(cell, ("input", "recurrent"), strict=False)
         )
-        source, target = self._gate_order(cell), gate_order(self.kind, "onnx")
-        rows = len(target) * r.shape[1]
+        gates, rows = self._gate_order(cell), len(gate_order(self.kind, "onnx")) * r.shape[1]
         stated = [as_weight(bias).numpy().ravel() for bias in cell[2:]]
         if w.shape[0] != rows or r.shape[0] != rows or [*map(len, stated)] not in ([], [rows], [rows] * 2, [2 * rows]):
             shapes = [list(as_weight(part).shape) for part in cell]
             raise InputError(f"Weights of the shapes {shapes} do not make one {self.kind.upper()} cell.")
-        b = np.concatenate([*stated, np.zeros(2 * rows, w.dtype)])[: 2 * rows].reshape(2, rows)
-        try:
-            halves = permute_gates(LazyArray.of(b), source, target, 1).reshape([2 * rows])
-            return [permute_gates(w, source, target, 0), permute_gates(r, source, target, 0), halves]
-        except ValueError as error:
-            raise InputError(f"gates={source!r}: {error}.") from error
+        bias = np.concatenate([*stated, np.zeros(0, w.dtype)])
+        return CellWeights(
+            op.constant(w, dtype(like)), op.constant(r, dtype(like)), op.constant(bias, dtype(like)), gates
+        )
 
     def _gate_order(self, cell: Cell) -> str:
         usual = table("gates")[self.kind].get(table("layouts").get(self.framework or "", {}).get("gates"))
@@ -69,10 +66,11 @@ def recurrent(
 ) -> tuple[Value, ...]:
     """Batch first, with the directions' results side by side. ONNX Runtime computes only with time first."""
     _check_settings(cells, Settings.of_onnx(form.kind, attributes))
-    directions = [[op.constant(tensor, dtype(x)) for tensor in form.tensors(cell)] for cell in cells]
-    w, r, b = (
-        op.Concat(*(op.Unsqueeze(part, [0]) for part in parts), axis=0) for parts in zip(*directions, strict=True)
-    )
+    directions = [form.weights(op, cell, x) for cell in cells]
+    try:
+        w, r, b = pack_weights(op, form.kind, directions)
+    except ValueError as error:
+        raise InputError(f"gates={directions[0].gates!r}: {error}.") from error
     batch, units = dims(x)[0], int(dims(r)[2])
     _check("input", x, (batch, "steps", dims(w)[2]))
     _check("lengths", lengths, (batch,))

@@ -54,6 +54,8 @@ def transform(model: "Model", options: Options, target: GraphTarget | None) -> N
         from ..compression.pruning import remove_dead_units
 
         remove_dead_units(model)
+    if target:
+        target.legalize(model, options.writing)
 
 
 def signature_of(source: Source, options: Options) -> Signature:

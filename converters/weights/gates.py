@@ -12,13 +12,8 @@ def gate_order(cell: str, framework: str) -> str:
     return orders[framework]
 
 
-def reorder_gates(array: LazyArray, cell: str, source: str, target: str = "onnx", *, axis: int = 0) -> LazyArray:
-    """From one framework's order to another's. `cell` is `lstm` or `gru`, and `axis` holds each gate once."""
-    return permute_gates(array, gate_order(cell, source), gate_order(cell, target), axis)
-
-
 def permute_gates(array: LazyArray, source: str, target: str, axis: int) -> LazyArray:
-    """The same, between two orders that are spelled out."""
+    """Reorders `axis`, which holds each gate once, from one order of gates to another, as from `ifgo` to `iofg`."""
     gates, wanted = source.strip("()"), target.strip("()")
     if sorted(gates) != sorted(wanted) or len(set(gates)) != len(gates):
         raise ValueError(f"the orders {source} and {target} do not name the same gates")

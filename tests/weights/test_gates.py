@@ -5,8 +5,12 @@ from hypothesis import strategies as st
 
 from modelport.core.arrays import LazyArray
 from modelport.core.tables import table
-from modelport.weights.gates import reorder_gates
+from modelport.weights.gates import gate_order, permute_gates
 from tests.support.graphs import noise
+
+
+def reorder_gates(array, cell, source, target="onnx", axis=0):
+    return permute_gates(array, gate_order(cell, source), gate_order(cell, target), axis)
 
 
 @pytest.mark.parametrize(

@@ -100,10 +100,17 @@ class Caffe(DefinitionTarget):
         if path.suffix == ".prototxt":
             refuse_replacing(path)
 
+    def legalize(self, model: "Model", options: WriteOptions) -> None:
+        from .writer.legalize import legalize
+        from .writer.static_shapes import fix_shapes_and_weights
+
+        fix_shapes_and_weights(model, options.keep_batchnorm)
+        legalize(model, options.caffe_layers)
+
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
         from .writer import write
 
-        return write(model, path, options)
+        return write(model, path)
 
     def slots(self, source: Source, options: ReadOptions) -> Slots:
         from .reader import slots

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import LazyArray, derive
 from ...core.tables import table
-from ...graph import Builder, Value, lazy, static_dim
-from ...weights.gates import reorder_gates
+from ...graph import Builder, Value, static_dim
+from ...graph.composites import stack
+from ...graph.recurrent import CellWeights, pack_weights
+from ...weights.gates import gate_order
 
 OP = "KerasRecurrent"
 
@@ -44,11 +45,7 @@ def recurrent(
     rest = operands[1:] if masked else operands
     weights, given = rest[: 3 * len(backwards)], rest[3 * len(backwards) :]
     state_count = 2 if cell == "lstm" else 1
-    initial = [
-        op.Concat(*(op.Unsqueeze(one, [0]) for one in given[index::state_count]), axis=0)
-        for index in range(state_count)
-        if given
-    ]
+    initial = [stack(op, given[index::state_count]) for index in range(state_count) if given]
     mask, lengths = None, None
     if masked:
         x, mask = _kept_steps_first(op, x, operands[0])
@@ -84,28 +81,10 @@ def recurrent(
 
 
 def _weights(op: Builder, cell: str, weights: Sequence[Value]) -> list[Value]:
-    """W, R and B, each with the directions stacked."""
-
-    stacked = []
-    for index, arranged in enumerate((_as_rows, _as_rows, _as_two_biases)):
-        parts = [arranged(_in_gate_order(lazy(weight), cell)) for weight in weights[index::3]]
-        array = derive(lambda *arrays: np.stack(arrays), *parts, shape=(len(parts), *parts[0].shape))
-        stacked.append(op.constant(array, name=weights[index].name))
-    return stacked
-
-
-def _in_gate_order(weight: LazyArray, cell: str) -> LazyArray:
-    return weight if cell == "rnn" else reorder_gates(weight, cell, "keras", axis=len(weight.shape) - 1)
-
-
-def _as_rows(kernel: LazyArray) -> LazyArray:
-    return kernel.transpose((1, 0))
-
-
-def _as_two_biases(bias: LazyArray) -> LazyArray:
-    """ONNX has a bias for the input and one for the state. Keras has the second only under `reset_after`."""
-    width = 2 * bias.shape[-1]
-    return derive(lambda array: np.pad(array.ravel(), (0, width - array.size)), bias, shape=(width,))
+    """Returns ONNX's W, R and B. Keras has a bias for the state only under `reset_after`."""
+    gates = None if cell == "rnn" else gate_order(cell, "keras")
+    directions = zip(weights[::3], weights[1::3], weights[2::3], strict=True)
+    return pack_weights(op, cell, [CellWeights(op.Transpose(w), op.Transpose(r), b, gates) for w, r, b in directions])
 
 
 def _activations(names: list[str]) -> dict[str, Any]:

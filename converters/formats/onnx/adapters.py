@@ -1,28 +1,18 @@
 """How operators of the neutral opset are said in other opsets. An adapter returns None to leave its node as it is."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
 from ...core.errors import UnsupportedError
 from .editing import Editor
+from .opset_table import OpsetTable
 
-Function = TypeVar("Function", bound=Callable[..., str | None])
-
-ADAPTERS: dict[str, tuple[range, Callable[..., str | None]]] = {}
+adapts = OpsetTable()
 
 _NARROW = (TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
 _END = np.iinfo(np.int64).max
-
-
-def adapts(*op_types: str, since: int = 1, before: int = 1000) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        ADAPTERS.update(dict.fromkeys(op_types, (range(since, before), function)))
-        return function
-
-    return register
 
 
 @adapts("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare", before=18)

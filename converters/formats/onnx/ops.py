@@ -1,6 +1,5 @@
 """Lowerings of the ONNX operators that other opsets define otherwise, or that the neutral one lacks."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import UnsupportedError
-from ...graph import OPSET, Builder, Floats, Ints, Value, constant, dims, dtype, is_constant, rank
+from ...graph import OPSET, Builder, Floats, Ints, Value, composites, constant, dtype, is_constant, rank
 from ...graph.values import known_dims
 from .registry import lowers, unchanged
 
@@ -26,16 +25,30 @@ def cast_like(op: Builder, x: Value, like: Value) -> Value:
     return op.cast(x, dtype(like))
 
 
-@lowers("Dropout", ignores=["ratio", "seed"])
-def dropout(op: Builder, x: Value, ratio: Value | None = None, training: Value | None = None) -> Value:
+@lowers("Dropout")
+def dropout(
+    op: Builder,
+    x: Value,
+    rate: Value | None = None,
+    training: Value | None = None,
+    *,
+    ratio: float = 0.5,
+    seed: int = 0,
+) -> Value:
     if training is not None and not (is_constant(training) and not constant(training)):
         raise UnsupportedError("it may be in training mode; pin its flag to false with --set")
     return x
 
 
-@lowers("BatchNormalization", before=14, ignores=["momentum"])
+@lowers("BatchNormalization", before=14)
 def old_batch_norm(
-    op: Builder, x: Value, *parameters: Value, result_count: int, epsilon: float = 1e-5, spatial: int = 1
+    op: Builder,
+    x: Value,
+    *parameters: Value,
+    result_count: int,
+    epsilon: float = 1e-5,
+    spatial: int = 1,
+    momentum: float = 0.9,
 ) -> Value:
     """Unless it is `spatial`, it may hold statistics for each cell instead of each channel."""
     if result_count > 1:
@@ -43,7 +56,7 @@ def old_batch_norm(
     if spatial or rank(parameters[0]) == 1:
         return op.BatchNormalization(x, *parameters, epsilon=epsilon)
     gamma, beta, mean, variance = parameters
-    return op.Add(op.Mul(op.Sub(x, mean), op.Div(gamma, op.Sqrt(op.Add(variance, epsilon)))), beta)
+    return op.Add(op.Mul(op.Sub(x, mean), composites.divide_by_std(op, gamma, variance, epsilon)), beta)
 
 
 @lowers("ImageScaler", before=10)
@@ -79,12 +92,13 @@ def old_top_k(op: Builder, x: Value, *, k: int, axis: int = -1) -> Sequence[Valu
     return op.several("TopK", 2, x, [k], axis=axis)
 
 
-@lowers("Softmax", "LogSoftmax", "Hardmax", before=13)
-def flattening_softmax(op_type: str, op: Builder, x: Value, *, axis: int = 1) -> Value:
-    """It acts on all the axes from `axis` on as if they were one."""
-    if axis == -1 or all(size == 1 for size in dims(x)[axis:][1:]):
-        return op.apply(op_type, x, axis=axis)
-    return op.Reshape(op.apply(op_type, op.Flatten(x, axis=axis), axis=1), op.Shape(x))
+def old_softmax(op_type: str, op: Builder, x: Value, *, axis: int = 1) -> Value:
+    """Lowers Softmax, LogSoftmax or Hardmax of the opsets in which they flatten their input."""
+    return composites.flattened_softmax(op, x, axis, op_type)
+
+
+for _op_type in ("Softmax", "LogSoftmax", "Hardmax"):
+    lowers(_op_type, before=13)(partial(old_softmax, _op_type))
 
 
 @lowers("Upsample", before=10)
@@ -126,12 +140,15 @@ def scatter(op: Builder, x: Value, indices: Value, updates: Value, *, axis: int 
     return op.ScatterElements(x, indices, updates, axis=axis)
 
 
-@lowers("ScatterElements", "ScatterND", since=19)
 def later_scatter(op_type: str, op: Builder, *inputs: Value, reduction: str = "none", **attributes: Any) -> Value:
-    """ONNX Runtime would take a reduction that it does not know for none."""
+    """Refuses a reduction of a later opset, which ONNX Runtime would take for none."""
     if reduction not in ("none", "add", "mul", "max", "min"):
         raise UnsupportedError(f"opset {OPSET} has no reduction {reduction}")
     return op.apply(op_type, *inputs, reduction=reduction, **attributes)
+
+
+for _op_type in ("ScatterElements", "ScatterND"):
+    lowers(_op_type, since=19)(partial(later_scatter, _op_type))
 
 
 @lowers("RoiAlign", before=16)
@@ -153,37 +170,31 @@ def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None =
 
 @lowers("GroupNormalization", since=21)
 def group_norm(op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
-    normal = per_group_norm(op, x, [1] * num_groups, [0] * num_groups, num_groups=num_groups, epsilon=epsilon)
-    along_channels = [-1] + [1] * (rank(x) - 2)
-    return op.Add(op.Mul(normal, op.Reshape(gamma, along_channels)), op.Reshape(beta, along_channels))
+    return composites.group_norm(op, x, num_groups, gamma, beta, epsilon)
 
 
 @lowers("GroupNormalization", before=21)
-def per_group_norm(op: Builder, x: Value, gamma: Any, beta: Any, *, num_groups: int, epsilon: float = 1e-5) -> Value:
-    normal = op.InstanceNormalization(op.Reshape(x, [0, num_groups, -1]), gamma, beta, epsilon=epsilon)
-    return op.Reshape(normal, op.Shape(x))
+def old_group_norm(
+    op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5
+) -> Value:
+    return composites.normalize_groups(op, x, num_groups, gamma, beta, epsilon)
 
 
 @lowers("MeanVarianceNormalization")
 def mean_variance_norm(op: Builder, x: Value, *, axes: Ints = (0, 2, 3)) -> Value:
-    centred = op.Sub(x, op.ReduceMean(x, axes))
-    return op.Div(centred, op.Add(op.Sqrt(op.ReduceMean(op.Mul(centred, centred), axes)), 1e-9))
+    return composites.mean_variance_norm(op, x, axes, 1e-9)
 
 
 @lowers("RMSNormalization")
 def rms_norm(op: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5) -> Value:
     wide = op.cast(x, np.promote_types(dtype(x), np.float32))
-    power = op.ReduceMean(op.Mul(wide, wide), range(axis % rank(x), rank(x)))
-    return op.Mul(op.cast(op.Div(wide, op.Sqrt(op.Add(power, epsilon))), dtype(scale)), scale)
+    power = composites.mean_square(op, wide, range(axis % rank(x), rank(x)))
+    return op.Mul(op.cast(composites.divide_by_std(op, wide, power, epsilon), dtype(scale)), scale)
 
 
 @lowers("Gelu")
 def gelu(op: Builder, x: Value, *, approximate: str = "none") -> Value:
-    if approximate == "tanh":
-        curve = op.Tanh(op.Mul(op.Add(x, op.Mul(op.Mul(op.Mul(x, x), x), 0.044715)), math.sqrt(2 / math.pi)))
-    else:
-        curve = op.Erf(op.Div(x, math.sqrt(2)))
-    return op.Mul(op.Mul(x, op.Add(curve, 1)), 0.5)
+    return composites.gelu(op, x, approximate=approximate == "tanh")
 
 
 @lowers("Swish")

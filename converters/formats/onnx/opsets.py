@@ -13,7 +13,7 @@ from onnx import helper
 from ...core.errors import Problem, UnsupportedError, describe_problems
 from ...graph import OPSET
 from ...graph.inference import schema
-from .adapters import ADAPTERS
+from .adapters import adapts
 from .editing import Editor, graphs_in
 
 
@@ -40,8 +40,7 @@ def change_opset(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 def _adapted(graph: onnx.GraphProto, node: onnx.NodeProto, editor: Editor, opset: int) -> Iterator[onnx.NodeProto]:
     """The nodes that take its place. An adapter writes at the neutral opset, so what it adds is adapted in turn."""
-    opsets, adapter = ADAPTERS.get(node.op_type, ((), None))
-    if adapter is not None and opset in opsets:
+    if adapter := adapts.find(node.op_type, opset):
         for new in editor.replace(graph, node, adapter):
             yield from [_fitted(new, opset)] if new.op_type == node.op_type else _adapted(graph, new, editor, opset)
     else:

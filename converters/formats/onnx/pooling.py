@@ -1,8 +1,9 @@
 """Pooling, in a spelling that every opset and runtime reads alike."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
-from operator import add, ge
+from operator import ge, sub
 from typing import Any
 
 from ...core.errors import UnsupportedError
@@ -11,7 +12,6 @@ from ...graph.values import is_static, known_dims
 from .registry import lowers, unchanged
 
 
-@lowers("MaxPool", "AveragePool")
 def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
     """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
     _check_window(x, **attributes)
@@ -23,16 +23,22 @@ def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes
     sizes: Any = (known_dims(x) or ("", "", ""))[2:]
     if attributes.get("ceil_mode") and is_static(sizes) and not attributes.keys() & {"auto_pad", "dilations"}:
         window = Window.make(attributes["kernel_shape"], attributes.get("strides"), pads=attributes.get("pads"))
-        overhang, drops_a_window = _rounding_up(window, sizes)
+        whole = window.rounded_up(sizes)
+        overhang = list(map(sub, whole.after, window.after))
         counts_padding = attributes.get("count_include_pad") and any(overhang)
         if not counts_padding:
-            attributes |= {"ceil_mode": 0, "pads": (*window.before, *map(add, window.after, overhang))}
-        elif drops_a_window:  # the padding counts, and the overhang does not
+            attributes |= {"ceil_mode": 0, "pads": whole.before + whole.after}
+        elif window.rounded_up(sizes, drops_last=False).may_see_only_padding:
+            # The padding counts, and the overhang does not.
             x = op.Pad(x, [0, 0, *window.before, 0, 0, *window.after])
             attributes |= {"ceil_mode": 0, "count_include_pad": 0, "pads": [0] * len(sizes) + overhang}
     if "pads" in attributes and any(map(ge, attributes["pads"], cycle(attributes["kernel_shape"]))):
         attributes["pads"] = _reached_pads(sizes, **attributes)
     return unchanged(op_type, op, x, result_count=result_count, **attributes)
+
+
+for _op_type in ("MaxPool", "AveragePool"):
+    lowers(_op_type)(partial(pool, _op_type))
 
 
 def _check_window(x: Value, *, kernel_shape: Ints, **attributes: Any) -> None:
@@ -53,15 +59,3 @@ def _reached_pads(sizes: Any, *, kernel_shape: Ints, pads: Ints, **attributes: A
     if any(map(ge, pads, cycle(kernel_shape))):
         raise UnsupportedError("a pad is as large as its kernel; if its sizes are open, fix them with --inputs")
     return list(pads)
-
-
-def _rounding_up(window: Window, sizes: Sequence[int]) -> tuple[list[int], bool]:
-    """How far the last window reaches past the padding, and whether one that would start in the padding is dropped."""
-    overhang, drops = [], False
-    axes = zip(sizes, window.kernel, window.strides, window.before, window.after, strict=True)
-    for size, kernel, stride, before, after in axes:
-        room = size + before + after - kernel
-        is_dropped = room + -room % stride >= size + before
-        overhang.append(0 if is_dropped else -room % stride)
-        drops |= is_dropped
-    return overhang, drops

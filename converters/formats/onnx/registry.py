@@ -1,9 +1,9 @@
 """The lowering of each ONNX operator at a file's opset. Most operators are themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import onnx
 
@@ -14,10 +14,11 @@ from ...graph.inference import schema
 from ...graph.registry import Lowering, Registry
 from ...graph.source import SourceNode
 from . import control_flow
+from .opset_table import OpsetTable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+lowers = OpsetTable()
+"""The lowerings of the operators that are not themselves."""
 
-_SPECIAL: list[tuple[str, range, Lowering]] = []
 _OTHER_OPSETS_ATTRIBUTES = {"AveragePool": {"dilations"}, "BatchNormalization": {"spatial"}}
 
 
@@ -34,7 +35,8 @@ class _Lowerings(Registry):
         return self.get(node.op)
 
     def _make(self, op_type: str) -> Lowering | None:
-        lowering = next((each for name, opsets, each in _SPECIAL if name == op_type and self._opset in opsets), None)
+        function = lowers.find(op_type, self._opset)
+        lowering = Lowering(function) if function else None
         if not onnx.defs.has(op_type, OPSET) or _handles_containers(op_type):
             return lowering
         if op_type in control_flow.LOWERINGS:
@@ -52,18 +54,6 @@ def _handles_containers(op_type: str) -> bool:
 
 
 lowerings_at = cache(_Lowerings)
-
-
-def lowers(
-    *op_types: str, since: int = 1, before: int = 1000, ignores: Sequence[str] = ()
-) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        for op_type in op_types:
-            bound = partial(function, op_type) if len(op_types) > 1 else function
-            _SPECIAL.append((op_type, range(since, before), Lowering(bound, frozenset(ignores))))
-        return function
-
-    return register
 
 
 def unchanged(op_type: str, op: Builder, *inputs: Any, result_count: int = 1, **attributes: Any) -> Sequence[Value]:

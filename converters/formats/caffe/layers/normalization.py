@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Ints, Value, Window, constant, dims, rank
+from ....graph import Builder, Value, Window, composites, constant, dims, rank
 from ..ambiguities import BN
 from ..sizes import aligned, canonical, image_dims
 from ..store import LayerContext
@@ -72,13 +72,7 @@ def _holds_inverse_std(layer: LayerContext) -> bool:
 
 def _by_batch(op: Builder, x: Value, layer: LayerContext, eps: float) -> Value:
     layer.note("it takes its statistics from the batch, as in training, so each result depends on the whole batch.")
-    axes = [0, *range(2, rank(x))]
-    centred = op.Sub(x, op.ReduceMean(x, axes))
-    return op.Div(centred, op.Sqrt(op.Add(_mean_square(op, centred, axes), eps)))
-
-
-def _mean_square(op: Builder, x: Value, axes: Ints) -> Value:
-    return op.ReduceMean(op.Mul(x, x), axes)
+    return composites.standardize(op, x, composites.non_channel_axes(x), eps)
 
 
 @lowers("MVN")
@@ -89,8 +83,7 @@ def mean_variance(
     x = op.Unsqueeze(x, range(rank(x), 4)) if rank(x) < 4 else x
     image_dims(x)
     axes = range(1 if across_channels else 2, 4)
-    centred = op.Sub(x, op.ReduceMean(x, axes))
-    return op.Div(centred, op.Add(op.Sqrt(_mean_square(op, centred, axes)), eps)) if normalize_variance else centred
+    return composites.mean_variance_norm(op, x, axes, eps) if normalize_variance else composites.center(op, x, axes)
 
 
 @lowers("LRN")

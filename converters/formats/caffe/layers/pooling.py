@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
-from ....core.signature import Dim
 from ....graph import Builder, Value, Window, dims, static_dim
 from ....graph.values import GIVE_SHAPES, is_static
 from ..sizes import image_dims, measured
@@ -66,18 +65,16 @@ def _pool(
     masks: bool = False,
     is_intel: bool = False,
 ) -> list[Value]:
-    if min(window.strides) < 1 or any(pad >= size for pad, size in zip(window.before, window.kernel, strict=True)):
+    if window.may_see_only_padding:
         raise InputError("its kernel must be larger than its pad, and its stride positive")
     drops_last = any(window.before) or (is_intel and 1 in window.kernel)
-    sizes = enumerate(image_dims(x)[2:])
-    extra = tuple(_overhang(window, axis, size, drops_last) if rounds_up else 0 for axis, size in sizes)
-    whole = replace(window, after=tuple(pad + more for pad, more in zip(window.after, extra, strict=True)))
-    misses_the_image = any(pad >= size for pad, size in zip(whole.after, window.kernel, strict=True))
-    if misses_the_image and (method != "MAX" or masks):
+    whole = window.rounded_up(image_dims(x)[2:], drops_last=drops_last) if rounds_up else window
+    extra = tuple(padded - pad for padded, pad in zip(whole.after, window.after, strict=True))
+    if whole.may_see_only_padding and (method != "MAX" or masks):
         advice = "" if is_static(dims(x)[2:]) else f"; {GIVE_SHAPES}"
         raise UnsupportedError(f"its last window may lie outside the image, where Caffe's result is undefined{advice}")
     if method == "MAX":
-        if misses_the_image:
+        if whole.may_see_only_padding:
             lowest = op.Pad(x, [0] * 6 + list(extra), np.finfo(np.float32).min)
             return [op.MaxPool(lowest, **window.attributes())]
         return _max_with_mask(op, x, whole) if masks else [op.MaxPool(x, **whole.attributes())]
@@ -89,15 +86,6 @@ def _pool(
         padded = op.Pad(x, [0, 0, *window.before] * 2)
         return [op.AveragePool(padded, **replace(window, before=(0, 0), after=extra).attributes())]
     return [op.AveragePool(x, **whole.attributes(), count_include_pad=int(counts_pad))]
-
-
-def _overhang(window: Window, axis: int, size: Dim, drops_last: bool) -> int:
-    """How far the last window reaches beyond the padding. For an open size, the most that makes no window too many."""
-    kernel, stride, pad = window.kernel[axis], window.strides[axis], window.before[axis]
-    reach = (kernel - size - 2 * pad) % stride if isinstance(size, int) else stride - 1
-    if drops_last and pad + reach >= kernel:  # Caffe drops a last window that would start in the padding
-        return 0 if isinstance(size, int) else kernel - 1 - pad
-    return reach
 
 
 def _max_with_mask(op: Builder, x: Value, window: Window) -> list[Value]:

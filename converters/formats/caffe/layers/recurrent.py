@@ -9,8 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Value, constant, dims, is_constant, lazy, rank, static_dim
-from ....weights.gates import reorder_gates
+from ....graph import Builder, Value, constant, dims, is_constant, rank, static_dim
+from ....graph.recurrent import CellWeights, pack_weights
+from ....weights.gates import gate_order
 from ..sizes import product, require_same
 from ..store import LayerContext
 from .registry import lowers
@@ -57,11 +58,8 @@ def _recurrent(
         require_same(op, dims(blob)[:1], dims(x)[1:2])
         matrix = op.Concat(matrix, layer.blob(gates * units, product(dims(blob)[1:])), axis=1)
         x = op.Concat(x, op.Expand(_features(op, blob, 1), [steps, 1, 1]), axis=2)
-    weights = [matrix, layer.blob(gates * units, units), bias]
-    if cell == "LSTM":
-        weights = [op.constant(reorder_gates(lazy(weight), "lstm", "caffe"), name=weight.name) for weight in weights]
-    weights[2] = op.Concat(weights[2], np.zeros(gates * units, np.float32), axis=0)
-    weights = [op.Unsqueeze(weight, [0]) for weight in weights]
+    order = gate_order("lstm", "caffe") if cell == "LSTM" else None
+    weights = pack_weights(op, cell.lower(), [CellWeights(matrix, layer.blob(gates * units, units), bias, order)])
 
     pieces, keep = [], op.Unsqueeze(cont, [2])
     for start, end in pairwise([*_restarts(cont, steps), steps]):

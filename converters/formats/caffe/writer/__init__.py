@@ -1,10 +1,9 @@
-"""Writes Caffe: the graph is legalized, then emitted as a .prototxt and a .caffemodel of the same stem."""
+"""Writes Caffe: a legalized graph is emitted as a .prototxt and a .caffemodel of the same stem."""
 
 from pathlib import Path
 
 from google.protobuf import text_format
 
-from ....core.options import WriteOptions
 from ....core.protobuf.schemas import Message
 from ....core.signature import File, Source, WrittenModel
 from ....graph import Model
@@ -12,13 +11,10 @@ from ..prototxt import write_prototxt
 from ..schema import MESSAGES
 from .caffemodel import StoredLayer, write_caffemodel
 from .emit.net import NetBuilder
-from .legalize import legalize
-from .static_shapes import fix_shapes_and_weights
 
 
-def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
-    fix_shapes_and_weights(model, options.keep_batchnorm)
-    legalize(model, options.caffe_layers)
+def write(model: Model, path: Path) -> WrittenModel:
+    """Writes the two files, or refuses the nodes that legalization could not turn into layers."""
     net, prototxt = NetBuilder(model), path.with_suffix(".prototxt")
     definition = MESSAGES["NetParameter"](name=path.stem, layer=net.definitions())
     write_prototxt(prototxt, text_format.MessageToString(definition, as_utf8=True, message_formatter=_format_block))

@@ -1,13 +1,12 @@
 """Activations and arithmetic."""
 
-import math
 from functools import partial, reduce
 
 import numpy as np
 
 from ....core.errors import InputError
 from ....core.tables import table
-from ....graph import Builder, Value, dims, dtype, rank
+from ....graph import Builder, Value, composites, dims, dtype, rank
 from ..schema import element_type
 from .axes import axis_of, per_channel
 from .registry import lowers
@@ -167,12 +166,7 @@ def swish(op: Builder, x: Value) -> Value:
 
 @lowers("Gelu")
 def gelu(op: Builder, x: Value, *, fast_gelu: int = 0) -> Value:
-    if fast_gelu:
-        cubic = op.Mul(x, op.Add(op.Mul(op.Mul(x, x), 0.044715), 1))
-        curve = op.Tanh(op.Mul(cubic, math.sqrt(2 / math.pi)))
-    else:
-        curve = op.Erf(op.Mul(x, math.sqrt(0.5)))
-    return op.Mul(op.Mul(x, 0.5), op.Add(curve, 1))
+    return composites.gelu(op, x, approximate=bool(fast_gelu))
 
 
 @lowers("Logit")

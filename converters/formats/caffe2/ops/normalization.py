@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ....graph import Builder, Value, dims, rank
-from .axes import axis_of, from_channels_first, per_channel, to_channels_first
+from ....graph import Builder, Value, composites, rank
+from .axes import axis_of, from_channels_first, to_channels_first
 from .registry import lowers
 
 _SMALLEST_NORM = 1e-12
@@ -38,11 +38,8 @@ def instance_norm(
 def group_norm(
     op: Builder, x: Value, scale: Value, bias: Value, *, group: int = 32, epsilon: float = 1e-5, order: str = "NCHW"
 ) -> Value:
-    """ONNX's own GroupNormalization changes its meaning between opsets, so each group is normalized as an instance."""
-    x = to_channels_first(op, x, order)
-    groups = op.InstanceNormalization(op.Reshape(x, [0, group, -1]), [1] * group, [0] * group, epsilon=epsilon)
-    y = op.Mul(op.Reshape(groups, op.Shape(x)), per_channel(op, scale, x, "NCHW"))
-    return from_channels_first(op, op.Add(y, per_channel(op, bias, x, "NCHW")), order)
+    y = composites.group_norm(op, to_channels_first(op, x, order), group, scale, bias, epsilon)
+    return from_channels_first(op, y, order)
 
 
 @lowers("LayerNorm", ignores={"elementwise_affine"})
@@ -56,8 +53,7 @@ def layer_norm(
     epsilon: float = 1e-5,
 ) -> Value:
     axes = range(axis_of(x, axis), rank(x))
-    centred = op.Sub(x, op.ReduceMean(x, axes))
-    y = op.Div(centred, op.Sqrt(op.Add(op.ReduceMean(op.Mul(centred, centred), axes), epsilon)))
+    y = composites.standardize(op, x, axes, epsilon)
     if scale is None:
         return y
     row = op.Shape(x, start=axes.start)
@@ -86,8 +82,4 @@ def normalize_l1(op: Builder, x: Value, *, axis: int = -1) -> Value:
 @lowers("Softmax")
 @lowers("SoftmaxWithLoss", ignores={"scale", "label_prob", "average_by_batch_size"})
 def softmax(op: Builder, x: Value, *, axis: int = 1) -> Value:
-    """Over all the axes from `axis` on, together."""
-    axis = axis_of(x, axis)
-    if all(size == 1 for size in dims(x)[axis + 1 :]):
-        return op.Softmax(x, axis=axis)
-    return op.Reshape(op.Softmax(op.reshape(x, (*dims(x)[:axis], -1)), axis=axis), op.Shape(x))
+    return composites.flattened_softmax(op, x, axis_of(x, axis))

@@ -34,17 +34,16 @@ def _padded(window: Window, sizes: Dims, legacy_pad: int) -> Window:
                     raise UnsupportedError("SAME with a stride this much larger than the kernel crops the input")
             return window.same(sizes)
         case LegacyPad.CAFFE:
-            return replace(window, after=tuple(map(_rounding_up, sizes, window.kernel, window.strides, window.before)))
+            return replace(window, after=_caffe_padding(window, sizes))
 
 
-def _rounding_up(size: int | str, kernel: int, stride: int, pad: int) -> int:
-    """The padding at the end that makes a window count round up, short of a window that would lie in padding alone."""
-    overhang = -(size + 2 * pad - kernel) % stride if isinstance(size, int) else stride - 1
-    if pad + overhang < kernel:
-        return pad + overhang
-    if not pad:
+def _caffe_padding(window: Window, sizes: Dims) -> tuple[int, ...]:
+    """Returns the padding at the end under Caffe's rounding, which heeds neither that padding nor dilations."""
+    even = Window.make(window.kernel, window.strides, pads=window.before * 2)
+    undropped = zip(even.before, even.rounded_up(sizes, drops_last=False).after, even.kernel, strict=True)
+    if any(not before and after >= kernel for before, after, kernel in undropped):
         raise UnsupportedError("its last window may lie wholly outside the input")
-    return pad if isinstance(size, int) else kernel - 1
+    return even.rounded_up(sizes).after
 
 
 def _kernel(filters: Value, declared: Ints) -> Ints:
@@ -132,7 +131,7 @@ def pool(
         raise InputError(f"its kernel {list(kernels)} does not fit an input of {rank(x)} axes")
     _refuse_dilation(dilations)
     window = _padded(Window.make(kernels, strides, pads=pads), dims(x)[2:], legacy_pad)
-    if any(pad >= size for pad, size in zip(window.before + window.after, window.kernel * 2, strict=True)):
+    if window.may_see_only_padding:
         raise UnsupportedError("its padding is as large as its kernel")
     counting = 1 if count_include_pad and kind == "AveragePool" else None
     return from_channels_first(op, op.apply(kind, x, count_include_pad=counting, **window.attributes()), order)

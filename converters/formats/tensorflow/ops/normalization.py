@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ....graph import Builder, Value, dtype, operands, producer, rank
+from ....graph import Builder, Value, dtype, operands, producer
+from ....graph.composites import divide_by_std, moments, non_channel_axes, scale_channels
 from .operands import channels_first
 from .registry import lowers
 
@@ -38,12 +39,9 @@ def fused_batch_norm(
 
 def _by_batch_statistics(op: Builder, x: Value, scale: Value, offset: Value, epsilon: float) -> Sequence[Value]:
     """The result, the mean and the variance. Only the variance that is handed out is divided by one less."""
-    axes = [0, *range(2, rank(x))]
-    mean = op.ReduceMean(x, axes)
-    centred = op.Sub(x, mean)
-    variance = op.ReduceMean(op.Mul(centred, centred), axes)
-    scale, offset = (op.Reshape(_unfilled(each), [-1] + [1] * (rank(x) - 2)) for each in (scale, offset))
-    y = op.Add(op.Mul(op.Div(centred, op.Sqrt(op.Add(variance, epsilon))), scale), offset)
+    axes = non_channel_axes(x)
+    mean, centered, variance = moments(op, x, axes)
+    y = scale_channels(op, divide_by_std(op, centered, variance, epsilon), _unfilled(scale), _unfilled(offset))
     count = op.cast(op.ReduceProd(op.Gather(op.Shape(x), axes)), dtype(x))
     return y, op.Squeeze(mean, axes), op.Mul(op.Squeeze(variance, axes), op.Div(count, op.Max(op.Sub(count, 1), 1)))
 

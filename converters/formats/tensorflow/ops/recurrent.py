@@ -5,6 +5,8 @@ from functools import partial
 
 from ....core.errors import UnsupportedError
 from ....graph import Builder, Value, static_dim
+from ....graph.composites import stack
+from ....graph.recurrent import LstmStep, lstm_step
 from .operands import integer
 from .registry import lowers
 from .slicing import split, unpack
@@ -27,21 +29,11 @@ def lstm_cell(
     forget_bias: float = 1.0,
     cell_clip: float = 3.0,
     use_peephole: bool = False,
-) -> Sequence[Value]:
-    """`gates` is their order in the kernel, where g is the candidate."""
-    summed = op.Add(op.MatMul(op.Concat(x, hidden, axis=1), kernel), bias)
-    parts = dict(zip(gates, split(op, op.constant(1), summed, num_split=4), strict=True))
-
-    def gate(total: Value, state: Value, peephole: Value) -> Value:
-        return op.Sigmoid(op.Add(total, op.Mul(state, peephole)) if use_peephole else total)
-
-    i, f = gate(parts["i"], cell, peep_i), gate(op.Add(parts["f"], forget_bias), cell, peep_f)
-    candidate = op.Tanh(parts["g"])
-    cell = op.Add(op.Mul(candidate, i), op.Mul(cell, f))
-    if cell_clip > 0:
-        cell = op.Clip(cell, -cell_clip, cell_clip)
-    o, squashed = gate(parts["o"], cell, peep_o), op.Tanh(cell)
-    return i, cell, f, o, candidate, squashed, op.Mul(squashed, o)
+) -> LstmStep:
+    """Lowers one step. `gates` is their order in the kernel, where g is the candidate."""
+    sums = op.Add(op.MatMul(op.Concat(x, hidden, axis=1), kernel), bias)
+    peepholes = {"i": peep_i, "f": peep_f, "o": peep_o} if use_peephole else None
+    return lstm_step(op, sums, gates, cell, forget_bias=forget_bias, peepholes=peepholes, cell_clip=cell_clip)
 
 
 def lstm_block(
@@ -63,8 +55,8 @@ def lstm_block(
     steps = []
     for step in unpack(op, x, num=static_dim(x, 0)):
         steps.append(run(step, cell, hidden, *weights))
-        cell, hidden = steps[-1][1], steps[-1][-1]
-    return [op.Concat(*(op.Unsqueeze(each, [0]) for each in results), axis=0) for results in zip(*steps, strict=True)]
+        cell, hidden = steps[-1].cell, steps[-1].hidden
+    return [stack(op, results) for results in zip(*steps, strict=True)]
 
 
 lowers("LSTMBlockCell")(partial(lstm_cell, "igfo"))

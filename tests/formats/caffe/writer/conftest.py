@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from modelport.core.options import WriteOptions
-from modelport.formats.caffe.writer import write
+from modelport.formats.caffe.format import Caffe
 from tests.formats.caffe.writer.nets import feeds_for
 from tests.support.graphs import assert_close, run_onnx
 
@@ -20,7 +20,8 @@ class RealCaffe:
     def run(self, model, feeds, **options):
         """Writes the model, and gives all its blobs."""
         folder = self._folders.mktemp("net")
-        write(model, folder / "net.caffemodel", WriteOptions(**options))
+        Caffe().legalize(model, WriteOptions(**options))
+        Caffe().write(model, folder / "net.caffemodel", WriteOptions(**options))
         np.savez(folder / "inputs.npz", **feeds)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._process = self._process or subprocess.Popen(self._command, text=True, **pipes)

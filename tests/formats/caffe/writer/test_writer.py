@@ -1,4 +1,4 @@
-"""The written files: names, ports, refusals and the guard on the prototxt."""
+"""The written files: names, inputs and outputs, refusals and the guard on the prototxt."""
 
 import re
 import shlex
@@ -9,8 +9,9 @@ import pytest
 
 import modelport
 from modelport.core.options import Options, WriteOptions
-from modelport.formats.caffe.writer import write
+from modelport.formats.caffe.format import Caffe
 from modelport.formats.caffe.writer.legalize.forks import FORK_LAYERS
+from modelport.formats.onnx.writer import to_bytes
 from modelport.formats.registry import identify
 from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.writer.cases import IMAGE, one, positive
@@ -54,11 +55,18 @@ def test_kept_batch_norm_is_batchnorm_and_scale(tmp_path):
 
 
 def test_origins_name_each_value_of_a_blob_written_in_place(tmp_path):
-    written = write(
-        prepare(identify(save_convnet(tmp_path / "m.onnx")), Options()), tmp_path / "net.caffemodel", WriteOptions()
-    )
+    model = prepare(identify(save_convnet(tmp_path / "m.onnx")), Options(), Caffe())
+    written = Caffe().write(model, tmp_path / "net.caffemodel", WriteOptions())
     origins = {blob: origin.tensor for blob, origin in written.origins.items()}
     assert origins == {"image": "image", "active@first": "first", "active": "active", "features": "features"}
+
+
+def test_writing_leaves_the_legalized_graph_as_it_is(tmp_path):
+    model = prepare(identify(saved(build(one("Softsign"), x=IMAGE), tmp_path)), Options(), Caffe())
+    assert "Softsign" not in model.op_counts()
+    before = to_bytes(model)
+    Caffe().write(model, tmp_path / "net.caffemodel", WriteOptions())
+    assert to_bytes(model) == before
 
 
 def test_odd_names_stay_text(real_caffe):
@@ -151,8 +159,10 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
     ],
 )
 def test_what_caffe_cannot_compute_is_refused(function, reason, tmp_path):
+    model = build(function, x=IMAGE)
     with pytest.raises(modelport.UnsupportedError, match=reason):
-        write(build(function, x=IMAGE), tmp_path / "net.caffemodel", WriteOptions())
+        Caffe().legalize(model, WriteOptions())
+        Caffe().write(model, tmp_path / "net.caffemodel", WriteOptions())
 
 
 def test_the_same_model_gives_the_same_bytes(cli, tmp_path):

@@ -21,7 +21,8 @@ from .....graph import (
 )
 from .....passes.affine import per_channel_constant
 from .arrays import reshape_layer
-from .layers import Layer, Layers, emits, intermediate, unless
+from .layers import Layer, Layers, emits, first_of, intermediate, unless
+from .weighted import inner_product_with_bias
 
 _PLAIN: dict[str, str] = table("caffe_writer")["activations"]
 
@@ -58,7 +59,7 @@ def threshold(node: Node) -> Layers:
     return [Layer("Threshold", [x], node.outputs, {"threshold_param": {"threshold": constant(bound).item()}})]
 
 
-@emits("Add", "Mul", "Neg", "Pow", "Sqrt", "Reciprocal")
+@emits("Neg", "Pow", "Sqrt", "Reciprocal")
 def power(node: Node) -> Layers:
     """(scale * x + shift) ** power. It takes in the nodes before it, as far as they round in that order."""
     (y,), (x, *rest) = node.outputs, operands(node)
@@ -83,7 +84,6 @@ def power(node: Node) -> Layers:
     return None if x is y else [_power(x, y, exponent, sign * scale, sign * shift)]
 
 
-@emits("Sub")
 def subtract_from_scalar(node: Node) -> Layers:
     minuend, x = operands(node)
     return [_power(x, node.outputs[0], 1, -1, constant(minuend).item())] if is_scalar(minuend, beside=x) else None
@@ -108,7 +108,7 @@ def with_scalar(node: Node | None) -> tuple[Value, float] | None:
     return (x, constant(number).item()) if is_scalar(number, beside=x) else None
 
 
-@emits("Add", "Sum", "Sub", "Mul", "Max")
+@emits("Sum", "Max")
 def eltwise(node: Node) -> Layers:
     bottoms = operands(node)
     if any(is_constant(bottom) or dims(bottom) != dims(node.outputs[0]) for bottom in bottoms):
@@ -118,7 +118,6 @@ def eltwise(node: Node) -> Layers:
     return [Layer("Eltwise", bottoms, node.outputs, {"eltwise_param": settings})]
 
 
-@emits("Mul", "Add")
 def scale_by_constant(node: Node) -> Layers:
     """A shift by channel is a Scale too, since more compilers take that than Bias."""
     if (found := _with_constant(node)) is None:
@@ -151,7 +150,6 @@ def _with_constant(node: Node | None) -> tuple[Value, range, LazyArray] | None:
     return x, range(first, stop), blob
 
 
-@emits("Mul", "Add")
 def scale_by_bottom(node: Node) -> Layers:
     """A second bottom must match a run of the first one's axes exactly: Caffe stretches no axis of size one."""
     (y,) = node.outputs
@@ -173,6 +171,11 @@ def scale_by_bottom(node: Node) -> Layers:
         layers, operand = [reshape_layer(operand, reshaped, shape)], reshaped
     kind = "Scale" if node.op_type == "Mul" else "Bias"
     return [*layers, Layer(kind, [x, operand], [y], {f"{kind.lower()}_param": {"axis": unless(1, start)}})]
+
+
+emits.add(first_of(inner_product_with_bias, power, eltwise, scale_by_constant, scale_by_bottom), "Add")
+emits.add(first_of(power, eltwise, scale_by_constant, scale_by_bottom), "Mul")
+emits.add(first_of(subtract_from_scalar, eltwise), "Sub")
 
 
 def aligned_shape(value: Value, like: Value) -> tuple[int, ...]:

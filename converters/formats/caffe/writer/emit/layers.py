@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
 
 from .....core.arrays import LazyArray
+from .....core.op_table import OpTable
 from .....core.tables import table
 from .....graph import Node, Value, dtype, is_constant, operands, producer
 from .....graph.folding import RESHAPES
@@ -26,25 +27,20 @@ class Layer:
 
 
 Layers: TypeAlias = list[Layer] | None
-Emitter = TypeVar("Emitter", bound=Callable[[Node], Layers])
+Emitter: TypeAlias = Callable[[Node], Layers]
+"""Returns a node's layers, or None. Their bottoms may lie further up than its inputs: what lies between goes."""
 
 FORK = "CaffeFork"
 """The operator of a node that is a fork's layer, and the key under which its `meta` says which."""
 
-_EMITTERS: dict[str, list[Callable[[Node], Layers]]] = {}
+emits = OpTable[Emitter]()
 
 _OF_ANY_TYPE = {*RESHAPES, *table("caffe_writer")["with_indices_or_flags"]}
 
 
-def emits(*op_types: str) -> Callable[[Emitter], Emitter]:
-    """An emitter declines with None. Its bottoms may lie further up than the node's inputs: what lies between goes."""
-
-    def register(emitter: Emitter) -> Emitter:
-        for op_type in op_types:
-            _EMITTERS.setdefault(op_type, []).append(emitter)
-        return emitter
-
-    return register
+def first_of(*emitters: Emitter) -> Emitter:
+    """Returns an emitter that tries these in turn."""
+    return lambda node: next(filter(None, (emitter(node) for emitter in emitters)), None)
 
 
 @emits(FORK)
@@ -54,9 +50,8 @@ def fork_layer(node: Node) -> Layers:
 
 
 def layers_for(node: Node) -> Layers:
-    if obstacle(node):
-        return None
-    return next(filter(None, (emitter(node) for emitter in _EMITTERS.get(node.op_type, ()))), None)
+    emitter = emits.get(node.op_type)
+    return None if emitter is None or obstacle(node) else emitter(node)
 
 
 def obstacle(node: Node) -> str | None:

@@ -36,7 +36,6 @@ def inner_product(node: Node) -> Layers:
     return [Layer("InnerProduct", [x], [y], {"inner_product_param": settings}, blobs)]
 
 
-@emits("Add")
 def inner_product_with_bias(node: Node) -> Layers:
     """Unlike a Gemm, a MatMul takes more than two axes, but has no room for a bias."""
     y, bias = sorted(operands(node), key=is_constant)

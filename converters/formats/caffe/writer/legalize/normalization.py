@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .....graph import Builder, Node, Value, attributes, operands, rank, static_shape
+from .....graph.composites import along_channels, center, divide_by_std, non_channel_axes, scale_channels, standardize
 from .....graph.rewriting import Rules
 from .axes import as_image
 
@@ -20,16 +21,16 @@ def batch_norm_as_arithmetic(op: Builder, node: Node) -> list[Value | None] | No
     if any(result.uses() for result in node.outputs[1:]):
         return None
     if attributes(node).get("training_mode"):
-        y = _standardized(op, x, [0, *range(2, rank(x))], epsilon)
+        y = _standardized(op, x, non_channel_axes(x), epsilon)
     else:
-        y = op.Div(op.Sub(x, _by_channel(op, mean, x)), op.Sqrt(op.Add(_by_channel(op, variance, x), epsilon)))
-    return _only(node, _scaled(op, y, gamma, beta))
+        y = divide_by_std(op, op.Sub(x, along_channels(op, mean, x)), along_channels(op, variance, x), epsilon)
+    return _only(node, scale_channels(op, y, gamma, beta))
 
 
 @rewrites("InstanceNormalization")
 def instance_norm_as_arithmetic(op: Builder, x: Value, gamma: Value, beta: Value, *, epsilon: float = 1e-5) -> Value:
     """InstanceNorm(x)  ->  (x - mean) / Sqrt(variance + eps) * gamma + beta, over the spatial axes."""
-    return _scaled(op, _standardized(op, x, range(2, rank(x)), epsilon), gamma, beta)
+    return scale_channels(op, _standardized(op, x, range(2, rank(x)), epsilon), gamma, beta)
 
 
 @rewrites("LayerNormalization", whole_node=True)
@@ -59,20 +60,8 @@ def lrn_by_pooling(
 
 
 def _standardized(op: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    """It centres twice: over a flat image, a small variance would magnify the rounding of the first mean."""
-    centred = x
-    for _ in range(2):
-        centred = op.Sub(centred, op.ReduceMean(centred, list(axes)))
-    variance = op.ReduceMean(op.Mul(centred, centred), list(axes))
-    return op.Div(centred, op.Sqrt(op.Add(variance, epsilon)))
-
-
-def _scaled(op: Builder, y: Value, gamma: Value, beta: Value) -> Value:
-    return op.Add(op.Mul(y, _by_channel(op, gamma, y)), _by_channel(op, beta, y))
-
-
-def _by_channel(op: Builder, vector: Value, like: Value) -> Value:
-    return op.Reshape(vector, [-1] + [1] * (rank(like) - 2))
+    """Centers twice: over a flat image, a small variance would magnify the rounding of the first mean."""
+    return standardize(op, center(op, x, axes), axes, epsilon)
 
 
 def _epsilon(node: Node) -> float:

@@ -1,6 +1,6 @@
 """Unrolls recurrent operators. Caffe's own LSTM keeps its state between calls, and needs an input of its own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,9 @@ import numpy as np
 
 from .....core.errors import UnsupportedError
 from .....graph import Builder, Node, Value, attributes, constant, ints, operands, static_shape
+from .....graph.recurrent import Activation, lstm_step
 from .....graph.rewriting import Rules
+from .....weights.gates import gate_order
 from .axes import cut
 
 rewrites = Rules()
@@ -29,17 +31,16 @@ class _Cell:
     op: Builder
     weights: Value
     bias: Value
-    activations: Sequence[Callable[[Value], Value]]
+    activations: Sequence[Activation]
     linear_before_reset: bool
 
     def rnn(self, x: Value, h: Value) -> list[Value]:
         return [self.activations[0](self.op.Add(x, self._recurrent(h, 0, 1)))]
 
     def lstm(self, x: Value, h: Value, c: Value) -> list[Value]:
-        op, (gate, candidate, output) = self.op, self.activations
-        i, o, f, g = op.several("Split", 4, op.Add(x, self._recurrent(h, 0, 4)), axis=1, num_outputs=4)
-        c = op.Add(op.Mul(gate(f), c), op.Mul(gate(i), candidate(g)))
-        return [op.Mul(gate(o), output(c)), c]
+        sums = self.op.Add(x, self._recurrent(h, 0, 4))
+        step = lstm_step(self.op, sums, gate_order("lstm", "onnx"), c, activations=self.activations)
+        return [step.hidden, step.cell]
 
     def gru(self, x: Value, h: Value) -> list[Value]:
         op, (gate, candidate), size = self.op, self.activations, static_shape(h)[1]
@@ -87,7 +88,7 @@ def unroll_recurrence(op: Builder, node: Node) -> list[Value]:
     return joined[: len(node.outputs)]
 
 
-def _activations(op: Builder, node: Node, directions: int) -> Iterator[Callable[[Value], Value]]:
+def _activations(op: Builder, node: Node, directions: int) -> Iterator[Activation]:
     """The lists of alphas and betas hold entries only for the functions that take one."""
     settings = attributes(node)
     coefficients = {name: iter(settings.get(f"activation_{name}", ())) for name in ("alpha", "beta")}
