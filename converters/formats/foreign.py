@@ -18,6 +18,8 @@ _UNPACK = "Unpack it, and name the model's own files."
 
 
 class Foreign(NamedTuple):
+    """A format that is recognised but not read."""
+
     title: str
     signature: bytes | Callable[[Buffer], bool]
     """A pattern for the start of the file, or a test of its structure."""
@@ -114,7 +116,7 @@ def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
         return f"this is {'a tar' if probe.is_tar else 'an'} archive. {_UNPACK}"
     if probe.data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         return "this is UTF-16 text. Save the file as UTF-8."
-    if re.match(rb"\s*<(!doctype|html)", probe.text, re.IGNORECASE):
+    if probe.is_web_page:
         return "this is a web page, not a model. Download the raw file."
     for file in (path, *_descriptions_of(path)):
         if file.is_file() and file.stat().st_size and (about := _describe(Probe(file).data)):

@@ -99,6 +99,10 @@ class Probe:
     def is_npy(self) -> bool:
         return self.data[:6] == b"\x93NUMPY"
 
+    @property
+    def is_web_page(self) -> bool:
+        return re.match(rb"\s*<(!doctype|html)", self.text, re.IGNORECASE) is not None
+
     @cached_property
     def zip_members(self) -> list[str]:
         """The names in a zip file; none for any other."""

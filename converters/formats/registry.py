@@ -56,6 +56,7 @@ def detect(path: Path) -> File:
 
 
 def format_of(model: Source | File) -> Format:
+    """Returns the format of a model, or the one whose `file_types` include a file's."""
     return _BY_NAME[model.format] if isinstance(model, Source) else _BY_FILE_TYPE[model.type]
 
 
@@ -71,7 +72,7 @@ def _certain_type(probe: Probe) -> str | None:
 
 
 def _likely_type(probe: Probe) -> str | None:
-    if probe.is_zip or probe.is_tar:
+    if probe.is_zip or probe.is_tar or probe.is_web_page:  # each may show a model's text
         return None
     if by_block := next(filter(None, map(_TEXT_BLOCKS.get, probe.text_blocks)), None):
         return by_block

@@ -15,7 +15,7 @@ from .ambiguities import AMBIGUITIES
 if TYPE_CHECKING:
     from ...graph import Model
 
-_OTHER_MODELS = (".bin", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite")
+_OTHER_MODELS = (".bin", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite", "tf_model.h5")
 
 
 class Keras(Format):
