@@ -1,4 +1,4 @@
-"""`modelport convert`."""
+"""Converts a model: `modelport convert`."""
 
 from contextlib import nullcontext
 from pathlib import Path

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 
 def new_report(command: str, source: Source) -> Report:
+    """Returns a report that names only the command and its source."""
     return Report(command, list(map(str, source.paths)), format_of(source).describe(source))
 
 
 def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
+    """Returns inputs or outputs as a report shows them."""
     return [
         Tensor(
             spec.name,
@@ -28,7 +30,7 @@ def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
 
 
 def describe_model(report: Report, model: "Model", target: GraphTarget) -> None:
-    """Its inputs and outputs as they are written, and what was done to it on the way."""
+    """Adds to a report the model's inputs and outputs as they are written, and what was done to it."""
     from ..graph.values import dtype, known_dims
 
     report.inputs, report.outputs = (

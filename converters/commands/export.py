@@ -37,7 +37,7 @@ def export(source: Source, target: WeightsTarget, output: Path, options: Options
 
 
 def verify_export(source: Source, against: Source, options: Options) -> Report:
-    """The report is false unless `against` holds exactly the weights of `source`."""
+    """Compares exported weights with their source. The report is false unless they are the same, bit for bit."""
     weights, actual = _weights(source, options), read_weights(against, ReadOptions())
     if not _same_layouts(weights, actual):  # it was exported with --layout
         attempts = (relaid(framework, weights) for framework in table("layouts"))
@@ -69,10 +69,10 @@ def _describe(report: Report, weights: Weights) -> Report:
     return report
 
 
-def _compare(report: Report, wanted: Weights, actual: Weights) -> Report:
-    rows = [[name, "is not in the source"] for name in actual if name not in wanted]
-    with step("Reading back", len(wanted)) as advance:
-        for name, weight in wanted.items():
+def _compare(report: Report, expected: Weights, actual: Weights) -> Report:
+    rows = [[name, "is not in the source"] for name in actual if name not in expected]
+    with step("Reading back", len(expected)) as advance:
+        for name, weight in expected.items():
             if difference := _difference(actual[name].tensor, weight.tensor) if name in actual else "is missing":
                 rows.append([name, difference])
             advance(1)
@@ -83,14 +83,14 @@ def _compare(report: Report, wanted: Weights, actual: Weights) -> Report:
     return report
 
 
-def _difference(actual: LazyArray, wanted: LazyArray) -> str | None:
-    if (actual.dtype, actual.shape) != (wanted.dtype, wanted.shape):
-        return f"is {actual.dtype} {list(actual.shape)} instead of {wanted.dtype} {list(wanted.shape)}"
-    return None if _digest(actual) == _digest(wanted) else "has other values"
+def _difference(actual: LazyArray, expected: LazyArray) -> str | None:
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return f"is {actual.dtype} {list(actual.shape)} instead of {expected.dtype} {list(expected.shape)}"
+    return None if _digest(actual) == _digest(expected) else "has other values"
 
 
 def _digest(array: LazyArray) -> bytes:
-    """So only one of the two tensors is in memory at a time."""
+    """Hashes an array, so that only one of two that are compared is in memory at a time."""
     digest = hashlib.sha256()
     for block in array.blocks():
         digest.update(block.view(np.uint8).data)

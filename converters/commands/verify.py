@@ -1,4 +1,4 @@
-"""`modelport verify`."""
+"""Compares a model with another, or with a record: `modelport verify`."""
 
 from pathlib import Path
 from typing import Unpack

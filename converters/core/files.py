@@ -44,6 +44,7 @@ def check_readable(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Returns the text of a UTF-8 file, with or without a byte order mark."""
     check_readable(path)
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -53,6 +54,7 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Returns the content of a TOML file that a user wrote."""
     text = read_text(path)
     try:
         return tomllib.loads(text)
@@ -148,7 +150,7 @@ class MappedFile:
         _brief_maps.get([]).append(self.data)
 
     def array(self, offset: int, count: int, dtype: DTypeLike, stride: int | None = None) -> LazyArray:
-        """`count` numbers from `offset` on, `stride` bytes apart."""
+        """Returns a lazy view of `count` numbers from `offset` on, `stride` bytes apart."""
         item = np.dtype(dtype)
         step = stride or item.itemsize
         size = count and (count - 1) * step + item.itemsize

@@ -13,6 +13,7 @@ MAX_NESTING = 64
 
 
 def check_tensor(what: str, shape: Sequence[int], itemsize: int, limit: int = MAX_TENSOR_BYTES) -> None:
+    """Refuses a declared shape that is impossible or too large, before anything is allocated for it."""
     if len(shape) > MAX_RANK:
         raise InputError(f"{what} declares {len(shape)} axes; the limit is {MAX_RANK}.")
     if any(size < 0 for size in shape):

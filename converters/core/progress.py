@@ -28,6 +28,7 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[int],
 
 @contextmanager
 def shown_on_stderr() -> Iterator[None]:
+    """Shows the steps that run inside it as progress bars."""
     from rich import console, progress
 
     columns = (

@@ -18,6 +18,8 @@ Perm: TypeAlias = tuple[int, ...]
 
 
 class File(NamedTuple):
+    """A file or folder of a model."""
+
     path: Path
     type: str
     """What its content shows it to be: one of its format's `file_types`."""
@@ -75,7 +77,7 @@ class Preprocessing:
     scale: Array | None
 
     def __call__(self, x: Array) -> Array:
-        """What the source must be given, so that it sees what the written model makes of `x`."""
+        """Returns the source's input for which it sees what the written model makes of `x`."""
         y = x if self.swapped_axis is None else np.flip(x, self.swapped_axis)
         y = y if self.mean is None else y - self.mean
         return np.ascontiguousarray(y if self.scale is None else y * self.scale, x.dtype)

@@ -8,4 +8,5 @@ from typing import Any
 
 @cache
 def table(name: str) -> dict[str, Any]:
+    """Returns the content of `mappings/<name>.toml`. It is shared, so do not change it."""
     return tomllib.loads(resources.files("modelport.mappings").joinpath(f"{name}.toml").read_text(encoding="utf-8"))

@@ -58,7 +58,7 @@ class Dataset:
         return next((spec.dims[0] for spec in self.specs if spec.dims and isinstance(spec.dims[0], int)), None)
 
     def batches(self, size: int) -> Iterator[dict[str, Array]]:
-        """A fixed batch size overrides `size`. The last batch may be short; see `filled`."""
+        """Yields batches of `size`, or of the model's fixed batch size. The last may be short; see `filled`."""
         for part in self.parts:
             if _examples(part, self.specs) is None:
                 yield self._typed({name: column.whole() for name, column in part.items()})
@@ -91,7 +91,9 @@ class Dataset:
 
 
 def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | None = None) -> Dataset:
-    """`data` is a .npy, an .npz, a record, an image or a folder of images; an array, a dict, or an iterable of those.
+    """Returns the examples in `data`, fitted to a model's inputs.
+
+    `data` is a .npy, an .npz, a record, an image or a folder of images; an array, a dict, or an iterable of those.
 
     Images are resized to the input where its size is fixed. Without a `recipe`, they are RGB values of 0..255.
     """
@@ -124,7 +126,7 @@ def pixel_recipe(options: Options) -> PixelRecipe:
 
 
 def read_labels(labels: Any, count: int | None = None) -> Array:
-    """One class for each of `count` examples: from an array, a .npy, an .npz or text. One-hot rows are taken too."""
+    """Returns the class of each of `count` examples, from an array, a .npy, an .npz or text. Rows may be one-hot."""
     name = "the given labels"
     if isinstance(labels, str | os.PathLike):
         name, labels = str(labels), _stored_labels(Path(labels))
@@ -139,7 +141,7 @@ def read_labels(labels: Any, count: int | None = None) -> Array:
 
 
 def stored_columns(path: Path) -> dict[str, Column]:
-    """The arrays of an .npz by name, or that of a .npy under the empty name."""
+    """Returns the arrays of an .npz by name, or that of a .npy under the empty name."""
     check_readable(path)
     with reading(path, ".npy or .npz file"):
         if not zipfile.is_zipfile(path):
@@ -150,6 +152,7 @@ def stored_columns(path: Path) -> dict[str, Column]:
 
 
 def fits(shape: Sequence[int], dims: Dims | None) -> bool:
+    """True if a shape has the rank and the fixed sizes of `dims`."""
     return dims is None or (
         len(shape) == len(dims)
         and all(isinstance(dim, str) or dim == size for size, dim in zip(shape, dims, strict=True))

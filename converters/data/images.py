@@ -25,6 +25,8 @@ _BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
 
 
 class Listing(NamedTuple):
+    """The images of a folder, and the files that were left out."""
+
     images: list[Path]
     """In the order of their paths."""
     left_out: dict[str, list[Path]]
@@ -89,9 +91,9 @@ def _levels(image: Image, path: Path) -> tuple[int, int]:
         return (top, 0) if image.tag_v2.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else (0, top)
     if image.format in ("JPEG2000", "PNG", "PPM") and image.mode != "F":  # Pillow stretches these to 16 bits
         return 0, 2**16 - 1
-    kind = "floating-point" if image.mode == "F" else "signed or 32-bit"
+    description = "floating-point" if image.mode == "F" else "signed or 32-bit"
     raise InputError(
-        f"{path}: its pixels are {kind} numbers, and the file does not say which value is white. "
+        f"{path}: its pixels are {description} numbers, and the file does not say which value is white. "
         "Save it with 8 or 16 unsigned bits, or put the values that the model takes in a .npy."
     )
 

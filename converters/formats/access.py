@@ -20,16 +20,19 @@ if TYPE_CHECKING:
 
 
 def has_graph(source: Source) -> bool:
+    """True if the source can be converted and run, and is more than weights."""
     with source_context(source):
         return format_of(source).has_graph(source)
 
 
 def read_graph(source: Source, options: ReadOptions) -> "Model":
+    """Lowers a source to the neutral graph."""
     with step(f"Reading {source}"), source_context(source):
         return format_of(source).read(source, options)
 
 
 def read_weights(source: Source, options: ReadOptions) -> Weights:
+    """Returns every weight of a source, under its own name and in its own layout."""
     with step(f"Reading {source}"), source_context(source):
         return format_of(source).read_weights(source, options)
 
@@ -43,6 +46,7 @@ def read_array(path: Path) -> Array:
 
 
 def write_graph(model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
+    """Writes a model in the format that the suffix of `path` chooses."""
     target = target_of(path)
     assert isinstance(target, GraphTarget)
     with step(f"Writing {path.name}"):

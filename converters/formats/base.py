@@ -77,6 +77,7 @@ class Format(ABC):
         return ()
 
     def has_graph(self, source: Source) -> bool:
+        """False if the files hold only weights."""
         return True
 
     def has_weights(self, source: Source) -> bool:
@@ -139,7 +140,8 @@ class WeightsTarget(Target):
     """A target that holds weights and no graph."""
 
     @abstractmethod
-    def write_weights(self, weights: Weights, path: Path) -> None: ...
+    def write_weights(self, weights: Weights, path: Path) -> None:
+        """Writes the weights to `path`, which is in a scratch folder."""
 
 
 class GraphTarget(Target):
@@ -182,7 +184,8 @@ class ArchitectureFormat(Format):
     """How to take the bias off a layer."""
 
     @abstractmethod
-    def slots(self, source: Source, options: ReadOptions) -> Slots: ...
+    def slots(self, source: Source, options: ReadOptions) -> Slots:
+        """Returns the weights that an architecture needs."""
 
     @abstractmethod
     def read_with(self, source: Source, weights: Weights, options: ReadOptions) -> "Model":

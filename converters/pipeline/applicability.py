@@ -46,7 +46,7 @@ class Task:
     weights_only: bool = False
     """True if the source's weights are read without its graph."""
     runs_source: bool = True
-    """False where a record stands in for the source."""
+    """False where a record takes the place of the source."""
 
     @property
     def formats(self) -> list[Format]:

@@ -23,6 +23,7 @@ def files_written(output: Path, architecture: Path | None = None) -> list[Path]:
 
 
 def is_same_file(one: Path, other: Path) -> bool:
+    """True if both paths exist and name one file."""
     with suppress(OSError):
         return one.samefile(other)
     return False

@@ -16,6 +16,7 @@ _PICTURE_SIZE = 320
 
 
 def as_page(report: Report) -> str:
+    """Returns a report as one HTML page that needs no other file."""
     verdict = report.parity
     if verdict is None:
         state, headline = ("", "Parity was not checked") if report.ok else ("failed", "The results differ")
@@ -52,8 +53,8 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
     compared = [("Reference", verdict.reference), ("Target", verdict.target), ("Inputs", inputs_of(verdict))]
     yield _rows(row for row in (*findings(verdict), *compared) if row[1])
     rows = [
-        [tensor.name, kind, f"{tensor.error:.1e}", "agrees" if tensor.error <= verdict.tolerance else "differs"]
-        for kind, tensors in (("output", verdict.outputs), ("inner", verdict.inner))
+        [tensor.name, place, f"{tensor.error:.1e}", "agrees" if tensor.error <= verdict.tolerance else "differs"]
+        for place, tensors in (("output", verdict.outputs), ("inner", verdict.inner))
         for tensor in tensors
     ]
     if rows:

@@ -10,6 +10,7 @@ from .report import Report
 
 
 def as_json(report: Report | None, error: ModelportError | None = None) -> str:
+    """Returns what `--json` prints for a report, an error, or both."""
     data: dict[str, Any] = {"ok": bool(report) and error is None, **(asdict(report) if report is not None else {})}
     if report is not None and report.parity and report.parity.fault:
         del data["parity"]["fault"]["picture"]  # thousands of numbers, of use to the eye alone

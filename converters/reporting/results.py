@@ -8,6 +8,8 @@ from typing import Any
 
 @dataclass
 class Tensor:
+    """An input or an output. A size of -1 is dynamic."""
+
     name: str
     dtype: str | None
     shape: list[int | str] | None
@@ -16,6 +18,8 @@ class Tensor:
 
 @dataclass
 class Difference:
+    """The error of one tensor."""
+
     name: str
     error: float
     """The largest difference, as a share of the tensor's largest value. Infinite where no tolerance would do."""
@@ -23,6 +27,8 @@ class Difference:
 
 @dataclass
 class Layer:
+    """A layer or node, with its op type."""
+
     name: str
     op: str
 
@@ -54,6 +60,8 @@ class Fault:
 
 @dataclass
 class Verdict:
+    """The result of comparing two models."""
+
     passed: bool
     reference: str
     target: str
@@ -74,6 +82,8 @@ class Verdict:
 
 @dataclass
 class Table:
+    """A titled table of a report."""
+
     title: str
     columns: list[str]
     rows: list[list[Any]]

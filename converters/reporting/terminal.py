@@ -15,6 +15,7 @@ def printable(text: str) -> str:
 
 
 def as_text(report: Results) -> str:
+    """Returns a report as the command line prints it."""
     rows = overview(report)
     if report.rewrites:
         rows.append(("Rewrites", shown({name.replace("_", " "): count for name, count in report.rewrites.items()})))
@@ -25,6 +26,7 @@ def as_text(report: Results) -> str:
 
 
 def overview(report: Results) -> list[tuple[str, str]]:
+    """Returns the source, inputs, outputs, facts and notes of a report, as labelled rows."""
     rows = [("Source", f"{' + '.join(report.source)} ({report.format})")]
     rows += [("Input", _tensor(tensor)) for tensor in report.inputs]
     rows += [("Output", _tensor(tensor)) for tensor in report.outputs]
@@ -49,7 +51,7 @@ def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 
 def inputs_of(verdict: Verdict) -> str:
-    """Inputs of one shape name it once: `zeros, 0..1 [1, 8]`."""
+    """Lists the inputs of a verdict. Those of one shape name it once: `zeros, 0..1 [1, 8]`."""
     by_shape: dict[str, list[str]] = {}
     for label in verdict.inputs:
         name = re.sub(r" \[[\d, ]*\]$", "", label)
@@ -58,7 +60,7 @@ def inputs_of(verdict: Verdict) -> str:
 
 
 def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
-    """What went wrong and where, as labelled sentences."""
+    """Yields what went wrong and where, as labelled sentences."""
     if verdict.failure:
         yield "Failure", verdict.failure
     if fault := verdict.fault:
@@ -79,6 +81,7 @@ def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 
 def shown(value: Any) -> str:
+    """Formats a fact or a table's cell."""
     if isinstance(value, dict):
         return ", ".join(f"{name} {shown(item)}" for name, item in value.items())
     if isinstance(value, float):

@@ -21,6 +21,7 @@ Shapes: TypeAlias = Mapping[str, tuple[int, ...] | None]
 
 
 def as_paths(value: Paths) -> tuple[Path, ...]:
+    """Parses one path or several."""
     return (Path(value),) if isinstance(value, str | os.PathLike) else tuple(map(Path, value))
 
 
@@ -84,18 +85,21 @@ def choices(value: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]
 
 
 def switch(value: bool) -> bool:
+    """Takes only True or False."""
     if not isinstance(value, bool):
         raise ValueError("it must be true or false")
     return value
 
 
 def amount(value: str | float) -> float:
+    """Parses a finite number that is not negative."""
     if isinstance(value, bool) or not 0 <= float(value) < math.inf:
         raise ValueError("it must be a finite number, zero or more")
     return float(value)
 
 
 def count(value: str | int) -> int:
+    """Parses a positive whole number."""
     if not re.fullmatch(r"[1-9]\d*", str(value)):
         raise ValueError("it must be a positive whole number")
     return int(value)
@@ -114,6 +118,7 @@ def numbers_or_file(value: PathLike | ArrayLike) -> Any:
 
 
 def per_channel(value: str | float | Sequence[float]) -> tuple[float, ...]:
+    """Parses `0.5`, `0.485,0.456,0.406` or a list of numbers."""
     items = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int | float) else value
     numbers = tuple(map(float, items))
     if not numbers or not all(map(math.isfinite, numbers)):
@@ -122,20 +127,24 @@ def per_channel(value: str | float | Sequence[float]) -> tuple[float, ...]:
 
 
 def deviations(value: str | float | Sequence[float]) -> tuple[float, ...]:
+    """Parses positive numbers, as `per_channel` does."""
     if min(numbers := per_channel(value)) <= 0:
         raise ValueError("each must be more than zero")
     return numbers
 
 
 def file_or_arrays(value: PathLike | ArrayLike | Iterable[Any]) -> Any:
+    """Parses a path. Anything else is kept as it is."""
     return Path(value) if isinstance(value, str | os.PathLike) else value
 
 
 def path(value: PathLike) -> Path:
+    """Parses one path."""
     return Path(value)
 
 
 def text(value: str) -> str:
+    """Takes any text."""
     return str(value)
 
 

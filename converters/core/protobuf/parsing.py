@@ -61,12 +61,14 @@ def _mapped_note(span: Span) -> bytes:
 def parse_binary(
     file: MappedFile,
     message_type: Any,
-    kind: str,
+    description: str,
     payloads: Collection[str] = (),
     note: Callable[[Span], bytes] = _mapped_note,
     within: tuple[int, int] | None = None,
 ) -> Message:
-    """`payloads` names fields, as `Message.field`, that hold raw bytes, floats or doubles.
+    """Parses a binary message, and leaves its large payloads in the mapped file.
+
+    `payloads` names fields, as `Message.field`, that hold raw bytes, floats or doubles.
 
     `within` is where the message starts and ends, if it is not the whole file.
     """
@@ -101,7 +103,7 @@ def parse_binary(
 
     data = file.data
     first, last = within or (0, len(data))
-    with reading(file.path, kind):
+    with reading(file.path, description):
         skeleton = without_payloads(first, last, message_type.DESCRIPTOR, 0)
         file.release(first, last - first)
         message = message_type.FromString(skeleton)
@@ -144,7 +146,7 @@ def _unpacked_run(file: MappedFile, number: int, position: int, start: int, end:
 
 
 def payload(file: MappedFile | None, message: Message, field: str, dtype: DTypeLike) -> LazyArray:
-    """The numbers in a field of a message, flat, wherever they lie. `file` is None for a text message."""
+    """Returns the numbers in a field of a message, flat, wherever they lie. `file` is None for a text message."""
     inline = getattr(message, field)
     if file and message.mapped:
         span = Span.parse(message.mapped)
@@ -155,9 +157,10 @@ def payload(file: MappedFile | None, message: Message, field: str, dtype: DTypeL
     return LazyArray.of(inline, dtype)
 
 
-def parse_text(path: Path, message_type: Any, kind: str, *, skip_unknown: bool = False) -> Message:
+def parse_text(path: Path, message_type: Any, description: str, *, skip_unknown: bool = False) -> Message:
+    """Parses a message in protobuf's text format."""
     text = read_text(path)
     try:
         return text_format.Merge(text, message_type(), allow_unknown_field=skip_unknown)
     except (text_format.Error, RecursionError, ValueError) as error:
-        raise InputError(f"{path}: not a readable {kind}: {str(error)[:300]}") from error
+        raise InputError(f"{path}: not a readable {description}: {str(error)[:300]}") from error

@@ -9,7 +9,7 @@ Message: TypeAlias = Any
 
 
 def load_schema(compiled: Path) -> dict[str, Any]:
-    """The top-level messages by name, in a pool of their own so that they load beside the real framework's."""
+    """Returns the top-level messages by name, in a private pool so that they load beside the real framework's."""
     files = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file
     classes = message_factory.GetMessages(files, descriptor_pool.DescriptorPool())
     return {name.rpartition(".")[2]: message for name, message in classes.items()}

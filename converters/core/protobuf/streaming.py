@@ -15,15 +15,17 @@ MAX_MESSAGE_BYTES = (1 << 31) - 1
 
 
 def size_of(parts: Sequence[Part]) -> int:
+    """Returns how many bytes the parts take when they are written."""
     return sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)
 
 
 def delimited(number: int, *parts: Part) -> list[Part]:
-    """Field `number`, holding the parts: a nested message, raw bytes or packed floats."""
+    """Returns the parts as field `number`: a nested message, raw bytes or packed floats."""
     return [header(number, size_of(parts)), *parts]
 
 
 def stream_parts(file: BinaryIO, parts: Sequence[Part]) -> None:
+    """Writes the parts one after another, to a stream that need not seek."""
     for part in parts:
         if isinstance(part, bytes):
             file.write(part)
@@ -33,7 +35,7 @@ def stream_parts(file: BinaryIO, parts: Sequence[Part]) -> None:
 
 
 def write_parts(path: Path, parts: Sequence[Part]) -> None:
-    """Every part's place is known beforehand, so two threads compute and write stretches side by side."""
+    """Writes the parts to a file. Each one's place is known beforehand, so two threads work side by side."""
 
     def write(stretch: tuple[int, list[Part]]) -> None:
         with path.open("r+b") as file:

@@ -10,7 +10,7 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
 
 def read_varint(data: Buffer, position: int) -> tuple[int, int]:
-    """The number, and the position after it."""
+    """Returns the number at a position, and the position after it."""
     try:
         value = data[position]
         if value < 0x80:
@@ -28,6 +28,7 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
 
 
 def varint(value: int) -> bytes:
+    """Returns a number encoded as a varint."""
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)
@@ -37,25 +38,26 @@ def varint(value: int) -> bytes:
 
 
 def header(number: int, size: int) -> bytes:
-    """What precedes the `size` bytes of a length-delimited field."""
+    """Returns what precedes the `size` bytes of a length-delimited field."""
     return varint(number << 3 | DELIMITED) + varint(size)
 
 
 def read_field(data: Buffer, position: int) -> tuple[int, int, int, int]:
-    """A field's number and wire type, and where its value starts and ends. The end may lie beyond the data."""
+    """Returns a field's number and wire type, and where its value starts and ends, which may be beyond the data."""
     tag, start = read_varint(data, position)
-    number, kind = tag >> 3, tag & 7
-    if kind == DELIMITED:
+    number, wire_type = tag >> 3, tag & 7
+    if wire_type == DELIMITED:
         size, start = read_varint(data, start)
-        return number, kind, start, start + size
-    if kind == VARINT:
-        return number, kind, start, read_varint(data, start)[1]
-    if kind in (FIXED32, FIXED64):
-        return number, kind, start, start + (4 if kind == FIXED32 else 8)
+        return number, wire_type, start, start + size
+    if wire_type == VARINT:
+        return number, wire_type, start, read_varint(data, start)[1]
+    if wire_type in (FIXED32, FIXED64):
+        return number, wire_type, start, start + (4 if wire_type == FIXED32 else 8)
     raise ValueError(f"no field starts at byte {position}")
 
 
 def read_fields(data: Buffer, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yields each field of a message, as `read_field` returns it."""
     while position < end:
         field = read_field(data, position)
         yield field
