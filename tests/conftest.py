@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +16,48 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ORACLES = Path(os.environ.get("ORACLES", Path.home() / ".cache/modelport/oracles"))
+FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "tf2onnx")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail where a test would be skipped, as CI does")
+
+
+def _missing_frameworks():
+    """Whole folders of tests are not collected without these, so no skip would tell of them."""
+    missing = [name for name in FRAMEWORKS if find_spec(name) is None]
+    return missing and f"Not installed, so their tests do not run: {', '.join(missing)}."
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("no_skips") and (message := _missing_frameworks()):
+        raise pytest.UsageError(message)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if message := _missing_frameworks():
+        terminalreporter.write_line(message, yellow=True)
+
+
+def _failing_if_skipped(report, config):
+    if report.skipped and config.getoption("no_skips") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[-1]}, which --no-skips forbids"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _failing_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _failing_if_skipped((yield), collector.config)
 
 
 def _oracle(name):
     python = ORACLES / name / "bin/python"
     if not python.exists():
-        if name in os.environ.get("REQUIRE_ORACLES", "").split():
-            pytest.fail(f"{python} is missing")
         pytest.skip(f"needs the real framework: scripts/install_oracles.sh {name}")
     return python
 
