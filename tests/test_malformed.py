@@ -46,7 +46,7 @@ GRAPHS = {
     "where it takes one": vector("a", 0, 1) + node("ExpandDims", "x", "a"),
     "attribute value cannot be": const("a", "i: 1") + node("Add", "x", "a"),
     "no whole number": const("a", 'tensor { dtype: DT_FLOAT tensor_content: "abc" }') + node("Add", "x", "a"),
-    "holds 2 values": const("a", "tensor { dtype: DT_FLOAT float_val: [1, 2] }") + node("Add", "x", "a"),
+    "2 values do not fill": const("a", "tensor { dtype: DT_FLOAT float_val: [1, 2] }") + node("Add", "x", "a"),
     "has no name": node("Relu", "x").replace('"y"', '""'),
 }
 

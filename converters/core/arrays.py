@@ -35,6 +35,7 @@ class LazyArray:
 
     @staticmethod
     def of(values: ArrayLike, dtype: DTypeLike | None = None) -> LazyArray:
+        """Wraps values that are in memory already."""
         array = np.asarray(values, dtype)
         return LazyArray(array.shape, array.dtype, lambda: array)
 
@@ -47,9 +48,11 @@ class LazyArray:
         return self.size * self.dtype.itemsize
 
     def numpy(self) -> Array:
+        """Reads or computes the array. It may be a read-only view of a file."""
         return self.elements().reshape(self.shape)
 
     def reshape(self, shape: Sequence[int]) -> LazyArray:
+        """Returns the same elements in another shape, or raises a ShapeError."""
         if math.prod(shape) != self.size or any(size < 0 for size in shape):
             raise ShapeError(f"{self.size} values do not fill the shape {list(shape)}")
         if tuple(shape) == self.shape:
@@ -57,6 +60,7 @@ class LazyArray:
         return LazyArray(tuple(shape), self.dtype, self.elements, self.depth)
 
     def transpose(self, perm: Sequence[int]) -> LazyArray:
+        """Returns the array with its axes permuted."""
         if self.scaling:
             return self.scaling[0].transpose(perm).scaled(self.scaling[1].transpose(perm))
         shape = tuple(self.shape[axis] for axis in perm)
@@ -66,17 +70,21 @@ class LazyArray:
         return _deferred(shape, self.dtype, lambda: _transposed_view(self.elements(), self.shape, perm), self.depth + 1)
 
     def scaled(self, factors: Array) -> LazyArray:
-        """Times `factors`, which broadcast to its shape. Repeated scalings combine before any weight is rounded."""
+        """Returns the array times `factors`, which broadcast to its shape.
+
+        Repeated scalings combine before any weight is rounded.
+        """
         base, earlier = self.scaling or (self, np.ones((1,) * len(self.shape)))
         combined = earlier * factors
         product = derive(lambda array: array * combined.astype(array.dtype), base)
         return replace(product, scaling=(base, combined))
 
     def astype(self, dtype: DTypeLike) -> LazyArray:
+        """Returns the array in another element type."""
         return self if self.dtype == dtype else derive(lambda array: array, self, dtype=dtype)
 
     def blocks(self) -> Iterator[Array]:
-        """The elements in order, as flat contiguous pieces of a few megabytes."""
+        """Yields the elements in order, as flat contiguous pieces of a few megabytes."""
         base, factors = self.scaling or (self, None)
         elements = base.elements()
         if factors is None:
@@ -92,7 +100,7 @@ def derive(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
 ) -> LazyArray:
-    """`function(*arrays)`, later. Shape and type are those of the first array unless given."""
+    """Returns `function(*arrays)` as a lazy array, by default with the shape and type of the first."""
     result_type = np.dtype(arrays[0].dtype if dtype is None else dtype)
 
     def compute() -> Array:

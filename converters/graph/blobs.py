@@ -17,6 +17,8 @@ from .source import SourceNode
 
 @dataclass
 class Blobs:
+    """A net's layers, rewired so that each value of a blob has a name of its own."""
+
     nodes: list[SourceNode]
     """The layers, reading and writing versions."""
     versions: dict[str, list[str]]
@@ -24,6 +26,7 @@ class Blobs:
 
     @staticmethod
     def of(layers: Sequence[SourceNode]) -> "Blobs":
+        """Names the values of the blobs that the layers read and write."""
         writers: dict[str, list[str]] = {}
         for layer in layers:
             for blob in layer.inputs:
@@ -43,11 +46,11 @@ class Blobs:
         return Blobs(nodes, versions)
 
     def first(self, name: str) -> str:
-        """What `name` means in --inputs."""
+        """Returns a blob's first value, which is what its name means in --inputs."""
         return self._values(name)[0]
 
     def last(self, name: str) -> str:
-        """What `name` means in --outputs."""
+        """Returns a blob's last value, which is what its name means in --outputs."""
         return self._values(name)[-1]
 
     def select(self, options: ReadOptions) -> Selection:

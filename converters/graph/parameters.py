@@ -18,6 +18,8 @@ _LONGEST_SETTING = 2 * MAX_RANK  # of an integer constant, such as the paddings 
 
 
 class Stored(NamedTuple):
+    """A constant or a variable of a graph, under the name that its weight will have."""
+
     name: str
     array: LazyArray
     is_variable: bool = False
@@ -50,19 +52,22 @@ class _View(NamedTuple):
 
 
 def listed_use(framework: str, op: str, index: int, rank: int, groups: int = 1) -> Use | None:
-    """What `mappings/parameters.toml` says of an op's input."""
+    """Returns what `mappings/parameters.toml` says of an op's input."""
     roles = table("parameters")[framework].get(op, ())
     role = roles[index] if index < len(roles) else ""
     return Use(role, usual_layout(framework, role, rank), groups=groups) if role else None
 
 
 def dense_use(index: int, is_transposed: bool) -> Use:
-    """Of the left or the right matrix of a product."""
+    """Returns the use of the left or the right matrix of a product."""
     return Use("dense", "IO" if bool(index) != is_transposed else "OI")
 
 
 def find_weights(nodes: Sequence[SourceNode], constants: Mapping[str, Stored], rules: WeightRules) -> Weights:
-    """`nodes` has writers before readers, and `constants` goes by tensor name."""
+    """Returns the constants that are weights, each with its role and layout.
+
+    `nodes` has writers before readers, and `constants` goes by tensor name.
+    """
     views = {tensor: _View(stored, tuple(range(len(stored.array.shape)))) for tensor, stored in constants.items()}
     kept = {stored.name for stored in constants.values() if stored.is_variable}
     uses: dict[str, tuple[int, Weight]] = {}

@@ -14,7 +14,10 @@ from ..core.signature import Signature
 
 @dataclass(eq=False, slots=True)
 class SourceNode:
-    """Each tensor name has one writer. An empty name is an optional input or output that is left out."""
+    """One operator of a source.
+
+    Each tensor name has one writer. An empty name is an optional input or output that is left out.
+    """
 
     name: str
     op: str
@@ -26,7 +29,7 @@ class SourceNode:
 
 
 def upstream(nodes: Sequence[SourceNode], outputs: Iterable[str], cuts: Collection[str] = ()) -> list[SourceNode]:
-    """The nodes that compute `outputs` from `cuts`: writers before readers, and otherwise in the source's order."""
+    """Returns the nodes that compute `outputs` from `cuts`: writers before readers, else in the source's order."""
     if len(nodes) > MAX_NODES:
         raise InputError(f"the graph has {len(nodes):,} nodes; the limit is {MAX_NODES:,}")
     writers = {name: index for index, node in enumerate(nodes) for name in node.outputs if name and name not in cuts}
@@ -56,7 +59,7 @@ def upstream(nodes: Sequence[SourceNode], outputs: Iterable[str], cuts: Collecti
 
 
 def unread(nodes: Sequence[SourceNode]) -> list[str]:
-    """The results that no node reads."""
+    """Returns the results that no node reads."""
     read = {name for node in nodes for name in node.inputs}
     return [name for node in nodes for name in node.outputs if name and name not in read]
 

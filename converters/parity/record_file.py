@@ -23,6 +23,7 @@ _KEY = re.compile(r"(case\d+/)?((?:in|out|inner)/.*|label)", re.DOTALL)
 
 
 def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
+    """Writes the cases, and the name of the reference that computed them."""
     arrays = {"version": np.array(_VERSION), "reference": np.array(reference)}
     for number, case in enumerate(cases):
         entries = {**case.given, **case.wanted, "label": np.array(case.label)}
@@ -32,6 +33,7 @@ def write_record(path: Path, reference: str, cases: Sequence[Case]) -> None:
 
 
 def read_record(path: Path) -> tuple[str, list[Case]]:
+    """Returns a description of the record for reports, and its cases."""
     columns = stored_columns(path)
     if "version" in columns and not np.array_equal(columns["version"].whole(), _VERSION):
         raise InputError(f"{path}: this record is from a newer release. Upgrade modelport, or record it again.")

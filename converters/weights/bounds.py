@@ -1,4 +1,4 @@
-"""A small file must not stand for a huge model."""
+"""Limits the size of the weights that a small file may declare."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ _MOST_GROWTH = 100
 
 
 def check_expansion(path: Path, declared: int) -> None:
-    """Compression, views and repeated references let a file declare more bytes than it stores, but not without end."""
+    """Refuses a file that declares far more bytes than compression, views or repeated references explain."""
     stored = path.stat().st_size
     if declared > MAX_IMPLIED_BYTES + _MOST_GROWTH * stored:
         raise InputError(

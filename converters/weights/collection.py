@@ -62,6 +62,7 @@ class Weight:
         return np.empty(0).__array_function__(function, (np.ndarray,), arguments, keywords)
 
     def to_layout(self, layout: str, **sizes: int) -> Weight:
+        """Returns the weight in another layout. `sizes` gives the letters that its shape does not tell."""
         if self.layout is None:
             raise InputError(f"The layout of this {list(self.shape)} tensor is unknown, so it cannot become {layout}.")
         channels = self.channels
@@ -99,13 +100,13 @@ class Weights(Mapping[str, Weight]):
         self.kernel_layouts: dict[str, str] = {}
         """The layouts that such a file does record. No `Weight` has them, or it would pass for ready to use."""
         self._items: dict[str, Weight] = {}
-        for name, given in items:
-            weight = replace(given, may_be_flipped=True) if framework == THEANO else given
+        for name, original in items:
+            weight = replace(original, may_be_flipped=True) if framework == THEANO else original
             if self._items.setdefault(name, weight) is not weight:
                 raise InputError(f"Two different weights are both named {name!r}.")
 
     def with_items(self, items: Iterable[tuple[str, Weight]]) -> Weights:
-        """Other tensors, with all that is known of the source."""
+        """Returns other weights, with all that is known of this source."""
         weights = Weights(items, self.framework, self.notes)
         weights.computed_gammas, weights.may_be_flipped = self.computed_gammas, self.may_be_flipped
         weights.kernel_layouts = self.kernel_layouts

@@ -13,13 +13,19 @@ _HALVES = 2
 
 
 def relaid(framework: str, weights: Weights) -> Weights:
-    """The result still names the source's framework: unclassified tensors and the order of flat features stay its."""
+    """Returns the weights in a framework's layouts and gate orders.
+
+    The result still names the source's framework: unclassified tensors and the order of flat features stay its.
+    """
     moved = [(name, _regated(_transposed(weight, framework), framework)) for name, weight in weights.items()]
     return weights.with_items(moved)
 
 
 def with_gates(weight: Weight, order: str) -> Weight:
-    """In a recurrent layout, O is the stacked gates, R the directions, and B the input and recurrent half of a bias."""
+    """Returns a recurrent weight with its gates in another order.
+
+    In a recurrent layout, O is the stacked gates, R the directions, and B the input and recurrent half of a bias.
+    """
     assert weight.layout is not None and weight.gates is not None
     split = weight.to_layout(weight.layout.replace("(BO)", "BO"), **({"B": _HALVES} if "(" in weight.layout else {}))
     tensor = permute_gates(split.tensor, weight.gates, order, axes(str(split.layout)).index("O"))
@@ -48,7 +54,10 @@ def _regated(weight: Weight, framework: str) -> Weight:
 
 
 def check_layouts_known(framework: str, weights: Weights) -> None:
-    """A kernel that stayed as it is, among others that moved, would be a silent fault."""
+    """Refuses kernels of unknown layout, unless the framework has the source's layouts.
+
+    A kernel that stayed as it is, among others that moved, would be a silent fault.
+    """
     layouts, kernels = table("layouts"), table("parameters")["roles"]["conv"]
     if weights.framework in layouts and layouts[weights.framework]["conv"] == layouts[framework]["conv"]:
         return

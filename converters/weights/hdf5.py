@@ -13,15 +13,15 @@ from ..core.errors import InputError, listed, reading
 from ..core.limits import MAX_NESTING, check_tensor
 from .bounds import check_expansion
 
-_KIND = "HDF5 file"
+_FILE_TYPE = "HDF5 file"
 
 
 def open_hdf5(path: Path, content: Any = None) -> Any:
-    """The `h5py.File`, unless it reaches outside itself or declares absurd sizes.
+    """Returns the `h5py.File`, unless it reaches outside itself or declares absurd sizes.
 
     `content` is a file object to read instead, for a member of the archive at `path`.
     """
-    with reading(path, _KIND):
+    with reading(path, _FILE_TYPE):
         file = h5py.File(path if content is None else content, "r")
         links = _links(file)
         # Nothing is opened through a link before all of them are known to stay inside.
@@ -40,8 +40,8 @@ def open_hdf5(path: Path, content: Any = None) -> Any:
 
 
 def hdf5_tensors(path: Path, file: Any) -> dict[str, LazyArray]:
-    """Each dataset of numbers in an open file, by its path. Text is left out, and so is Chainer's None."""
-    with reading(path, _KIND):
+    """Returns each dataset of numbers in an open file, by its path. Text is left out, and so is Chainer's None."""
+    with reading(path, _FILE_TYPE):
         return {
             name: LazyArray(dataset.shape, _element_type(dataset), partial(_read, path, file, name))
             for name, dataset in _datasets(file, _links(file)).items()
@@ -83,6 +83,6 @@ def _element_type(dataset: Any) -> np.dtype[Any]:
 
 
 def _read(path: Path, file: Any, name: str) -> Array:
-    with reading(path, f"{_KIND}, at {name!r}"):
+    with reading(path, f"{_FILE_TYPE}, at {name!r}"):
         dataset = file[name]
         return np.asarray(dataset[()], dataset.dtype.newbyteorder("=")).view(_element_type(dataset))

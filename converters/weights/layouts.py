@@ -20,7 +20,7 @@ _SPATIAL = "DHW"
 
 
 def usual_layout(framework: str | None, role: str | None, rank: int) -> str | None:
-    """How `framework` stores a weight of `role`. The rank only counts a kernel's spatial axes."""
+    """Returns the layout in which `framework` stores a weight of `role`. The rank only counts spatial axes."""
     is_recurrent = role is not None and role.endswith(("_input", "_recurrent"))
     layout: str | None = table("layouts").get(framework or "", {}).get("recurrent" if is_recurrent else role)
     if layout is not None and 3 <= rank <= 5:
@@ -30,23 +30,27 @@ def usual_layout(framework: str | None, role: str | None, rank: int) -> str | No
 
 @cache
 def permutation(source: str, target: str) -> tuple[int, ...]:
-    """What `numpy.transpose` needs to turn `source` into `target`."""
+    """Returns what `numpy.transpose` needs to turn `source` into `target`."""
     if sorted(source) != sorted(target) or len(set(source)) != len(source):
         raise ValueError(f"the layouts {source} and {target} do not name the same axes")
     return tuple(map(source.index, target))
 
 
 def is_vector(shape: Sequence[object]) -> bool:
-    """Whether at most one axis is longer than one, so that no layout could change the order of its values."""
+    """True if at most one axis is longer than one, so that no layout could change the order of its values."""
     return sum(size != 1 for size in shape) <= 1
 
 
 def inverse(perm: Sequence[int]) -> tuple[int, ...]:
+    """Returns the permutation that undoes `perm`."""
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
 def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyArray:
-    """`sizes` gives all but one of the letters in each group of `source`."""
+    """Returns an array of the layout `source` in the layout `target`.
+
+    `sizes` gives all but one of the letters in each group of `source`.
+    """
     groups = axes(source)
     misfit = f"the shape {list(array.shape)} does not fit the layout {source}"
     if len(groups) != len(array.shape):
@@ -66,7 +70,7 @@ def rearrange(array: LazyArray, source: str, target: str, **sizes: int) -> LazyA
 
 @cache
 def axes(layout: str) -> tuple[str, ...]:
-    """The letters of each axis."""
+    """Returns the letters of each axis."""
     if not re.fullmatch(r"(\([A-Z]+\)|[A-Z1])*", layout):
         raise ValueError(f"{layout!r} is no layout: write capital letters, such as HWIO or (HWC)O")
     return tuple(group.strip("()1") for group in re.findall(r"\(\w+\)|\w", layout))

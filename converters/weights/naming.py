@@ -23,7 +23,10 @@ _IN_BATCH_NORM = {"weight": "gamma", "scale": "gamma", "s": "gamma", "bias": "be
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """`block/conv/kernel:0` is the parameter `kernel` of `block/conv`, and `conv1_w` the parameter `w` of `conv1`."""
+    """Returns the layer and the parameter that a tensor's name tells.
+
+    `block/conv/kernel:0` is the parameter `kernel` of `block/conv`, and `conv1_w` the parameter `w` of `conv1`.
+    """
     name = _DECORATION.sub("", name)
     cut = max(name.rfind("/"), name.rfind("."))
     if ending := _PARAMETER.search(name, cut + 1):
@@ -32,11 +35,12 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def is_training(name: str) -> bool:
+    """True if the name is that of optimizer state or a counter."""
     return _TRAINING_NAME.search(name) is not None
 
 
 def framework_by_names(names: Iterable[str]) -> str | None:
-    """None unless the names point to exactly one."""
+    """Returns the framework that gives such names, or None unless they point to exactly one."""
     names = list(names)
     signatures: dict[str, str] = table("parameters")["signatures"]
     found = [framework for framework, pattern in signatures.items() if any(map(re.compile(pattern).search, names))]
@@ -44,6 +48,7 @@ def framework_by_names(names: Iterable[str]) -> str | None:
 
 
 def with_role(weight: Weight, role: str | None, framework: str | None) -> Weight:
+    """Returns the weight with a role, and with the framework's layout for that role."""
     return replace(weight, role=role, layout=usual_layout(framework, role, len(weight.shape)))
 
 

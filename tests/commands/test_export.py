@@ -8,6 +8,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from modelport import InputError, MismatchError, UnsupportedError, convert, load_weights, verify
+from modelport.core.arrays import derive
+from modelport.core.npz import Member
 from modelport.formats.checkpoints import npz
 from tests.support.graphs import noise
 from tests.support.weights import assert_same, save_onnx
@@ -149,7 +151,7 @@ def test_verify_lists_every_difference(mixed, tmp_path):
 
 
 def test_a_faulty_write_is_not_kept(mixed, monkeypatch):
-    monkeypatch.setattr(npz, "stream_parts", lambda file, parts: file.write(bytes(parts[0].nbytes)))
+    monkeypatch.setattr(npz, "Member", lambda name, tensor, label: Member(name, derive(np.zeros_like, tensor), label))
     with pytest.raises(MismatchError):
         convert(mixed, mixed.with_suffix(".npz"))
     assert not mixed.with_suffix(".npz").exists()

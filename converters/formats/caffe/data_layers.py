@@ -9,15 +9,17 @@ _IMAGE_SOURCES = ("AnnotatedData", "Data", "ImageData", "WindowData")
 
 
 def is_data(layer: Message) -> bool:
+    """True if the layer brings blobs into the net from outside."""
     return not layer.bottom and (layer.type in ("Input", "Python") or "Data" in layer.type)
 
 
 def is_constant_data(layer: Message) -> bool:
+    """True for a DummyData whose fillers are all constant."""
     return layer.type == "DummyData" and all(filler.type == "constant" for filler in layer.dummy_data_param.data_filler)
 
 
 def declared_shape(layer: Message, top: int) -> Shape | None:
-    """What a data layer says of one of its tops."""
+    """Returns the shape that a data layer gives one of its tops, if any."""
     if layer.type in ("Input", "DummyData"):
         dummy = layer.dummy_data_param
         if shapes := layer.input_param.shape or dummy.shape:
@@ -58,7 +60,7 @@ def _image_sizes(layer: Message) -> list[int]:
 
 
 def preprocessing_flags(layer: Message) -> list[str]:
-    """Old nets keep these settings in the data layer's own block."""
+    """Returns the --mean and --scale that do what a data layer does. Old nets state them in its own block."""
     transform, data = layer.transform_param, _data_block(layer)
     mean = transform.mean_file or data.mean_file or ",".join(f"{value:.7g}" for value in transform.mean_value)
     scale = transform.scale * data.scale

@@ -14,6 +14,8 @@ _SIGNS = table("caffe")["signs"]
 
 
 class Dialect:
+    """The signs of a fork in a net's files, and the user's choices where there are none."""
+
     def __init__(self, net: InferenceNet, stored: Sequence[StoredLayer], assumed: Mapping[str, str]) -> None:
         self._net, self.assumed = net, assumed
         self.has_raw_blobs = any(layer.is_raw for layer in stored)

@@ -23,6 +23,8 @@ _V0_TYPE = rb"[a-z][a-z0-9_]*"
 
 
 class Caffe(DefinitionTarget):
+    """Reads, writes and runs Caffe nets."""
+
     name = "caffe"
     title = "Caffe"
     file_types = ("prototxt", "caffemodel")

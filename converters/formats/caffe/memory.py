@@ -54,7 +54,7 @@ def with_side_effects(layers: list[Layer]) -> Iterator[Layer]:
 
 
 def fails_in_place(layer: Message) -> bool:
-    """Whether it works in place, although Caffe then overwrites numbers that it has yet to read, or stops."""
+    """True if it works in place, although Caffe then overwrites numbers that it has yet to read, or stops."""
     is_safe = layer.type in (*table("caffe")["works_in_place"], SHARED_MEMORY)
     is_lone_concat = layer.type == "Concat" and len(layer.bottom) == 1
     return not (is_safe or is_lone_concat or set(layer.top).isdisjoint(layer.bottom))

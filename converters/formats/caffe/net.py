@@ -18,6 +18,8 @@ _FIRST_FORK_FIELD = 1001  # of LayerParameter, in our schema
 
 @dataclass
 class InferenceNet:
+    """The layers that run in the TEST phase, as source nodes."""
+
     blobs: Blobs
     layers: dict[SourceNode, Layer]
     """In the prototxt's order."""
@@ -28,6 +30,7 @@ class InferenceNet:
 
     @staticmethod
     def read(path: Path) -> "InferenceNet":
+        """Reads a prototxt, and refuses wiring that Caffe would."""
         net = read_prototxt(path)
         if net.unknown:
             raise UnsupportedError(f"{path}: the net has the unknown field {listed(net.unknown)}.")

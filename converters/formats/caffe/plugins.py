@@ -31,12 +31,15 @@ class CustomLayer:
 
     @staticmethod
     def of(layer: Layer, blobs: dict[int, StoredBlob]) -> CustomLayer:
+        """Describes a layer, with float32 copies of its blobs."""
         arrays = [np.array(blob.values.numpy(), np.float32) for blob in blobs.values()]
         return CustomLayer(layer.message.name, layer.message.type, layer.parameters, arrays)
 
 
 @dataclass(eq=False)
 class Plugin:
+    """A user's lowering for the layers of a type or a name, and perhaps its NumPy reference."""
+
     type: str | None
     name: str | None
     lowering: Callable[..., Any]
@@ -65,13 +68,13 @@ def caffe_layer(type: str | None = None, *, name: str | None = None) -> Callable
 
 
 class Plugins:
-    """Runs the files. Nothing is kept between two conversions."""
+    """The plugins that some files define. The files run anew for each conversion."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._plugins = [plugin for path in paths for plugin in _load(path)]
 
     def find(self, layer: Layer) -> Plugin | None:
-        """A name wins over a type, and a later plugin over an earlier one."""
+        """Returns the layer's plugin, if any. A name wins over a type, and a later plugin over an earlier one."""
         message = layer.message
         types = (None, message.type, message.python_param.layer)
         matches = [plugin for plugin in self._plugins if plugin.type in types and plugin.name in (None, message.name)]

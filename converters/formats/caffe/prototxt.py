@@ -10,12 +10,16 @@ _SEAL = b"# Written by modelport, which replaces this file only while it is uned
 
 
 def write_prototxt(path: Path, text: str) -> None:
+    """Writes the text below a line with its checksum."""
     body = text.encode()
     path.write_bytes(_seal(body) + b"\n" + body)
 
 
 def refuse_replacing(path: Path) -> None:
-    """The user names only the .caffemodel, so the .prototxt beside it may be their own work."""
+    """Raises an InputError if the file exists, unless we wrote it and it is unedited.
+
+    The user names only the .caffemodel, so the .prototxt beside it may be their own work.
+    """
     if not os.path.lexists(path):
         return
     first, _, body = (path.read_bytes() if path.is_file() else b"").replace(b"\r\n", b"\n").partition(b"\n")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core.errors import InputError, ModelportError, UnsupportedError, listed
+from ...core.errors import InputError, ModelportError, ProblemKind, UnsupportedError, listed
 from ...core.options import ReadOptions
 from ...core.signature import Signature, Source
 from ...graph import Builder, Model, Value
@@ -13,7 +13,7 @@ from ...graph.lowering import lower
 from ...graph.registry import Lowering, Registry
 from ...graph.selection import Shape, TensorType
 from ...graph.source import SourceNode, nodes_within
-from ...graph.values import GIVE_SHAPES, is_static
+from ...graph.values import GIVE_SHAPES, is_static, known_dims
 from ...weights import Weights
 from .dialect import Dialect
 from .layers import lowers
@@ -22,18 +22,17 @@ from .net import InferenceNet
 from .plugins import CustomLayer, Plugin, Plugins
 from .schema import StoredBlob, StoredLayer
 from .signature import SignatureFinder
-from .sizes import BatchIsFixed
-from .store import LayerContext, Store, stand_in
+from .store import LayerContext, Store, placeholder
 from .weights import as_stored, as_weights, described, read_stored
 
 
 def read(source: Source, options: ReadOptions, weights: Weights | None = None) -> Model:
-    """`weights`, named as `slots` names them, take the place of a caffemodel."""
+    """Returns the net as a neutral graph. `weights`, named as `slots` names them, take the place of a caffemodel."""
     return _Reader(source, options, read_stored(source) if weights is None else as_stored(weights)).read()[0]
 
 
 def slots(source: Source, options: ReadOptions) -> Weights:
-    """A stand-in for each blob that the prototxt needs, in the net's order. A shared blob is under its first layer."""
+    """Returns a placeholder for each blob that the prototxt needs, in order. A shared one is under its first layer."""
     layers, shared = [], set[str]()
     for context in _Reader(source, options, None).read()[1].contexts:
         if not all(map(is_static, context.taken)):
@@ -41,7 +40,7 @@ def slots(source: Source, options: ReadOptions) -> Weights:
         names = dict(enumerate(param.name for param in context.source.message.param))
         owned = {index: shape for index, shape in enumerate(context.taken) if names.get(index) not in shared}
         shared.update(filter(None, names.values()))
-        blobs = {index: StoredBlob(stand_in(list(map(int, shape)))) for index, shape in owned.items()}
+        blobs = {index: StoredBlob(placeholder(list(map(int, shape)))) for index, shape in owned.items()}
         layers.append(described(context.source, blobs))
     return as_weights(layers, {})
 
@@ -55,33 +54,42 @@ class _Reader:
         self.dialect = Dialect(self.net, stored or (), options.assume)
         plugins = Plugins(options.plugin)
         self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
-        self.specs = SignatureFinder(self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__)
+        self.finder = SignatureFinder(
+            self.net, {layer.name: layer for layer in stored or ()}, self.plugins.__contains__
+        )
 
     def read(self) -> tuple[Model, Store]:
-        """Tries an open batch axis first. A layer that needs a fixed one refuses, and then it stays as declared."""
-        signature = self.specs.signature(self.options, self._measure)
-        opened, sizes = self.specs.with_open_batch(signature, self.options)
-        try:
-            model, store = self._lower(opened)
-            if store.has_open_shapes and all(is_static(spec.dims) for spec in signature.inputs):
-                raise BatchIsFixed  # only the batch can have left the size of a blob open
-            model.declared_sizes = sizes
-        except ModelportError:
-            if not sizes:
-                raise
-            model, store = self._lower(signature)
+        """Returns the model and its blobs. The batch axis is open, unless the net needs its declared size."""
+        declared = self.finder.signature(self.options, self._measure)
+        model, store = self._lower_with_open_batch(declared) or self._lower(declared)
         model.missing_weights = store.lacking
         model.notes += store.notes if store.has_file else []
-        model.preprocessing_notes = self.specs.preprocessing_notes(model.signature)
+        model.preprocessing_notes = self.finder.preprocessing_notes(model.signature)
         if unused := store.unused():
             model.notes.append(f"The prototxt does not use the stored weights of {listed(unused)}.")
         return model, store
 
+    def _lower_with_open_batch(self, declared: Signature) -> tuple[Model, Store] | None:
+        """Returns None if the batch must stay fixed. Any other refusal would hold at every size, and is raised."""
+        opened, sizes = self.finder.with_open_batch(declared, self.options)
+        if not sizes:
+            return None
+        try:
+            model, store = self._lower(opened)
+        except UnsupportedError as error:
+            if any(problem.kind is ProblemKind.NEEDS_SHAPE for problem in error.problems):
+                return None
+            raise
+        if store.has_open_shapes and all(is_static(spec.dims) for spec in declared.inputs):
+            return None  # only the batch can have left the size of a blob open
+        model.declared_sizes = sizes
+        return model, store
+
     def _measure(self, tensor: str) -> Shape | None:
-        """The shape that an inner blob has in the whole net, if that much of it can be lowered."""
+        """Returns the shape that an inner blob has in the whole net, if that much of it can be lowered."""
         with suppress(ModelportError):
             shaped = {name: shape for name, shape in self.options.inputs.items() if shape is not None}
-            signature = self.specs.signature(replace(self.options, inputs=shaped, outputs=(tensor,)), lambda _: None)
+            signature = self.finder.signature(replace(self.options, inputs=shaped, outputs=(tensor,)), lambda _: None)
             return TensorType.of(self._lower(signature)[0].signature.outputs[0]).shape
         return None
 
@@ -117,7 +125,9 @@ def _lower_by_plugin(plugin: Plugin, op: Builder, *bottoms: Value, layer: LayerC
     except ModelportError:
         raise
     except Exception as error:
-        raise UnsupportedError(f"its plugin failed with {type(error).__name__}: {error}") from error
+        # A plugin may well do arithmetic on a size that is only a name.
+        kind = ProblemKind.UNSUPPORTED if all(is_static(known_dims(x)) for x in bottoms) else ProblemKind.NEEDS_SHAPE
+        raise UnsupportedError(f"its plugin failed with {type(error).__name__}: {error}", kind=kind) from error
     if not all(isinstance(top, Value) for top in (tops if isinstance(tops, list | tuple) else [tops])):
         raise UnsupportedError("its plugin must return what `op` builds: one value, or a list with one for each top")
     return tops

@@ -25,7 +25,7 @@ _IMAGE_READERS = ("Convolution", "ConvolutionDepthwise", "Deconvolution", "LRN",
 
 
 class SignatureFinder:
-    """`is_custom` tells the layers that a plugin computes."""
+    """Finds a net's signature. `is_custom` tells the layers that a plugin computes."""
 
     def __init__(
         self, net: InferenceNet, stored: Mapping[str, StoredLayer], is_custom: Callable[[SourceNode], bool]
@@ -65,6 +65,7 @@ class SignatureFinder:
         return replace(signature, inputs=inputs), sizes
 
     def preprocessing_notes(self, signature: Signature) -> list[str]:
+        """Returns a note for each input that its data layer would have preprocessed."""
         notes = []
         for spec in signature.inputs:
             layer, top = self._sources.get(spec.tensor, (None, None))

@@ -25,7 +25,10 @@ _MOST_FAULTS = 20
 
 
 class Store:
-    """`stored` is None for a bare prototxt: then every blob is a stand-in."""
+    """The stored blobs of a net, and what each layer took of them.
+
+    `stored` is None for a bare prototxt: then every blob is a placeholder.
+    """
 
     def __init__(self, layers: Sequence[Layer], stored: Sequence[StoredLayer] | None, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -50,7 +53,7 @@ class Store:
 
     @property
     def lacking(self) -> list[str]:
-        """The layers that got stand-ins."""
+        """The layers that got placeholders."""
         return [context.name for context in self.contexts if context.lacks_blobs]
 
     @property
@@ -59,7 +62,7 @@ class Store:
         return not all(is_static(shape) for context in self.contexts for shape in context.taken)
 
     def unused(self) -> list[str]:
-        """The stored layers that the prototxt does not have."""
+        """Returns the stored layers that the prototxt does not have."""
         names = {context.name for context in self.contexts}
         return [name for name in self.stored if name not in names]
 
@@ -71,15 +74,15 @@ class Store:
             raise InputError(f"the weights do not fit the prototxt. Do the two files belong together?\n  {lines}")
 
     def _faults(self, context: LayerContext) -> list[str]:
-        name, wanted, stored = context.name, len(context.taken), context.stored
-        if name in self._weighted and context.source.message.type not in table("caffe")["roles"] and not wanted:
+        name, expected, stored = context.name, len(context.taken), context.stored
+        if name in self._weighted and context.source.message.type not in table("caffe")["roles"] and not expected:
             return []  # an activation that is named like the layer before it
-        if wanted and name in self._twins:
+        if expected and name in self._twins:
             return [f"several layers are named {name!r}, and Caffe would load all their weights into the first"]
         if context.lacks_blobs and not stored:
             return [f"no weights are stored for {name!r}.{suggestion(name, self.unused())}"]
-        if context.lacks_blobs or max(stored, default=-1) >= wanted:
-            return [f"{name!r} needs {wanted} blobs, but {len(stored)} are stored"]
+        if context.lacks_blobs or max(stored, default=-1) >= expected:
+            return [f"{name!r} needs {expected} blobs, but {len(stored)} are stored"]
         return context.misfits
 
 
@@ -117,10 +120,13 @@ class LayerContext:
         return bool(self.source.message.HasField("phase") and self.source.message.phase == 0)
 
     def note(self, text: str) -> None:
+        """Adds a note on this layer to the report."""
         self.store.notes.append(f"{self.source.message.type} {self.name!r}: {text}")
 
     def blob(self, *shape: Dim, any_layout: bool = False) -> Value:
-        """The layer's next blob, in float32. A size that is known only at run time is taken from the stored blob.
+        """Returns the layer's next blob, in float32.
+
+        A size that is known only at run time is taken from the stored blob.
 
         With `any_layout`, only the number of values has to agree.
         """
@@ -133,10 +139,12 @@ class LayerContext:
         if blob is None:
             self.lacks_blobs = True
         elif values is None:
-            wanted = shown(shape)
-            self.misfits.append(f"{self.name!r} needs blob {index} to be {wanted}, but it is {list(blob.values.shape)}")
+            expected = shown(shape)
+            self.misfits.append(
+                f"{self.name!r} needs blob {index} to be {expected}, but it is {list(blob.values.shape)}"
+            )
         if values is None:
-            return new_constant(stand_in([size if isinstance(size, int) else 1 for size in shape]), name)
+            return new_constant(placeholder([size if isinstance(size, int) else 1 for size in shape]), name)
         return self.store.constants.setdefault((name, values.shape), new_constant(values.astype(np.float32), name))
 
     def stored_shape(self, index: int) -> tuple[int, ...] | None:
@@ -151,7 +159,8 @@ class LayerContext:
         return f"{self.name}/{index}", self.stored.get(index), False
 
 
-def stand_in(shape: Sequence[int]) -> LazyArray:
+def placeholder(shape: Sequence[int]) -> LazyArray:
+    """Returns a blob of ones that takes no memory, for one that is not stored."""
     check_tensor("a blob", shape, 4)
     return LazyArray.of(np.broadcast_to(np.float32(1), shape))
 

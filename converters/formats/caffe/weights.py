@@ -26,7 +26,7 @@ _UNDECIDED, _INVERSE_STD, _UNUSED = "variance_or_inverse_std", "inverse_std", "u
 
 
 def read_weights(source: Source, options: ReadOptions) -> Weights:
-    """Every stored blob, whether or not the prototxt uses it."""
+    """Returns every stored blob, whether or not the prototxt uses it."""
     stored = read_stored(source)
     if stored is None:
         raise InputError(f"{source}: a prototxt holds no weights. Name its caffemodel too.")
@@ -47,13 +47,13 @@ def read_weights(source: Source, options: ReadOptions) -> Weights:
 
 
 def read_stored(source: Source) -> list[StoredLayer] | None:
-    """None for a bare prototxt."""
+    """Returns the layers of the caffemodel, or None for a bare prototxt."""
     files = source.find("caffemodel", "hdf5")
     return read_caffemodel(files[0]) if files else None
 
 
 def read_binaryproto(path: Path) -> Array:
-    """A mean file, which is one bare blob."""
+    """Reads a mean file, which is one bare blob."""
     file = MappedFile(path)
     blob = parse_binary(file, MESSAGES["BlobProto"], "binaryproto", PAYLOADS)
     with reading(path, "binaryproto"):
@@ -61,17 +61,19 @@ def read_binaryproto(path: Path) -> Array:
 
 
 def described(layer: Layer, blobs: dict[int, StoredBlob]) -> StoredLayer:
-    """Blobs, with what the prototxt says of their layer."""
+    """Returns the blobs as a stored layer, with what the prototxt says of it."""
     message = layer.message
     group, transpose = message.convolution_param.group, message.inner_product_param.transpose
     return StoredLayer(message.name, blobs, message.type, group, transpose, len(message.bottom))
 
 
 def as_weights(layers: list[StoredLayer], assumed: Mapping[str, str]) -> Weights:
+    """Returns the layers' blobs as weights, with the roles that their types give them."""
     return Weights((item for layer in layers for item in _named(layer, assumed)), "caffe")
 
 
 def as_stored(weights: Weights) -> list[StoredLayer]:
+    """Groups weights that are named `<layer>/<index>` into layers."""
     layers: dict[str, dict[int, StoredBlob]] = {}
     for name, weight in weights.items():
         layer, _, index = name.rpartition("/")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Caffe2(Format):
+    """Reads and runs Caffe2 nets."""
+
     name = "caffe2"
     title = "Caffe2"
     file_types = ("netdef", "netdef_text", "minidb")

@@ -25,7 +25,7 @@ _ARITHMETIC = {*table("caffe2")["binary"], "Max", "Min", "NE", "Pow", "WeightedS
 
 
 def placeholders(supplied: Supplied, uses: Uses, is_fed: bool) -> list[str]:
-    """The tensors that have a value only because Caffe2 wants each blob to exist: they are the real inputs.
+    """Returns the tensors that have a value only because Caffe2 wants each blob to exist: they are the real inputs.
 
     Exporters give such a blob a single zero, or save whatever batch it last held. `is_fed` tells whether the net has
     an input without these; if it has none at all, then its first operand is the input.
@@ -63,7 +63,10 @@ def _path(name: str, uses: Uses) -> Iterator[SourceNode]:
 
 
 def input_type(name: str, uses: Uses, writer: SourceNode | None, supplied: Supplied) -> np.dtype[Any]:
-    """`writer` is the operator that the user cut off, if any."""
+    """Returns the element type that an input's readers imply.
+
+    `writer` is the operator that the user cut off, if any.
+    """
     if writer is not None and writer.op == "Cast":
         return _cast_type(writer)
     readers = uses.get(name, ())
@@ -88,7 +91,7 @@ def _cast_type(cast: SourceNode) -> np.dtype[Any]:
 
 
 def input_sizes(name: str, uses: Uses, supplied: Supplied) -> tuple[int, ...] | None:
-    """-1 for each size that the readers leave open. None if they do not even tell the rank."""
+    """Returns the shape that an input's readers imply, with -1 for open sizes. None if the rank is unknown."""
     sizes, order = None, None
     for node in _path(name, uses):
         weight = next((supplied[other].shape for other in node.inputs[1:2] if other in supplied), None)

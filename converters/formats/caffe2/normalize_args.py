@@ -9,8 +9,11 @@ _WINDOWED = {"AveragePool", "ChannelShuffle", "Conv", "ConvRelu", "ConvTranspose
 _SIDES = {"kernel": "hw", "stride": "hw", "dilation": "hw", "adj": "hw", "pad": "tlbr"}
 
 
-def respelled(node: SourceNode) -> SourceNode:
-    """`kernel`, or else `kernel_h` with `kernel_w`, becomes `kernels`. As in Caffe2, sides count only all together."""
+def normalized(node: SourceNode) -> SourceNode:
+    """Returns the node with its type and arguments in their one normal form.
+
+    `kernel`, or else `kernel_h` with `kernel_w`, becomes `kernels`. As in Caffe2, sides count only all together.
+    """
     op, arguments = table("caffe2")["aliases"].get(node.op, node.op), dict(node.attributes)
     for name, sides in _SIDES.items() if op in _WINDOWED else ():
         each = [arguments.pop(f"{name}_{side}", None) for side in sides]

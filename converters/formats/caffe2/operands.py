@@ -11,6 +11,8 @@ _FED = ("data", "index", "lengths", "flag")
 
 
 class Operand(NamedTuple):
+    """One input of an operator."""
+
     node: SourceNode
     position: int
 
@@ -26,7 +28,7 @@ class Operand(NamedTuple):
 
     @property
     def is_parameter(self) -> bool:
-        """Whether the model's files, and not its user, are expected to give the value."""
+        """True if the model's files, and not its user, are expected to give the value."""
         return self.purpose not in _FED
 
     @property
@@ -38,6 +40,7 @@ Uses = Mapping[str, Sequence[Operand]]
 
 
 def uses_in(nodes: Iterable[SourceNode]) -> Uses:
+    """Returns the operands that read each tensor."""
     uses: dict[str, list[Operand]] = {}
     for node in nodes:
         for position, name in enumerate(node.inputs):
@@ -46,4 +49,5 @@ def uses_in(nodes: Iterable[SourceNode]) -> Uses:
 
 
 def has_weights(node: SourceNode) -> bool:
+    """True if the operator's type takes a weight."""
     return any(purpose not in (*_FED, "shape") for purpose in _INPUTS.get(node.op, ()))

@@ -19,6 +19,7 @@ from .training import ForwardPass, forward_pass
 
 
 def read(source: Source, options: ReadOptions) -> Model:
+    """Returns the forward pass as a neutral graph. Without weights, it has only a signature."""
     program = load_program(source)
     if program.net is None:  # with a signature, so that `inspect` goes on to list the weights
         raise UnsupportedError("this holds weights but no net. Name the predict net too.", [], Signature([], []))

@@ -13,7 +13,7 @@ _GIVEN = table("caffe2")["given_fills"]
 
 
 def filled(nodes: Iterable[SourceNode]) -> dict[str, LazyArray]:
-    """The results of the fills that need nothing but their arguments."""
+    """Returns the results of the fills that need nothing but their arguments."""
     values = {}
     for node in nodes:
         if (node.op in _GIVEN or node.op == "ConstantFill") and not node.inputs and not lowers[node.op].objection(node):
@@ -25,7 +25,7 @@ def filled(nodes: Iterable[SourceNode]) -> dict[str, LazyArray]:
 
 
 def _value(node: SourceNode) -> LazyArray:
-    shape, kind = node.attributes.get("shape", ()), node.attributes.get("dtype")
+    shape, dtype = node.attributes.get("shape", ()), node.attributes.get("dtype")
     if node.op == "ConstantFill":
-        return constant_tensor(shape, node.attributes.get("value", 0.0), kind)
-    return given_tensor(_GIVEN[node.op], node.attributes["values"], shape, kind)
+        return constant_tensor(shape, node.attributes.get("value", 0.0), dtype)
+    return given_tensor(_GIVEN[node.op], node.attributes["values"], shape, dtype)

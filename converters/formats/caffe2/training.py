@@ -6,7 +6,7 @@ from itertools import chain
 
 from ...core.tables import table
 from ...graph.source import SourceNode, unread, upstream
-from .normalize_args import respelled
+from .normalize_args import normalized
 from .operands import has_weights
 from .schema import Program
 
@@ -16,6 +16,8 @@ _LATER_REPLICA = re.compile(r"[cg]pu_[1-9]\d*/")
 
 @dataclass
 class ForwardPass:
+    """The operators that compute a net's predictions."""
+
     nodes: list[SourceNode]
     loaded: list[str]
     """The tensors that data operators gave."""
@@ -25,8 +27,9 @@ class ForwardPass:
 
 
 def forward_pass(program: Program) -> ForwardPass:
+    """Returns the net without its data operators, gradients, updates and logging."""
     assert program.net is not None
-    operators = [_at_inference(respelled(node)) for node in program.blobs.nodes]
+    operators = [_at_inference(normalized(node)) for node in program.blobs.nodes]
     backward = program.net.gradients | {index for index, node in enumerate(operators) if _is_gradient(node)}
     dropped_types = {*_TRAINING["dropped"], *(_TRAINING["distances"] if backward else ())}
 

@@ -25,7 +25,7 @@ _NO_WEIGHTS = {"GivenTensorStringFill", *table("caffe2")["training"]["dropped"]}
 
 
 def read_weights(source: Source) -> Weights:
-    """Without a net, only the names can tell roles."""
+    """Returns the stored weights. Without a net, only their names can tell their roles."""
     program = load_program(source)
     skipped = dict.fromkeys(program.checkpoint.others)
     notes = [f"Left out {listed(skipped)}, which hold no numbers."] if skipped else []
@@ -71,9 +71,9 @@ def _values(program: Program) -> dict[str, LazyArray]:
 
 
 def _quantized(
-    name: str, kind: str, values: LazyArray, shape: Sequence[int], Y_scale: float = 1.0, Y_zero_point: int = 0
+    name: str, dtype: str, values: LazyArray, shape: Sequence[int], Y_scale: float = 1.0, Y_zero_point: int = 0
 ) -> Iterator[tuple[str, LazyArray]]:
-    yield name, values.reshape(shape).astype(kind)
+    yield name, values.reshape(shape).astype(dtype)
     yield f"{name}/Y_scale", LazyArray.of(Y_scale, "float32")
     yield f"{name}/Y_zero_point", LazyArray.of(Y_zero_point, "int32")
 

@@ -21,6 +21,8 @@ _LARGEST_DESCRIPTION = 64 << 20
 
 
 class Archive:
+    """A mapped zip file, checked for repeated names and absurd sizes."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.file = path, MappedFile(path)
         self.zip = zipfile.ZipFile(_Window(self.file, 0, len(self.file.data)))
@@ -30,13 +32,13 @@ class Archive:
         check_expansion(path, sum(member.file_size for member in members))
 
     def description(self, name: str) -> bytes:
-        """A member that describes the tensors, and is read whole."""
+        """Reads the whole of a member that describes the tensors."""
         if (size := self.zip.getinfo(name).file_size) > max(_LARGEST_DESCRIPTION, len(self.file.data)):
             raise ValueError(f"{name!r} would expand to {size:,} bytes")
         return self.bytes_of(name).numpy().tobytes()
 
     def bytes_of(self, name: str) -> LazyArray:
-        """Reading them verifies the member's checksum."""
+        """Returns a member's bytes. Reading them verifies its checksum."""
         member = self.zip.getinfo(name)
         if member.compress_type != zipfile.ZIP_STORED:
             return LazyArray((member.file_size,), np.dtype(np.uint8), partial(self._inflated, member))
@@ -50,7 +52,7 @@ class Archive:
         return LazyArray(stored.shape, stored.dtype, verified)
 
     def open(self, name: str) -> IO[bytes]:
-        """A member as a file in which seeking is cheap."""
+        """Returns a member as a file in which seeking is cheap."""
         member = self.zip.getinfo(name)
         if member.compress_type != zipfile.ZIP_STORED:
             return io.BytesIO(self._inflated(member).data)

@@ -18,6 +18,8 @@ _LEGACY_TORCH_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
 class Checkpoints(WeightsTarget):
+    """Reads files that hold weights and no graph, and writes .npz and .safetensors."""
+
     name = "checkpoints"
     title = "checkpoint"
     file_types = ("hdf5", "npy", "npz", "pickle", "pytorch", "safetensors")

@@ -15,6 +15,7 @@ _MEMBER = "model.weights.h5"
 
 
 def read(path: Path) -> Weights:
+    """Returns the weights of an HDF5 or a .keras file."""
     with reading(path, "weights file"):
         content, config = None, None
         if not h5py.is_hdf5(path):

@@ -24,25 +24,25 @@ Settings: TypeAlias = Mapping[str, Any]
 
 
 def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
-    """Keras 2 lists each layer's weights, by name, in an attribute."""
+    """Returns the weights of a Keras 1 or 2 file, which lists each layer's by name in an attribute."""
     root = file.get("model_weights", file)
     version = _text(root.attrs.get("keras_version", file.attrs.get("keras_version", "1")))
     is_theano = _text(root.attrs.get("backend", file.attrs.get("backend", ""))) == THEANO
     named = classified(tensors, _FRAMEWORK if version >= "2" else None)  # Keras 1 had several layouts
     model = json.loads(file.attrs.get("model_config") or "{}")
-    kinds, configured = _kinds(model), layers_by_name(model)
+    class_names, configured = _class_names(model), layers_by_name(model)
     weights, kernel_layouts = {}, {}
     for group in _listed(root, "layer_names"):
         # The two halves of a Bidirectional are one layer. The layers of a nested model are not.
         scopes = {name: _DIRECTION.sub("", split_name(name)[0]) for name in _listed(root[group], "weight_names")}
-        is_nested = len(set(scopes.values())) > 1 or kinds.get(group) in _MODELS
+        is_nested = len(set(scopes.values())) > 1 or class_names.get(group) in _MODELS
         for name, scope in scopes.items():
             path = f"{root[group].name}/{name}".removeprefix("/")
             if path not in named:
                 continue
             weight = replace(named[path], layer=scope if is_nested else group)
             if split_name(name)[1] == "kernel" and weight.role is None:
-                roles = _roles(kinds.get(str(weight.layer).rpartition("/")[2], ""))
+                roles = _roles(class_names.get(str(weight.layer).rpartition("/")[2], ""))
                 weight = with_role(weight, roles[0] if roles else None, named.framework)
             layers = configured.get(group, [])
             if is_nested:
@@ -64,7 +64,7 @@ def by_name(file: Any, tensors: Mapping[str, LazyArray]) -> Weights:
 
 
 def by_position(file: Any, tensors: Mapping[str, LazyArray], config: bytes | None) -> Weights:
-    """Keras 3 numbers each layer's variables, in a group that is named after the layer's class."""
+    """Returns the weights of a Keras 3 file, which numbers them in a group named after the layer's class."""
     weights, configured = dict(classified(tensors, _FRAMEWORK)), dict(_layers_by_group(json.loads(config or "{}")))
     for group in dict.fromkeys(path.rpartition("/")[0] for path in tensors):
         paths = list(takewhile(tensors.__contains__, (f"{group}/{index}" for index in count())))
@@ -88,15 +88,17 @@ def _layers_by_group(model: Settings, prefix: str = "") -> Iterator[tuple[str, S
     """The second Conv2D of a model has the group `layers/conv2d_1`. Only recent files also store its name there."""
     seen = Counter[str]()
     for layer in model["config"].get("layers", ()) if model.get("class_name") in _MODELS else ():
-        kind = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", layer["class_name"]).lower()
-        group = f"{prefix}layers/{kind}_{seen[kind]}" if seen[kind] else f"{prefix}layers/{kind}"
-        seen[kind] += 1
+        class_name = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", layer["class_name"]).lower()
+        group = (
+            f"{prefix}layers/{class_name}_{seen[class_name]}" if seen[class_name] else f"{prefix}layers/{class_name}"
+        )
+        seen[class_name] += 1
         yield group, layer["config"]
         yield from _layers_by_group(layer, f"{group}/")
 
 
-def _roles(kind: str) -> list[str]:
-    return list(table("parameters")["keras"].get(kind.lower().replace("_", ""), ()))
+def _roles(class_name: str) -> list[str]:
+    return list(table("parameters")["keras"].get(class_name.lower().replace("_", ""), ()))
 
 
 def _present(roles: list[str], variables: int, settings: Settings | None) -> list[str | None]:
@@ -109,7 +111,7 @@ def _present(roles: list[str], variables: int, settings: Settings | None) -> lis
     return [remaining, *roles[2:]][-variables:]
 
 
-def _kinds(model: Settings) -> dict[str, str]:
+def _class_names(model: Settings) -> dict[str, str]:
     """The class of each layer of a model, nested ones too. A name that two classes share tells nothing."""
     classes = {name: {layer["class_name"] for layer in layers} for name, layers in layers_by_name(model).items()}
     return {name: found.pop() if len(found) == 1 else "" for name, found in classes.items()}

@@ -12,18 +12,20 @@ _FIELDS = {"role": str, "layout": str, "layer": str, "gates": str, "channels": i
 
 
 def label_of(weight: Weight) -> dict[str, str | int]:
+    """Returns the fields of a weight that are set, besides its tensor."""
     return {field: value for field in _FIELDS if (value := getattr(weight, field)) is not None}
 
 
 def encode(value: object) -> str:
+    """Returns compact JSON."""
     return json.dumps(value, separators=(",", ":"))
 
 
 def labelled(tensors: Mapping[str, LazyArray], labels: Mapping[str, Any], framework: Any) -> Weights:
-    """Fields that a later version may add are passed over."""
+    """Returns the tensors with their labels. Fields that a later version may add are passed over."""
     weights = []
     for name, tensor in tensors.items():
         label = labels.get(name, {})
-        fields = {field: kind(label[field]) for field, kind in _FIELDS.items() if field in label}
+        fields = {field: convert(label[field]) for field, convert in _FIELDS.items() if field in label}
         weights.append((name, Weight(tensor, **fields)))
     return Weights(weights, framework and str(framework))

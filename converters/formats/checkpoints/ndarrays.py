@@ -17,17 +17,18 @@ _MAKER = re.compile(r"numpy\._?core\.(?:multiarray\.(_reconstruct|scalar)|numeri
 
 
 def read_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether the order is Fortran's, and the type."""
+    """Reads a .npy header: the shape, whether the order is Fortran's, and the type."""
     major, _ = npy.read_magic(stream)
     return npy.read_array_header_1_0(stream) if major == 1 else npy.read_array_header_2_0(stream)
 
 
 def is_text(dtype: np.dtype[Any]) -> bool:
+    """True for strings, dates and durations, which are no weights."""
     return dtype.kind in "SUMm"
 
 
 def typed(raw: LazyArray, dtype: np.dtype[Any], shape: tuple[int, ...], is_fortran: bool, start: int = 0) -> LazyArray:
-    """The bytes from `start` on, as an array."""
+    """Returns the bytes from `start` on, as an array."""
     if dtype.kind not in "biufc":
         raise UnsupportedError(f"an array has the type {dtype}, which holds no plain numbers. Save it as numbers.")
     check_tensor("an array", shape, dtype.itemsize)
@@ -44,14 +45,15 @@ def typed(raw: LazyArray, dtype: np.dtype[Any], shape: tuple[int, ...], is_fortr
 
 
 def is_ndarray(record: Record) -> bool:
-    return _MAKER.fullmatch(record.kind) is not None
+    """True if the record is a pickled NumPy array or scalar."""
+    return _MAKER.fullmatch(record.maker_name) is not None
 
 
 def rebuild_ndarray(record: Record) -> Any:
-    """The array; the object or the list of objects that it holds; or None if it holds text."""
-    if record.kind.endswith("_reconstruct"):
+    """Returns the array; the object or the list of objects that it holds; or None if it holds text."""
+    if record.maker_name.endswith("_reconstruct"):
         *_, shape, described, is_fortran, data = expect(record.state, tuple)
-    elif record.kind.endswith("scalar"):
+    elif record.maker_name.endswith("scalar"):
         (described, data), shape, is_fortran = record.arguments, (), False
     else:
         data, described, shape, order, *_ = record.arguments
@@ -70,14 +72,14 @@ def rebuild_ndarray(record: Record) -> Any:
 
 
 def as_text(value: str | bytes) -> str:
-    """Python 2 pickles do not say how their strings are encoded; NumPy and PyTorch read them as Latin-1."""
+    """Returns a pickled string as text. As in NumPy and PyTorch, those of Python 2 are read as Latin-1."""
     return value.decode("latin-1") if isinstance(value, bytes) else value
 
 
 def _dtype(record: Record) -> np.dtype[Any]:
     (code, *_), (_, order, *_) = record.arguments, expect(record.state or (0, "="), tuple)
     code, order = expect(as_text(code), str), expect(as_text(order), str)
-    if record.kind != "numpy.dtype" or not re.fullmatch(r"[<>|=][A-Za-z]\d*", order + code):
+    if record.maker_name != "numpy.dtype" or not re.fullmatch(r"[<>|=][A-Za-z]\d*", order + code):
         raise UnsupportedError("an array has a type that is not NumPy's own. Save it as plain numbers.")
     try:
         return np.dtype("O" if code.startswith("O") else order + code)
@@ -87,7 +89,7 @@ def _dtype(record: Record) -> np.dtype[Any]:
 
 def _bytes(data: Any, size: int) -> LazyArray:
     """Before protocol 3, Python 3 writes bytes as the text that they spell in Latin-1."""
-    if isinstance(data, Record) and data.kind in ("_codecs.encode", "__builtin__.bytes"):
+    if isinstance(data, Record) and data.maker_name in ("_codecs.encode", "__builtin__.bytes"):
         data = data.arguments[0] if data.arguments else b""
     if not isinstance(data, Payload):
         raw = data.encode("latin-1") if isinstance(data, str) else expect(data, bytes)

@@ -12,13 +12,14 @@ from . import labels
 from .archive import Archive
 from .ndarrays import is_text, read_header, typed
 from .pickles import load_pickle
-from .trees import Harvest
+from .trees import TensorCollector
 
 _LONGEST_FIELD = 0xFFFF
 
 
 def read(path: Path) -> Weights:
-    harvest = Harvest()
+    """Returns the weights of an .npz, with their labels if we wrote it."""
+    collector = TensorCollector()
     with reading(path, ".npz file"):
         archive = Archive(path)
         for member in archive.zip.namelist():
@@ -27,18 +28,21 @@ def read(path: Path) -> Weights:
                 shape, is_fortran, dtype = read_header(stream)
                 start = stream.tell()
             if dtype.hasobject:
-                harvest.gather(load_pickle(archive.description(member), start)[0], name)
+                collector.gather(load_pickle(archive.description(member), start)[0], name)
             elif not is_text(dtype):
-                harvest.add(name, typed(archive.bytes_of(member), dtype, shape, is_fortran, start))
+                collector.add(name, typed(archive.bytes_of(member), dtype, shape, is_fortran, start))
         if archive.zip.comment.startswith(f'{{"{labels.KEY}"'.encode()):
             found = {
                 info.filename.removesuffix(SUFFIX): json.loads(info.comment or "{}") for info in archive.zip.infolist()
             }
-            return labels.labelled(harvest.tensors, found, json.loads(archive.zip.comment)[labels.KEY].get("framework"))
-    return harvest.weights()
+            return labels.labelled(
+                collector.tensors, found, json.loads(archive.zip.comment)[labels.KEY].get("framework")
+            )
+    return collector.weights()
 
 
 def write(weights: Weights, path: Path) -> None:
+    """Writes the weights with their labels, or refuses those that the format cannot hold."""
     _check(weights)
     members = (Member(name, weight.tensor, labels.encode(labels.label_of(weight))) for name, weight in weights.items())
     write_npz(path, members, comment=labels.encode({labels.KEY: {"framework": weights.framework}}))

@@ -16,7 +16,7 @@ from ...core.arrays import LazyArray
 from ...core.errors import InputError
 from ...core.files import MappedFile
 
-Kind = TypeVar("Kind")
+T = TypeVar("T")
 
 _OPCODES = {ord(opcode.code): opcode for opcode in pickletools.opcodes}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
@@ -53,7 +53,7 @@ class Record:
     state: Any = None
 
     @property
-    def kind(self) -> str:
+    def maker_name(self) -> str:
         return self.maker.name if isinstance(self.maker, Global) else ""
 
 
@@ -65,21 +65,22 @@ class Payload:
     is_text: bool
 
 
-def expect(value: object, kind: type[Kind]) -> Kind:
-    """The value, if it is of that type. A pickle can put any object anywhere."""
-    if not isinstance(value, kind):
-        raise ValueError(f"the pickle holds a {type(value).__name__} where a {kind.__name__} belongs")
+def expect(value: object, expected: type[T]) -> T:
+    """Returns the value, if it is of that type. A pickle can put any object anywhere."""
+    if not isinstance(value, expected):
+        raise ValueError(f"the pickle holds a {type(value).__name__} where a {expected.__name__} belongs")
     return value
 
 
 def integers(values: object) -> tuple[int, ...]:
+    """Returns the value, if it is a tuple of integers."""
     return tuple(expect(value, int) for value in expect(values, tuple))
 
 
 def load_pickle(
     source: MappedFile | bytes, start: int = 0, persistent: Callable[[Any], Any] | None = None
 ) -> tuple[Any, int]:
-    """The object at `start`, and the position after it. `persistent` resolves references to data outside."""
+    """Returns the object at `start`, and the position after it. `persistent` resolves references to data outside."""
     machine = _Machine(source, persistent)
     return machine.run(start), machine.stream.tell()
 

@@ -17,20 +17,21 @@ from .archive import Archive
 from .ndarrays import as_text
 from .pickles import Record, expect, load_pickle
 from .storages import Storage, element_type
-from .trees import Harvest
+from .trees import TensorCollector
 
 _BIG_ENDIAN = "this checkpoint is big-endian. Save it again on a little-endian machine."
 _TAR_MEMBERS = {"storages", "tensors", "pickle"}
 
 
 def read(path: Path) -> Weights:
-    file, harvest = MappedFile(path), Harvest()
+    """Returns the weights of a file that `torch.save` wrote."""
+    file, collector = MappedFile(path), TensorCollector()
     with reading(path, "PyTorch checkpoint"):
         if file.data[:2] == b"PK":
-            harvest.gather(_load_zip(Archive(path)))
+            collector.gather(_load_zip(Archive(path)))
         else:
-            harvest.gather(_load_tar(file) if file.data[257:262] == b"ustar" else _load_legacy(_Cursor(file)))
-    return harvest.weights("pytorch")
+            collector.gather(_load_tar(file) if file.data[257:262] == b"ustar" else _load_legacy(_Cursor(file)))
+    return collector.weights("pytorch")
 
 
 def _load_zip(archive: Archive) -> Any:
@@ -43,8 +44,8 @@ def _load_zip(archive: Archive) -> Any:
     bytes_of = cache(archive.bytes_of)
 
     def resolve(reference: tuple[Any, ...]) -> Storage:
-        _, kind, key, *_ = expect(reference, tuple)
-        return Storage(element_type(kind), partial(bytes_of, f"{folder}data/{as_text(key)}"))
+        _, pickled_class, key, *_ = expect(reference, tuple)
+        return Storage(element_type(pickled_class), partial(bytes_of, f"{folder}data/{as_text(key)}"))
 
     return load_pickle(archive.description(f"{folder}data.pkl"), 0, resolve)[0]
 
@@ -77,12 +78,12 @@ def _load_legacy(cursor: _Cursor) -> Any:
     stored: dict[str, LazyArray] = {}
 
     def resolve(reference: tuple[Any, ...]) -> Any:
-        tag, kind, *rest = expect(reference, tuple)
+        tag, pickled_class, *rest = expect(reference, tuple)
         if as_text(tag) == "module":  # a class, with its source code
-            return kind
+            return pickled_class
         key, _, _, *view = rest
         key = str(as_text(key))
-        whole = Storage(types.setdefault(key, element_type(kind)), partial(_named, stored, key))
+        whole = Storage(types.setdefault(key, element_type(pickled_class)), partial(_named, stored, key))
         if not (view and view[0]):
             return whole
         _, offset, count = expect(view[0], tuple)
@@ -106,8 +107,8 @@ def _load_tar(file: MappedFile) -> Any:
 
     cursor = _Cursor(file, starts["storages"])
     for _ in range(expect(cursor.pickle(), int)):
-        key, _, kind = expect(cursor.pickle(), tuple)
-        objects[_id(key)] = Storage.of(element_type(kind), cursor.storage(element_type(kind)))
+        key, _, pickled_class = expect(cursor.pickle(), tuple)
+        objects[_id(key)] = Storage.of(element_type(pickled_class), cursor.storage(element_type(pickled_class)))
     for view in expect(cursor.pickle(), Record).items:
         key, root, offset, count = expect(view, tuple)
         objects[_id(key)] = expect(_named(objects, _id(root)), Storage).part(offset, count)

@@ -36,6 +36,7 @@ _CODES = {dtype: code for code, dtype in _TYPES.items()}
 
 
 def read(path: Path) -> Weights:
+    """Returns the weights of a file, with their labels if we wrote it."""
     with reading(path, "safetensors file"), safe_open(path, "numpy") as header:
         metadata = header.metadata() or {}
         entries = {name: header.get_slice(name) for name in header.offset_keys()}
@@ -55,6 +56,7 @@ def read(path: Path) -> Weights:
 
 
 def write(weights: Weights, path: Path) -> None:
+    """Writes the weights with their labels, or refuses those that the format cannot hold."""
     if names := [name for name, weight in weights.items() if weight.dtype not in _CODES or name == _METADATA]:
         raise UnsupportedError(f".safetensors cannot hold the type or the name of {listed(names)}. Export to .npz.")
     # Wide types go first, so that each tensor is aligned without the gaps that the format forbids.

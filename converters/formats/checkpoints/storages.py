@@ -40,21 +40,24 @@ _SUBCLASSES = {"torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_
 
 @dataclass
 class Storage:
+    """The flat memory that tensors are views of."""
+
     dtype: np.dtype[Any]
     raw: Callable[[], LazyArray]
     """Finds its bytes. The legacy format tells where they are only after the pickle."""
 
     @staticmethod
     def of(dtype: np.dtype[Any], raw: LazyArray) -> "Storage":
+        """Returns a storage whose bytes are known already."""
         return Storage(dtype, lambda: raw)
 
     def part(self, offset: int, count: int) -> "Storage":
-        """Before PyTorch 0.4.1, a storage could be a stretch of another."""
+        """Returns a stretch of this storage, as PyTorch allowed before 0.4.1."""
         size, (offset, count) = self.dtype.itemsize, integers((offset, count))
         return Storage(self.dtype, lambda: self.view(offset * size, (count * size,), (1,), np.dtype(np.uint8)))
 
     def view(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any = None) -> LazyArray:
-        """The offset and the strides count elements."""
+        """Returns a tensor in this storage. The offset and the strides count elements."""
         dtype, raw = self.dtype if dtype is None else dtype, self.raw()
         offset, shape, strides = expect(offset, int), integers(shape), integers(strides)
         check_tensor("a tensor", shape, dtype.itemsize)
@@ -73,7 +76,7 @@ class Storage:
 
 
 def element_type(named: Global) -> np.dtype[Any]:
-    """Of a storage class such as `torch.FloatStorage`, or of a type such as `torch.uint16`."""
+    """Returns the type of a storage class such as `torch.FloatStorage`, or of a name such as `torch.uint16`."""
     name = expect(named, Global).name.rpartition(".")[2].removesuffix("Storage")
     name = _STORAGE_TYPES.get(name, name)
     if name not in _TYPES:
@@ -82,15 +85,16 @@ def element_type(named: Global) -> np.dtype[Any]:
 
 
 def is_tensor(record: Record) -> bool:
-    return record.kind in _VIEWS or record.kind in _PARAMETERS or record.kind in _SUBCLASSES
+    """True if the record is a pickled tensor or parameter."""
+    return record.maker_name in _VIEWS or record.maker_name in _PARAMETERS or record.maker_name in _SUBCLASSES
 
 
 def rebuild_tensor(record: Record) -> Any:
-    """The tensor, or the record of the tensor that a parameter wraps."""
-    if record.kind in _PARAMETERS:
+    """Returns the tensor, or the record of the tensor that a parameter wraps."""
+    if record.maker_name in _PARAMETERS:
         wrapped, *_ = record.state if isinstance(record.state, tuple) else record.arguments
         return wrapped
-    if record.kind in _SUBCLASSES:
+    if record.maker_name in _SUBCLASSES:
         maker, _, arguments, *_ = record.arguments
         return Record(maker, expect(arguments, tuple))
     storage, offset, shape, strides, *rest = record.arguments
@@ -98,7 +102,7 @@ def rebuild_tensor(record: Record) -> Any:
         raise UnsupportedError("its tensors were saved with pickle.dump(). Save them with torch.save().")
     extras = rest[2:]  # after requires_grad and the hooks
     dtype = None
-    if record.kind.endswith("v3"):
+    if record.maker_name.endswith("v3"):
         named, *extras = extras
         dtype = element_type(named)
     if any(flag for extra in extras if extra for _, flag in expect(extra, Record).pairs):

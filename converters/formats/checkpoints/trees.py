@@ -21,7 +21,9 @@ _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 _MOST_NAME_BYTES = 32 * MAX_NODES
 
 
-class Harvest:
+class TensorCollector:
+    """Collects the tensors of one file, each named by its path through the containers."""
+
     def __init__(self) -> None:
         self.tensors: dict[str, LazyArray] = {}
         self._skipped: dict[str, None] = {}
@@ -31,15 +33,18 @@ class Harvest:
         self._name_bytes = 0
 
     def add(self, name: str, tensor: LazyArray) -> None:
+        """Adds one tensor, and refuses a name that is taken."""
         if name in self.tensors:
             raise InputError(f"two different weights are both named {name!r}. Rename one, and save the file again.")
         self.tensors[name] = tensor
 
     def gather(self, root: Any, name: str = "") -> None:
+        """Adds every tensor inside a parsed object."""
         for path, tensor in self._walk(root):
             self.add("/".join(filter(None, [name, path])) or "tensor", tensor)
 
     def weights(self, framework: str | None = None) -> Weights:
+        """Returns the tensors, with the roles that their names tell."""
         notes = [f"Skipped metadata of the types {listed(self._skipped)}."] if self._skipped else []
         return classified(self.tensors, framework or framework_by_names(self.tensors), notes)
 
@@ -77,12 +82,16 @@ class Harvest:
             return entries
         if self._walk(value.arguments):
             raise UnsupportedError(
-                f"it holds tensors inside {value.kind or 'an unknown object'}, which is not on the list of what "
+                f"it holds tensors inside {value.maker_name or 'an unknown object'}, which is not on the list of what "
                 "modelport rebuilds. Save a state dict of plain, dense tensors."
             )
         found = entries or self._attributes(value.state)
-        if not found and value.kind and not value.kind.startswith(("torch.", "builtins.", "__builtin__.", "_codecs.")):
-            self._skipped[value.kind] = None
+        if (
+            not found
+            and value.maker_name
+            and not value.maker_name.startswith(("torch.", "builtins.", "__builtin__.", "_codecs."))
+        ):
+            self._skipped[value.maker_name] = None
         return found
 
     def _attributes(self, state: Any) -> Found:
@@ -105,14 +114,14 @@ class Harvest:
 
 
 def _is_container(value: Record | tuple[Any, ...]) -> bool:
-    return isinstance(value, tuple) or value.maker is None or value.kind in _MAPPINGS
+    return isinstance(value, tuple) or value.maker is None or value.maker_name in _MAPPINGS
 
 
 def _pairs(record: Record) -> list[Any]:
     """Python 2 pickled an OrderedDict's entries as its argument."""
-    has_entries = record.kind == "collections.OrderedDict" and record.arguments
-    given = expect(record.arguments[0], Record).items if has_entries else []
-    return [*(pair if isinstance(pair, tuple) else expect(pair, Record).items for pair in given), *record.pairs]
+    has_entries = record.maker_name == "collections.OrderedDict" and record.arguments
+    entries = expect(record.arguments[0], Record).items if has_entries else []
+    return [*(pair if isinstance(pair, tuple) else expect(pair, Record).items for pair in entries), *record.pairs]
 
 
 def _key(key: Any) -> str | None:

@@ -17,6 +17,8 @@ _PAYLOADS = ("TensorProto.raw_data", "TensorProto.float_data", "TensorProto.doub
 
 
 class OnnxFile:
+    """A parsed model, which maps its tensors from its own file or from external data."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._files = {path: MappedFile(path)}
@@ -25,18 +27,19 @@ class OnnxFile:
         """As the file states it, even if `proto` is upgraded later."""
 
     def tensor(self, tensor: onnx.TensorProto) -> LazyArray:
+        """Returns a tensor's values, which are read when they are needed."""
         with reading(self.path, "ONNX file"):
-            kind, shape = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), list(tensor.dims)
-            check_tensor(f"the tensor {tensor.name!r}", shape, kind.itemsize)
+            dtype, shape = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), list(tensor.dims)
+            check_tensor(f"the tensor {tensor.name!r}", shape, dtype.itemsize)
             where = {entry.key: entry.value for entry in tensor.external_data}
             if _MAPPED in where:
-                return Span.parse(where[_MAPPED]).array(self._files[self.path], kind).reshape(shape)
+                return Span.parse(where[_MAPPED]).array(self._files[self.path], dtype).reshape(shape)
             if place := self.place_of(tensor):
-                return self._files[place[0]].array(place[1], math.prod(shape), kind).reshape(shape)
+                return self._files[place[0]].array(place[1], math.prod(shape), dtype).reshape(shape)
             return LazyArray.of(onnx.numpy_helper.to_array(tensor))
 
     def place_of(self, tensor: onnx.TensorProto) -> tuple[Path, int] | None:
-        """The file and the offset at which the tensor's values lie side by side, if they do."""
+        """Returns the file and the offset at which the tensor's values lie side by side, if they do."""
         where = {entry.key: entry.value for entry in tensor.external_data}
         if _MAPPED in where:
             span = Span.parse(where[_MAPPED])
@@ -46,6 +49,7 @@ class OnnxFile:
         return None
 
     def sparse_tensor(self, sparse: onnx.SparseTensorProto) -> LazyArray:
+        """Returns a sparse tensor as a dense one."""
         values, indices, shape = self.tensor(sparse.values), self.tensor(sparse.indices), tuple(sparse.dims)
         check_tensor(f"the sparse tensor {sparse.values.name!r}", shape, values.dtype.itemsize, MAX_IMPLIED_BYTES)
 
@@ -57,6 +61,7 @@ class OnnxFile:
         return derive(dense, values, indices, shape=shape)
 
     def initializers(self, graph: onnx.GraphProto) -> dict[str, LazyArray]:
+        """Returns a graph's dense and sparse initializers by name."""
         dense = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
         return dense | {sparse.values.name: self.sparse_tensor(sparse) for sparse in graph.sparse_initializer}
 
@@ -76,5 +81,5 @@ def _note(span: Span) -> bytes:
 
 
 def opset_of(proto: onnx.ModelProto) -> int:
-    """Files from before opsets were declared are at the first."""
+    """Returns the default domain's opset. Files from before opsets were declared are at the first."""
     return next((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), 1)

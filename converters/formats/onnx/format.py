@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Onnx(GraphTarget, ArchitectureFormat):
+    """Reads, writes and runs ONNX models."""
+
     name = "onnx"
     title = "ONNX"
     file_types = ("onnx",)

@@ -38,6 +38,7 @@ class Body:
 
 
 def body_of(graph: onnx.GraphProto, file: OnnxFile) -> Body:
+    """Returns a graph as source nodes, with its Constant tensors among the constants."""
     nodes = [_source_node(node, file) for node in graph.node]
     constants, inputs = file.initializers(graph), list(map(spec_of, graph.input))
     outputs = [output.name for output in graph.output]
@@ -59,13 +60,16 @@ def _is_stored_tensor(node: SourceNode) -> bool:
 
 
 def spec_of(declared: onnx.ValueInfoProto) -> TensorSpec:
-    """Each open size gets a name of its own: exporters give one name to sizes that need not be equal."""
+    """Returns the type and shape that a graph declares for a tensor.
+
+    Each open size gets a name of its own: exporters give one name to sizes that need not be equal.
+    """
     name, tensor = declared.name, declared.type.tensor_type
     if tensor.elem_type not in onnx.TensorProto.DataType.values():
         raise UnsupportedError(f"{name!r} has the unknown element type {tensor.elem_type}")
-    kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)) if tensor.elem_type else None
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)) if tensor.elem_type else None
     sizes = [dim.dim_value if dim.dim_value > 0 else f"{name}_dim{axis}" for axis, dim in enumerate(tensor.shape.dim)]
-    return TensorSpec(name, name, kind, tuple(sizes) if tensor.HasField("shape") else None)
+    return TensorSpec(name, name, dtype, tuple(sizes) if tensor.HasField("shape") else None)
 
 
 def _source_node(node: onnx.NodeProto, file: OnnxFile) -> SourceNode:
@@ -92,13 +96,13 @@ def _check_attributes(node: onnx.NodeProto, opset: int) -> None:
     """Refuses an attribute that the operator's schema requires but the node lacks, or that is of another type."""
     if not (declared := _declared_attributes(node.op_type, opset)):
         return
-    given = {attribute.name: attribute.type for attribute in node.attribute}
-    for name, (kind, is_required) in declared.items():
-        if name not in given and is_required:
+    actual = {attribute.name: attribute.type for attribute in node.attribute}
+    for name, (expected, is_required) in declared.items():
+        if name not in actual and is_required:
             raise InputError(f"{node.op_type} {node.name!r}: attribute {name} is missing")
-        if name in given and given[name] != kind and (given[name], kind) not in _WIDENINGS:
-            wanted = onnx.AttributeProto.AttributeType.Name(kind)
-            raise InputError(f"{node.op_type} {node.name!r}: attribute {name} must be of the type {wanted}")
+        if name in actual and actual[name] != expected and (actual[name], expected) not in _WIDENINGS:
+            type_name = onnx.AttributeProto.AttributeType.Name(expected)
+            raise InputError(f"{node.op_type} {node.name!r}: attribute {name} must be of the type {type_name}")
 
 
 @cache

@@ -19,7 +19,7 @@ from .upgrade import OLDEST_OPSET, upgrade
 
 
 def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] | None = None) -> Model:
-    """`weights` replace the file's constants of the same names."""
+    """Returns the model as a neutral graph. `weights` replace the file's constants of the same names."""
     file, graph = read_nodes(source)
     signature = _signature(graph, file.proto, options)
     signature.inputs = [spec for spec in signature.inputs if spec.name not in (weights or ())]
@@ -33,6 +33,7 @@ def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] 
 
 
 def read_nodes(source: Source) -> tuple[OnnxFile, Body]:
+    """Returns the file and its main graph, with old opsets upgraded and functions inlined."""
     file = OnnxFile(source.paths[0])
     if file.opset < OLDEST_OPSET:
         upgrade(file.proto)

@@ -27,6 +27,7 @@ _TYPE_BY_FIELD = {
 
 
 def upgrade(proto: onnx.ModelProto) -> None:
+    """Rewrites the model in place, to `OLDEST_OPSET`."""
     graph, opset = proto.graph, opset_of(proto)
     names = Names(name for node in graph.node for name in (*node.input, *node.output))
     other_domains = [entry for entry in proto.opset_import if entry.domain not in ("", "ai.onnx")]
@@ -49,33 +50,33 @@ def _upgrade_node(node: onnx.NodeProto, opset: int, graph: onnx.GraphProto, name
     for attribute in node.attribute:
         stored = [_TYPE_BY_FIELD.get(field.name) for field, _ in attribute.ListFields()]
         attribute.type = attribute.type or next(filter(None, stored), AttributeProto.INTS)
-    given: dict[str, Any] = {
+    attributes: dict[str, Any] = {
         a.name: helper.get_attribute_value(a) for a in node.attribute if a.name not in _WITHOUT_EFFECT
     }
-    axis = given.pop("axis", None) if given.pop("broadcast", None) is not None else None
+    axis = attributes.pop("axis", None) if attributes.pop("broadcast", None) is not None else None
     match node.op_type:
-        case "Reshape" if "shape" in given:
+        case "Reshape" if "shape" in attributes:
             node.input.append(names.unique(f"{node.output[0]}/shape"))
             graph.initializer.append(
-                onnx.numpy_helper.from_array(np.array(given.pop("shape"), np.int64), node.input[1])
+                onnx.numpy_helper.from_array(np.array(attributes.pop("shape"), np.int64), node.input[1])
             )
         case "Concat":
-            given.setdefault("axis", 1)
+            attributes.setdefault("axis", 1)
         case "Cast" if opset < 6:
-            given["to"] = onnx.TensorProto.DataType.Value(given["to"].decode().upper())
-        case "Pad" if "paddings" in given:
-            given["pads"] = given.pop("paddings")
+            attributes["to"] = onnx.TensorProto.DataType.Value(attributes["to"].decode().upper())
+        case "Pad" if "paddings" in attributes:
+            attributes["pads"] = attributes.pop("paddings")
         case "Selu" if opset < 6:
-            given = {"alpha": 1.6732, "gamma": 1.0507} | given
-        case "Upsample" if "width_scale" in given:
-            given["scales"] = [1.0, 1.0, given.pop("height_scale"), given.pop("width_scale")]
-            given["mode"] = given.get("mode", b"nearest").removeprefix(b"bi")
+            attributes = {"alpha": 1.6732, "gamma": 1.0507} | attributes
+        case "Upsample" if "width_scale" in attributes:
+            attributes["scales"] = [1.0, 1.0, attributes.pop("height_scale"), attributes.pop("width_scale")]
+            attributes["mode"] = attributes.get("mode", b"nearest").removeprefix(b"bi")
         case "PRelu":
             axis = 1
         case "Tile" if opset < 6:
             raise UnsupportedError(f"the Tile of opset {opset} cannot be upgraded; export the model again")
     node.ClearField("attribute")
-    node.attribute.extend(helper.make_attribute(name, value) for name, value in given.items() if value != [])
+    node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items() if value != [])
     return axis
 
 

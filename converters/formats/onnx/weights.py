@@ -29,10 +29,12 @@ _USUAL_PARAMETER = re.compile(r"\.(weight|bias)\w*$")
 
 
 def read_weights(source: Source, options: ReadOptions) -> Weights:
+    """Returns the weights of the chosen part of the graph, with their roles."""
     return _weights(*read_nodes(source), options)
 
 
 def slots(source: Source, options: ReadOptions) -> Slots:
+    """Returns the weights that a transplant may replace."""
     file, graph = read_nodes(source)
     weights = _weights(file, graph, options)
     written_out = graph.constants.keys() - _initializers(file)  # as Constant nodes
@@ -82,17 +84,17 @@ def _is_blank(tensor: LazyArray) -> bool:
 def _declared_only(graph: Body) -> Weights:
     """A file that was exported without its parameters lists them as inputs, after the real ones."""
     multiplied = {node.inputs[0] for node in graph.nodes if node.op in ("Gemm", "MatMul")}
-    stand_ins = {
+    placeholders = {
         spec.name: LazyArray.of(np.broadcast_to(np.zeros((), spec.dtype), cast(Ints, spec.dims)))
         for spec in graph.inputs[1:]
         if is_static(spec.dims) and spec.name not in multiplied
     }
     nodes = upstream(graph.nodes, graph.outputs)
-    found = find_weights(nodes, _stored(nodes, stand_ins | graph.constants), _ONNX)
+    found = find_weights(nodes, _stored(nodes, placeholders | graph.constants), _ONNX)
     return found.with_items(
         (name, weight)
         for name, weight in found.items()
-        if name not in stand_ins or weight.role or _USUAL_PARAMETER.search(name)
+        if name not in placeholders or weight.role or _USUAL_PARAMETER.search(name)
     )
 
 

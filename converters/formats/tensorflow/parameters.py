@@ -24,7 +24,10 @@ _PASSES = {*KINDS["identities"], *KINDS["switches"], "Cast", "Enter", "RefEnter"
 
 
 def graph_weights(source: Source, options: ReadOptions, stored: Mapping[str, LazyArray] | None = None) -> Weights:
-    """With the tensors that a checkpoint has `stored`, variables go by their keys there."""
+    """Returns the weights of the chosen part of the graph.
+
+    With the tensors that a checkpoint has `stored`, variables go by their keys there.
+    """
     with advising(source, options):
         graph = load(source, options)
     nodes = _in_order(graph, options)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, LazyArray, derive
-from ...core.errors import InputError, ShapeError, UnsupportedError
+from ...core.errors import InputError, UnsupportedError
 from ...core.files import MappedFile
 from ...core.limits import MAX_IMPLIED_BYTES, check_tensor
 from ...core.protobuf.parsing import payload
@@ -47,22 +47,16 @@ def tensor_of(tensor: Message, file: MappedFile | None) -> LazyArray:
         raise UnsupportedError("its element type is not supported")
     check_tensor("a constant", shape, kind.itemsize)
     if (raw := payload(file, tensor, "tensor_content", kind)).size:
-        return _shaped(raw, shape)
+        return raw.reshape(shape)
     row = _TYPES[tensor.dtype % _REFERENCE]
     if "bits" in row:
         listed = LazyArray.of(np.array(getattr(tensor, row["field"]), row["bits"]).view(kind))
     else:
         listed = payload(file, tensor, row["field"], kind)
     if listed.size >= math.prod(shape):
-        return _shaped(listed, shape)
+        return listed.reshape(shape)
     check_tensor("a filled constant", shape, kind.itemsize, MAX_IMPLIED_BYTES)
     return derive(lambda values: _filled(values, math.prod(shape)), listed, shape=shape)
-
-
-def _shaped(values: LazyArray, shape: tuple[int, ...]) -> LazyArray:
-    if values.size != math.prod(shape):
-        raise ShapeError(f"a constant of the shape {list(shape)} holds {values.size} values")
-    return values.reshape(shape)
 
 
 def _filled(values: Array, count: int) -> Array:

@@ -15,7 +15,10 @@ from .parameters import graph_weights
 
 
 def read_weights(source: Source, options: ReadOptions) -> Weights:
-    """A checkpoint's tensors go by their keys. Its meta graph, where there is one, tells their roles."""
+    """Returns the weights of a graph or a checkpoint.
+
+    A checkpoint's tensors go by their keys. Its meta graph, where there is one, tells their roles.
+    """
     graph, prefix = model_files(source)
     if prefix is None or form_of(source) == "saved_model":
         return graph_weights(source, options)
@@ -49,5 +52,5 @@ def _left_out(checkpoint: Checkpoint) -> list[str]:
     if gaps := [name for name in checkpoint.incomplete if not is_training(name)]:
         raise InputError(f"some slices of {listed(gaps)} are missing. Save the checkpoint again, with all its parts.")
     others = [name for name in (*checkpoint.strings, *checkpoint.unreadable) if not name.startswith("_")]
-    kinds = {"they hold no numbers": others, "only a part of this training state is stored": checkpoint.incomplete}
-    return [f"Skipped {listed(names, 4)}: {reason}." for reason, names in kinds.items() if names]
+    reasons = {"they hold no numbers": others, "only a part of this training state is stored": checkpoint.incomplete}
+    return [f"Skipped {listed(names, 4)}: {reason}." for reason, names in reasons.items() if names]

@@ -15,7 +15,7 @@ class Undecided(Exception):
 
 
 class Dialect:
-    def __init__(self, net: schema.Net, stored: Sequence[schema.StoredLayer], assumed: Mapping[str, str]) -> None:
+    def __init__(self, net: schema.Prototxt, stored: Sequence[schema.StoredLayer], assumed: Mapping[str, str]) -> None:
         signs, layers = table("caffe")["signs"], [layer.message for layer in net.layers]
         self._assumed = assumed
         self.has_raw_blobs = any(layer.is_raw for layer in stored)

@@ -40,7 +40,7 @@ class Wired:
 
 class Net:
     def __init__(
-        self, definition: schema.Net, stored: list[schema.StoredLayer], assumed: Mapping[str, str] | None = None
+        self, definition: schema.Prototxt, stored: list[schema.StoredLayer], assumed: Mapping[str, str] | None = None
     ) -> None:
         self.dialect = Dialect(definition, stored, assumed or {})
         stages = set(definition.state.stage)

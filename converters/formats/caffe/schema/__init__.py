@@ -5,6 +5,6 @@ This is all that the converter and the reference interpreter share. It knows how
 
 from .caffemodel import StoredBlob, StoredLayer, read_caffemodel
 from .messages import MESSAGES
-from .prototxt import Layer, Net, read_prototxt
+from .prototxt import Layer, Prototxt, read_prototxt
 
-__all__ = ["MESSAGES", "Layer", "Net", "StoredBlob", "StoredLayer", "read_caffemodel", "read_prototxt"]
+__all__ = ["MESSAGES", "Layer", "Prototxt", "StoredBlob", "StoredLayer", "read_caffemodel", "read_prototxt"]

@@ -23,6 +23,8 @@ _RAW_TYPES = (np.float64, np.float32, np.float16)
 
 
 class StoredBlob(NamedTuple):
+    """One blob of a caffemodel."""
+
     values: LazyArray
     """In the stored type and shape."""
     legacy: bool = False
@@ -30,6 +32,8 @@ class StoredBlob(NamedTuple):
 
 
 class StoredLayer(NamedTuple):
+    """A layer's blobs, with the settings that tell their roles and layouts."""
+
     name: str
     blobs: dict[int, StoredBlob]
     """By index. An HDF5 file leaves out those that another layer owns."""
@@ -42,7 +46,7 @@ class StoredLayer(NamedTuple):
 
 
 def read_caffemodel(file: File) -> list[StoredLayer]:
-    """The layers that have blobs, in the order in which Caffe loads them."""
+    """Returns the layers that have blobs, in the order in which Caffe loads them."""
     if file.type == "hdf5":
         return _read_hdf5(file.path)
     mapped = MappedFile(file.path)
@@ -53,20 +57,21 @@ def read_caffemodel(file: File) -> list[StoredLayer]:
 
 
 def _layer(file: MappedFile, layer: Message) -> StoredLayer:
-    kind, group, transpose, bottoms = layer.type, layer.convolution_param.group, False, 1
-    if isinstance(kind, str):
+    layer_type, group, transpose, bottoms = layer.type, layer.convolution_param.group, False, 1
+    if isinstance(layer_type, str):
         transpose, bottoms = layer.inner_product_param.transpose, len(layer.bottom)
     elif layer.HasField("layer"):
         layer = layer.layer
-        kind, group = V0_TYPES.get(layer.type, layer.type), layer.group
+        layer_type, group = V0_TYPES.get(layer.type, layer.type), layer.group
     else:
-        kind = V1_TYPES.get(kind, "")
+        layer_type = V1_TYPES.get(layer_type, "")
     blobs = [stored_blob(file, blob, f"{file.path}: a blob of {layer.name!r}") for blob in layer.blobs]
     is_raw = any(blob.HasField("raw_data_type") for blob in layer.blobs)
-    return StoredLayer(layer.name, dict(enumerate(blobs)), kind, group, transpose, bottoms, is_raw)
+    return StoredLayer(layer.name, dict(enumerate(blobs)), layer_type, group, transpose, bottoms, is_raw)
 
 
 def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob:
+    """Returns the numbers of a BlobProto. `what` names it in errors."""
     legacy = any(map(blob.HasField, _LEGACY_AXES))
     shape = [getattr(blob, axis) for axis in _LEGACY_AXES] if legacy else list(blob.shape.dim)
     check_tensor(what, shape, 4)

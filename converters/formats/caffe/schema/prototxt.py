@@ -21,6 +21,8 @@ _HARMLESS = frozenset(table("caffe")["harmless_fields"])
 
 @dataclass(eq=False)
 class Layer:
+    """One layer of a prototxt."""
+
     message: Message
     """A LayerParameter."""
     unknown: list[str]
@@ -40,7 +42,9 @@ class Layer:
 
 
 @dataclass
-class Net:
+class Prototxt:
+    """The content of a prototxt."""
+
     layers: list[Layer]
     """Of every phase. The net's own `input`s come first, as an Input layer named `input`."""
     state: Message
@@ -51,7 +55,8 @@ class Net:
     """The values of every `engine` field, which hint at it too."""
 
 
-def read_prototxt(path: Path) -> Net:
+def read_prototxt(path: Path) -> Prototxt:
+    """Reads a prototxt of any age, with old layers upgraded."""
     text = read_text(path)
     try:
         fields = upgraded(as_written := parse_fields(text))
@@ -60,7 +65,7 @@ def read_prototxt(path: Path) -> Net:
         layers = [_layer(field) for field in fields if field.name == "layer"]
         names = frozenset(field.name for field in _flattened(as_written))
         engines = frozenset(str(field.value) for field in _flattened(as_written) if field.name == "engine")
-        return Net(_declared_inputs(net) + layers, net.state, unknown, names, engines)
+        return Prototxt(_declared_inputs(net) + layers, net.state, unknown, names, engines)
     except ValueError as error:
         raise InputError(f"{path}: not a readable prototxt: {error}.") from error
 

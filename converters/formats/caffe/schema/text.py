@@ -20,13 +20,15 @@ _CLOSERS = {"{": "}", "<": ">"}
 
 
 class Field(NamedTuple):
+    """One `name: value` or `name { ... }` of the text."""
+
     name: str
     value: str | list[Field]
     line: int
     quoted: bool = False
 
     def plain(self) -> Any:
-        """The value, typed by how it is spelled."""
+        """Returns the value, typed by how it is spelled."""
         if isinstance(self.value, list):
             return plain(self.value)
         if self.quoted:
@@ -38,15 +40,15 @@ class Field(NamedTuple):
 
 
 def plain(fields: list[Field]) -> dict[str, Any]:
-    """A field that is given several times becomes a list."""
+    """Returns the fields as a dict. A field that is given several times becomes a list."""
     values: dict[str, list[Any]] = {}
     for field in fields:
         values.setdefault(field.name, []).append(field.plain())
-    return {name: given if len(given) > 1 else given[0] for name, given in values.items()}
+    return {name: repeats if len(repeats) > 1 else repeats[0] for name, repeats in values.items()}
 
 
 def parse_fields(text: str) -> list[Field]:
-    """Raises a ValueError that names the line."""
+    """Returns the top-level fields of the text, or raises a ValueError that names the line."""
     return _Parser(text).block("", 0)
 
 

@@ -11,6 +11,7 @@ V0_TYPES: dict[str, str] = _OLD["v0_types"]
 
 
 def upgraded(net: list[Field]) -> list[Field]:
+    """Returns the net's fields, with each old layer in today's form."""
     old = [field for field in net if field.name == "layers"]
     if old and any(field.name == "layer" for field in net):
         raise ValueError(f"line {old[0].line}: `layers` and `layer` are mixed; use one of the two throughout")
@@ -59,13 +60,13 @@ def _from_v1(fields: list[Field]) -> list[Field]:
 
 
 def _from_v0(fields: list[Field], old_type: str) -> list[Field]:
-    kind = V0_TYPES.get(old_type, old_type)
-    block = table("caffe")["blocks"].get(kind)
+    layer_type = V0_TYPES.get(old_type, old_type)
+    block = table("caffe")["blocks"].get(layer_type)
     result = []
     for field in fields:
         renamed = field._replace(name=_OLD["v0_fields"].get(field.name, field.name))
         if field.name == "type":
-            result.append(field._replace(value=kind))
+            result.append(field._replace(value=layer_type))
         elif field.name == "name" or block is None:
             result.append(field)
         else:

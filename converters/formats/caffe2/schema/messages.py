@@ -19,7 +19,9 @@ MESSAGES = load_schema(Path(__file__).with_name("caffe2.binpb"))
 TYPES = {int(number): row for number, row in table("caffe2")["types"].items()}
 
 
-class Net(NamedTuple):
+class NetDef(NamedTuple):
+    """The operators of one net."""
+
     path: Path
     operators: list[SourceNode]
     """They read and write blobs by name, and so may write one many times. What they touch unlisted is included."""
@@ -28,27 +30,29 @@ class Net(NamedTuple):
     """The positions of the operators that Caffe2 added for the backward pass."""
 
 
-def element_type(given: int | str) -> np.dtype[Any]:
-    """An argument gives a type by its number, or by its name in any case."""
+def element_type(argument: int | str) -> np.dtype[Any]:
+    """Returns the type that an argument gives by its number, or by its name in any case."""
     for number, row in TYPES.items():
-        if given == number or str(given).upper() == row["name"]:
+        if argument == number or str(argument).upper() == row["name"]:
             return np.dtype(str(row["numpy"]))
-    raise UnsupportedError(f"the element type {given} is not supported")
+    raise UnsupportedError(f"the element type {argument} is not supported")
 
 
-def read_net(file: File) -> Net:
+def read_net(file: File) -> NetDef:
+    """Reads a binary or a text NetDef."""
     if file.type == "netdef_text":
         return net_of(parse_text(file.path, MESSAGES["Net"], "Caffe2 net"), file.path)
     mapped = MappedFile(file.path)
     return net_of(parse_binary(mapped, MESSAGES["Net"], "Caffe2 net", ("Argument.floats",)), file.path, mapped)
 
 
-def net_of(net: Message, path: Path, file: MappedFile | None = None) -> Net:
+def net_of(net: Message, path: Path, file: MappedFile | None = None) -> NetDef:
+    """Returns the operators of a parsed NetDef, whose large values lie in `file`."""
     gradients = frozenset(index for index, operator in enumerate(net.op) if operator.is_gradient_op)
     found = accesses(net)
     nodes = [_node(operator, access, file) for operator, access in zip(net.op, found, strict=True)]
     check_aliases(net, found)
-    return Net(path, nodes, list(net.external_output), gradients)
+    return NetDef(path, nodes, list(net.external_output), gradients)
 
 
 def _node(operator: Message, access: Access, file: MappedFile | None) -> SourceNode:

@@ -8,16 +8,19 @@ from ....core.errors import InputError
 from ....core.signature import Source
 from ....graph.blobs import Blobs
 from ....graph.source import SourceNode
-from .messages import Net, read_net
+from .messages import NetDef, read_net
 from .minidb import Checkpoint, read_minidb
 
 
 @dataclass
 class Program:
-    """A *tensor* is one value of a blob, named as `graph.blobs` has it."""
+    """A net, with the init net and the checkpoint that give its blobs their first values.
 
-    net: Net | None
-    init: Net | None
+    A *tensor* is one value of a blob, named as `graph.blobs` has it.
+    """
+
+    net: NetDef | None
+    init: NetDef | None
     checkpoint: Checkpoint
     is_scoped: bool = True
     """False if the checkpoint calls `gpu_0/conv1_w` just `conv1_w`, as Detectron's do."""
@@ -38,22 +41,26 @@ class Program:
         return {tensor: saved[name] for tensor, name in names.items() if name in saved}
 
     def saved_name(self, blob: str) -> str:
+        """Returns the name that a blob has in the checkpoint."""
         return blob if self.is_scoped or blob in self.checkpoint.tensors else blob.rpartition("/")[2]
 
     @cached_property
     def setup(self) -> list[SourceNode]:
         """The init net's operators, writing the net's external tensors. Their other results get names apart."""
-        wanted = {blob: tensor for tensor, blob in self.external.items() if tensor not in self.stored}
+        tensors = {blob: tensor for tensor, blob in self.external.items() if tensor not in self.stored}
 
         def renamed(name: str) -> str:
-            return wanted.get(name, f"{name}@init")
+            return tensors.get(name, f"{name}@init")
 
         nodes = Blobs.of(self.init.operators if self.init else []).nodes
         return [replace(n, inputs=[*map(renamed, n.inputs)], outputs=[*map(renamed, n.outputs)]) for n in nodes]
 
 
 def load_program(source: Source) -> Program:
-    """An init net is told from the net that it serves by its needing nothing from outside."""
+    """Reads the files of one model.
+
+    An init net is told from the net that it serves by its needing nothing from outside.
+    """
     nets = sorted(map(read_net, source.find("netdef", "netdef_text")), key=lambda net: len(_read_first(net)))
     checkpoint = _checkpoint(source)
     net = nets.pop() if nets and _read_first(nets[-1]) else checkpoint.net
@@ -62,7 +69,7 @@ def load_program(source: Source) -> Program:
     return Program(net, nets[0] if nets else None, checkpoint, is_scoped=not source.find("pickle"))
 
 
-def _is_init_net(net: Net) -> bool:
+def _is_init_net(net: NetDef) -> bool:
     return not _read_first(net) or any("Fill" in node.op for node in net.operators)
 
 
@@ -80,7 +87,7 @@ def _checkpoint(source: Source) -> Checkpoint:
     return Checkpoint({name.removeprefix("blobs/"): weight.tensor for name, weight in weights.items()})
 
 
-def _read_first(net: Net | None) -> list[str]:
+def _read_first(net: NetDef | None) -> list[str]:
     """The blobs that are read before they are written."""
     is_external: dict[str, bool] = {}
     for node in net.operators if net else ():

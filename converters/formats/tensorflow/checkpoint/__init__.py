@@ -12,12 +12,12 @@ __all__ = ["Checkpoint", "checkpoint_prefix", "read_checkpoint"]
 
 
 def checkpoint_prefix(path: Path) -> Path:
-    """What TensorFlow calls the checkpoint that `path` is a file of."""
+    """Returns what TensorFlow calls the checkpoint that `path` is a file of."""
     return path.with_name(re.sub(r"\.(index|data-\d{5}-of-\d{5})$", "", path.name))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """`path` is the checkpoint's prefix, or any one of its files."""
+    """Reads the checkpoint of which `path` is the prefix, or any one file."""
     index = Path(f"{checkpoint_prefix(path)}.index")
     if index.is_file():
         with reading(index, "TensorFlow checkpoint"):

@@ -23,6 +23,7 @@ _CHECKSUM_BYTES = 4
 
 
 def read_bundle(index: Path) -> Checkpoint:
+    """Lists the entries of an index, and leaves their numbers in the data files."""
     table = Table(index)
     header = MESSAGES["BundleHeader"].FromString(table.header())
     if header.endianness:

@@ -15,6 +15,8 @@ _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 @dataclass
 class Checkpoint:
+    """The entries of a checkpoint, sorted by what they hold."""
+
     files: list[Path]
     tensors: dict[str, LazyArray] = field(default_factory=dict)
     """By checkpoint key. Reading one verifies its checksum."""
@@ -26,17 +28,19 @@ class Checkpoint:
     """Variables of which only some slices are stored, as TensorFlow 1 does with a partitioned variable's Adam slots."""
 
     def add(self, name: str, tensor: LazyArray | None) -> None:
+        """Adds a tensor. None stands for one that lacks some slices."""
         if tensor is None:
             self.incomplete.append(name)
         elif self.tensors.setdefault(name, tensor) is not tensor:
             raise ValueError(f"its shards disagree on the type or shape of {name!r}")
 
     def variable_names(self) -> dict[str, str]:
-        """By key, in an object-based checkpoint."""
+        """Returns each variable's name by its key, in an object-based checkpoint."""
         with reading(self.files[0], "TensorFlow checkpoint"):
             graph = MESSAGES["ObjectGraph"].FromString(b"".join(self.strings.get(_OBJECT_GRAPH, list)()))
         return {variable.checkpoint_key: variable.full_name for node in graph.nodes for variable in node.attributes}
 
 
 def dims_of(shape: Message) -> tuple[int, ...]:
+    """Returns the sizes of a TensorShapeProto."""
     return tuple([dim.size for dim in shape.dim])

@@ -21,7 +21,7 @@ _PACKED_FIELDS = {"float32": 5, "float64": 6}
 
 
 def read_tables(paths: list[Path]) -> Checkpoint:
-    """The slices of one variable may be spread over the shards."""
+    """Reads the shards of a V1 checkpoint, over which the slices of one variable may be spread."""
     checkpoint = Checkpoint(paths)
     pieces: dict[tuple[str, tuple[int, ...], np.dtype[Any]], list[Piece]] = {}
     for table in map(Table, paths):
@@ -56,8 +56,8 @@ def _slice(table: Table, name: str, shape: tuple[int, ...], type_number: int, ex
         return schema.tensor_of(message, None).numpy()
 
 
-def _field(message: Any, wanted: int) -> Any:
+def _field(message: Any, field_number: int) -> Any:
     for number, wire_type, start, end in read_fields(message, 0, len(message)):
-        if (number, wire_type) == (wanted, DELIMITED):
+        if (number, wire_type) == (field_number, DELIMITED):
             return message[start:end]
     return b""

@@ -17,15 +17,17 @@ _WHOLE = -1
 
 
 def extents_of(stored: Message) -> Extents:
+    """Returns the extents of a TensorSliceProto."""
     return tuple((axis.start, axis.length if axis.HasField("length") else _WHOLE) for axis in stored.extent)
 
 
 def sizes_of(shape: tuple[int, ...], extents: Extents) -> tuple[int, ...]:
+    """Returns the shape of a slice of a variable."""
     return tuple(size if length == _WHOLE else length for size, (_, length) in zip(shape, extents, strict=True))
 
 
 def slice_key(name: str, extents: Extents) -> bytes:
-    """Zero, the name, the rank and the extents, in TensorFlow's order-preserving code."""
+    """Returns a slice's key: zero, the name, the rank and the extents, in TensorFlow's order-preserving code."""
     rank = bytes([1, len(extents)]) if extents else b"\0"
     numbers = b"".join(_signed(number) for extent in extents for number in extent)
     return b"\0" + name.encode().replace(b"\0", b"\0\xff") + b"\0\1" + rank + numbers
@@ -39,7 +41,7 @@ def _signed(number: int) -> bytes:
 
 
 def assemble(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], pieces: Sequence[Piece]) -> LazyArray | None:
-    """None if the pieces leave a gap."""
+    """Returns the variable that the pieces make up, or None if they leave a gap."""
     regions = [_region(name, shape, extents) for extents, _ in pieces]
     _check_disjoint(name, regions)
     if sum(math.prod(sizes_of(shape, extents)) for extents, _ in pieces) < math.prod(shape):

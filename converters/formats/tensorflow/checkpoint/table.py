@@ -20,13 +20,13 @@ _SNAPPY_MOST_GROWTH = 22  # at best, three bytes stand for 64
 
 
 def checksum(data: Array | bytes) -> int:
-    """CRC-32C, masked as TensorFlow stores it."""
+    """Returns the CRC-32C, masked as TensorFlow stores it."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 class Table:
-    """Values are views of the file wherever it is not compressed."""
+    """A table in a file. Values are views of the file wherever it is not compressed."""
 
     def __init__(self, path: Path) -> None:
         self.file = MappedFile(path)
@@ -43,16 +43,18 @@ class Table:
             end = offset + size
 
     def items(self) -> Iterator[tuple[bytes, memoryview]]:
+        """Yields each key and its value, in order."""
         for _, handle in self._blocks:
             yield from self._entries(*handle)
 
     def get(self, key: bytes) -> memoryview | None:
+        """Returns a key's value, or None."""
         index = bisect_left(self._blocks, key, key=lambda block: block[0])
         entries = self._entries(*self._blocks[index][1]) if index < len(self._blocks) else ()
         return next((value for found, value in entries if found == key), None)
 
     def header(self) -> memoryview:
-        """The value of the empty key, which describes the checkpoint."""
+        """Returns the value of the empty key, which describes the checkpoint."""
         if (value := self.get(b"")) is None:
             raise ValueError("its header is missing")
         return value
@@ -82,7 +84,7 @@ class Table:
 
 
 def decompress(block: bytes) -> memoryview:
-    """Only old versions of TensorFlow compressed their tables."""
+    """Expands a Snappy block, which only old versions of TensorFlow wrote."""
     from cramjam import snappy
 
     if (size := snappy.decompress_raw_len(block)) > _SNAPPY_MOST_GROWTH * len(block):

@@ -1,10 +1,13 @@
 """Which blobs become inputs and outputs, and with which sizes."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 import modelport
 from modelport.core.options import Options
+from modelport.formats.caffe import reader
 from modelport.formats.registry import identify
 from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.cases import CASES, one
@@ -105,6 +108,18 @@ def test_one_pinned_number_fills_a_blob(tmp_path):
 )
 def test_the_batch_is_open_only_where_any_size_is_right(tmp_path, text, batch):
     assert specs(write_net(tmp_path, inputs(x=(2, 6)) + text))[0] == {"x": [batch, 6]}
+
+
+def test_a_layer_that_needs_a_static_size_fixes_the_batch(tmp_path):
+    text = one("Permute", "order: 1 order: 0", tops="t") + one("Convolution", "num_output: 1 kernel_size: 1", "t")
+    assert specs(write_net(tmp_path, inputs(x=(2, 3, 4, 4)) + text))[0] == {"x": [2, 3, 4, 4]}
+
+
+def test_a_refusal_that_holds_at_any_batch_size_lowers_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "lower", lower := Mock(wraps=reader.lower))
+    with pytest.raises(modelport.UnsupportedError, match="Frobnicate"):
+        prepare(identify(write_net(tmp_path, inputs(x=(2, 6)) + layer("Frobnicate", "x", "y"))), Options())
+    assert lower.call_count == 1
 
 
 def test_a_given_shape_is_taken_as_it_stands(tmp_path):
