@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-
-from .arrays import Array
+from numpy.typing import NDArray
 
 Dim: TypeAlias = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
@@ -73,10 +72,10 @@ class Preprocessing:
 
     input: str
     swapped_axis: int | None
-    mean: Array | None
-    scale: Array | None
+    mean: NDArray[Any] | None
+    scale: NDArray[Any] | None
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: NDArray[Any]) -> NDArray[Any]:
         """Returns the source's input for which it sees what the written model makes of `x`."""
         y = x if self.swapped_axis is None else np.flip(x, self.swapped_axis)
         y = y if self.mean is None else y - self.mean
@@ -89,7 +88,7 @@ class Signature:
 
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
-    fixed_inputs: dict[str, Array] = field(default_factory=dict)
+    fixed_inputs: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Source tensors that are held constant."""
     op_counts: Counter[str] = field(default_factory=Counter)
     preprocessing: Preprocessing | None = None
