@@ -50,7 +50,7 @@ def test_a_fault_in_a_lowering_names_the_file_the_op_and_the_node(monkeypatch, t
         "modelport.passes.simplify",
         "modelport.formats.onnx.writer.write",
         "modelport.core.protobuf.parsing.read_field",
-        "modelport.parity.judge.pair_by_origin",
+        "modelport.parity.judge.match_by_origin",
         "modelport.commands.convert.describe_model",
         "modelport.cli.as_text",
     ],

@@ -8,8 +8,8 @@ from ..core.options import Options, PathLike, Paths, takes_options
 from ..core.options.keywords import RecordKeywords
 from ..core.staging import staged
 from ..formats.registry import identify
-from ..parity.record_file import write_record
-from ..parity.records import record_cases
+from ..parity.records.file import write_record
+from ..parity.records.recording import record_cases
 from ..pipeline.applicability import Task, check_options
 from ..pipeline.paths import check_paths
 from ..pipeline.preparation import signature_of

@@ -56,7 +56,7 @@ def _against_model(source: Source, target: Source, options: Options) -> Report:
 
 
 def _against_record(target: Source, record: Path, options: Options) -> Report:
-    from ..parity.records import judge_record
+    from ..parity.records.judging import judge_record
 
     if options.examples.data is not None:
         raise IgnoredOption("--data does not go with --expect: a record has results for its own inputs only.", "data")

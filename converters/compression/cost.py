@@ -11,8 +11,8 @@ from onnxruntime import InferenceSession
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, RejectedInputs
 from ..formats.onnx.session import run_session
-from ..parity.metric import are_detections, found
-from ..parity.sides import ModelUnderTest
+from ..parity.metric.tensor_error import are_detections, detected_rows
+from ..parity.models.model import ModelUnderTest
 from ..reporting import Table
 from .examples import Examples
 from .measures import Accuracy, Deviation, found_again, top_classes
@@ -40,7 +40,7 @@ class Cost:
         self.examples += real_rows
         for name, exact in wanted.items():
             if are_detections(exact) and are_detections(actual[name]):
-                boxes = found(exact), found(actual[name])
+                boxes = detected_rows(exact), detected_rows(actual[name])
                 matched = np.concatenate([found_again(*boxes), found_again(*boxes[::-1])])
                 self.deviations[name].add(matched, np.ones_like(matched))
                 continue

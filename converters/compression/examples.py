@@ -13,7 +13,7 @@ from ..data.datasets import Dataset, open_dataset
 from ..data.pixels import PixelRecipe
 from ..graph import Model, dtype
 from ..graph.values import known_dims
-from ..parity.sides import TO_NCHW, TO_NHWC
+from ..parity.models.model import TO_NCHW, TO_NHWC
 
 _BATCH_BYTES = 1 << 19  # activations are some hundred times their input
 _MOST_ROWS = 64

@@ -14,9 +14,9 @@ from ..data.datasets import pixel_recipe, read_labels
 from ..formats.access import source_context, write_graph
 from ..formats.onnx.session import open_session
 from ..graph import Model
-from ..parity import deadline
-from ..parity.inputs import made_up_inputs
-from ..parity.sides import source_side, written_side
+from ..parity.inputs.generator import made_up_inputs
+from ..parity.models import deadline
+from ..parity.models.opening import open_source, open_written
 from ..reporting import MismatchError, Report, Table
 from . import tensorrt
 from .cost import Cost, Run, measure_costs, running
@@ -41,7 +41,7 @@ def write_compressed(
     def examples() -> Examples:
         if options.examples.data is not None:
             return _open(model, options.examples.data, options, report)
-        return Examples.make_up(model, made_up_inputs(written_side(exact, model.signature, options), model.signature))
+        return Examples.make_up(model, made_up_inputs(open_written(exact, model.signature, options), model.signature))
 
     labels = None if options.examples.labels is None else read_labels(options.examples.labels, len(examples().dataset))
     with source_context(source):
@@ -66,7 +66,7 @@ def write_compressed(
     def measure() -> dict[str, Cost]:
         runs: dict[str, Run] = {"Cost": lambda feeds: after(feeds) | file(feeds)}
         runs |= {"Cost with every step rounded": running(strict)} if strict else {}
-        return measure_costs(source_side(source, model.signature, options), before, runs, examples(), labels)
+        return measure_costs(open_source(source, model.signature, options), before, runs, examples(), labels)
 
     _hold_to_budget(deadline.within(options.parity.timeout, measure), examples(), budget_of(options), report)
 

@@ -1,29 +1,13 @@
 """Runs a source and a target on the same inputs, and judges whether they agree.
 
-Terms
-    side       One of the two models, ready to run: the source, which is right by definition, or the target.
-    key        A tensor's name on both sides: `in/<name>`, `out/<name>` or `inner/<the source's tensor>`.
-    place      Where a side keeps a key: under which name, and in which layout. It is unsettled until values tell.
-    step       One node or layer of a side.
-    span       The steps that compute a key from the nearest keys before it.
-    case       One set of inputs (`given`), with the source's results (`wanted`). The target's results are `actual`.
-    error      The largest difference between two tensors, as a share of the largest wanted value.
-    guard      An inner tensor that is compared along with an output that could hide its errors, as a softmax does.
-    nudge      To move inputs by as little as rounding does, to see how far the source's own results then move.
+It knows no format: a model is a `Runner`, and an op is its `Trait`s. Start at `judge`. Imports run down this list.
 
-Start at `judge`, or at `records` where a `record_file` stands in for the source. Then, in the order of the work:
-
-    Setting up   runners/     run a model in its framework, within the `deadline`
-                 sides        give a runner's tensors their keys; `flow` and `ops` know its graph
-                 ports        match the inputs and outputs of another tool's file
-                 pairing      match inner tensors by origin or name; `guessing`, by value; `layouts`, in any layout
-    Judging      trial        try case after case, and give the verdict
-                 inputs       make the cases, from `shapes` and `values`
-                 guards       choose the inner tensors to compare
-                 comparison   run the target on a case; `compare` measures one tensor's error
-                 evidence     keep the worst errors, and note what was seen to depend on the inputs
-                 shipping     run the target once more, as its users will
-    Explaining   trace        tap both sides at every key
-                 locate       tell a wrong layer from drift and from `rounding`
-                 faults       name the layer; `causes` reads the pattern of its error
+    judge, records/     judge a file against its source, or against a record of the source's results
+    verdict/            run case after case, and decide
+    diagnosis/          find the wrong layer and its likely cause, or show that rounding explains the difference
+    target_errors       run the target on one case, and measure each tensor
+    inputs/, matching/  make the cases; find which tensors of the two models correspond
+    metric/             the error of a tensor, and how far rounding can move it
+    models/             open and run a model, and know its graph
+    case, tensor_ids    inputs with their expected results; the names that both models share
 """

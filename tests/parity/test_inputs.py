@@ -6,8 +6,8 @@ import pytest
 from modelport import InputError, UnverifiedError, verify
 from modelport.core.options import Options
 from modelport.formats.registry import identify
-from modelport.parity.inputs import made_up_inputs
-from modelport.parity.sides import source_side
+from modelport.parity.inputs.generator import made_up_inputs
+from modelport.parity.models.opening import open_source
 from modelport.pipeline.preparation import signature_of
 from tests.support.graphs import noise
 
@@ -15,7 +15,7 @@ from tests.support.graphs import noise
 def inputs_for(*paths):
     source = identify(paths)
     signature = signature_of(source, Options())
-    return made_up_inputs(source_side(source, signature, Options()), signature)
+    return made_up_inputs(open_source(source, signature, Options()), signature)
 
 
 def test_they_are_the_same_every_time(model):

@@ -129,7 +129,7 @@ def _write(architecture: Architecture, weights: Weights, path: Path, options: Op
 
 def _judge(source: Source, written: WrittenModel, expect: PathLike | None, options: Options) -> Verdict:
     from ...parity.judge import judge_other
-    from ...parity.records import judge_record
+    from ...parity.records.judging import judge_record
 
     if expect is not None:
         return judge_record(Path(expect), written, options)

@@ -1,0 +1,64 @@
+"""Measures how far rounding alone can move a model's results, by perturbing its inputs."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from ...core.arrays import Array, Tensors
+from ...core.errors import RejectedInputs
+from ...formats.runner import Step, Trait
+from ..models.model import ModelUnderTest
+from .tensor_error import are_detections, differences, error_of
+
+# Both are shares of the tolerance, so that a stricter one excuses less.
+ROUNDING = 0.1
+"""An error that float32 arithmetic alone may leave after many layers."""
+JITTER = 0.01
+"""A few units in the last place."""
+
+_NOISE_FACTOR = 8
+
+
+def perturbed_runs(
+    model: ModelUnderTest, inputs: Tensors, ids: Collection[str], share: float, steps: Iterable[Step]
+) -> list[Tensors]:
+    """Runs the model twice, with each float input moved by up to `share` of itself: once up, once down.
+
+    `steps` are those between the inputs and the tensors to compute.
+    """
+    if not ids:
+        return []
+    # Zeros are exact, but the constant images that biases make of them are not.
+    moves_zeros = any(step.has(Trait.WEIGHTED) for step in steps)
+    random = np.random.default_rng(0)
+    up, down = dict(inputs), dict(inputs)
+    for tensor_id, value in inputs.items():
+        if value.dtype.kind == "f" and not _may_be_indices(value):
+            shares = share * random.uniform(-1, 1, value.shape).astype(np.float32)
+            if value.any():
+                change = shares * np.where(np.isfinite(value), value, 0)
+                up[tensor_id], down[tensor_id] = (np.asarray(value + sign * change, value.dtype) for sign in (1, -1))
+            elif moves_zeros:
+                up[tensor_id] = down[tensor_id] = np.asarray(np.abs(shares) / 10, value.dtype)
+    try:
+        return [model.compute(values, ids) for values in (up, down)]
+    except RejectedInputs:
+        return []
+
+
+def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array]) -> bool:
+    """True if `actual` is about as near to `expected` as one of the perturbed results is."""
+    if any(other.shape != expected.shape for other in (actual, *perturbed)) or are_detections(expected):
+        return any(error_of(actual, expected) <= _NOISE_FACTOR * error_of(other, expected) for other in perturbed)
+    if expected.dtype.kind not in "biuf" or not perturbed:
+        return False
+    noise = np.max([differences(other, expected) for other in perturbed], axis=0)
+    is_finite = np.isfinite(noise)
+    apart, noise = np.where(is_finite, differences(actual, expected), 0), np.where(is_finite, noise, 0)
+    # The sum counts too: one flipped step of a staircase is as high as those of a staircase that is all wrong.
+    return bool(apart.max() <= _NOISE_FACTOR * noise.max() and apart.sum() <= _NOISE_FACTOR * noise.sum())
+
+
+def _may_be_indices(value: Array) -> bool:
+    """True for whole numbers that may be indices or flags, which some formats keep in floats."""
+    return bool(value.any() and value.min() >= 0 and value.ndim < 4 and (value == value.round()).all())

@@ -1,0 +1,98 @@
+"""Measures how far one tensor is from another."""
+
+import math
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.options import ParityOptions
+
+_DETECTION_COLUMNS = 7  # image, label, score and four corners
+
+
+def error_of(actual: Array, expected: Array, slack: float = 0.0, least_scale: float = 0.0) -> float:
+    """Returns the largest difference beyond `slack`, as a share of the largest expected value or `least_scale`.
+
+    Shapes, integers, and the places of NaN and infinity must be the same: otherwise the error is infinite.
+    """
+    error = _error(actual, expected, slack, least_scale)
+    if are_detections(actual) and are_detections(expected):
+        return min(_detection_error(detected_rows(actual), detected_rows(expected)), error)
+    return error
+
+
+def mean_error(actual: Array, expected: Array) -> float:
+    """Returns the mean difference, as a share of the largest expected value."""
+    if actual.shape != expected.shape:
+        return math.inf
+    return _share(float(differences(actual, expected).mean()), largest(expected))
+
+
+def differences(actual: Array, expected: Array) -> Array:
+    """Returns each absolute difference: 0 where both hold the same NaN or infinity, infinite where one does."""
+    dtype = np.result_type(actual, expected, np.float32)
+    with np.errstate(all="ignore"):
+        apart: Array = np.abs(np.subtract(actual, expected, dtype=dtype))
+    if np.isfinite(apart).all():
+        return apart
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(apart), np.inf, apart))
+
+
+def largest(tensor: Array) -> float:
+    """Returns the largest finite magnitude."""
+    sizes = np.abs(tensor if tensor.dtype.kind in "fc" else tensor.astype(float))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
+def is_uniform(tensor: Array) -> bool:
+    """True if the tensor holds fewer than two different finite values."""
+    finite = tensor[np.isfinite(tensor)] if tensor.dtype.kind == "f" else tensor.ravel()
+    return bool((finite == finite[:1]).all())
+
+
+def are_detections(tensor: Array) -> bool:
+    """True if the tensor looks like SSD's rows, whose order and padding carry no meaning."""
+    has_their_shape = tensor.ndim == 4 and tensor.shape[:2] == (1, 1) and tensor.shape[3] == _DETECTION_COLUMNS
+    if tensor.dtype.kind != "f" or not has_their_shape:
+        return False
+    image, label, score = tensor[0, 0, :, :3].T
+    is_padding = score <= 0
+    whole = np.stack([image, label])
+    return bool((whole == np.round(whole)).all() and (score <= 1).all() and np.isin(score[is_padding], (0, -1)).all())
+
+
+def detected_rows(detections: Array) -> Array:
+    """Returns the detections without their padding."""
+    rows = detections.reshape(-1, _DETECTION_COLUMNS)
+    real: Array = rows[rows[:, 2] > 0]
+    return real
+
+
+def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> float:
+    if actual.shape != expected.shape:
+        return math.inf
+    if expected.dtype.kind in "biuOSU" or actual.dtype.kind in "OSU":
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    return _share(float(differences(actual, expected).max(initial=0)) - slack, max(largest(expected), least_scale))
+
+
+def _share(difference: float, scale: float) -> float:
+    return 0.0 if difference <= 0 else difference / scale if scale else math.inf
+
+
+def _detection_error(actual: Array, expected: Array) -> float:
+    if len(actual) != len(expected):
+        return math.inf
+    worst, free = 0.0, np.ones(len(actual), bool)
+    for row in expected:
+        alike = free & (actual[:, :2] == row[:2]).all(axis=1)
+        distances = np.where(alike, differences(actual[:, 2:], row[2:]).max(axis=1), np.inf)
+        free[distances.argmin()] = False
+        worst = max(worst, float(distances.min()))
+    return _share(worst, largest(expected[:, 2:]))
+
+
+def tolerance_of(options: ParityOptions) -> float:
+    """Returns the user's tolerance, or the default."""
+    return 1e-4 if options.tolerance is None else options.tolerance

@@ -1,0 +1,43 @@
+"""Opens the source and the target of a comparison."""
+
+from dataclasses import replace
+
+from ...core.options import Options, ReadOptions
+from ...core.signature import Signature, Source, WrittenModel
+from ...formats.access import open_runner
+from ...formats.base import GraphTarget
+from ...formats.registry import format_of
+from ...formats.runner import Runner
+from ..tensor_ids import IN, OUT
+from .model import TO_NCHW, Binding, ModelUnderTest
+
+
+def open_source(source: Source, signature: Signature, options: Options) -> ModelUnderTest:
+    """Opens the source in its framework."""
+    bindings = {IN + spec.name: Binding(spec.tensor) for spec in signature.inputs}
+    bindings |= {OUT + spec.name: Binding(spec.tensor) for spec in signature.outputs}
+    runner = open_runner(source, options.reading, options.parity.reference_python)
+    return ModelUnderTest(format_of(source), runner, bindings, signature.fixed_inputs, signature.preprocessing)
+
+
+def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
+    """Opens the target without the options that are for `source`. It must run without plugins, for one."""
+    python, target, reading = options.parity.reference_python, format_of(files), options.reading
+    is_for_source = source is not None and format_of(source).takes_reference_python
+    if python and is_for_source and not (isinstance(target, GraphTarget) and target.is_installed_in(python)):
+        python = None
+    shared = ReadOptions(assume=reading.assume, signature=reading.signature, trust_source=reading.trust_source)
+    return open_runner(files, shared, python)
+
+
+def open_written(
+    written: WrittenModel, signature: Signature, options: Options, source: Source | None = None
+) -> ModelUnderTest:
+    """Opens a file that modelport has just written."""
+    bindings = {
+        prefix + spec.name: Binding(spec.name, TO_NCHW if spec.name in written.channels_first else None)
+        for prefix, specs in ((IN, signature.inputs), (OUT, signature.outputs))
+        for spec in specs
+    }
+    runner = target_runner(written.files, replace(options, reading=ReadOptions()), source)
+    return ModelUnderTest(format_of(written.files), runner, bindings)

@@ -1,0 +1,1 @@
+"""Runs case after case, and decides whether the target passes."""
