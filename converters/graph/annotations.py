@@ -15,7 +15,7 @@ _ACCEPTED: dict[Any, tuple[type, ...]] = {
     int: (int, np.integer),
     float: (int, float, np.number),
     str: (str, bytes),
-    **{kind: (kind,) for kind in (NoneType, np.dtype, LazyArray, Value)},
+    **{cls: (cls,) for cls in (NoneType, np.dtype, LazyArray, Value)},
 }
 
 
@@ -27,8 +27,8 @@ def misfit(function: Callable[..., Any], inputs: Sequence[Any], attributes: Mapp
             if parameter.name in attributes and not _fits(value := attributes[parameter.name], parameter.annotation):
                 return f"its attribute {parameter.name} cannot be {value!r:.40}"
         elif parameter.kind is not parameter.VAR_KEYWORD:
-            given = inputs[index:] if parameter.kind is parameter.VAR_POSITIONAL else inputs[index : index + 1]
-            if any(value is None for value in given) and not _fits(None, parameter.annotation):
+            values = inputs[index:] if parameter.kind is parameter.VAR_POSITIONAL else inputs[index : index + 1]
+            if any(value is None for value in values) and not _fits(None, parameter.annotation):
                 return f"its input {parameter.name} is left out"
     return None
 

@@ -9,21 +9,21 @@ from .values import Value, dims, is_static, rank
 
 
 def einsum_as_matmul(op: Builder, inputs: Sequence[Value], equation: str) -> Value | None:
-    """None for an equation that is no such product."""
-    terms, result = spelled_out(equation, inputs)
+    """Returns the Einsum as a MatMul, or None for an equation that is no such product."""
+    terms, result = parse_equation(equation, inputs)
     return _contraction(op, inputs[0], inputs[1], terms[0], terms[1], result) if len(inputs) == 2 else None
 
 
-def spelled_out(equation: str, inputs: Sequence[Value]) -> tuple[list[str], str]:
-    """The terms and the result, with letters of its own for the ellipsis."""
+def parse_equation(equation: str, inputs: Sequence[Value]) -> tuple[list[str], str]:
+    """Returns the letters of each input and of the result, with the ellipsis replaced by unused letters."""
     left, arrow, result = equation.replace(" ", "").partition("->")
     if not arrow:  # the result has the letters that stand once
         result = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
     terms = left.split(",")
     widths = [rank(x) - len(term.replace("...", "")) for x, term in zip(inputs, terms, strict=True)]
     spare = "".join(letter for letter in string.ascii_letters if letter not in equation)[: max(widths)]
-    spelled = [term.replace("...", spare[len(spare) - width :]) for term, width in zip(terms, widths, strict=True)]
-    return spelled, result.replace("...", spare)
+    expanded = [term.replace("...", spare[len(spare) - width :]) for term, width in zip(terms, widths, strict=True)]
+    return expanded, result.replace("...", spare)
 
 
 def _contraction(op: Builder, a: Value, b: Value, left: str, right: str, result: str) -> Value | None:

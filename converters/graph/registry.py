@@ -20,6 +20,8 @@ RESULT_COUNT = "result_count"
 
 @dataclass(frozen=True)
 class Lowering:
+    """A function that lowers an operator, and the nodes that its signature accepts."""
+
     function: Callable[..., Any]
     ignores: frozenset[str] = frozenset()
     merges: bool = False
@@ -48,13 +50,13 @@ class Lowering:
         return range(sum(p.default is p.empty for p in named), most + 1)
 
     def objection(self, node: SourceNode) -> str | None:
-        """Why the node does not fit the signature."""
-        given = node.attributes.keys()
+        """Returns why the node does not fit the signature, or None if it does."""
+        stated = node.attributes.keys()
         further = self.accepts if self.takes_any_attribute else frozenset()
-        if further is not None and (unknown := given - self.keywords.keys() - self.ignores - further):
+        if further is not None and (unknown := stated - self.keywords.keys() - self.ignores - further):
             return f"unknown attribute {', '.join(sorted(unknown))}"
         missing = [
-            name for name, needed in self.keywords.items() if needed and name not in given and name != RESULT_COUNT
+            name for name, needed in self.keywords.items() if needed and name not in stated and name != RESULT_COUNT
         ]
         if missing:
             return f"attribute {', '.join(missing)} is missing"
@@ -105,11 +107,12 @@ class Registry(OpTable[Lowering]):
         return register
 
     def one_to_one(self, rows: Mapping[str, str]) -> None:
-        """Operators that are an ONNX operator under another name, with no attributes."""
+        """Registers operators that are an ONNX operator under another name, with no attributes."""
         for op_type, onnx_type in rows.items():
             self(op_type)(partial(_renamed, onnx_type))
 
     def find(self, node: SourceNode) -> Lowering | None:
+        """Returns the lowering of a node, or None if its operator has none."""
         return self.get(node.op)
 
 

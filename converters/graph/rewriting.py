@@ -10,12 +10,15 @@ from .values import Node, attributes
 
 
 class Rule(NamedTuple):
+    """A rewrite, and the operators on which it is tried."""
+
     op_types: tuple[str, ...]
     function: Callable[..., Any]
     commutative: bool
     whole_node: bool
 
     def apply(self, op: Builder, node: Node) -> Any:
+        """Returns what replaces the node's results, or None if the rewrite declines."""
         op.continue_after(node)
         if self.whole_node:
             return self.function(op, node)
@@ -47,6 +50,7 @@ class Rules(list[Rule]):
 
 
 def rewrite(model: Model, rules: Iterable[Rule]) -> None:
+    """Walks the graph once, and applies to each node the first rule that takes it."""
     by_type: dict[str, list[Rule]] = {}
     for rule in rules:
         for op_type in rule.op_types:

@@ -13,7 +13,7 @@ from .values import Node, attributes, dims, operands, static_shape
 
 @dataclass(frozen=True)
 class Window:
-    """One entry for each spatial axis."""
+    """The geometry of a sliding window, with one entry for each spatial axis."""
 
     kernel: tuple[int, ...]
     strides: tuple[int, ...]
@@ -37,18 +37,18 @@ class Window:
         dilations: Sequence[int] | None = None,
         pads: Sequence[int] | None = None,
     ) -> Window:
-        """`pads` is in ONNX's order: all the starts, then all the ends."""
+        """Returns a window with defaults filled in. `pads` is in ONNX's order: all the starts, then all the ends."""
         count = len(kernel)
         ones, sides = (1,) * count, tuple(pads or (0,) * 2 * count)
         return Window(tuple(kernel), tuple(strides or ones), tuple(dilations or ones), sides[:count], sides[count:])
 
     @staticmethod
     def of(node: Node) -> Window:
-        """The window of a Conv or a pooling node. `ceil_mode` is not part of it."""
-        given, (x, *weights) = attributes(node), operands(node)
-        kernel = given.get("kernel_shape") or static_shape(weights[0])[2:]
-        window = Window.make(kernel, given.get("strides"), given.get("dilations"), given.get("pads"))
-        mode = given.get("auto_pad", "NOTSET")
+        """Returns the window of a Conv or a pooling node. `ceil_mode` is not part of it."""
+        attrs, (x, *weights) = attributes(node), operands(node)
+        kernel = attrs.get("kernel_shape") or static_shape(weights[0])[2:]
+        window = Window.make(kernel, attrs.get("strides"), attrs.get("dilations"), attrs.get("pads"))
+        mode = attrs.get("auto_pad", "NOTSET")
         return window.same(dims(x)[2:], mode) if mode.startswith("SAME") else window
 
     @property
@@ -57,7 +57,7 @@ class Window:
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations, strict=True))
 
     def same(self, sizes: Sequence[Dim], mode: str = "SAME_UPPER") -> Window:
-        """Padded to give `ceil(size / stride)` results. SAME_UPPER puts an odd cell at the end, as TensorFlow does."""
+        """Returns this window padded for `ceil(size / stride)` results. SAME_UPPER puts an odd cell at the end."""
         self.check_rank(sizes)
         totals = []
         for size, stride, extent in zip(sizes, self.strides, self.extents, strict=True):
@@ -93,15 +93,18 @@ class Window:
         return any(pad >= size for pad, size in zip(self.before + self.after, self.kernel * 2, strict=True))
 
     def output_sizes(self, sizes: Sequence[int]) -> tuple[int, ...]:
+        """Returns how many windows fit along each axis."""
         self.check_rank(sizes)
         axes = zip(sizes, self.before, self.after, self.extents, self.strides, strict=True)
         return tuple((size + before + after - extent) // stride + 1 for size, before, after, extent, stride in axes)
 
     def attributes(self) -> dict[str, Any]:
+        """Returns the attributes of an ONNX Conv or pooling with this window."""
         padding = {"auto_pad": self.auto_pad} if self.auto_pad else {"pads": self.before + self.after}
         dilations = {"dilations": self.dilations} if max(self.dilations) > 1 else {}
         return {"kernel_shape": self.kernel, "strides": self.strides, **padding, **dilations}
 
     def check_rank(self, sizes: Sequence[Dim]) -> None:
+        """Raises ShapeError unless there is one size for each axis of the window."""
         if len(sizes) != len(self.kernel):
             raise ShapeError(f"a window of {list(self.kernel)} cannot slide over {len(sizes)} spatial axes")

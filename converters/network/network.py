@@ -40,7 +40,7 @@ class Network:
         """Any ONNX operator, as in `net.op.LeakyRelu(x, alpha=0.1)`."""
 
     def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike = "float32") -> Value:
-        """A size that is a name, such as "batch", is dynamic. Equal names mean equal sizes."""
+        """Adds an input. A size that is a name, such as "batch", is dynamic. Equal names mean equal sizes."""
         if name in self.op.model.inputs:
             raise InputError(f"Two inputs are named {name!r}.")
         if not all(size if isinstance(size, str) else isinstance(size, int) and size > 0 for size in shape):
@@ -68,6 +68,7 @@ class Network:
                 raise
 
     def shape(self, x: Value) -> Dims:
+        """Returns the shape of a value, with a name for each dynamic size."""
         return dims(x)
 
     def conv(
@@ -82,6 +83,7 @@ class Network:
         groups: int = 1,
         layout: str | None = None,
     ) -> Value:
+        """Adds a convolution over any number of spatial axes."""
         w = self._weight(kernel, "conv", layout, x)
         window = window_of(x, static_shape(w)[2:], stride, padding, dilation)
         return self.op.Conv(x, w, self._vector(bias, x), group=groups, **window.attributes())
@@ -89,7 +91,7 @@ class Network:
     def depthwise_conv(
         self, x: Value, kernel: Parameter, bias: Parameter | None = None, *, layout: str | None = None, **window: Any
     ) -> Value:
-        """Takes the stride, padding and dilation of `conv`."""
+        """Adds a convolution of each channel on its own. It takes the stride, padding and dilation of `conv`."""
         w = Weight(arranged(kernel, "depthwise", layout, self.framework))
         return self.conv(x, w, bias, groups=static_dim(x, 1), layout=usual_layout("onnx", "conv", rank(x)), **window)
 
@@ -105,7 +107,10 @@ class Network:
         groups: int = 1,
         layout: str | None = None,
     ) -> Value:
-        """`padding` comes off the result. With "same", the result is `stride` times the input, as in TensorFlow."""
+        """Adds a transposed convolution.
+
+        `padding` comes off the result. With "same", the result is `stride` times the input, as in TensorFlow.
+        """
         w, extra = self._weight(kernel, "deconv", layout, x), per_axis(x, output_padding)
         if padding == "same":
             spare = np.subtract(static_shape(w)[2:], per_axis(x, stride)).tolist()
@@ -117,7 +122,10 @@ class Network:
     def max_pool(
         self, x: Value, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, ceil: bool = False
     ) -> Value:
-        """The stride is the size unless given. `ceil` adds a last window where one would start inside the input."""
+        """Adds a max pooling.
+
+        The stride is the size unless given. `ceil` adds a last window where one would start inside the input.
+        """
         window = window_of(x, size, stride or size, padding)
         if ceil and padding != "same":
             window = window.rounded_up()
@@ -126,11 +134,14 @@ class Network:
     def average_pool(
         self, x: Value, size: Sizes, *, stride: Sizes | None = None, padding: Padding = 0, count_padding: bool = False
     ) -> Value:
+        """Adds an average pooling. The stride is the size unless given."""
         window = window_of(x, size, stride or size, padding)
         return self.op.AveragePool(x, count_include_pad=int(count_padding), **window.attributes())
 
     def flatten(self, x: Value, order: str | None = None) -> Value:
-        """`order` is CHW or HWC: the one that the dense layer after it was trained on. CHW leaves the axes as they are.
+        """Joins all the axes after the batch into one.
+
+        `order` is CHW or HWC: the one that the dense layer after it was trained on. CHW leaves the axes as they are.
 
         The framework tells the order, except of three axes from TensorFlow: those may be a sequence or a 1-D image.
         """
@@ -143,7 +154,7 @@ class Network:
         return self.op.Flatten(x)
 
     def dense(self, x: Value, matrix: Parameter, bias: Parameter | None = None, *, layout: str | None = None) -> Value:
-        """Acts on the last axis."""
+        """Adds a fully connected layer, which acts on the last axis."""
         w, b = self._weight(matrix, "dense", layout, x), self._vector(bias, x)
         if b is not None and dims(b) != dims(w)[:1]:
             raise InputError(f"There are {dims(b)[0]} biases for {dims(w)[0]} outputs.")
@@ -162,12 +173,16 @@ class Network:
         gamma: Parameter | None = None,
         beta: Parameter | None = None,
     ) -> Value:
-        """No checkpoint stores `epsilon`, and frameworks differ in it, so it has no default."""
+        """Adds a batch normalization by stored statistics.
+
+        No checkpoint stores `epsilon`, and frameworks differ in it, so it has no default.
+        """
         ones = np.ones(static_dim(x, 1))
         vectors = (ones if gamma is None else gamma, 0 * ones if beta is None else beta, mean, variance)
         return self.op.BatchNormalization(x, *(self._vector(vector, x) for vector in vectors), epsilon=epsilon)
 
     def embedding(self, indices: Value, rows: Parameter) -> Value:
+        """Looks up a row for each index."""
         weight = as_weight(rows)
         stored = self.op.constant(weight.tensor, np.float32 if weight.dtype == np.float64 else None)
         return self.op.Gather(stored, indices)
@@ -185,7 +200,10 @@ class Network:
         gates: str | None = None,
         **attributes: Any,
     ) -> tuple[Value, ...]:
-        """Gives the sequence (batch, steps, directions * units), and the last h and c (directions, batch, units)."""
+        """Adds an LSTM of one or two directions.
+
+        Gives the sequence (batch, steps, directions * units), and the last h and c (directions, batch, units).
+        """
         cells, form = [forward, *([backward] if backward else [])], CellFormat("lstm", layout, gates, self.framework)
         return recurrent(self.op, x, cells, form, lengths, (h, c), **attributes)
 
@@ -202,15 +220,22 @@ class Network:
         gates: str | None = None,
         **attributes: Any,
     ) -> tuple[Value, ...]:
-        """Gives the sequence and the last h. With `reset_after`, the reset gate acts after the recurrent matrix."""
+        """Adds a GRU of one or two directions.
+
+        Gives the sequence and the last h. With `reset_after`, the reset gate acts after the recurrent matrix.
+        """
         cells, form = [forward, *([backward] if backward else [])], CellFormat("gru", layout, gates, self.framework)
         return recurrent(self.op, x, cells, form, lengths, (h,), linear_before_reset=int(reset_after), **attributes)
 
     def relu(self, x: Value) -> Value:
+        """Returns max(x, 0)."""
         return self.op.Relu(x)
 
     def softmax(self, x: Value, axis: int = -1, *, lengths: Value | None = None) -> Value:
-        """With `lengths`, one for each example, only the places before the length share the probability."""
+        """Adds a softmax along one axis.
+
+        With `lengths`, one for each example, only the places before the length share the probability.
+        """
         if lengths is not None:
             along, op = axis % rank(x), self.op
             places = op.Range(0, op.Gather(op.Shape(x), along), 1)
@@ -220,39 +245,43 @@ class Network:
         return self.op.Softmax(x, axis=axis)
 
     def matmul(self, a: Value | Parameter, b: Value | Parameter) -> Value:
+        """Multiplies two tensors as `np.matmul` does."""
         return self.op.MatMul(*(np.array(x) if isinstance(x, np.ndarray) else x for x in (a, b)))
 
     def reduce(self, x: Value, how: str, axes: Sizes, *, keepdims: bool = False) -> Value:
-        """`how` is sum, mean, max, min, prod, l1 or l2."""
+        """Reduces `x` along `axes`. `how` is sum, mean, max, min, prod, l1 or l2."""
         return self.op.apply(f"Reduce{how.capitalize()}", x, np.atleast_1d(axes), keepdims=int(keepdims))
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        """Joins tensors along an axis."""
         return self.op.Concat(*parts, axis=axis)
 
     def reshape(self, x: Value, shape: Sequence[int | str]) -> Value:
-        """`shape` holds sizes, the names of dynamic sizes of `x`, and at most one -1."""
+        """Reshapes `x`. `shape` holds sizes, the names of dynamic sizes of `x`, and at most one -1."""
         if unknown := [size for size in shape if isinstance(size, str) and size not in dims(x)]:
             raise InputError(f"The shape {list(dims(x))} has no size named {unknown[0]!r}.")
-        (count, names), (wanted, wanted_names) = _elements(dims(x)), _elements(shape)
-        if names == wanted_names and wanted and (count % wanted if -1 in shape else count != wanted):
+        (count, names), (new_count, new_names) = _elements(dims(x)), _elements(shape)
+        if names == new_names and new_count and (count % new_count if -1 in shape else count != new_count):
             raise InputError(f"The shape {list(dims(x))} cannot become {list(shape)}.")
         return self.op.reshape(x, shape)
 
     def top_k(self, x: Value, k: int, axis: int = -1) -> Sequence[Value]:
-        """The largest values in descending order, and their indices."""
+        """Returns the `k` largest values in descending order, and their indices."""
         return self.op.several("TopK", 2, x, [k], axis=axis)
 
-    def _weight(self, given: Parameter, role: str, layout: str | None, like: Value) -> Value:
-        tensor = arranged(given, role, layout, self.framework)
-        if isinstance(given, Weight) and given.may_be_flipped and math.prod(tensor.shape[2:]) > 1:
+    def _weight(self, parameter: Parameter, role: str, layout: str | None, like: Value) -> Value:
+        tensor = arranged(parameter, role, layout, self.framework)
+        if isinstance(parameter, Weight) and parameter.may_be_flipped and math.prod(tensor.shape[2:]) > 1:
             raise InputError(
                 "This kernel is from Keras 1 or from Theano, and Theano's convolutions flip their kernels. Pass "
                 "np.flip(kernel.numpy(), spatial_axes) if it was trained on Theano, and kernel.numpy() if not."
             )
         return self.op.constant(tensor, dtype(like))
 
-    def _vector(self, given: Parameter | None, like: Value) -> Value | None:
-        return None if given is None else self.op.Reshape(self.op.constant(as_weight(given).tensor, dtype(like)), [-1])
+    def _vector(self, parameter: Parameter | None, like: Value) -> Value | None:
+        if parameter is None:
+            return None
+        return self.op.Reshape(self.op.constant(as_weight(parameter).tensor, dtype(like)), [-1])
 
 
 def _elements(shape: Sequence[int | str]) -> tuple[int, list[str]]:

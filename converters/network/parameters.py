@@ -15,14 +15,17 @@ Parameter: TypeAlias = Weight | ArrayLike
 _GROUPED = {"conv", "depthwise"}
 
 
-def as_weight(given: Parameter) -> Weight:
-    """An array is copied, so that changing it later does not change the network."""
-    return given if isinstance(given, Weight) else Weight(LazyArray.of(np.array(given)))
+def as_weight(parameter: Parameter) -> Weight:
+    """Returns a parameter as a Weight. An array is copied, so that changing it later does not change the network."""
+    return parameter if isinstance(parameter, Weight) else Weight(LazyArray.of(np.array(parameter)))
 
 
-def arranged(given: Parameter, role: str, layout: str | None, framework: str | None) -> LazyArray:
-    """The tensor as ONNX wants a weight of `role`. A stated layout wins over its own, and that over the framework's."""
-    weight = as_weight(given)
+def arranged(parameter: Parameter, role: str, layout: str | None, framework: str | None) -> LazyArray:
+    """Returns the tensor in ONNX's layout for `role`.
+
+    A stated layout wins over its own, and that over the framework's.
+    """
+    weight = as_weight(parameter)
     if layout is None and weight.layout and weight.role not in (None, role) and {weight.role, role} != _GROUPED:
         raise InputError(f"This is a {weight.role} weight. To use it as a {role} weight, state its layout=.")
     layout = layout or weight.layout or usual_layout(framework, role, len(weight.shape))
@@ -33,8 +36,8 @@ def arranged(given: Parameter, role: str, layout: str | None, framework: str | N
     layout = layout.replace("(CM)1", "OI").replace("(CM)HW1", "OHWI").replace("R", "1")
     if role in _GROUPED:
         role = "depthwise" if "M" in layout else "conv"
-    wanted = usual_layout("onnx", role, sum(map(str.isalpha, layout)))
+    target = usual_layout("onnx", role, sum(map(str.isalpha, layout)))
     try:
-        return rearrange(weight.tensor, layout, wanted or "")
+        return rearrange(weight.tensor, layout, target or "")
     except ValueError as error:
         raise InputError(f"This {list(weight.shape)} tensor is no {role} weight in the layout {layout}.") from error

@@ -21,7 +21,9 @@ Cell: TypeAlias = Sequence[Parameter]
 
 @dataclass(frozen=True)
 class CellFormat:
-    kind: str
+    """How the weights of a cell are stored, as far as the user has said."""
+
+    cell_type: str
     """`lstm` or `gru`."""
     layout: str | None
     gates: str | None
@@ -32,25 +34,25 @@ class CellFormat:
         if len(cell) not in (2, 3, 4):
             raise InputError("A cell is an input matrix, a recurrent matrix and up to two biases.")
         w, r = (
-            arranged(matrix, f"{self.kind}_{part}", self.layout, self.framework)
+            arranged(matrix, f"{self.cell_type}_{part}", self.layout, self.framework)
             for matrix, part in zip(cell, ("input", "recurrent"), strict=False)
         )
-        gates, rows = self._gate_order(cell), len(gate_order(self.kind, "onnx")) * r.shape[1]
+        gates, rows = self._gate_order(cell), len(gate_order(self.cell_type, "onnx")) * r.shape[1]
         stated = [as_weight(bias).numpy().ravel() for bias in cell[2:]]
         if w.shape[0] != rows or r.shape[0] != rows or [*map(len, stated)] not in ([], [rows], [rows] * 2, [2 * rows]):
             shapes = [list(as_weight(part).shape) for part in cell]
-            raise InputError(f"Weights of the shapes {shapes} do not make one {self.kind.upper()} cell.")
+            raise InputError(f"Weights of the shapes {shapes} do not make one {self.cell_type.upper()} cell.")
         bias = np.concatenate([*stated, np.zeros(0, w.dtype)])
         return CellWeights(
             op.constant(w, dtype(like)), op.constant(r, dtype(like)), op.constant(bias, dtype(like)), gates
         )
 
     def _gate_order(self, cell: Cell) -> str:
-        usual = table("gates")[self.kind].get(table("layouts").get(self.framework or "", {}).get("gates"))
+        usual = table("gates")[self.cell_type].get(table("layouts").get(self.framework or "", {}).get("gates"))
         if (order := self.gates or as_weight(cell[0]).gates or usual) is None:
-            example = gate_order(self.kind, "pytorch")
+            example = gate_order(self.cell_type, "pytorch")
             raise InputError(
-                f"The gate order of this {self.kind.upper()} is unknown: state it, as in gates={example!r}."
+                f"The gate order of this {self.cell_type.upper()} is unknown: state it, as in gates={example!r}."
             )
         return str(order)
 
@@ -64,11 +66,14 @@ def recurrent(
     states: Sequence[Value | None],
     **attributes: Any,
 ) -> tuple[Value, ...]:
-    """Batch first, with the directions' results side by side. ONNX Runtime computes only with time first."""
-    _check_settings(cells, Settings.of_onnx(form.kind, attributes))
+    """Adds an LSTM or a GRU, and returns its sequence and its last states.
+
+    Batch first, with the directions' results side by side. ONNX Runtime computes only with time first.
+    """
+    _check_settings(cells, Settings.of_onnx(form.cell_type, attributes))
     directions = [form.weights(op, cell, x) for cell in cells]
     try:
-        w, r, b = pack_weights(op, form.kind, directions)
+        w, r, b = pack_weights(op, form.cell_type, directions)
     except ValueError as error:
         raise InputError(f"gates={directions[0].gates!r}: {error}.") from error
     batch, units = dims(x)[0], int(dims(r)[2])
@@ -77,7 +82,7 @@ def recurrent(
     for state in states:
         _check("state", state, (len(cells), batch, units))
     y, *last = op.several(
-        form.kind.upper(),
+        form.cell_type.upper(),
         1 + len(states),
         *(op.Transpose(x, perm=(1, 0, 2)), w, r, b, lengths and op.cast(lengths, np.int32), *states),
         hidden_size=units,
@@ -97,10 +102,10 @@ def _check_settings(cells: Sequence[Cell], stated: Settings) -> None:
             )
 
 
-def _check(what: str, value: Value | None, wanted: tuple[int | str, ...]) -> None:
+def _check(what: str, value: Value | None, expected: tuple[int | str, ...]) -> None:
     """ONNX's own inference checks none of this."""
     if value is not None:
-        found = dims(value)
-        differs = (a != b for a, b in zip(found, wanted, strict=True) if isinstance(a, int) and isinstance(b, int))
-        if len(found) != len(wanted) or any(differs):
-            raise InputError(f"The {what} of this layer must have the shape {list(wanted)}, not {list(found)}.")
+        actual = dims(value)
+        differs = (a != b for a, b in zip(actual, expected, strict=True) if isinstance(a, int) and isinstance(b, int))
+        if len(actual) != len(expected) or any(differs):
+            raise InputError(f"The {what} of this layer must have the shape {list(expected)}, not {list(actual)}.")

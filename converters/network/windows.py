@@ -14,14 +14,16 @@ Padding: TypeAlias = str | int | Sequence[int | tuple[int, int]]
 """`"same"`, one size for all sides, or for each axis a size or a (before, after) pair."""
 
 
-def per_axis(x: Value, given: Any) -> list[Any]:
-    values = [given] * (rank(x) - 2) if isinstance(given, Integral) else list(given)
+def per_axis(x: Value, sizes: Any) -> list[Any]:
+    """Returns one size for each spatial axis of `x`."""
+    values = [sizes] * (rank(x) - 2) if isinstance(sizes, Integral) else list(sizes)
     if len(values) != rank(x) - 2 or not values:
-        raise InputError(f"{given!r} does not give one size for each spatial axis of {list(dims(x))}.")
+        raise InputError(f"{sizes!r} does not give one size for each spatial axis of {list(dims(x))}.")
     return values
 
 
 def window_of(x: Value, kernel: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1) -> Window:
+    """Returns the window that a layer's arguments describe."""
     window = Window.make(per_axis(x, kernel), per_axis(x, stride), per_axis(x, dilation))
     if padding == "same":
         return window.same(dims(x)[2:])

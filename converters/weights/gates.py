@@ -5,7 +5,7 @@ from ..core.tables import table
 
 
 def gate_order(cell: str, framework: str) -> str:
-    """`gate_order("lstm", "keras")` is `ifgo`."""
+    """Returns the order in which a framework stacks a cell's gates: `gate_order("lstm", "keras")` is `ifgo`."""
     orders: dict[str, str] = table("gates")[cell]
     if framework not in orders:
         raise ValueError(f"the gate order of a {framework} {cell.upper()} is unknown; there are {', '.join(orders)}")
@@ -14,8 +14,8 @@ def gate_order(cell: str, framework: str) -> str:
 
 def permute_gates(array: LazyArray, source: str, target: str, axis: int) -> LazyArray:
     """Reorders `axis`, which holds each gate once, from one order of gates to another, as from `ifgo` to `iofg`."""
-    gates, wanted = source.strip("()"), target.strip("()")
-    if sorted(gates) != sorted(wanted) or len(set(gates)) != len(gates):
+    gates, target_gates = source.strip("()"), target.strip("()")
+    if sorted(gates) != sorted(target_gates) or len(set(gates)) != len(gates):
         raise ValueError(f"the orders {source} and {target} do not name the same gates")
     units, rest = divmod(array.shape[axis], len(gates))
     if rest:

@@ -17,10 +17,13 @@ _BACKWARD = re.compile(r"_reverse$|backward")
 
 
 def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray, list[str]]:
-    """`parts` are a layer's tensors of the slot's role. Raises ValueError if they do not make the slot's tensor."""
+    """Returns the slot's tensor, and a description of each change that it took.
+
+    `parts` are a layer's tensors of the slot's role. Raises ValueError if they do not make the slot's tensor.
+    """
     is_bias = str(slot.role).endswith("_bias")
     full = "RBO" if is_bias else "ROI"
-    wanted = _expanded(slot, full).shape
+    expected = _expanded(slot, full).shape
     directions: dict[bool, list[LazyArray]] = {}
     for name in sorted(parts, key=lambda name: (bool(_BACKWARD.search(name)), "_hh" in name)):
         if parts[name].layout is None or parts[name].gates is None:
@@ -30,10 +33,10 @@ def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray,
     if any(len(arrays) > 1 + is_bias for arrays in directions.values()):
         raise ValueError("they belong to several cells; give each tensor its layer under [rename] in the map")
     tensor = _joined([_joined(arrays, 1) for arrays in directions.values()], 0)
-    if is_bias and tensor.shape[1] != wanted[1]:
-        tensor = _with_halves(tensor, wanted[1])
-    if tensor.shape != wanted:
-        raise ValueError(f"it makes {list(tensor.shape)} as {full}, but {list(wanted)} is needed")
+    if is_bias and tensor.shape[1] != expected[1]:
+        tensor = _with_halves(tensor, expected[1])
+    if tensor.shape != expected:
+        raise ValueError(f"it makes {list(tensor.shape)} as {full}, but {list(expected)} is needed")
     source = next(iter(parts.values())).gates
     steps = [f"gates from {source} to {slot.gates}"] if source != slot.gates else []
     own = "".join(filter(full.__contains__, str(slot.layout)))
@@ -41,11 +44,11 @@ def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray,
     return tensor.reshape(slot.shape).astype(slot.dtype), steps
 
 
-def check_cell(weight: Weight, cell: Cell, wanted: Cell, framework: str | None) -> None:
+def check_cell(weight: Weight, cell: Cell, expected: Cell, framework: str | None) -> None:
     """Raises ValueError if the architecture's cell would compute something else with this weight than `cell` does."""
     if weight.role == "gru_bias" and framework in ("tensorflow", THEANO):  # Keras has two halves only with reset_after
         cell = replace(cell, linear_before_reset=int("B" in str(weight.layout)))
-    if differences := cell.differences(wanted):
+    if differences := cell.differences(expected):
         raise ValueError(f"{'; '.join(differences)}. No weights make up for that, so change the architecture")
 
 

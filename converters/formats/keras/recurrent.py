@@ -37,15 +37,17 @@ def recurrent(
     masked: bool,
     zero_masked: bool,
 ) -> list[Value]:
-    """The operands are the mask, if any; each direction's kernel, recurrent kernel and bias; then any initial states.
+    """Lowers one recurrent layer, of one or two directions.
+
+    The operands are the mask, if any; each direction's kernel, recurrent kernel and bias; then any initial states.
 
     Each direction gives its outputs in the order of the input's steps, its last output, and its final states.
     """
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     rest = operands[1:] if masked else operands
-    weights, given = rest[: 3 * len(backwards)], rest[3 * len(backwards) :]
+    weights, initial_states = rest[: 3 * len(backwards)], rest[3 * len(backwards) :]
     state_count = 2 if cell == "lstm" else 1
-    initial = [stack(op, given[index::state_count]) for index in range(state_count) if given]
+    initial = [stack(op, initial_states[index::state_count]) for index in range(state_count) if initial_states]
     mask, lengths = None, None
     if masked:
         x, mask = _kept_steps_first(op, x, operands[0])
@@ -74,7 +76,7 @@ def recurrent(
             sequence = _steps_back_in_place(op, sequence, mask, is_backwards, zero_masked)
             last = op.Gather(sequence, 0 if is_backwards else -1, axis=1)
             has_run = op.Greater(op.Squeeze(mask.lengths, [2]), 0)
-            starts: Sequence[Any] = given[index * state_count :][:state_count] or [0] * state_count
+            starts: Sequence[Any] = initial_states[index * state_count :][:state_count] or [0] * state_count
             states = [op.Where(has_run, state, start) for state, start in zip(states, starts, strict=True)]
         results += [sequence, last, *states]
     return results

@@ -45,9 +45,9 @@ def pad(edit: Editor, x: str, pads: str, value: str | None = None, axes: str | N
     if axes is None:
         return None
     rank = len(edit.sizes(x))
-    given = [axis % rank for axis in edit.axes(axes)]
+    listed = [axis % rank for axis in edit.axes(axes)]
     return edit.Pad(
-        x, _spread(edit, pads, given + [rank + axis for axis in given], np.zeros(2 * rank, np.int64)), value, **mode
+        x, _spread(edit, pads, listed + [rank + axis for axis in listed], np.zeros(2 * rank, np.int64)), value, **mode
     )
 
 
@@ -58,13 +58,13 @@ def resize(
     if axes is None:
         return None
     rank = len(edit.sizes(x))
-    given = [axis % rank for axis in axes]
+    listed = [axis % rank for axis in axes]
     if roi and edit.sizes(roi) != [0]:
         whole = np.repeat([edit.number(0, roi), edit.number(1, roi)], rank)
-        roi = _spread(edit, roi, given + [rank + axis for axis in given], whole)
+        roi = _spread(edit, roi, listed + [rank + axis for axis in listed], whole)
     if sizes:
-        return edit.Resize(x, roi, None, _spread(edit, sizes, given, edit.Shape(x)), **settings)
-    return edit.Resize(x, roi, _spread(edit, scales, given, np.ones(rank, np.float32)), **settings)
+        return edit.Resize(x, roi, None, _spread(edit, sizes, listed, edit.Shape(x)), **settings)
+    return edit.Resize(x, roi, _spread(edit, scales, listed, np.ones(rank, np.float32)), **settings)
 
 
 def _spread(edit: Editor, values: str, positions: list[int], others: Any) -> Any:
@@ -116,13 +116,13 @@ def layer_norm(
 ) -> str | None:
     if edit.result_count > 1:
         return None
-    kind, axes = edit.kind(x), np.arange(axis, 0 if axis < 0 else len(edit.sizes(x)))
-    is_half = kind in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+    elem_type, axes = edit.elem_type(x), np.arange(axis, 0 if axis < 0 else len(edit.sizes(x)))
+    is_half = elem_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
     wide = edit.Cast(x, to=TensorProto.FLOAT) if is_half else x
-    centred = edit.Sub(wide, edit.ReduceMean(wide, axes))
-    variance = edit.ReduceMean(edit.Mul(centred, centred), axes)
-    y = edit.Div(centred, edit.Sqrt(edit.Add(variance, np.float32(epsilon) if is_half else edit.number(epsilon, x))))
-    y = edit.Mul(edit.Cast(y, to=kind) if is_half else y, scale)
+    centered = edit.Sub(wide, edit.ReduceMean(wide, axes))
+    variance = edit.ReduceMean(edit.Mul(centered, centered), axes)
+    y = edit.Div(centered, edit.Sqrt(edit.Add(variance, np.float32(epsilon) if is_half else edit.number(epsilon, x))))
+    y = edit.Mul(edit.Cast(y, to=elem_type) if is_half else y, scale)
     return edit.Add(y, bias) if bias else y
 
 
@@ -131,20 +131,20 @@ def triangle(edit: Editor, x: str, k: str | None = None, *, upper: int = 1) -> s
     rows, columns = (edit.Range(0, edit.Gather(edit.Shape(x), axis), 1) for axis in (-2, -1))
     diagonals = edit.Sub(columns, edit.Unsqueeze(rows, [1]))
     kept = (edit.GreaterOrEqual if upper else edit.LessOrEqual)(diagonals, k or 0)
-    return edit.And(kept, x) if edit.kind(x) == TensorProto.BOOL else edit.Where(kept, x, edit.number(0, x))
+    return edit.And(kept, x) if edit.elem_type(x) == TensorProto.BOOL else edit.Where(kept, x, edit.number(0, x))
 
 
 @adapts("Relu", before=14)
 def integer_relu(edit: Editor, x: str) -> str | None:
-    is_integer = edit.kind(x) in (*_NARROW, TensorProto.INT32, TensorProto.INT64)
+    is_integer = edit.elem_type(x) in (*_NARROW, TensorProto.INT32, TensorProto.INT64)
     return edit.Max(x, edit.number(0, x)) if is_integer else None
 
 
 @adapts("Add", "Sub", "Mul", "Div", before=14)
 def narrow_arithmetic(edit: Editor, a: str, b: str) -> str | None:
-    if (kind := edit.kind(a)) not in _NARROW:
+    if (elem_type := edit.elem_type(a)) not in _NARROW:
         return None
-    return edit.Cast(edit.same(*(edit.Cast(x, to=TensorProto.INT32) for x in (a, b))), to=kind)
+    return edit.Cast(edit.same(*(edit.Cast(x, to=TensorProto.INT32) for x in (a, b))), to=elem_type)
 
 
 @adapts("ScatterElements", "ScatterND", before=18)

@@ -22,6 +22,7 @@ _SCAN_LISTS = {"scan_input_axes", "scan_input_directions", "scan_output_axes", "
 def if_(
     lowerings: Registry, op: Builder, *inputs: Value, then_branch: Body, else_branch: Body, captured: Sequence[str]
 ) -> Sequence[Value]:
+    """Lowers an If. With a constant condition, only the branch that is taken remains."""
     (condition,), scope = _own_and_captured(inputs, captured)
     if is_constant(condition):
         taken = then_branch if constant(condition) else else_branch
@@ -34,6 +35,7 @@ def if_(
 
 
 def loop(lowerings: Registry, op: Builder, *inputs: Value, body: Body, captured: Sequence[str]) -> Sequence[Value]:
+    """Lowers a Loop, and infers the shapes of its states from its body."""
     (count, condition, *initial), scope = _own_and_captured(inputs, captured)
     # ONNX Runtime gives the iteration number the rank that the body declares, and tf2onnx relies on that.
     iteration = (1,) if body.inputs and body.inputs[0].dims else ()
@@ -54,6 +56,7 @@ def scan(
     num_scan_inputs: int,
     **axes: Ints,
 ) -> Sequence[Value]:
+    """Lowers a Scan, and infers the shapes of its states from its body."""
     own, scope = _own_and_captured(inputs, captured)
     if own[0] is None or axes.keys() - _SCAN_LISTS:
         raise UnsupportedError("only the form of opset 9 and later is supported")
@@ -111,7 +114,7 @@ def _is_as_open(old: Dims | None, new: Dims | None, first: Dims | None) -> bool:
 
 def _lowered(op: Builder, body: Body, types: Sequence[Any], scope: Scope, lowerings: Registry) -> Model:
     inner = Builder(op.model.nested())
-    own = {spec.name: inner.input(spec.name, *kind) for spec, kind in zip(body.inputs, types, strict=True)}
+    own = {spec.name: inner.input(spec.name, *value_type) for spec, value_type in zip(body.inputs, types, strict=True)}
     results = lower_inside(inner, body.nodes, scope | own, body.outputs, lowerings, body.constants)
     for index, value in enumerate(results):
         inner.output(str(index), value)

@@ -14,7 +14,7 @@ from ...graph.naming import Names
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """The graph, and then the bodies of its loops and branches."""
+    """Yields the graph, and then the bodies of its loops and branches."""
     yield graph
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         if attribute.HasField("g"):
@@ -40,7 +40,10 @@ class Editor:
     def replace(
         self, graph: onnx.GraphProto, node: onnx.NodeProto, adapter: Callable[..., str | None]
     ) -> list[onnx.NodeProto]:
-        """The adapter gets the node's inputs and attributes. The last node that it adds gives the node's results."""
+        """Returns the nodes that an adapter puts in the place of `node`.
+
+        The adapter gets the node's inputs and attributes. The last node that it adds gives the node's results.
+        """
         self._graph, self._node, self._added = graph, node, []
         settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         if adapter(self, *(name or None for name in node.input), **settings) is None:
@@ -51,6 +54,7 @@ class Editor:
 
     @property
     def result_count(self) -> int:
+        """The number of results of the node that is being replaced."""
         return len(self._node.output)
 
     def __getattr__(self, op_type: str) -> Callable[..., str]:
@@ -59,7 +63,7 @@ class Editor:
         return partial(self._add, op_type)
 
     def same(self, *inputs: Any, **attributes: Any) -> str:
-        """A node of the type that is being replaced."""
+        """Adds a node of the type that is being replaced."""
         return self._add(self._node.op_type, *inputs, **attributes)
 
     def _add(self, op_type: str, *inputs: Any, **attributes: Any) -> str:
@@ -77,27 +81,32 @@ class Editor:
         return name
 
     def known(self, name: str) -> Array | None:
+        """Returns the contents of a constant, or None for a computed value."""
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
 
     def axes(self, name: str) -> list[int]:
+        """Returns the axes that a constant lists, and refuses computed ones."""
         if (axes := self.known(name)) is None:
             raise UnsupportedError("its axes are computed at run time")
         return [int(axis) for axis in axes.ravel()]
 
-    def kind(self, name: str) -> int:
-        """Its ONNX element type, or 0 if that is unknown."""
+    def elem_type(self, name: str) -> int:
+        """Returns a value's ONNX element type, or 0 if that is unknown."""
         return self._types.get(name, onnx.TypeProto()).tensor_type.elem_type
 
     def number(self, value: float, like: str) -> Array:
-        return np.array(value, helper.tensor_dtype_to_np_dtype(self.kind(like)))
+        """Returns a scalar of the same type as `like`."""
+        return np.array(value, helper.tensor_dtype_to_np_dtype(self.elem_type(like)))
 
     def sizes(self, name: str) -> list[int | None]:
+        """Returns a value's shape, with None for each open size."""
         tensor = self._types.get(name, onnx.TypeProto()).tensor_type
         if not tensor.HasField("shape"):
             raise UnsupportedError("the rank of its input is unknown")
         return [dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim]
 
     def remove_unread_constants(self) -> None:
+        """Removes the initializers that no node reads any more."""
         graphs = list(graphs_in(self._main))
         read = {name for graph in graphs for node in graph.node for name in node.input}
         read.update(value.name for graph in graphs for value in graph.output)

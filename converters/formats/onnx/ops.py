@@ -36,7 +36,7 @@ def dropout(
     seed: int = 0,
 ) -> Value:
     if training is not None and not (is_constant(training) and not constant(training)):
-        raise UnsupportedError("it may be in training mode; pin its flag to false with --set")
+        raise UnsupportedError("it may be in training mode; fix its flag to false with --set")
     return x
 
 

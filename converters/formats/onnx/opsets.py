@@ -18,7 +18,7 @@ from .editing import Editor, graphs_in
 
 
 def change_opset(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    """Changes `proto` itself. The caller's full check then finds any type that the other opset lacks."""
+    """Converts `proto` in place, and returns it. The caller's full check finds any type that the opset lacks."""
     editor, problems = Editor(proto), []
     for graph in reversed(list(graphs_in(proto.graph))):  # inner ones first: rebuilding a graph copies them
         nodes: list[onnx.NodeProto] = []

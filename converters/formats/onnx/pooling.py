@@ -1,4 +1,4 @@
-"""Pooling, in a spelling that every opset and runtime reads alike."""
+"""Pooling, in a form that every opset and runtime reads alike."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +13,10 @@ from .registry import lowers, unchanged
 
 
 def pool(op_type: str, op: Builder, x: Value, *, result_count: int, **attributes: Any) -> Sequence[Value]:
-    """Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input."""
+    """Lowers MaxPool or AveragePool.
+
+    Rounding up becomes padding where that is the same: opsets disagree on a last window that sees no input.
+    """
     _check_window(x, **attributes)
     dilations = attributes.pop("dilations", ())
     if max(dilations, default=1) > 1:

@@ -57,6 +57,7 @@ lowerings_at = cache(_Lowerings)
 
 
 def unchanged(op_type: str, op: Builder, *inputs: Any, result_count: int = 1, **attributes: Any) -> Sequence[Value]:
+    """Applies an operator as the file states it."""
     settings = {name: value.numpy() if isinstance(value, LazyArray) else value for name, value in attributes.items()}
     return op.several(op_type, result_count, *inputs, **settings)
 

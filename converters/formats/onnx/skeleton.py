@@ -17,7 +17,10 @@ _MOST_INLINE_BYTES = 256  # shape inference has to see operands such as pads and
 
 
 class Skeleton:
-    """Values are named after the source tensors that they equal, and nodes after their source layers."""
+    """A model's ONNX message, with its large weights kept apart in `weights`.
+
+    Values are named after the source tensors that they equal, and nodes after their source layers.
+    """
 
     def __init__(self, model: Model) -> None:
         self.proto = onnx.ModelProto(producer_name="modelport", opset_import=[{"domain": "", "version": OPSET}])
@@ -87,18 +90,18 @@ class Skeleton:
         return self._names[value]
 
     def _add_constant(self, value: Value, node_name: str) -> str:
-        array, wanted = lazy(value), value.name or f"{node_name}/constant"
+        array, stem = lazy(value), value.name or f"{node_name}/constant"
         if array.dtype.kind in "OSU":
-            tensor = onnx.numpy_helper.from_array(array.numpy(), self._unique.unique(wanted))
+            tensor = onnx.numpy_helper.from_array(array.numpy(), self._unique.unique(stem))
             self.proto.graph.initializer.append(tensor)
             return tensor.name
         if array.nbytes > _MOST_INLINE_BYTES:
-            self.weights[name := self._unique.unique(wanted)] = array
+            self.weights[name := self._unique.unique(stem)] = array
             return name
         data = array.numpy().tobytes()
         # Equal operands are stored once. Weights keep their own names, even where their numbers agree.
         key = (value.name if array.size > 1 and array.dtype.kind == "f" else None, array.dtype, array.shape, data)
         if key not in self._alike:
-            self._alike[key] = name = self._unique.unique(wanted)
+            self._alike[key] = name = self._unique.unique(stem)
             self._scope.initializer.add(name=name, data_type=element_type(array.dtype), dims=array.shape, raw_data=data)
         return self._alike[key]

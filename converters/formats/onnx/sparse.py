@@ -16,7 +16,7 @@ _INDEX = np.dtype(np.int64)  # the only type that ONNX allows
 
 
 def sparse_nodes(weights: Mapping[str, LazyArray]) -> dict[str, list[Part]]:
-    """A graph's `node` field for each weight that this makes smaller."""
+    """Returns a serialized Constant node for each weight that is smaller in sparse form."""
     nodes = {}
     for name, array in weights.items():
         if array.dtype.kind in "fi":

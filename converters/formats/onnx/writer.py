@@ -26,6 +26,7 @@ _ALIGNMENT = 1 << 16  # lets a runtime map external data on any platform
 
 
 def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
+    """Writes one file, or two if the weights are too large for one message."""
     skeleton = Skeleton(model)
     proto = _checked(skeleton, options.opset)
     sparse = sparse_nodes(skeleton.weights) if options.sparse else {}
@@ -40,7 +41,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
 
 
 def to_bytes(model: Model, opset: int = OPSET) -> bytes:
-    """The file that `write` would make, for a runtime in this process."""
+    """Returns the file that `write` would make, for a runtime in this process."""
     skeleton = Skeleton(model)
     parts = _parts(_checked(skeleton, opset), {name: _inline(name, array) for name, array in skeleton.weights.items()})
     if size_of(parts) > MAX_MESSAGE_BYTES:

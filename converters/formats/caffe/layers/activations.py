@@ -83,5 +83,6 @@ def _log_of(base: float) -> float:
 
 
 def affine(op: Builder, x: Value, scale: float, shift: float = 0) -> Value:
+    """Returns x * scale + shift, without a step that would change nothing."""
     x = x if scale == 1 else op.Mul(x, scale)
     return x if shift == 0 else op.Add(x, shift)

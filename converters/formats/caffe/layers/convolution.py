@@ -20,14 +20,14 @@ _WINDOW_FIELDS = ("kernel_size", "stride", "pad", "dilation", *_SIDES)
 
 
 def per_axis(
-    name: str, count: int, given: Ints, height: int | None, width: int | None, default: int
+    name: str, count: int, listed: Ints, height: int | None, width: int | None, default: int
 ) -> tuple[int, ...]:
-    """A setting that is spelled once for all axes, once for each, or as `_h` and `_w`."""
+    """Returns a setting for each axis. A layer states it once for all, once for each, or as `_h` and `_w`."""
     if height is None and width is None:
-        if len(given) not in (0, 1, count):
-            raise InputError(f"it has {len(given)} {name} values for {count} spatial axes")
-        return tuple(given) if len(given) == count else (given[0] if given else default,) * count
-    if given or count != 2:
+        if len(listed) not in (0, 1, count):
+            raise InputError(f"it has {len(listed)} {name} values for {count} spatial axes")
+        return tuple(listed) if len(listed) == count else (listed[0] if listed else default,) * count
+    if listed or count != 2:
         raise InputError(f"{name}_h and {name}_w are for two spatial axes, and replace the other spelling")
     return height or 0, width or 0
 
@@ -35,9 +35,9 @@ def per_axis(
 def _window(x: Value, axis: int, layer: LayerContext) -> Window:
     block, count = layer.source.message.convolution_param, rank(x) - canonical(axis, x) - 1
 
-    def setting(name: str, given: Ints, default: int) -> tuple[int, ...]:
+    def setting(name: str, listed: Ints, default: int) -> tuple[int, ...]:
         sides = [getattr(block, field) if block.HasField(field) else None for field in (f"{name}_h", f"{name}_w")]
-        return per_axis(name, count, given, sides[0], sides[1], default)
+        return per_axis(name, count, listed, sides[0], sides[1], default)
 
     if count < 1:
         raise InputError("its bottom has no spatial axis")

@@ -62,9 +62,9 @@ def prior_box(
     return op.Reshape(op.Concat(boxes, variances, axis=1), [1, 2, -1])
 
 
-def _ratios(given: Floats, flip: bool) -> list[float]:
+def _ratios(declared: Floats, flip: bool) -> list[float]:
     ratios = [1.0]
-    for ratio in given:
+    for ratio in declared:
         if all(abs(ratio - other) >= 1e-6 for other in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
     return ratios[1:]

@@ -1,3 +1,5 @@
+"""The registry of Caffe's layers."""
+
 from ....core.tables import table
 from ....graph.registry import Registry
 

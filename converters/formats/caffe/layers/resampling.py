@@ -53,7 +53,7 @@ def upsample(
     upsample_h: int | None = None,
     upsample_w: int | None = None,
 ) -> Value:
-    """The YOLO ports repeat each pixel. SegNet puts it back where a pooling's mask says that it came from."""
+    """The YOLO forks repeat each pixel. SegNet puts it back where a pooling's mask says that it came from."""
     image_dims(x)
     if scale is not None and (scale < 1 or scale % 1):
         raise UnsupportedError(f"its scale must be a whole number, not {scale:g}")

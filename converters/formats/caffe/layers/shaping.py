@@ -78,11 +78,11 @@ def slice_(
     return [op.Slice(x, [start], [end], [axis]) for start, end in bounds]
 
 
-def _either_axis(x: Value, axis: int | None, old_spelling: int | None) -> int:
-    given = [value for value in (axis, old_spelling) if value is not None]
-    if len(given) > 1:
+def _either_axis(x: Value, axis: int | None, old_field: int | None) -> int:
+    stated = [value for value in (axis, old_field) if value is not None]
+    if len(stated) > 1:
         raise InputError("it gives its axis in both the old and the new spelling")
-    return canonical(given[0] if given else 1, x)
+    return canonical(stated[0] if stated else 1, x)
 
 
 @lowers("Flatten")
@@ -147,10 +147,10 @@ def crop(op: Builder, x: Value, like: Value, *, layer: LayerContext, axis: int =
     if rank(like) != rank(x) or len(offset) not in (0, 1, len(axes)):
         raise InputError("its bottoms need as many axes, and it needs one offset, or one for each cropped axis")
     starts = list(offset) if len(offset) == len(axes) else [offset[0] if offset else 0] * len(axes)
-    for start, size, wanted in zip(starts, dims(x)[axes.start :], dims(like)[axes.start :], strict=True):
-        if BATCH in (size, wanted) and (size != wanted or start):
+    for start, size, cropped in zip(starts, dims(x)[axes.start :], dims(like)[axes.start :], strict=True):
+        if BATCH in (size, cropped) and (size != cropped or start):
             raise BatchIsFixed
-        if isinstance(size, int) and isinstance(wanted, int) and start + wanted > size:
+        if isinstance(size, int) and isinstance(cropped, int) and start + cropped > size:
             raise InputError(f"{shown(dims(like))} at the offsets {starts} does not lie within {shown(dims(x))}")
     sizes = measured(op, like, axes.start)
     y = op.Slice(x, starts, op.Add(sizes, starts), axes)
@@ -164,8 +164,8 @@ def _unstated_offsets(x: Value, like: Value, layer: LayerContext) -> Ints:
     if CROP.key not in dialect.assumed:
         if not dialect.may_be_hed or not aligned or not any(aligned):
             return ()
-        for start, size, wanted in zip(aligned, dims(x)[2:], dims(like)[2:], strict=True):
-            if isinstance(size, int) and isinstance(wanted, int) and start + wanted > size:
+        for start, size, cropped in zip(aligned, dims(x)[2:], dims(like)[2:], strict=True):
+            if isinstance(size, int) and isinstance(cropped, int) and start + cropped > size:
                 return ()
     if dialect.choose(CROP, "it has no crop_param, so forks crop it at different offsets") == "origin":
         return ()
@@ -182,7 +182,7 @@ def crop_center(op: Builder, x: Value, *, crop_size: Ints) -> Value:
 
 
 def trimmed(op: Builder, x: Value, margins: dict[int, tuple[int, int]]) -> Value:
-    """`x` without so many cells at the start and at the end of each axis."""
+    """Cuts so many cells off the start and the end of each axis."""
     margins = {axis: sides for axis, sides in margins.items() if any(sides)}
     for axis, sides in margins.items():
         if (size := dims(x)[axis]) == BATCH:

@@ -24,5 +24,5 @@ def write(model: Model, path: Path) -> WrittenModel:
 
 
 def _format_block(block: Message, indent: int, as_one_line: bool) -> str | None:
-    """Spells Upsample's scale as the int32 of the YOLO ports. Our schema has a float, so that `2.0` can be read."""
+    """Writes Upsample's scale as the int32 of the YOLO forks. Our schema has a float, so that `2.0` can be read."""
     return f"scale: {int(block.scale)}" if block.DESCRIPTOR.name == "UpsampleParameter" else None

@@ -12,7 +12,10 @@ from .caffemodel import StoredLayer, write_caffemodel
 
 
 def write_beside_prototxt(architecture: Path, weights: Weights, path: Path) -> WrittenModel:
-    """A shared blob is one weight, but Caffe wants it stored in each of its layers."""
+    """Writes the weights to `path`, and a copy of the prototxt beside it.
+
+    A shared blob is one weight, but Caffe wants it stored in each of its layers.
+    """
     layers, shared = [], dict[str, LazyArray]()
     for layer in InferenceNet.read(architecture).layers.values():
         message, blobs = layer.message, list[LazyArray]()

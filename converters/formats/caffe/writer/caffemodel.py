@@ -18,13 +18,15 @@ _SHAPE_DIM = 1
 
 
 class StoredLayer(NamedTuple):
+    """A layer as a .caffemodel holds it."""
+
     name: str
     type: str
     blobs: Sequence[LazyArray]
 
 
 def write_caffemodel(path: Path, layers: Iterable[StoredLayer]) -> None:
-    """Blobs are stored as float32, in the shapes that they have. `path` must not exist."""
+    """Writes the layers' blobs as float32, in the shapes that they have. `path` must not exist."""
     parts = [part for layer in layers for part in _layer(*layer)]
     if (size := size_of(parts)) > MAX_MESSAGE_BYTES:
         raise UnsupportedError(
@@ -34,8 +36,8 @@ def write_caffemodel(path: Path, layers: Iterable[StoredLayer]) -> None:
     write_parts(path, parts)
 
 
-def _layer(name: str, kind: str, blobs: Sequence[LazyArray]) -> list[Part]:
-    fields = [*delimited(_LAYER_NAME, name.encode()), *delimited(_LAYER_TYPE, kind.encode())]
+def _layer(name: str, layer_type: str, blobs: Sequence[LazyArray]) -> list[Part]:
+    fields = [*delimited(_LAYER_NAME, name.encode()), *delimited(_LAYER_TYPE, layer_type.encode())]
     for blob in blobs:
         shape = delimited(_BLOB_SHAPE, *delimited(_SHAPE_DIM, *map(varint, blob.shape)))
         fields += delimited(_LAYER_BLOBS, *shape, *delimited(_BLOB_DATA, blob.astype(np.float32)))

@@ -16,6 +16,7 @@ from ....passes import simplify
 
 
 def fix_shapes_and_weights(model: Model, keep_batchnorm: bool) -> None:
+    """Gives each open size a number and dequantizes the weights, then simplifies the model again."""
     sizes = _open_sizes(model)
     if not sizes and not any(map(_is_quantized_weight, model.graph)):
         return
@@ -35,17 +36,17 @@ def _open_sizes(model: Model) -> dict[Dim, int]:
     shapes = {name: _fixed(dims(value), sizes) for name, value in model.inputs.items()}
     batches = {shape[0]: 1 for shape in shapes.values() if not is_static(shape[:1])}
     if unknown := [name for name, shape in shapes.items() if not is_static(shape[1:])]:
-        spelled = ",".join(_spelled(spec, sizes | batches) for spec in model.signature.inputs)
+        example = ",".join(_as_option(spec, sizes | batches) for spec in model.signature.inputs)
         raise UnsupportedError(
             f"Caffe needs fixed shapes, and that of {listed(unknown)} is open. "
-            f"Pass --inputs {shlex.quote(spelled)}, with a number for each SIZE."
+            f"Pass --inputs {shlex.quote(example)}, with a number for each SIZE."
         )
     if batches:
         model.notes.append("The batch size is open in the source, and 1 here. --inputs can give another.")
     return sizes | batches
 
 
-def _spelled(spec: TensorSpec, sizes: Mapping[Dim, int]) -> str:
+def _as_option(spec: TensorSpec, sizes: Mapping[Dim, int]) -> str:
     shape = ["SIZE" if isinstance(size, str) else str(size) for size in _fixed(spec.dims or (), sizes)]
     return f"{spec.name}[{','.join(shape)}]"
 

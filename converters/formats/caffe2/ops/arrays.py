@@ -108,10 +108,10 @@ def slice_of(
 ) -> Value:
     """A negative bound counts from one past the end, so -1 is the end itself."""
 
-    def bound(given: int) -> int:
-        if given == -1:
+    def bound(index: int) -> int:
+        if index == -1:
             return _END
-        return given if given >= 0 else given + 1
+        return index if index >= 0 else index + 1
 
     if first is not None and last is not None:
         starts, ends = ints(first), ints(last)

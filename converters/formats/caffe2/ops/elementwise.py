@@ -23,7 +23,10 @@ def binary(
     axis_str: str = "",
     order: str = "NCHW",
 ) -> Value:
-    """With `broadcast`, the axes of `b` line up with those of `a` from `axis` on. Otherwise NumPy's rules hold."""
+    """Lowers an operator of two tensors.
+
+    With `broadcast`, the axes of `b` line up with those of `a` from `axis` on. Otherwise NumPy's rules hold.
+    """
     if broadcast:
         axis = order.index(axis_str) if axis_str else axis
         spare = rank(a) - rank(b)

@@ -15,24 +15,26 @@ from ..schema import element_type
 from .registry import lowers
 
 
-def given_tensor(kind: str, values: LazyArray, shape: Ints, dtype: int | None = None) -> LazyArray:
-    """`kind` is the type that the operator's name implies, and `dtype` an argument that overrides it."""
-    return values.reshape(shape).astype(kind if dtype is None else element_type(dtype))
+def given_tensor(implied_dtype: str, values: LazyArray, shape: Ints, dtype: int | None = None) -> LazyArray:
+    """Returns the tensor of a GivenTensorFill. The argument `dtype` overrides the type that its name implies."""
+    return values.reshape(shape).astype(implied_dtype if dtype is None else element_type(dtype))
 
 
 def constant_tensor(shape: Ints, value: float = 0.0, dtype: int | None = None) -> LazyArray:
-    """Without `dtype`, an integer `value` makes int64 and any other float32."""
-    kind = element_type(dtype or ("INT64" if isinstance(value, int) else "FLOAT"))
-    check_tensor("a ConstantFill", shape, kind.itemsize, MAX_IMPLIED_BYTES)
-    return LazyArray.of(np.broadcast_to(np.array(value).astype(kind), shape))
+    """Returns the tensor of a ConstantFill. Without `dtype`, an integer makes int64 and any other value float32."""
+    fill_dtype = element_type(dtype or ("INT64" if isinstance(value, int) else "FLOAT"))
+    check_tensor("a ConstantFill", shape, fill_dtype.itemsize, MAX_IMPLIED_BYTES)
+    return LazyArray.of(np.broadcast_to(np.array(value).astype(fill_dtype), shape))
 
 
-def given_fill(kind: str, op: Builder, *, values: LazyArray, shape: Ints = (), dtype: int | None = None) -> Value:
-    return op.constant(given_tensor(kind, values, shape, dtype), name=op.layer)
+def given_fill(
+    implied_dtype: str, op: Builder, *, values: LazyArray, shape: Ints = (), dtype: int | None = None
+) -> Value:
+    return op.constant(given_tensor(implied_dtype, values, shape, dtype), name=op.layer)
 
 
-for _op_type, _kind in table("caffe2")["given_fills"].items():
-    lowers(_op_type)(partial(given_fill, _kind))
+for _op_type, _dtype in table("caffe2")["given_fills"].items():
+    lowers(_op_type)(partial(given_fill, _dtype))
 
 
 @lowers("ConstantFill")

@@ -12,21 +12,23 @@ def reduce_axes(onnx_type: str, op: Builder, x: Value, *, axes: Ints = (), keepd
 
 
 def reduce_end(onnx_type: str, end: str, op: Builder, x: Value, *, num_reduce_dim: int = 1) -> Value:
+    """Reduces the first or the last `num_reduce_dim` axes."""
     first = 0 if end == "Front" else rank(x) - num_reduce_dim
     return op.apply(onnx_type, x, range(first, first + num_reduce_dim), keepdims=0) if num_reduce_dim else x
 
 
 def position(onnx_type: str, op: Builder, x: Value, *, axis: int = -1, keepdims: int = 1) -> Value:
+    """Lowers ArgMax or ArgMin."""
     return op.apply(onnx_type, x, axis=axis, keepdims=keepdims)
 
 
-for _kind in ("Sum", "Mean", "Max", "Min", "L1", "L2"):
-    lowers(f"Reduce{_kind}")(partial(reduce_axes, f"Reduce{_kind}"))
-for _kind in ("Sum", "Mean", "Max"):
+for _reduction in ("Sum", "Mean", "Max", "Min", "L1", "L2"):
+    lowers(f"Reduce{_reduction}")(partial(reduce_axes, f"Reduce{_reduction}"))
+for _reduction in ("Sum", "Mean", "Max"):
     for _end in ("Front", "Back"):
-        lowers(f"Reduce{_end}{_kind}")(partial(reduce_end, f"Reduce{_kind}", _end))
-for _kind in ("ArgMax", "ArgMin"):
-    lowers(_kind)(partial(position, _kind))
+        lowers(f"Reduce{_end}{_reduction}")(partial(reduce_end, f"Reduce{_reduction}", _end))
+for _reduction in ("ArgMax", "ArgMin"):
+    lowers(_reduction)(partial(position, _reduction))
 
 
 @lowers("TopK")

@@ -1,3 +1,5 @@
+"""The registry of Caffe2's operators."""
+
 from ....core.tables import table
 from ....graph.registry import Registry
 

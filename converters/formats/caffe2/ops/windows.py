@@ -1,4 +1,4 @@
-"""Convolution and pooling. `spelling.py` has made lists of `kernel`, `kernel_h`, `pad_t` and the like."""
+"""Convolution and pooling. `normalize_args.py` has made lists of `kernel`, `kernel_h`, `pad_t` and the like."""
 
 from dataclasses import replace
 from enum import IntEnum
@@ -12,6 +12,8 @@ from .registry import lowers
 
 
 class LegacyPad(IntEnum):
+    """The values of the argument `legacy_pad`."""
+
     EXPLICIT = 0
     VALID = 1
     SAME = 2
@@ -110,7 +112,7 @@ def conv_transpose(
 
 
 def pool(
-    kind: str,
+    op_type: str,
     op: Builder,
     x: Value,
     *,
@@ -123,19 +125,22 @@ def pool(
     legacy_pad: int = 0,
     order: str = "NCHW",
 ) -> Value:
-    """Unlike Caffe's, an average leaves the padding out unless it is told to count it."""
+    """Lowers MaxPool or AveragePool.
+
+    Unlike Caffe's, an average leaves the padding out unless it is told to count it.
+    """
     x = to_channels_first(op, x, order)
     if global_pooling:
-        return from_channels_first(op, op.apply(f"Global{kind}", x), order)
+        return from_channels_first(op, op.apply(f"Global{op_type}", x), order)
     if len(kernels) != rank(x) - 2:
         raise InputError(f"its kernel {list(kernels)} does not fit an input of {rank(x)} axes")
     _refuse_dilation(dilations)
     window = _padded(Window.make(kernels, strides, pads=pads), dims(x)[2:], legacy_pad)
     if window.may_see_only_padding:
         raise UnsupportedError("its padding is as large as its kernel")
-    counting = 1 if count_include_pad and kind == "AveragePool" else None
-    return from_channels_first(op, op.apply(kind, x, count_include_pad=counting, **window.attributes()), order)
+    counting = 1 if count_include_pad and op_type == "AveragePool" else None
+    return from_channels_first(op, op.apply(op_type, x, count_include_pad=counting, **window.attributes()), order)
 
 
-for _kind in ("MaxPool", "AveragePool"):
-    lowers(_kind)(partial(pool, _kind))
+for _op_type in ("MaxPool", "AveragePool"):
+    lowers(_op_type)(partial(pool, _op_type))

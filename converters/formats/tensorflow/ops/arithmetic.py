@@ -12,6 +12,7 @@ from .registry import lowers
 
 
 def is_integer(x: Value) -> bool:
+    """True if `x` has a signed or an unsigned integer type."""
     return dtype(x).kind in "iu"
 
 

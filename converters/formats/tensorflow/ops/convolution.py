@@ -67,17 +67,17 @@ def transposed_convolution(
     dilations: Ints = (),
     explicit_paddings: Ints = (),
 ) -> Value:
-    """The gradient of a convolution whose input has `shape`. Only that shape tells how much is cut off the result."""
+    """Lowers the gradient of a convolution whose input has `shape`, which tells how much is cut off the result."""
     layout = channels_first(data_format)
     x = op.relayout(x, data_format, layout)
     window = tf_window(static_shape(kernel)[:-2], data_format, strides, padding, dilations, explicit_paddings)
-    given = elements(op, shape)
-    wanted = dict(zipped("layout and shape", data_format if len(given) == len(layout) else layout[2:], given))
-    channels = wanted.get("C")
+    entries = elements(op, shape)
+    output_sizes = dict(zipped("layout and shape", data_format if len(entries) == len(layout) else layout[2:], entries))
+    channels = output_sizes.get("C")
     groups = _groups(channels if isinstance(channels, int) else None, kernel, depthwise)
 
     before, after, extra, cuts = [], [], [], []
-    for index, size in enumerate(wanted[letter] for letter in layout[2:]):
+    for index, size in enumerate(output_sizes[letter] for letter in layout[2:]):
         extent, stride = window.extents[index], window.strides[index]
         spread = _spread(op, dims(x)[2 + index], size, stride)
         start: Size = window.before[index]

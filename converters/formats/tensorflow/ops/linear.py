@@ -1,14 +1,14 @@
 """Matrix products."""
 
 from ....graph import Builder, Value, rank
-from ....graph.einsum import einsum_as_matmul, spelled_out
+from ....graph.einsum import einsum_as_matmul, parse_equation
 from ....graph.values import known_dims
 from .operands import FLOAT32, Type
 from .registry import lowers
 
 
-def _transposed(op: Builder, x: Value, wanted: bool) -> Value:
-    return op.Transpose(x, perm=[*range(rank(x) - 2), rank(x) - 1, rank(x) - 2]) if wanted else x
+def _transposed(op: Builder, x: Value, transposes: bool) -> Value:
+    return op.Transpose(x, perm=[*range(rank(x) - 2), rank(x) - 1, rank(x) - 2]) if transposes else x
 
 
 @lowers("MatMul")
@@ -37,5 +37,5 @@ def einsum(op: Builder, *inputs: Value, equation: str) -> Value:
     """The product of two tensors becomes a MatMul where it can: runtimes are faster at that, and Caffe has it."""
     if (product := einsum_as_matmul(op, inputs, equation)) is not None:
         return product
-    terms, result = spelled_out(equation, inputs)
+    terms, result = parse_equation(equation, inputs)
     return op.Einsum(*inputs, equation=f"{','.join(terms)}->{result}")

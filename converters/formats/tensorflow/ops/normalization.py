@@ -23,7 +23,7 @@ def fused_batch_norm(
     is_training: bool = True,
 ) -> Sequence[Value]:
     """Half precision is computed in the type of the parameters."""
-    kind, layout = dtype(x), channels_first(data_format)
+    input_dtype, layout = dtype(x), channels_first(data_format)
     x = op.relayout(op.cast(x, dtype(scale)), data_format, layout)
     if is_training:
         y, *statistics = _by_batch_statistics(op, x, scale, offset, epsilon)
@@ -34,7 +34,7 @@ def fused_batch_norm(
             ]
     else:
         y, statistics = op.BatchNormalization(x, scale, offset, mean, variance, epsilon=epsilon), [mean, variance]
-    return [op.cast(op.relayout(y, layout, data_format), kind), *statistics]
+    return [op.cast(op.relayout(y, layout, data_format), input_dtype), *statistics]
 
 
 def _by_batch_statistics(op: Builder, x: Value, scale: Value, offset: Value, epsilon: float) -> Sequence[Value]:

@@ -42,7 +42,10 @@ def _maxout(op: Builder, x: Value, size: int) -> Value:
 def average_pool(
     op: Builder, x: Value, *, ksize: Ints, strides: Ints, padding: str, data_format: str = "NHWC"
 ) -> Value:
-    """Padding does not count. Where it had to be added to the input, the average of ones takes it out again."""
+    """Averages each window.
+
+    Padding does not count. Where it had to be added to the input, the average of ones takes it out again.
+    """
     layout = channels_first(data_format)
     x = op.relayout(x, data_format, layout)
     plain = tf_window(spatial(ksize, data_format, "windows"), data_format, strides, padding, (), ())

@@ -48,7 +48,7 @@ def lstm_block(
     cell_clip: float = 3.0,
     use_peephole: bool = False,
 ) -> Sequence[Value]:
-    """Unrolled, since ONNX's LSTM gives neither the cell of every step nor this clipping."""
+    """Unrolls the steps, since ONNX's LSTM gives neither the cell of every step nor this clipping."""
     if not integer(length) == static_dim(x, 0) <= _MOST_STEPS:
         raise UnsupportedError(f"it must run over its whole input, of at most {_MOST_STEPS} steps")
     run = partial(lstm_cell, gates, op, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole)

@@ -14,16 +14,16 @@ from .registry import lowers
 
 def _widened(op: Builder, x: Value) -> Value:
     """Runtimes have these operators for int32 and int64 only. Cutting the result down again wraps it as it should."""
-    kind = dtype(x)
+    input_dtype = dtype(x)
     return (
-        op.cast(x, INT32 if kind.itemsize < 4 else INT64)
-        if kind.kind in "biu" and kind not in (INT32, np.uint64)
+        op.cast(x, INT32 if input_dtype.itemsize < 4 else INT64)
+        if input_dtype.kind in "biu" and input_dtype not in (INT32, np.uint64)
         else x
     )
 
 
 def reduction(op_type: str, op: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
-    """An empty list of axes means none of them, where ONNX would take all."""
+    """Lowers a reduction. An empty list of axes means none of them, where ONNX would take all."""
     if not (listed := ints(axes)):
         return op.Abs(x) if op_type == "ReduceL2" else x
     if known_dims(x) is not None:

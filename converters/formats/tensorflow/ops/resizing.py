@@ -35,8 +35,8 @@ def _resized(
 
 def _factors(op: Builder, x: Value, size: Value) -> list[int]:
     """How many times larger the height and the width become, or 0 where that is no known whole number."""
-    wanted = op.contents(vector(op, size)) or [None, None]
-    return [ratio(new, old) or 0 for new, old in zip(wanted, dims(x)[1:3], strict=True)]
+    output_sizes = op.contents(vector(op, size)) or [None, None]
+    return [ratio(new, old) or 0 for new, old in zip(output_sizes, dims(x)[1:3], strict=True)]
 
 
 @lowers("ResizeBilinear")

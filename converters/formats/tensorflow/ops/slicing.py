@@ -96,12 +96,12 @@ def split(op: Builder, axis: Value, x: Value, *, num_split: int) -> Sequence[Val
 @lowers("SplitV", ignores={"num_split"})
 def split_by_sizes(op: Builder, x: Value, sizes: Value, axis: Value) -> Sequence[Value]:
     """One size may be -1, for all that is left."""
-    along, given = axis_of(x, axis), joined(op, elements(op, sizes))
-    rest = op.Sub(joined(op, [size_of(op, x, along)]), op.Add(op.ReduceSum(given), 1))
-    known = elements(op, given)
+    along, stated = axis_of(x, axis), joined(op, elements(op, sizes))
+    rest = op.Sub(joined(op, [size_of(op, x, along)]), op.Add(op.ReduceSum(stated), 1))
+    known = elements(op, stated)
     if all(isinstance(size, int) for size in known):
         return _parts(op, x, along, [elements(op, rest)[0] if size == -1 else size for size in known])
-    return _parts(op, x, along, elements(op, op.Where(op.Less(given, 0), rest, given)))
+    return _parts(op, x, along, elements(op, op.Where(op.Less(stated, 0), rest, stated)))
 
 
 def _parts(op: Builder, x: Value, axis: int, sizes: Sequence[Size]) -> Sequence[Value]:

@@ -13,11 +13,13 @@ from .registry import lowers
 
 def _by_blocks(op_type: str, op: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
     """The row and the column within a block are the slow part of the channel's index, as is ONNX's default."""
-    layout, kind = channels_first(data_format), dtype(x)
-    if kind.kind != "f" and kind.itemsize < 8:  # runtimes move only floats, and these hold such a type exactly
-        x = op.cast(x, np.float32 if kind.itemsize < 4 else np.float64)
+    layout, input_dtype = channels_first(data_format), dtype(x)
+    if (
+        input_dtype.kind != "f" and input_dtype.itemsize < 8
+    ):  # runtimes move only floats, and these hold such a type exactly
+        x = op.cast(x, np.float32 if input_dtype.itemsize < 4 else np.float64)
     y = op.apply(op_type, op.relayout(x, data_format, layout), blocksize=block_size)
-    return op.cast(op.relayout(y, layout, data_format), kind)
+    return op.cast(op.relayout(y, layout, data_format), input_dtype)
 
 
 for _op in ("DepthToSpace", "SpaceToDepth"):

@@ -8,7 +8,7 @@ from .operands import INEXACT, Size, calculate, padded, size_of, zipped
 
 
 def spatial(values: Ints, layout: str, what: str) -> list[int]:
-    """An attribute has an entry for each axis of `layout`."""
+    """Returns the spatial entries of an attribute that has one for each axis of `layout`."""
     entries = zipped(f"{what} and its layout", values, layout)
     if any(value != 1 for value, letter in entries if letter in "NC"):
         raise UnsupportedError(f"its {what} span the batch or the channels; {INEXACT}", kind=ProblemKind.INEXACT)
@@ -16,7 +16,7 @@ def spatial(values: Ints, layout: str, what: str) -> list[int]:
 
 
 def tf_window(kernel: Ints, layout: str, strides: Ints, padding: str, dilations: Ints, explicit: Ints) -> Window:
-    """SAME is left for `same_padding`."""
+    """Returns the window that an op's attributes describe. SAME is left for `same_padding`."""
     if padding not in ("SAME", "VALID", "EXPLICIT"):
         raise InputError(f"there is no padding {padding!r}")
     if padding == "EXPLICIT" and len(explicit) != 2 * len(layout):
@@ -28,7 +28,7 @@ def tf_window(kernel: Ints, layout: str, strides: Ints, padding: str, dilations:
 
 
 def same_padding(op: Builder, x: Value, window: Window, fill: Any = None) -> tuple[Value, Window]:
-    """The input and the window that give SAME on channels-first `x`.
+    """Returns the input and the window that give SAME on channels-first `x`.
 
     On open sizes that is ONNX's auto_pad, but not with holes in the kernel or gaps between windows: runtimes refuse
     the one and shift the other. There the padding is computed, and `x` is padded with `fill`.
@@ -43,7 +43,10 @@ def same_padding(op: Builder, x: Value, window: Window, fill: Any = None) -> tup
 
 
 def same_sides(op: Builder, size: Size, extent: int, stride: int) -> tuple[Size, Size]:
-    """The last window starts `(size - 1) % stride` cells from the end. An odd cell of padding goes to the end."""
+    """Returns SAME's padding at the start and the end of one axis.
+
+    The last window starts `(size - 1) % stride` cells from the end. An odd cell of padding goes to the end.
+    """
     covered = calculate(op, "Mod", calculate(op, "Sub", size, 1), stride) if stride > 1 else 0
     total = calculate(op, "Max", calculate(op, "Sub", extent - 1, covered), 0)
     before = calculate(op, "Div", total, 2)

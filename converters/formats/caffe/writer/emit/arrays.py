@@ -12,11 +12,12 @@ from .layers import Layer, Layers, emits, unless
 
 
 def input_layer(value: Value) -> Layer:
+    """Returns the Input layer of a graph input."""
     return Layer("Input", [], [value], {"input_param": {"shape": [{"dim": static_shape(value)}]}})
 
 
 def constant_layer(value: Value) -> Layer:
-    """For a constant that a layer must read as a bottom."""
+    """Returns a layer whose top is a constant that another layer must read as a bottom."""
     shape, numbers = {"dim": static_shape(value)}, constant(value).ravel()
     if (numbers == numbers[0]).all():
         filler = {"type": "constant", "value": float(numbers[0])}
@@ -25,7 +26,7 @@ def constant_layer(value: Value) -> Layer:
 
 
 def reshape_layer(x: Value, y: Value, shape: Sequence[int]) -> Layer:
-    """The first size is never spelled out, so that a net that can take another batch does."""
+    """Returns a Flatten or a Reshape. It never states the first size, so that the net can take another batch."""
     source = static_shape(x)
     if source and tuple(shape) == (source[0], math.prod(source[1:])) and len(source) > 1:
         return Layer("Flatten", [x], [y])

@@ -95,11 +95,12 @@ def _power(x: Value, y: Value, exponent: float, scale: float, shift: float) -> L
 
 
 def is_scalar(value: Value, beside: Value) -> bool:
+    """True if `value` is one constant number, and broadcasting it adds no axis to `beside`."""
     return is_constant(value) and lazy(value).size == 1 and rank(value) <= rank(beside)
 
 
 def with_scalar(node: Node | None) -> tuple[Value, float] | None:
-    """The two operands of a commutative node, if one is a single number. A Neg multiplies by -1."""
+    """Returns the tensor and the number that a commutative node combines, or None. A Neg multiplies by -1."""
     if node is None:
         return None
     if node.op_type == "Neg":
@@ -169,8 +170,8 @@ def scale_by_bottom(node: Node) -> Layers:
     elif dims(operand) != shape:
         reshaped = intermediate()
         layers, operand = [reshape_layer(operand, reshaped, shape)], reshaped
-    kind = "Scale" if node.op_type == "Mul" else "Bias"
-    return [*layers, Layer(kind, [x, operand], [y], {f"{kind.lower()}_param": {"axis": unless(1, start)}})]
+    layer_type = "Scale" if node.op_type == "Mul" else "Bias"
+    return [*layers, Layer(layer_type, [x, operand], [y], {f"{layer_type.lower()}_param": {"axis": unless(1, start)}})]
 
 
 emits.add(first_of(inner_product_with_bias, power, eltwise, scale_by_constant, scale_by_bottom), "Add")
@@ -179,4 +180,5 @@ emits.add(first_of(subtract_from_scalar, eltwise), "Sub")
 
 
 def aligned_shape(value: Value, like: Value) -> tuple[int, ...]:
+    """Returns the shape of `value`, with leading ones up to the rank of `like`."""
     return (1,) * (rank(like) - rank(value)) + static_shape(value)

@@ -17,6 +17,8 @@ from .....graph.values import is_static, known_dims, new_value
 
 @dataclass(eq=False)
 class Layer:
+    """A Caffe layer whose bottoms and tops are values of the graph, not yet named."""
+
     type: str
     bottoms: Sequence[Value]
     tops: Sequence[Value]
@@ -45,17 +47,18 @@ def first_of(*emitters: Emitter) -> Emitter:
 
 @emits(FORK)
 def fork_layer(node: Node) -> Layers:
-    kind, parameters, blobs = node.meta[FORK]
-    return [Layer(kind, operands(node), node.outputs, parameters, blobs)]
+    layer_type, parameters, blobs = node.meta[FORK]
+    return [Layer(layer_type, operands(node), node.outputs, parameters, blobs)]
 
 
 def layers_for(node: Node) -> Layers:
+    """Returns the layers that compute a node, or None if it is not legal Caffe."""
     emitter = emits.get(node.op_type)
     return None if emitter is None or obstacle(node) else emitter(node)
 
 
 def obstacle(node: Node) -> str | None:
-    """What rules a node out, whatever it computes."""
+    """Returns why no layer can compute a node of these shapes and types, or None."""
     computed = [value for value in (*node.inputs, *node.outputs) if value is not None and not is_constant(value)]
     if not all(is_static(known_dims(value)) for value in computed):
         return "its shape depends on the data, and Caffe's shapes are fixed"
@@ -69,10 +72,10 @@ def obstacle(node: Node) -> str | None:
 
 
 def intermediate() -> Value:
-    """A blob between two layers that together are one node."""
+    """Returns a new blob, to lie between two layers that together are one node."""
     return new_value(ir.DataType.FLOAT, None)
 
 
 def unless(default: object, value: Any) -> Any:
-    """A person leaves defaults out."""
+    """Returns None for a default, so that the field is omitted."""
     return None if value == default else value

@@ -19,30 +19,35 @@ _SHARES_ITS_TOP = {"Input", "Parameter", "DummyData", "Reshape", "Flatten", "Spl
 
 
 class NetBuilder:
-    """A layer is named after its source layer, and a blob after the source tensor that it holds in the end."""
+    """Turns a legal graph into named layers and blobs.
+
+    A layer is named after its source layer, and a blob after the source tensor that it holds in the end.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._ports = {value: str(value.name) for value in model.graph.inputs}
+        self._io_names = {value: str(value.name) for value in model.graph.inputs}
         self.layers = self._select({marker for value in model.graph.outputs if (marker := self._spared_marker(value))})
         self._drop_aliases()
         self._reads = Counter(bottom for layer in self.layers for bottom in layer.bottoms)
-        unread = [top for layer in self.layers for top in layer.tops if not self._reads[top] and top not in self._ports]
+        unread = [
+            top for layer in self.layers for top in layer.tops if not self._reads[top] and top not in self._io_names
+        ]
         if unread:  # Caffe would take them for outputs
             self.layers.append(Layer("Silence", unread, [], name="unused"))
         self._name_layers()
         self._blobs = self._name_blobs()
 
     def definitions(self) -> list[dict[str, Any]]:
-        """The fields of each layer's LayerParameter."""
+        """Returns the fields of each layer's LayerParameter."""
         return [
             {"name": layer.name, "type": layer.type, "bottom": bottoms, "top": tops}
-            | {name: given for name, given in layer.parameters.items() if any(v is not None for v in given.values())}
+            | {name: block for name, block in layer.parameters.items() if any(v is not None for v in block.values())}
             for layer, (bottoms, tops) in zip(self.layers, map(self._wiring, self.layers), strict=True)
         ]
 
     def origins(self) -> dict[str, Origin]:
-        """By the name that a reader of the written net gives each value of a blob."""
+        """Returns the source tensor of each value of a blob, under the name that a reader of the net gives it."""
         nodes = Blobs.of([SourceNode(layer.name, layer.type, *self._wiring(layer)) for layer in self.layers]).nodes
         return {
             version: self._model.origins[top]
@@ -60,14 +65,14 @@ class NetBuilder:
         assert marker is not None
         if self._model.inputs.get(name, operands(marker)[0]) is not operands(marker)[0]:
             raise UnsupportedError(f"{name!r} names both an input and an output. Name other --outputs.")
-        if self._ports.setdefault(operands(marker)[0], name) == name:
+        if self._io_names.setdefault(operands(marker)[0], name) == name:
             return marker
-        self._ports[output] = name
+        self._io_names[output] = name
         return None
 
     def _select(self, spared: set[Node]) -> list[Layer]:
         """Walks backwards, so that a node which a later layer has taken in is found to be needed no more."""
-        needed, backwards, refused = dict.fromkeys(self._ports), list[Layer](), []
+        needed, backwards, refused = dict.fromkeys(self._io_names), list[Layer](), []
         for node in reversed(self._model.graph):
             if node in spared or needed.keys().isdisjoint(node.outputs):
                 continue
@@ -82,7 +87,7 @@ class NetBuilder:
             raise refusal(self._model, refused[::-1])
         sources = [*map(input_layer, self._model.graph.inputs), *map(constant_layer, filter(is_constant, needed))]
         for layer in sources:
-            layer.name = self._ports.get(layer.tops[0]) or layer.tops[0].name or "constant"
+            layer.name = self._io_names.get(layer.tops[0]) or layer.tops[0].name or "constant"
         return sources + backwards[::-1]
 
     def _drop_aliases(self) -> None:
@@ -90,7 +95,7 @@ class NetBuilder:
         same: dict[Value, Value] = {}
         for layer in self.layers:
             layer.bottoms = [same.get(bottom, bottom) for bottom in layer.bottoms]
-            if layer.type == "Split" and layer.tops[0] not in self._ports:
+            if layer.type == "Split" and layer.tops[0] not in self._io_names:
                 same[layer.tops[0]] = layer.bottoms[0]
         self.layers = [layer for layer in self.layers if layer.tops[0] not in same]
 
@@ -109,19 +114,19 @@ class NetBuilder:
             for layer in self.layers
             if layer.type in _WORKS_IN_PLACE and len(layer.bottoms) == 1 and self._is_spare(layer.bottoms[0], writers)
         }
-        blobs, names = dict(self._ports), Names(self._ports.values())
+        blobs, names = dict(self._io_names), Names(self._io_names.values())
         nameless = [top for top in writers if top not in blobs and top not in overwritten]
         for top in sorted(nameless, key=lambda value: value not in self._model.origins):
             origin = self._model.origins.get(top)
-            wanted = origin.tensor.removesuffix(":0") if origin else writers[top].name
-            wanted += "" if self._reads[top] else "/unused"
-            blobs[top] = names.unique(wanted.replace("@", "/"))  # an @ marks a blob's earlier value
+            name = origin.tensor.removesuffix(":0") if origin else writers[top].name
+            name += "" if self._reads[top] else "/unused"
+            blobs[top] = names.unique(name.replace("@", "/"))  # an @ marks a blob's earlier value
         for bottom, top in reversed(overwritten.items()):
             blobs[bottom] = blobs[top]
         return blobs
 
     def _is_spare(self, value: Value, writers: dict[Value, Layer]) -> bool:
-        return self._reads[value] == 1 and value not in self._ports and writers[value].type not in _SHARES_ITS_TOP
+        return self._reads[value] == 1 and value not in self._io_names and writers[value].type not in _SHARES_ITS_TOP
 
 
 def _importance(layer: Layer) -> tuple[bool, int, bool]:

@@ -13,6 +13,7 @@ REASON = "caffe.reason"
 
 
 def refusal(model: Model, refused: Sequence[Node]) -> UnsupportedError:
+    """Returns the error that lists the refused nodes, with advice on where to cut the model."""
     problems = _problems(model, refused)
     groups: dict[tuple[str, str], list[str]] = {}
     for problem in problems:
@@ -26,7 +27,7 @@ def refusal(model: Model, refused: Sequence[Node]) -> UnsupportedError:
 
 
 def read_by(node: Node) -> list[Value]:
-    """Its inputs, and what the body of a loop reads."""
+    """Returns a node's inputs, and what its bodies read."""
     return [value for reader in (node, *nested_nodes(node)) for value in reader.inputs if value is not None]
 
 
@@ -52,14 +53,14 @@ def _tensors_before(model: Model, refused: Sequence[Node]) -> list[str]:
     for node in model.graph:
         if not lost.isdisjoint(read_by(node)):
             lost.update(node.outputs)
-    wanted: set[Value] = set(model.graph.outputs)
+    needed: set[Value] = set(model.graph.outputs)
     names = []
     for node in reversed(model.graph):
-        for value in [value for value in reversed(node.outputs) if value in wanted]:
+        for value in [value for value in reversed(node.outputs) if value in needed]:
             if value not in lost and value.is_graph_output():
                 names.append(str(value.name))
             elif value not in lost and value in model.origins:
                 names.append(model.origins[value].tensor)
             else:
-                wanted.update(read_by(node))
+                needed.update(read_by(node))
     return list(dict.fromkeys(reversed(names)))

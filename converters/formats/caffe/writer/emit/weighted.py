@@ -22,15 +22,15 @@ from .layers import Layer, Layers, emits, intermediate, unless
 @emits("Gemm", "MatMul")
 def inner_product(node: Node) -> Layers:
     x, matrix, *bias = operands(node)
-    given, y = attributes(node), node.outputs[0]
-    if not all(map(is_constant, (matrix, *bias))) or rank(matrix) != 2 or given.get("transA"):
+    attrs, y = attributes(node), node.outputs[0]
+    if not all(map(is_constant, (matrix, *bias))) or rank(matrix) != 2 or attrs.get("transA"):
         return None
     count = static_shape(y)[-1]
-    if given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
+    if attrs.get("alpha", 1) != 1 or attrs.get("beta", 1) != 1:
         return None
     if any(static_shape(term) not in ((count,), (1, count)) for term in bias):
         return None
-    weight = lazy(matrix) if given.get("transB") else lazy(matrix).transpose((1, 0))
+    weight = lazy(matrix) if attrs.get("transB") else lazy(matrix).transpose((1, 0))
     settings = {"num_output": count, "bias_term": unless(True, bool(bias)), "axis": unless(1, rank(x) - 1)}
     blobs = [weight, *(lazy(term).reshape([count]) for term in bias)]
     return [Layer("InnerProduct", [x], [y], {"inner_product_param": settings}, blobs)]
@@ -87,14 +87,14 @@ def batch_norm(node: Node) -> Layers:
 
 @emits("LRN")
 def lrn(node: Node) -> Layers:
-    given = attributes(node)
-    if rank(node.outputs[0]) != 4 or given["size"] % 2 == 0:
+    attrs = attributes(node)
+    if rank(node.outputs[0]) != 4 or attrs["size"] % 2 == 0:
         return None
     settings = {
-        "local_size": given["size"],
-        "alpha": given.get("alpha", 1e-4),
-        "beta": given.get("beta", 0.75),
-        "k": unless(1, given.get("bias", 1)),
+        "local_size": attrs["size"],
+        "alpha": attrs.get("alpha", 1e-4),
+        "beta": attrs.get("beta", 0.75),
+        "k": unless(1, attrs.get("bias", 1)),
     }
     return [Layer("LRN", operands(node), node.outputs, {"lrn_param": settings})]
 
@@ -108,7 +108,7 @@ def softmax(node: Node) -> Layers:
 @emits("ArgMax")
 def arg_max(node: Node) -> Layers:
     """Caffe gives a tie to the highest index."""
-    x, given = operands(node)[0], attributes(node)
-    if not given.get("select_last_index") or not given.get("keepdims", 1) or dtype(x) != np.float32:
+    x, attrs = operands(node)[0], attributes(node)
+    if not attrs.get("select_last_index") or not attrs.get("keepdims", 1) or dtype(x) != np.float32:
         return None
-    return [Layer("ArgMax", [x], node.outputs, {"argmax_param": {"axis": given.get("axis", 0) % rank(x)}})]
+    return [Layer("ArgMax", [x], node.outputs, {"argmax_param": {"axis": attrs.get("axis", 0) % rank(x)}})]

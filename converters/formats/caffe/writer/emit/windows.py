@@ -32,19 +32,19 @@ def convolution(node: Node) -> Layers:
     }
     for name, values in _geometry(window.kernel, window.strides, window.before).items():
         settings[name] = values if name.endswith(("_h", "_w")) else np.atleast_1d(values).tolist()
-    kind = "Convolution" if node.op_type == "Conv" else "Deconvolution"
-    return [Layer(kind, [x], node.outputs, {"convolution_param": settings}, list(map(lazy, weights)))]
+    layer_type = "Convolution" if node.op_type == "Conv" else "Deconvolution"
+    return [Layer(layer_type, [x], node.outputs, {"convolution_param": settings}, list(map(lazy, weights)))]
 
 
 def transposed_window(node: Node) -> Window:
-    """The window of a ConvTranspose. Its pads are what is cut off the full result, so output_padding lessens them."""
-    given, (x, weight, *_) = attributes(node), operands(node)
-    window = Window.make(static_shape(weight)[2:], given.get("strides"), given.get("dilations"), given.get("pads"))
+    """Returns a ConvTranspose's window. Its pads are what is cut off the full result, less any output_padding."""
+    attrs, (x, weight, *_) = attributes(node), operands(node)
+    window = Window.make(static_shape(weight)[2:], attrs.get("strides"), attrs.get("dilations"), attrs.get("pads"))
     axes = zip(static_shape(x)[2:], window.strides, window.extents, static_shape(node.outputs[0])[2:], strict=True)
-    totals = [(size - 1) * stride + extent - wanted for size, stride, extent, wanted in axes]
-    before, mode = window.before, given.get("auto_pad", "NOTSET")
-    if mode.startswith("SAME") or "output_shape" in given:
-        extras = given.get("output_padding") or (0,) * len(totals)
+    totals = [(size - 1) * stride + extent - output_size for size, stride, extent, output_size in axes]
+    before, mode = window.before, attrs.get("auto_pad", "NOTSET")
+    if mode.startswith("SAME") or "output_shape" in attrs:
+        extras = attrs.get("output_padding") or (0,) * len(totals)
         shared = [max(total + extra, 0) for total, extra in zip(totals, extras, strict=True)]
         before = tuple(total // 2 if mode == "SAME_UPPER" else total - total // 2 for total in shared)
     return replace(window, before=before, after=tuple(total - pad for total, pad in zip(totals, before, strict=True)))
@@ -65,13 +65,17 @@ class PooledAxis:
 
     @staticmethod
     def of(node: Node) -> list[PooledAxis]:
+        """Returns the spatial axes of a pooling node."""
         window, sizes, counts = Window.of(node), static_shape(operands(node)[0]), static_shape(node.outputs[0])
         counts_padding = [bool(attributes(node).get("count_include_pad"))] * len(window.kernel)
         geometry = window.kernel, window.strides, window.dilations, window.before, window.after
         return list(map(PooledAxis, sizes[2:], *geometry, counts[2:], counts_padding))
 
     def in_caffe(self, pad: int, drops_last: bool = True) -> PooledAxis:
-        """Caffe rounds the count up. If any axis is padded, it drops a last window that starts past the input."""
+        """Returns this axis as Caffe pools it with `pad` at both ends.
+
+        Caffe rounds the count up. If any axis is padded, it drops a last window that starts past the input.
+        """
         count = -((self.kernel - self.size - 2 * pad) // self.stride) + 1
         count -= drops_last and (count - 1) * self.stride >= self.size + pad
         return replace(self, dilation=1, before=pad, after=pad, count=count, counts_padding=True)
@@ -93,6 +97,7 @@ class PooledAxis:
 
     @property
     def divisors(self) -> Array:
+        """What an average divides each window's sum by."""
         return np.asarray((self.cells < self.size + self.after if self.counts_padding else self.reads).sum(axis=1))
 
 

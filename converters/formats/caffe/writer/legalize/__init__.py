@@ -36,6 +36,7 @@ PATTERNS = [*arithmetic.patterns, *pooling.patterns, *transposition.patterns]
 
 
 def legalize(model: Model, fork_layers: Sequence[str] = ()) -> None:
+    """Rewrites the model in place. `fork_layers` are the layers beyond stock Caffe that it may use."""
     rewrite(model, [*PATTERNS, *forks.chosen(forks.patterns, fork_layers)])
     rewrite_illegal(model, [*forks.chosen(forks.rewrites, fork_layers), *STOCK_RULES])
     rewrite_illegal(model, selection.last)
@@ -43,7 +44,7 @@ def legalize(model: Model, fork_layers: Sequence[str] = ()) -> None:
 
 
 def rewrite_illegal(model: Model, rules: Iterable[Rule]) -> None:
-    """A rule sees only float32 nodes of fixed shape that are no layer yet. It may give up with an UnsupportedError."""
+    """Applies rules to the float32 nodes of fixed shape that are no layer yet. A rule may raise UnsupportedError."""
     rewrite(model, map(_where_needed, rules))
 
 

@@ -15,23 +15,24 @@ _MOST_MATRIX_ELEMENTS = 1 << 26
 
 
 def resized(x: Value, axis: int, size: int) -> list[int]:
-    """The shape of `x`, with another size along `axis`."""
+    """Returns the shape of `x`, with another size along `axis`."""
     return [size if index == axis else own for index, own in enumerate(static_shape(x))]
 
 
 def along(x: Value, axis: int, numbers: Any) -> Array:
-    """A vector, shaped to broadcast along one axis of `x`."""
+    """Shapes a vector to broadcast along one axis of `x`."""
     return np.reshape(numbers, [-1] + [1] * (rank(x) - axis - 1)).astype(np.float32)
 
 
 def as_image(op: Builder, x: Value, start: int, stop: int) -> Value:
-    """`x` with four axes, of which the height is its axes from `start` to `stop`."""
+    """Reshapes `x` to four axes, of which the height is its axes from `start` to `stop`."""
     shape = static_shape(x)
     parts = shape[: min(start, 1)], shape[1:start], shape[start:stop], shape[stop:]
     return op.Reshape(x, [math.prod(part) for part in parts])
 
 
 def cut(op: Builder, x: Value, axis: int, start: int, stop: int) -> Value:
+    """Returns x[start:stop] along one axis."""
     return x if (start, stop) == (0, static_shape(x)[axis]) else op.Slice(x, [start], [stop], [axis])
 
 
@@ -73,21 +74,24 @@ def multiply(op: Builder, x: Value, axis: int, matrix: Value) -> Value:
 
 
 def check_matrix(rows: int, columns: int) -> None:
+    """Refuses a matrix that is too large to write."""
     if rows * columns > _MOST_MATRIX_ELEMENTS:
         raise UnsupportedError(f"it would take a matrix of {rows:,} by {columns:,} weights")
 
 
 def blank_matrix(rows: int, columns: int) -> Array:
+    """Returns a matrix of zeros, or refuses one that is too large."""
     check_matrix(rows, columns)
     return np.zeros((rows, columns), np.float32)
 
 
 def identity_matrix(size: int) -> Array:
+    """Returns an identity matrix, or refuses one that is too large."""
     matrix = blank_matrix(size, size)
     np.fill_diagonal(matrix, 1)
     return matrix
 
 
 def number(value: Value | None, default: float) -> float:
-    """An optional operand that holds one constant."""
+    """Returns the one constant that an optional operand holds, or the default."""
     return default if value is None else float(constant(value).item())

@@ -74,4 +74,5 @@ def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | N
 
 
 def as_number(op: Builder, flag: Value) -> Value:
+    """Casts a flag to zeros and ones in float32."""
     return op.cast(flag, np.float32)

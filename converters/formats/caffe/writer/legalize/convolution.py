@@ -21,9 +21,11 @@ _CHEAP_PRODUCTS = 64
 @rewrites("Conv", whole_node=True)
 def pad_conv_kernel(op: Builder, node: Node) -> Value | None:
     """Conv(x, w, pads=(0, 1))  ->  Conv(x, [0, *w], pads=(1, 1)): zeros in the kernel take up the spare padding."""
-    window, sizes, wanted = _geometry(node)
+    window, sizes, output_sizes = _geometry(node)
     counts = replace(window, after=window.before).output_sizes(sizes)
-    after = [window.before[axis] if counts[axis] == wanted[axis] else pad for axis, pad in enumerate(window.after)]
+    after = [
+        window.before[axis] if counts[axis] == output_sizes[axis] else pad for axis, pad in enumerate(window.after)
+    ]
     pads = list(map(max, window.before, after))
     zeros = [(pad - first, pad - last) for pad, first, last in zip(pads, window.before, after, strict=True)]
     if max(window.dilations) > 1 or not 0 < _added_products(node, window, zeros) <= _CHEAP_PRODUCTS:
@@ -34,11 +36,11 @@ def pad_conv_kernel(op: Builder, node: Node) -> Value | None:
 @rewrites("Conv", whole_node=True)
 def pad_conv_evenly(op: Builder, node: Node) -> Value:
     """Conv(x, pads=(b, a))  ->  Conv(x, pads=(p, p))[m : m + size], where p = b + m * stride reaches far enough."""
-    window, sizes, wanted = _geometry(node)
+    window, sizes, output_sizes = _geometry(node)
     counts = replace(window, after=window.before).output_sizes(sizes)
-    skipped = [max(size - count, 0) for size, count in zip(wanted, counts, strict=True)]
+    skipped = [max(size - count, 0) for size, count in zip(output_sizes, counts, strict=True)]
     pads = [pad + skip * stride for pad, skip, stride in zip(window.before, skipped, window.strides, strict=True)]
-    return crop(op, _padded_evenly(op, node, window, pads), skipped, wanted)
+    return crop(op, _padded_evenly(op, node, window, pads), skipped, output_sizes)
 
 
 @rewrites("ConvTranspose", whole_node=True)

@@ -45,7 +45,7 @@ def use_clip(op: Builder, node: Node) -> Value | None:
 
 @rewrites("Resize", whole_node=True)
 def use_upsample(op: Builder, node: Node) -> Value | None:
-    """Resize(x)  ->  Upsample(x) of the YOLO ports, where it repeats each cell of an image alike along both axes."""
+    """Resize(x)  ->  Upsample(x) of the YOLO forks, where it repeats each cell of an image alike along both axes."""
     matrices = _image_matrices(node)
     scale = matrices and len(matrices[0]) // matrices[0].shape[1]
     if (
@@ -105,13 +105,13 @@ def use_axpy(op: Builder, node: Node) -> Value | None:
 @patterns("LpNormalization", "Div", whole_node=True)
 def use_normalize(op: Builder, node: Node) -> Value | None:
     """x / Sqrt(ReduceSumSquare(x, channels) + eps)  ->  SSD's Normalize(x)"""
-    x, given = operands(node)[0], attributes(node)
+    x, attrs = operands(node)[0], attributes(node)
     if obstacle(node) or rank(x) not in (2, 4):
         return None
     if node.op_type == "Div":
         epsilon = _epsilon_under_root(x, operands(node)[1])
     else:
-        epsilon = SMALLEST if (given.get("axis", -1) % rank(x), given.get("p", 2)) == (1, 2) else None
+        epsilon = SMALLEST if (attrs.get("axis", -1) % rank(x), attrs.get("p", 2)) == (1, 2) else None
     if epsilon is None:
         return None
     settings = {"across_spatial": False, "channel_shared": False, "eps": epsilon}
@@ -132,6 +132,7 @@ FORK_LAYERS = {
 
 
 def chosen(rules: Rules, layer_types: Sequence[str]) -> list[Rule]:
+    """Returns the rules that write the layers named by --caffe-layers, and refuses an unknown name."""
     for name in layer_types:
         if name not in FORK_LAYERS:
             raise InputError(f"--caffe-layers: no layer {name!r} can be written.{suggestion(name, FORK_LAYERS)}")
@@ -139,11 +140,16 @@ def chosen(rules: Rules, layer_types: Sequence[str]) -> list[Rule]:
 
 
 def _layer(
-    op: Builder, node: Node, kind: str, bottoms: Sequence[Value], blobs: Sequence[LazyArray] = (), **parameters: Any
+    op: Builder,
+    node: Node,
+    layer_type: str,
+    bottoms: Sequence[Value],
+    blobs: Sequence[LazyArray] = (),
+    **parameters: Any,
 ) -> Value:
     result = new_value(ir.DataType.FLOAT, dims(node.outputs[0]))
     op.add(fork := ir.Node("", FORK, bottoms, outputs=[result]))
-    fork.meta[FORK] = kind, parameters, blobs
+    fork.meta[FORK] = layer_type, parameters, blobs
     return result
 
 

@@ -37,7 +37,7 @@ def fold_padding_into_average(op: Builder, node: Node) -> Value | None:
 def pool_as_caffe_rounds(op: Builder, node: Node) -> Value | None:
     """Pool(x, pads=(b, a))  ->  Pool(x, pads=(p, p), rounding up)[m : m + size] * k, where p = b + m * stride.
 
-    For an average, k is Caffe's divisor over the wanted one: it differs from 1 only along the borders.
+    For an average, k is Caffe's divisor over the source's: it differs from 1 only along the borders.
     """
     x, axes = operands(node)[0], PooledAxis.of(node)
     return _in_caffe(op, node.op_type, x, axes, [axis.divisors for axis in axes]) if rank(x) == 4 else None
@@ -92,12 +92,12 @@ def average_pool_as_matrices(op: Builder, node: Node) -> Value:
 
 
 def _in_caffe(
-    op: Builder, op_type: str, x: Value, wanted: Sequence[PooledAxis], divisors: Sequence[Array]
+    op: Builder, op_type: str, x: Value, source: Sequence[PooledAxis], divisors: Sequence[Array]
 ) -> Value | None:
     # Between windows that do not touch, rounding up could add one that is empty: so unread cells go first.
-    wanted = [replace(a, size=a.size + min(a.overhang, 0)) if a.kernel < a.stride else a for a in wanted]
-    axes = [found for axis in wanted if (found := _covering(axis))]
-    if len(axes) < len(wanted):
+    source = [replace(a, size=a.size + min(a.overhang, 0)) if a.kernel < a.stride else a for a in source]
+    axes = [found for axis in source if (found := _covering(axis))]
+    if len(axes) < len(source):
         return None
     y = op.apply(
         op_type,
@@ -108,8 +108,8 @@ def _in_caffe(
         ceil_mode=int(any(axis.overhang > axis.after for axis in axes)),
         count_include_pad=1 if op_type == "AveragePool" else None,
     )
-    skipped = [(axis.before - own.before) // axis.stride for axis, own in zip(axes, wanted, strict=True)]
-    y = crop(op, y, skipped, [axis.count for axis in wanted])
+    skipped = [(axis.before - own.before) // axis.stride for axis, own in zip(axes, source, strict=True)]
+    y = crop(op, y, skipped, [axis.count for axis in source])
     rows, columns = (
         axis.divisors[skip : skip + len(own)] / own for axis, skip, own in zip(axes, skipped, divisors, strict=True)
     )
@@ -117,12 +117,12 @@ def _in_caffe(
     return y if op_type == "MaxPool" or (factors == 1).all() else op.Mul(y, factors)
 
 
-def _covering(wanted: PooledAxis) -> PooledAxis | None:
-    """The least padded of Caffe's poolings whose windows include the wanted ones. A pad must be below the kernel."""
-    if wanted.dilation > 1 or wanted.size < 1:
+def _covering(source: PooledAxis) -> PooledAxis | None:
+    """Returns the least padded Caffe pooling whose windows include the source's. A pad must be below the kernel."""
+    if source.dilation > 1 or source.size < 1:
         return None
-    for skipped, pad in enumerate(range(wanted.before, wanted.kernel, wanted.stride)):
-        axis = wanted.in_caffe(pad)
-        if axis.count >= skipped + wanted.count and wanted.size + 2 * pad >= wanted.kernel - wanted.stride + 1:
+    for skipped, pad in enumerate(range(source.before, source.kernel, source.stride)):
+        axis = source.in_caffe(pad)
+        if axis.count >= skipped + source.count and source.size + 2 * pad >= source.kernel - source.stride + 1:
             return axis
     return None

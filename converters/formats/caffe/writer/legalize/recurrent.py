@@ -62,8 +62,8 @@ class _Cell:
 @rewrites(*_DEFAULT_ACTIVATIONS, whole_node=True)
 def unroll_recurrence(op: Builder, node: Node) -> list[Value]:
     """LSTM(x)  ->  its equations, once for each step and direction. So for GRU and RNN."""
-    given: Any = (*operands(node), *[None] * 5)[:8]
-    x, w, r, b, lengths, *initial, peepholes = given
+    inputs: Any = (*operands(node), *[None] * 5)[:8]
+    x, w, r, b, lengths, *initial, peepholes = inputs
     settings, (steps, batch, _), (directions, width, size) = attributes(node), static_shape(x), static_shape(r)
     if settings.get("layout") or settings.get("input_forget") or "clip" in settings:
         raise UnsupportedError("its layout, input_forget or clip is not the default")

@@ -29,8 +29,8 @@ def global_pool_as_reduction(op: Builder, node: Node) -> Value:
 @rewrites(*table("operators")["reductions"], whole_node=True)
 def reduce_by_pooling(op: Builder, node: Node) -> Value | None:
     """ReduceMean(x, axes)  ->  AveragePool with those axes as the height. See `_REDUCTIONS` for the rest."""
-    x, *given = operands(node)
-    axes = sorted({axis % rank(x) for axis in ints(given[0])}) if given else []
+    x, *listed = operands(node)
+    axes = sorted({axis % rank(x) for axis in ints(listed[0])}) if listed else []
     if not axes and not attributes(node).get("noop_with_empty_axes"):
         axes = list(range(rank(x)))
     if node.op_type == "ReduceProd" and _count(x, axes) > _MOST_FACTORS:
@@ -113,12 +113,12 @@ def log_softmax_by_reductions(op: Builder, x: Value, *, axis: int = -1) -> Value
 @rewrites("ArgMax", "ArgMin", whole_node=True)
 def arg_max_from_the_end(op: Builder, node: Node) -> Value | None:
     """ArgMax(x)  ->  n - 1 - ArgMax(x reversed), since Caffe gives a tie to the last. ArgMin(x) is ArgMax(-x)."""
-    x, given = operands(node)[0], attributes(node)
+    x, attrs = operands(node)[0], attributes(node)
     if dtype(x) != np.float32:
         return None
-    axis, x = given.get("axis", 0) % rank(x), op.Neg(x) if node.op_type == "ArgMin" else x
+    axis, x = attrs.get("axis", 0) % rank(x), op.Neg(x) if node.op_type == "ArgMin" else x
     last = static_shape(x)[axis] - 1
-    if given.get("select_last_index"):
+    if attrs.get("select_last_index"):
         index = op.ArgMax(x, axis=axis, select_last_index=1)
     else:
         index = op.Sub(last, op.ArgMax(take(op, x, axis, np.arange(last, -1, -1)), axis=axis, select_last_index=1))

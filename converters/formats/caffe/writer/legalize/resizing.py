@@ -54,7 +54,7 @@ def resize_as_deconv_or_matrices(op: Builder, node: Node) -> Value:
 
 
 def axis_matrices(node: Node) -> dict[int, Array]:
-    """For each axis that a Resize changes, the weight of every old cell in every new one."""
+    """Returns, for each axis that a Resize changes, the weight of every old cell in every new one."""
     x, _, scales = (*operands(node), None)[:3]
     assert x is not None
     settings = attributes(node)

@@ -17,7 +17,7 @@ _MOST_DENSE_CHANNELS = 64
 
 
 def between_reshapes(node: Node) -> tuple[Value, tuple[int, ...], Ints] | None:
-    """For Reshape(Transpose(Reshape(x))), all of fixed shape: x, the shape that is transposed, and the permutation."""
+    """Matches Reshape(Transpose(Reshape(x))) of fixed shapes. Returns x, the transposed shape and the permutation."""
     transpose = sole_producer(operands(node)[0], "Transpose")
     first = transpose and sole_producer(operands(transpose)[0], "Reshape")
     if transpose is None or first is None or obstacle(first) or obstacle(transpose) or obstacle(node):
@@ -40,12 +40,12 @@ def pixel_shuffle_as_depth_to_space(op: Builder, node: Node) -> Value | None:
 def transpose_by_swaps(op: Builder, x: Value, *, perm: Ints) -> Value:
     """Transpose(x)  ->  swaps of [A, B, C, D] to [A, C, B, D], each of which puts one more run of axes in its place."""
     shape = static_shape(x)
-    wanted = [axis for axis in perm if shape[axis] > 1]
-    order = sorted(wanted)
-    for place, axis in enumerate(wanted):
+    target = [axis for axis in perm if shape[axis] > 1]
+    order = sorted(target)
+    for place, axis in enumerate(target):
         start = stop = order.index(axis)
         if start > place:
-            while stop < len(order) and order[stop] == wanted[place + stop - start]:
+            while stop < len(order) and order[stop] == target[place + stop - start]:
                 stop += 1
             a, b, c, d = order[:place], order[place:start], order[start:stop], order[stop:]
             x = _swapped(op, x, *(math.prod(shape[axis] for axis in run) for run in (a, b, c, d)))
