@@ -27,4 +27,5 @@ class Use(NamedTuple):
             layout = "".join(layout[axis] for axis in inverse(perm))
         if role == "conv" and self.groups > 1 and layout and layout.startswith("OI") and tensor.shape[1] == 1:
             role, layout = "depthwise", layout.replace("OI", "(CM)1")
-        return Weight(tensor, role, layout, layer, self.gates, self.groups if role == "depthwise" else None)
+        channels = self.groups if layout and "(CM)" in layout else None  # any other layout tells them itself
+        return Weight(tensor, role, layout, layer, self.gates, channels)
