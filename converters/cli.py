@@ -14,6 +14,7 @@ from typing import NoReturn, TextIO
 
 from .core import progress
 from .core.errors import InputError, ModelportError, command_context, requested_traceback
+from .core.host import claim_process
 from .core.options import flag, options_of
 from .reporting import MismatchError
 from .reporting.json import as_json
@@ -27,10 +28,9 @@ _EPILOG = (
 
 
 def run() -> NoReturn:
-    """The program. It is short-lived, so it spends no time on collecting garbage or on tearing itself down."""
+    """Runs the program. It is short-lived, so it spends no time on collecting garbage or on tearing itself down."""
     gc.set_threshold(200_000, 20, 100)
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # idle threads would spin on the cores that parity needs
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever the user has chosen for other work
+    claim_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()
     for stream in (sys.stdout, sys.stderr):
@@ -40,6 +40,7 @@ def run() -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, prints its result, and returns the exit code."""
     arguments = vars(build_parser().parse_args(argv))
     command, wants_json = arguments.pop("command"), arguments.pop("json", False)
     where = " + ".join(arguments.get("source", [command]))
@@ -98,6 +99,7 @@ def _write(stream: TextIO | None, text: str) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Returns the parser of all commands."""
     parser = argparse.ArgumentParser(
         "modelport",
         description="Converts models between frameworks, and proves that the numbers match.",

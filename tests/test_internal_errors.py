@@ -17,6 +17,7 @@ from modelport.commands.check.config import Job
 from modelport.core.errors import InputError, InternalError, reading
 from modelport.formats.caffe.layers import lowers
 from modelport.formats.caffe.reference import LAYERS
+from tests.support.fallback import run_worker_here
 from tests.support.models import CAFFE, FROZEN
 
 PROGRAM = [sys.executable, "-m", "modelport"]
@@ -141,15 +142,12 @@ def test_a_full_stream_is_not_exit_1(stream):
 def test_the_fallback_worker_tells_its_own_faults_from_those_of_tf2onnx(cli, monkeypatch, tmp_path, is_ours):
     worker = pytest.importorskip("modelport.formats.tensorflow.fallback.worker")
 
-    def in_this_process(command, input, **_):
-        worker.serve(input)
-
     if is_ours:
         monkeypatch.delattr(worker, "freeze")
     else:
         monkeypatch.setattr(worker, "freeze", failing(KeyError("oops")))
-    monkeypatch.setattr("modelport.formats.tensorflow.fallback.subprocess.run", in_this_process)
+    run_worker_here(monkeypatch)
     code, _, err = cli("convert", FROZEN, "-o", tmp_path / "m.onnx", "--engine", "tf2onnx", "--no-verify")
-    assert (code, "in _from_graph" in err, "tf2onnx, failed" in err) == (
+    assert (code, "in translate_graph" in err, "tf2onnx, failed" in err) == (
         (4, True, False) if is_ours else (2, False, True)
     )

@@ -1,7 +1,7 @@
-"""Imports onnx_ir without SymPy, which takes as long as the rest of a small conversion.
+"""In a process that is ours, imports onnx_ir without SymPy, which takes as long as the rest of a small conversion.
 
-onnx_ir needs SymPy only for arithmetic on symbolic dimensions. While it is imported, stand-ins take the place of
-the two modules concerned. Each loads the real one at its first use, so other users of onnx_ir notice nothing.
+onnx_ir needs SymPy only for arithmetic on symbolic dimensions. While it is imported, placeholders take the place of
+the two modules concerned. Each loads the real one at its first use.
 """
 
 import sys
@@ -9,8 +9,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from ..core.host import owns_process
 
-class _StandIn(ModuleType):
+
+class _DeferredModule(ModuleType):
     def __getattr__(self, attribute: str) -> Any:
         self.withdraw()
         return getattr(import_module(self.__name__), attribute)
@@ -21,14 +23,15 @@ class _StandIn(ModuleType):
 
 
 def _import_onnx_ir() -> None:
-    stand_ins = [_StandIn(name) for name in ("sympy", "onnx_ir._symbolic_shapes")]
-    for stand_in in stand_ins:
-        sys.modules.setdefault(stand_in.__name__, stand_in)
+    placeholders = [_DeferredModule(name) for name in ("sympy", "onnx_ir._symbolic_shapes")]
+    for placeholder in placeholders:
+        sys.modules.setdefault(placeholder.__name__, placeholder)
     try:
         import_module("onnx_ir")
     finally:
-        for stand_in in stand_ins:
-            stand_in.withdraw()
+        for placeholder in placeholders:
+            placeholder.withdraw()
 
 
-_import_onnx_ir()
+if owns_process():
+    _import_onnx_ir()

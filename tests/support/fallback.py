@@ -1,11 +1,9 @@
 """Runs the fallback's worker in this process, which spares each test the import of TensorFlow."""
 
-from types import SimpleNamespace
-
 from modelport.formats.tensorflow import fallback
 
 
 def run_worker_here(monkeypatch):
-    from modelport.formats.tensorflow.fallback.worker import serve
+    from modelport.formats.tensorflow.fallback.worker import save
 
-    monkeypatch.setattr(fallback, "subprocess", SimpleNamespace(run=lambda command, input, **_: serve(input)))
+    monkeypatch.setattr(fallback, "_save_in_subprocess", save)

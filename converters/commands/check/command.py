@@ -1,4 +1,4 @@
-"""`modelport check`."""
+"""`modelport check`: runs the entries of a modelport.toml side by side."""
 
 import os
 import re
@@ -82,8 +82,8 @@ def _pool(size: int | None) -> Iterator[Submit]:
     try:
         yield lambda job: threads.submit(workers.run, job)
     finally:
+        workers.close()  # first, for on Linux a process is killed when the thread that started it ends
         threads.shutdown(wait=False, cancel_futures=True)
-        workers.close()
 
 
 @contextmanager

@@ -9,6 +9,8 @@ _RESULTS = {0: "passed", 1: "differs", 2: "refused", 3: "unverified", 4: "intern
 
 @dataclass
 class Outcome:
+    """The result of one entry."""
+
     name: str
     command: str
     exit_code: int
@@ -28,4 +30,6 @@ class Outcome:
 
 @dataclass
 class CheckReport(Report):
+    """A report with the outcome of each entry."""
+
     outcomes: list[Outcome] = field(default_factory=list)

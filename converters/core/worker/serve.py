@@ -1,11 +1,11 @@
 """`python serve.py WORKER` answers requests on its standard input, until that ends.
 
-WORKER is a module of `formats`, such as `caffe.worker`, with a class `Worker`.
+WORKER is a module of `formats`, such as `caffe.worker`, or the full name of one in modelport, with a class `Worker`.
 
-The first request makes one, as `Worker(arrays, **settings)`, and is answered with
-its `description`. Each later one calls `run(arrays, **settings)`, which returns a dict of arrays. If that raises
-ValueError, the model does not take these arrays; any other error means that it cannot be run at all. A framework that
-aborts instead of raising says so with `aborts = True`, and each of its runs gets a forked process.
+The first request makes one, as `Worker(arrays, **settings)`, and is answered with its `description`. Each later one
+calls `run(arrays, **settings)`, which returns a dict of arrays. If that raises ValueError, the model does not take
+these arrays; any other error means that it cannot be run at all. A framework that aborts instead of raising says so
+with `aborts = True`, and each of its runs gets a forked process.
 
 A message is a line of JSON, then the bytes of each array that the line lists. Nothing is pickled, so the two sides may
 have any versions of Python and NumPy.
@@ -31,6 +31,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def send(stream: IO[bytes], fields: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Writes one message."""
     listed = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
     stream.write(json.dumps([fields, listed]).encode() + b"\n")
     for array in arrays.values():
@@ -39,11 +40,12 @@ def send(stream: IO[bytes], fields: Mapping[str, Any], arrays: Mapping[str, Any]
 
 
 def receive(stream: IO[bytes]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Reads one message. Raises EOFError if the stream ends first."""
     line = stream.readline()
     if not line:
         raise EOFError
     fields, listed = json.loads(line)
-    arrays = {name: np.empty(shape, kind) for name, kind, shape in listed}
+    arrays = {name: np.empty(shape, dtype) for name, dtype, shape in listed}
     for array in arrays.values():
         if stream.readinto(array.reshape(-1).view(np.uint8)) < array.nbytes:  # type: ignore[attr-defined]
             raise EOFError
@@ -73,13 +75,15 @@ def failure(error: Exception) -> dict[str, str]:
 
 
 def end_with_parent() -> None:
-    """The end of the input goes unnoticed while a framework computes."""
+    """Has Linux kill this process when its parent dies: the end of the input goes unnoticed during a run."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def import_worker(name: str) -> Any:
     """Imports a module of `formats` without modelport. On the module path, that folder would hide real Caffe."""
+    if name.startswith("modelport."):
+        return import_module(name)
     package = sys.modules["modelport_formats"] = ModuleType("modelport_formats")
     package.__path__ = [str(Path(__file__).parents[2] / "formats")]
     return import_module(f"modelport_formats.{name}")
@@ -104,4 +108,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(KeyboardInterrupt):
+        main()
+    sys.stdout.flush()
+    os._exit(0)  # a framework takes long to tear itself down

@@ -1,4 +1,4 @@
-"""What a Keras file cannot tell, because releases of TensorFlow that compute it differently state one version."""
+"""What a Keras file cannot tell: Keras did not save it, or releases that differ state one version."""
 
 from ...core.assumptions import Ambiguity
 
@@ -8,6 +8,14 @@ AMBIGUITIES = (
         {
             "nearest": "it was built with the default interpolation. TensorFlow 1.13 and 1.14 did not save the choice",
             "bilinear": 'it was built with interpolation="bilinear"',
+        },
+    ),
+    Ambiguity(
+        "output-padding",
+        {
+            "default": "it was built without output_padding. Keras 3 did not save the choice up to 3.14",
+            "1": "it was built with output_padding=1",
+            "derived": "the next layer's saved shape shows it, as it does unless a layer was reused from another model",
         },
     ),
     Ambiguity(

@@ -15,7 +15,7 @@ from .ambiguities import AMBIGUITIES
 if TYPE_CHECKING:
     from ...graph import Model
 
-_OTHER_MODELS = (".bin", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite", "tf_model.h5")
+_OTHER_MODELS = (".bin", ".h5", ".msgpack", ".onnx", ".pb", ".pt", ".pth", ".safetensors", ".tflite", "tf_model.h5")
 
 
 class Keras(Format):
@@ -33,7 +33,7 @@ class Keras(Format):
             with h5py.File(probe.path, "r") as file:
                 return "keras" if "model_config" in file.attrs else None
         # The zip of a model hub's folder has a config.json too.
-        members = probe.zip_members
+        members = [name for name in probe.zip_members if not name.endswith(".weights.h5")]
         return (
             "keras" if "config.json" in members and not any(name.endswith(_OTHER_MODELS) for name in members) else None
         )
@@ -42,10 +42,9 @@ class Keras(Format):
         return CUTS | {"assume", "engine"}
 
     def read(self, source: Source, options: ReadOptions) -> "Model":
-        from ..tensorflow.fallback import resolved
         from .reader import read
 
-        return resolved(read(source, options))
+        return read(source, options)
 
     def read_weights(self, source: Source, options: ReadOptions) -> Weights:
         from ..checkpoints.reader import read_checkpoint
@@ -57,5 +56,7 @@ class Keras(Format):
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
         from ..tensorflow.runner import open_runner
+        from .safety import screen
 
-        return open_runner(source, options, python)
+        file = screen(source.paths[0], options.trust_source, options.assume)
+        return open_runner(source, file.loader(options.inputs), python)

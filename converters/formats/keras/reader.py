@@ -11,13 +11,14 @@ from ...core.signature import Source
 from ...graph import Model
 from ...graph.registry import Registry
 from ..tensorflow.advice import NeedsChoice, advising
-from ..tensorflow.fallback import Fallback
+from ..tensorflow.fallback import convert_graph
 from ..tensorflow.importing import INSTALL, import_tensorflow
 from ..tensorflow.ops import lowers
 from ..tensorflow.reader import lower_graph
 from .ambiguities import AMBIGUITIES
+from .execution.file import KerasFile
 from .recurrent import OP, recurrent
-from .safety import KerasFile, screen
+from .safety import screen
 
 if TYPE_CHECKING:
     from .execution.tracing import Trace
@@ -27,8 +28,10 @@ _lowerings.update(lowers)
 _lowerings(OP)(recurrent)
 
 
-def read(source: Source, options: ReadOptions) -> Model | Fallback:
-    traced = _trace(screen(source.paths[0], options.trust_source, options.assume), options)
+def read(source: Source, options: ReadOptions) -> Model:
+    """Traces the model, and lowers the trace like any TensorFlow graph."""
+    file = screen(source.paths[0], options.trust_source, options.assume)
+    traced = _trace(file, options)
     weights = {node: _weight(node, value) for node, value in traced.captured.items()}
     graph = traced.graph.SerializeToString()
     with advising(source, options):
@@ -37,8 +40,8 @@ def read(source: Source, options: ReadOptions) -> Model | Fallback:
         except UnsupportedError as error:
             if options.engine == "native" or isinstance(error, NeedsChoice) or error.signature is None:
                 raise
-            return Fallback(source, options, error.signature, error.problems)
-    return Fallback(source, options, model.signature) if options.engine == "tf2onnx" else model
+            return convert_graph(file.loader(options.inputs), error.signature, error.problems)
+    return convert_graph(file.loader(options.inputs), model.signature) if options.engine == "tf2onnx" else model
 
 
 def _trace(file: KerasFile, options: ReadOptions) -> "Trace":
@@ -47,28 +50,23 @@ def _trace(file: KerasFile, options: ReadOptions) -> "Trace":
     except ImportError as error:
         raise UnsupportedError(f"only Keras can load a Keras file ({error}): {INSTALL}.") from error
     from ..tensorflow.execution.nodes import CannotRun
-    from .execution.loading import default_settings, import_keras, load_model
-    from .execution.tracing import trace
-    from .execution.versions import Undecided, Version, as_saved
-    from .rnn_tracing import StandIns
+    from .execution.opening import trace_file
+    from .execution.versions import Undecided
+    from .rnn_tracing import LoopReplacer
 
+    replacer = LoopReplacer()
     try:
-        keras, version = import_keras(file.version), Version(file.version)
-        with default_settings(keras):
-            model = load_model(keras, file.path, file.suffix, version, file.trusted)
-            stand_ins = StandIns(keras, model)
-            with as_saved(model, version, file.assumed):
-                traced = trace(keras, model, options.inputs)
+        traced = trace_file(file, options.inputs, replacer.replace)
     except Undecided as error:
         ambiguity = next(one for one in AMBIGUITIES if one.key == error.key)
         raise UnsupportedError(f"{error.subject}, saved by Keras {file.version}: {ambiguity.explain()}") from error
     except CannotRun as error:
         raise UnsupportedError(f"{error}.") from error
-    stand_ins.finish(traced.graph)
+    replacer.finish(traced.graph)
     return traced
 
 
 def _weight(node: str, value: Any) -> tuple[str, LazyArray]:
-    """A variable, or a tensor that a layer holds."""
+    """Returns the name and value of a variable, or of a tensor that a layer holds."""
     name = value.name.removesuffix(":0") if hasattr(value, "assign") else node
     return name, LazyArray(tuple(value.shape), np.dtype(value.dtype.as_numpy_dtype), lambda: np.asarray(value.numpy()))

@@ -20,11 +20,16 @@ _CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn"}
 _SCOPE = "lowered"  # keeps these tensors from sharing a name with those of the real layer, which parity traces
 
 
-class StandIns:
-    def __init__(self, keras: Any, model: Any) -> None:
+class LoopReplacer:
+    """Replaces a model's loops before it is traced, and completes their nodes afterwards."""
+
+    def __init__(self) -> None:
+        self._settings: dict[str, dict[str, Any]] = {}
+
+    def replace(self, keras: Any, model: Any) -> None:
+        """Changes the `call` of each layer that can do without a loop."""
         self._keras = keras
         self._generation = 3 if is_keras3(keras) else 2
-        self._settings: dict[str, dict[str, Any]] = {}
         layers = all_layers(model)
         recurrent = [layer for layer in layers if isinstance(layer, keras.layers.RNN)]
         if stateful := [layer.name for layer in recurrent if layer.stateful]:
@@ -37,11 +42,11 @@ class StandIns:
         for layer in layers:
             if type(layer) is keras.layers.Bidirectional and self._is_symmetric(layer):
                 replace_call(layer, partial(self._both_ways, layer))
-            elif type(layer) is keras.layers.TimeDistributed:
+            elif isinstance(layer, keras.layers.TimeDistributed):
                 replace_call(layer, partial(_each_step, layer, layer.call))
 
     def finish(self, graph: Any) -> None:
-        """TensorFlow builds only ops that it knows, so each node was traced as another, and gets its type now."""
+        """Gives each node its op type. TensorFlow builds only ops that it knows, so it was traced as another."""
         for node in graph.node:
             if node.name in self._settings:
                 node.op = OP
@@ -50,22 +55,22 @@ class StandIns:
                     setattr(node.attr[key], *(("s", value.encode()) if isinstance(value, str) else ("b", value)))
 
     def _describe(self, layer: Any) -> dict[str, Any] | None:
-        """The attributes of the layer's node, or None if ONNX has no operator for it."""
+        """Returns the attributes of the layer's node, or None if ONNX has no operator for it."""
         layers, cell = self._keras.layers, layer.cell
         is_stock = type(layer) in (layers.RNN, layers.LSTM, layers.GRU, layers.SimpleRNN)
-        kind = next((kind for name, kind in _CELLS.items() if type(cell) is getattr(layers, name)), None)
-        if not is_stock or kind is None or cell.compute_dtype != "float32":
+        cell_type = next((cell_type for name, cell_type in _CELLS.items() if type(cell) is getattr(layers, name)), None)
+        if not is_stock or cell_type is None or cell.compute_dtype != "float32":
             return None
         activation = self._activation(cell.activation)
-        gate = "sigmoid" if kind == "rnn" else self._activation(cell.recurrent_activation)
+        gate = "sigmoid" if cell_type == "rnn" else self._activation(cell.recurrent_activation)
         # ONNX Runtime's plain RNN has these three only.
-        if not (activation and gate) or (kind == "rnn" and activation not in ("relu", "sigmoid", "tanh")):
+        if not (activation and gate) or (cell_type == "rnn" and activation not in ("relu", "sigmoid", "tanh")):
             return None
         return {
-            "cell": kind,
+            "cell": cell_type,
             "activation": activation,
             "gate_activation": gate,
-            "reset_after": kind == "gru" and bool(cell.reset_after),
+            "reset_after": cell_type == "gru" and bool(cell.reset_after),
             "zero_masked": bool(layer.zero_output_for_mask),
         }
 
@@ -77,7 +82,7 @@ class StandIns:
         return key if key in table("keras")["activations"] else None
 
     def _is_symmetric(self, layer: Any) -> bool:
-        """Whether one node can do both directions. If not, Keras's own code joins a stand-in for each."""
+        """Whether one node can do both directions. If not, Keras's own code joins a node for each."""
         forward, backward = layer.forward_layer, layer.backward_layer
         if not all(isinstance(one, self._keras.layers.RNN) and self._describe(one) for one in (forward, backward)):
             return False

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from zipfile import is_zipfile
 
 import h5py
@@ -16,24 +16,14 @@ from ...weights.hdf5 import open_hdf5
 from ..checkpoints.archive import Archive
 from ..tensorflow.ops import lowers
 from .bytecode import is_native
+from .execution.file import KerasFile
 
 _WEIGHTS = "model.weights.h5"
 _LAST_KERAS2 = "2.15.0"  # for a file that states no version
 
 
-class KerasFile(NamedTuple):
-    path: str
-    suffix: str
-    """The one that its content calls for."""
-    version: str
-    """Of the Keras that wrote it. Keras 2 and 3 can both write either kind of file."""
-    trusted: bool
-    bytecode_for: str | None
-    """The only Python that may load it, such as `cpython-311`, if it holds bytecode."""
-    assumed: dict[str, str]
-
-
 def screen(path: Path, trusted: bool, assumed: Mapping[str, str] | None = None) -> KerasFile:
+    """Refuses a file that is not safe to load, or that today's Keras would misread."""
     with reading(path, "Keras file"):
         is_archive = not h5py.is_hdf5(path) and is_zipfile(path)
         config, about = (_read_archive if is_archive else _read_hdf5)(path, trusted)
@@ -89,7 +79,7 @@ def _read_archive(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
 
 
 def _objects(config: Any) -> Iterator[dict[str, Any]]:
-    """Every mapping, at any depth: Keras looks for objects to build in arguments too."""
+    """Yields every mapping, at any depth: Keras looks for objects to build in arguments too."""
     pending = [config]
     while pending:
         item = pending.pop()
@@ -101,7 +91,7 @@ def _objects(config: Any) -> Iterator[dict[str, Any]]:
 
 
 def _function_dumps(found: dict[str, Any]) -> Iterator[str]:
-    """The bytecode that this object holds. Each Keras wraps (code, defaults, closure) in its own way."""
+    """Yields the bytecode that this object holds. Each Keras wraps (code, defaults, closure) in its own way."""
     held = [found.get(key.removesuffix("_type")) for key in found if key.endswith("_type") and found[key] == "lambda"]
     for dump in [found] if found.get("class_name") == "__lambda__" else held:
         while isinstance(dump, dict | list) and dump:
@@ -111,15 +101,15 @@ def _function_dumps(found: dict[str, Any]) -> Iterator[str]:
 
 
 def _risk(found: dict[str, Any]) -> str | None:
-    """Why building this object is not known to be harmless."""
-    kind, module, config = found.get("class_name"), found.get("module"), found.get("config")
-    if kind is None:
+    """Returns why building this object is not known to be harmless."""
+    class_name, module, config = found.get("class_name"), found.get("module"), found.get("config")
+    if class_name is None:
         return None
     settings = config if isinstance(config, dict) else {}
-    subject = f"{kind} {settings['name']!r}" if "name" in settings else str(kind)
-    names = [str(name) for name in (kind, found.get("registered_name"), found.get("spec_name")) if name]
+    subject = f"{class_name} {settings['name']!r}" if "name" in settings else str(class_name)
+    names = [str(name) for name in (class_name, found.get("registered_name"), found.get("spec_name")) if name]
     is_dotted = any("." in name for name in names)  # such a name could lead out of a harmless module
-    if kind == "function":
+    if class_name == "function":
         is_renamed = found.get("registered_name") not in (None, "function", config)
         is_known = _among("functions", f"{module}.{config}") and not (is_renamed or is_dotted or "." in str(config))
         return None if is_known else f"it names the function {module}.{config}"

@@ -61,10 +61,9 @@ class TensorFlow(Format):
         return CUTS if form_of(source) == "graphdef" else CUTS | {"signature"}
 
     def read(self, source: Source, options: ReadOptions) -> "Model":
-        from .fallback import resolved
         from .reader import read
 
-        return resolved(read(source, options))
+        return read(source, options)
 
     def read_weights(self, source: Source, options: ReadOptions) -> Weights:
         from .weights import read_weights
@@ -72,9 +71,10 @@ class TensorFlow(Format):
         return read_weights(source, options)
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
+        from .locating import loader_of
         from .runner import open_runner
 
-        return open_runner(source, options, python)
+        return open_runner(source, loader_of(source), python)
 
     def preloading_framework(self) -> AbstractContextManager[None]:
         from .importing import importing_tensorflow

@@ -1,4 +1,4 @@
-"""Imports TensorFlow, which takes seconds and is noisy, quietly and if wanted in the background."""
+"""Imports TensorFlow, which takes seconds: if wanted in the background, and quietly if the process is ours."""
 
 import logging
 import os
@@ -7,10 +7,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+
+from ...core.host import owns_process
 
 INSTALL = "install the tensorflow extra (pip install tensorflow tf_keras tf2onnx)"
 
@@ -19,15 +21,16 @@ _importing = threading.Lock()
 
 
 def is_installed(package: str = "tensorflow") -> bool:
+    """True if the package can be found. It is not imported."""
     return find_spec(package) is not None
 
 
 def import_tensorflow() -> Any:
-    """Raises ImportError. Waits for an import that is under way in the background."""
+    """Returns TensorFlow, or raises ImportError. Waits for an import that is under way in the background."""
     with _importing:
         if "tensorflow" in sys.modules:
             return import_module("tensorflow")
-        with _without_log_lines():
+        with _without_log_lines() if owns_process() else nullcontext():
             return _import()
 
 
@@ -42,7 +45,7 @@ def importing_tensorflow() -> Iterator[None]:
         with _importing, suppress(Exception):
             _import()
 
-    with _without_log_lines():
+    with _without_log_lines() if owns_process() else nullcontext():
         thread = threading.Thread(target=attempt, name="import tensorflow")
         thread.start()
         yield
@@ -50,10 +53,9 @@ def importing_tensorflow() -> Iterator[None]:
 
 
 def _import() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("KERAS_BACKEND", "tensorflow")  # TensorFlow imports Keras
     tensorflow = import_module("tensorflow")
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    if owns_process():
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
     return tensorflow
 
 

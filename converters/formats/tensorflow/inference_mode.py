@@ -19,6 +19,7 @@ from .refusals import explained
 
 
 def lower_for_inference(graph: Graph, signature: Signature, lowerings: Registry) -> Model:
+    """Returns the model, or refuses it with what the user or the fallback can do."""
     updated: list[str] = []
     try:
         model = _lowered(graph, signature, lowerings, updated)
@@ -45,9 +46,9 @@ def _lowered(graph: Graph, signature: Signature, lowerings: Registry, updated: l
         updated.append(variable)
         raise UnsupportedError("a converted model keeps no state")
 
-    given = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
-    nodes = graph.before((spec.tensor for spec in signature.outputs), given)
-    return lower(simplified(nodes, given), signature, registry)
+    fed = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
+    nodes = graph.before((spec.tensor for spec in signature.outputs), fed)
+    return lower(simplified(nodes, fed), signature, registry)
 
 
 def _state_that_is_read(graph: Graph, signature: Signature, lowerings: Registry, updated: list[str]) -> list[str]:

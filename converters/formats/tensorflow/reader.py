@@ -14,18 +14,20 @@ from ...graph.registry import Registry
 from ...graph.source import SourceNode
 from .advice import NeedsChoice, advising
 from .detection import form_of
-from .fallback import Fallback
+from .fallback import convert_graph
 from .graph import Graph, SignatureDef
 from .inference_mode import lower_for_inference
 from .inlining import Inliner
 from .loading import load
+from .locating import loader_of
 from .ops import lowers
 from .refusals import missing_choices, needed_part
 from .schema import MESSAGES
 from .signature import choose_signature
 
 
-def read(source: Source, options: ReadOptions) -> Model | Fallback:
+def read(source: Source, options: ReadOptions) -> Model:
+    """Returns the model of a frozen graph, a meta graph or a SavedModel."""
     with advising(source, options):
         graph = load(source, options)
         _check_inputs(graph)
@@ -33,13 +35,13 @@ def read(source: Source, options: ReadOptions) -> Model | Fallback:
         if options.engine == "tf2onnx":
             if choice := missing_choices(graph, needed := needed_part(graph, signature)):
                 raise choice
-            return Fallback(source, options, needed)
+            return convert_graph(loader_of(source), needed)
         try:
             model = lower_for_inference(graph, signature, lowers)
         except UnsupportedError as error:
-            if options.engine == "native" or isinstance(error, NeedsChoice):
+            if options.engine == "native" or isinstance(error, NeedsChoice) or error.signature is None:
                 raise
-            return Fallback(source, options, error.signature, error.problems)
+            return convert_graph(loader_of(source), error.signature, error.problems)
     if model.missing_weights and form_of(source) == "graphdef":
         raise InputError(
             f"this graph is not frozen: it holds no value for {listed(model.missing_weights, 4)}. "

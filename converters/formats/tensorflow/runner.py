@@ -1,4 +1,4 @@
-"""Runs a graph, a checkpoint, a SavedModel, a Keras file or a TensorFlow Lite file in TensorFlow."""
+"""Runs a model in TensorFlow itself, as the reference for parity."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,30 +8,27 @@ from typing import Any
 
 from ...core.arrays import Array, Tensors
 from ...core.errors import RejectedInputs, UnverifiedError, reading
-from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...core.tables import table
 from ...core.worker.channel import Channel
 from ..runner import Runner, Step
+from .execution.loader import Loader
 from .importing import INSTALL, import_tensorflow
-from .locating import load_arguments
 
 
 class LocalRunner:
-    """In this process."""
+    """Runs it in this process."""
 
-    def __init__(self, source: Source, arguments: dict[str, Any]) -> None:
+    def __init__(self, source: Source, loader: Loader) -> None:
         try:
             import_tensorflow()
         except ImportError as error:
             raise UnverifiedError(
                 f"{source}: checking parity needs TensorFlow ({error}): {INSTALL}, or pass --no-verify."
             ) from error
-        from .execution.opening import open_executor
-
         self._source = source
         with reading(source.paths[0], "TensorFlow model"), self._explained():
-            self._executor = open_executor(**arguments)
+            self._executor = loader.open_executor(table("side_effects"))
         self.description: str = self._executor.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
@@ -58,10 +55,12 @@ class LocalRunner:
 
 
 class RemoteRunner:
-    """In the interpreter that `--reference-python` names."""
+    """Runs it in the interpreter that `--reference-python` names."""
 
-    def __init__(self, python: Path, arguments: dict[str, Any]) -> None:
-        self._channel = Channel(python, "tensorflow.worker", "TensorFlow", {}, **arguments)
+    def __init__(self, python: Path, loader: Loader) -> None:
+        self._channel = Channel(
+            python, "tensorflow.worker", "TensorFlow", {}, loader=loader, rules=table("side_effects")
+        )
         self.description = self._channel.description
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
@@ -75,6 +74,6 @@ def _steps(rows: list[Any]) -> list[Step]:
     return [Step(name, op, tuple(inputs), tuple(outputs)) for name, op, inputs, outputs in rows]
 
 
-def open_runner(source: Source, options: ReadOptions, python: Path | None) -> Runner:
-    arguments = {"rules": table("side_effects"), **load_arguments(source, options)}
-    return LocalRunner(source, arguments) if python is None else RemoteRunner(python, arguments)
+def open_runner(source: Source, loader: Loader, python: Path | None) -> Runner:
+    """Returns a runner of the model that `loader` opens, in the interpreter `python` or else in this one."""
+    return LocalRunner(source, loader) if python is None else RemoteRunner(python, loader)

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from .execution.loader import Loader
+
 
 class Worker:
-    def __init__(self, arrays: dict[str, Any], **arguments: Any) -> None:
+    """Runs the model that `loader` opens."""
+
+    def __init__(self, _: dict[str, Any], loader: list[Any], rules: dict[str, list[str]]) -> None:
         os.environ["KERAS_BACKEND"] = "tensorflow"  # whatever the user has chosen for other work
         import_module("tensorflow").compat.v1.enable_eager_execution()  # for tracing Keras in TensorFlow 1
-        from .execution.opening import open_executor
-
-        self._executor = open_executor(**arguments)
+        self._executor = Loader(*loader).open_executor(rules)
         self.description = self._executor.description
 
     def run(self, feeds: dict[str, Any], fetch: list[str], steps_from: list[str] | None = None) -> dict[str, Any]:

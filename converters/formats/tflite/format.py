@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import UnsupportedError
 from ...core.options import ReadOptions
 from ...core.signature import Source
+from ...core.tables import table
 from ...weights import Weights
 from ..base import CUTS, Format
 from ..probe import Probe
@@ -30,9 +31,11 @@ class TfLite(Format):
         return CUTS | {"engine", "signature"}
 
     def read(self, source: Source, options: ReadOptions) -> "Model":
-        from ..tensorflow.fallback import Fallback, resolved
+        from ..tensorflow.fallback import convert_with
 
-        return resolved(Fallback(source, options))
+        if options.engine == "native":
+            raise UnsupportedError("only tf2onnx reads this format. Leave out --engine native.")
+        return convert_with(f"{__package__}.translation:translate", source.paths[0], options)
 
     def read_weights(self, source: Source, options: ReadOptions) -> Weights:
         raise UnsupportedError("the weights of a TensorFlow Lite file are not read. Convert it to ONNX, and name that.")
@@ -41,6 +44,9 @@ class TfLite(Format):
         return load_traits("tensorflow")
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
+        from ..tensorflow.execution.loader import Loader
         from ..tensorflow.runner import open_runner
 
-        return open_runner(source, options, python)
+        path = str(source.paths[0].absolute())
+        arguments = {"path": path, "signature": options.signature, "rules": table("side_effects")}
+        return open_runner(source, Loader("tflite.interpreter.LiteExecutor", arguments), python)

@@ -18,7 +18,7 @@ from ..tensorflow.execution.nodes import BadInputs, CannotRun, NodeDef
 
 
 class LiteExecutor:
-    """Inputs and outputs go by the signature's keys, or where there is no signature by their tensors' names."""
+    """Runs the file. Inputs and outputs go by the signature's keys, or without a signature by their tensors' names."""
 
     def __init__(self, path: str, signature: str, rules: Mapping[str, Sequence[str]]) -> None:
         self.description = f"TensorFlow Lite {tf.__version__}"
@@ -32,8 +32,8 @@ class LiteExecutor:
                 experimental_op_resolver_type=tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
             )
         keys = _signature(model, signature)
-        self.inputs = _ports(self._interpreter.get_input_details(), keys.inputs)
-        self.outputs = _ports(self._interpreter.get_output_details(), keys.outputs)
+        self.inputs = _by_name(self._interpreter.get_input_details(), keys.inputs)
+        self.outputs = _by_name(self._interpreter.get_output_details(), keys.outputs)
 
     def run(self, feeds: Mapping[str, Any], fetch: Sequence[str]) -> dict[str, Any]:
         interpreter = self._interpreter
@@ -68,15 +68,15 @@ def _tensorflow_nodes(model: Any) -> list[Any]:
     ]
 
 
-def _signature(model: Any, wanted: str) -> Any:
+def _signature(model: Any, requested: str) -> Any:
     first = next((one for one in model.signatureDefs or () if one.subgraphIndex == 0), schema.SignatureDefT())
     offered = [one.signatureKey.decode() for one in model.signatureDefs or ()]
-    is_chosen = wanted in offered or wanted != "serving_default"
-    if is_chosen and wanted.encode() != first.signatureKey:
+    is_chosen = requested in offered or requested != "serving_default"
+    if is_chosen and requested.encode() != first.signatureKey:
         raise CannotRun(f"only the first signature of a TensorFlow Lite file can be read, and this one has {offered}")
     return first
 
 
-def _ports(details: list[Any], keys: Any) -> dict[str, Any]:
+def _by_name(details: list[Any], keys: Any) -> dict[str, Any]:
     named = [(key.name.decode(), spec) for spec in details for key in keys or () if key.tensorIndex == spec["index"]]
     return dict(named or [(re.sub(":0$", "", spec["name"]), spec) for spec in details])

@@ -1,7 +1,6 @@
 """Files that today's Keras would misread, or compute differently from the Keras that wrote them."""
 
 import json
-from zipfile import ZipFile
 
 import h5py
 import numpy as np
@@ -80,22 +79,11 @@ def test_operations_and_lists_of_axes_in_an_h5_file_of_keras3(keras3, check):
     check(model, [noise(2, 3, 4)], name="model.h5", verify=True)
 
 
-@pytest.mark.parametrize(("padding", "output_padding"), [("valid", None), ("same", None), ("valid", 2), ("same", 1)])
-def test_the_output_padding_that_a_sequential_did_not_save(keras3, save, padding, output_padding):
-    layer = keras3.layers.Conv2DTranspose(2, (3, 2), strides=3, padding=padding, output_padding=output_padding)
-    model, x = keras3.Sequential([keras3.Input((3, 4, 1)), layer, keras3.layers.Conv2D(1, 1)]), noise(2, 3, 4, 1)
-    with ZipFile(path := save(model)) as new, ZipFile(old := path.with_name("old.keras"), "w") as archive:
-        config = json.loads(new.read("config.json"))
-        del config["config"]["layers"][1]["config"]["output_padding"]
-        for name in new.namelist():
-            archive.writestr(name, json.dumps(config) if name == "config.json" else new.read(name))
-    assert_close(converted(old, x), model(x))
-
-
-def test_the_output_padding_that_an_h5_file_did_not_save(keras3, save):
+def test_time_distributed_of_an_old_keras_passes_a_mask_by_a_layer_without_masking(keras2, save):
     def edit(config):
-        del config["config"]["layers"][1]["config"]["output_padding"]
+        config["config"]["layers"][1]["config"]["mask_zero"] = True
 
-    image, x = keras3.Input((3, 4, 1)), noise(2, 3, 4, 1)
-    model = keras3.Model(image, keras3.layers.ReLU()(keras3.layers.Conv2DTranspose(2, 3, 2, output_padding=1)(image)))
-    assert_close(converted(backdate(save(model, "model.h5"), "3.9.2", edit), x), model(x))
+    layers, x = keras2.layers, np.array([[1, 2, 0, 0], [3, 0, 1, 2]], np.float32)
+    embedding, reshape, rnn = layers.Embedding(4, 3), layers.TimeDistributed(layers.Reshape((3,))), layers.SimpleRNN(2)
+    path = save(keras2.Sequential([keras2.Input((4,)), embedding, reshape, rnn]))
+    assert_close(converted(backdate(path, "2.1.5", edit), x), rnn(embedding(x), mask=keras2.backend.constant(x) != 0))

@@ -1,5 +1,7 @@
 """Files of Keras 2 and 3: their names, their cuts and their damage."""
 
+from zipfile import ZipFile
+
 import h5py
 import numpy as np
 import pytest
@@ -105,3 +107,11 @@ def test_the_commands_in_the_docs_run(keras2, keras3, save, cli, tmp_path, monke
     for keras in (keras2, keras3):
         save(convnet(keras))
     assert [cli(*words).code for words in commands("keras.md")] == [0] * 3
+
+
+def test_the_zip_of_a_model_hubs_folder_is_no_keras_file(tmp_path):
+    with ZipFile(tmp_path / "hub.zip", "w") as archive:
+        archive.writestr("config.json", "{}")
+        archive.writestr("tf_model.h5", "weights")
+    with pytest.raises(modelport.InputError, match="Unpack it"):
+        modelport.load(tmp_path / "hub.zip")

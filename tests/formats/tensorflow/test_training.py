@@ -1,6 +1,8 @@
 """What training leaves in a graph: flags, dropout, queues, assertions and updates."""
 
 import shlex
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,7 +14,6 @@ from modelport.core.options import Options
 from modelport.formats.registry import identify
 from modelport.formats.tensorflow import reader
 from modelport.formats.tensorflow.advice import NeedsChoice
-from modelport.formats.tensorflow.fallback import Fallback
 from tests.support.graphs import noise, run_onnx
 from tests.support.tensorflow import assert_same, check, load, run_tensorflow, save, session, trace, v1
 
@@ -203,8 +204,16 @@ def loop(x, steps):
     return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * steps), (0, x))[1]
 
 
+class Fallback(NamedTuple):
+    loader: object
+    signature: object
+    problems: object = ()
+
+
 def read(graph, folder, **options):
-    return reader.read(identify(save(graph, folder)), Options.parse(options, "load").reading)
+    """Returns the model, or what the reader hands to the fallback."""
+    with patch.object(reader, "convert_graph", Fallback):
+        return reader.read(identify(save(graph, folder)), Options.parse(options, "load").reading)
 
 
 def test_a_loop_goes_to_the_fallback_with_all_that_it_reads(cond, tmp_path):

@@ -15,12 +15,12 @@ from typing import Any
 from zipfile import ZipFile
 
 import h5py
-import numpy as np
 import tensorflow as tf
 
 from ...tensorflow.execution.nodes import CannotRun
 from .configs import mended, mended_archive
-from .versions import Version, classes_for_loading
+from .file import KerasFile
+from .versions import Undecided, Version, classes_for_loading
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
@@ -28,7 +28,7 @@ _DEFAULTS = {"floatx": "float32", "epsilon": 1e-7, "image_data_format": "channel
 
 
 def import_keras(version: str) -> Any:
-    """Keras 3 rejects some files of Keras 2, and computes `hard_sigmoid` differently."""
+    """Returns the Keras for a file of this version. Keras 3 rejects or misreads some files of Keras 2."""
     if version.startswith("2."):
         keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
         if not keras.__version__.startswith("2."):
@@ -66,17 +66,19 @@ def default_settings(keras: Any) -> Iterator[None]:
         yield
 
 
-def load_model(keras: Any, path: str, suffix: str, version: Version, trusted: bool) -> Any:
-    """Returns the model, with today's layers. `keras_versions.as_saved` gives them their old meaning."""
-    settings = {"safe_mode": not trusted} if suffix == ".keras" or is_keras3(keras) else {}
-    classes = classes_for_loading(keras, version)
-    most_elements = _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(path).stat().st_size
+def load_model(keras: Any, file: KerasFile) -> Any:
+    """Returns the model, with today's layers. `versions.as_saved` gives them their old meaning."""
+    settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
+    classes = classes_for_loading(keras, Version(file.version))
+    most_elements = _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(file.path).stat().st_size
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), tf.device("/CPU:0"):
         warnings.simplefilter("ignore")
         try:
-            loadable = _loadable(version, path, Path(folder, f"model{suffix}"))
-            with _weights_bounded(keras, most_elements):
+            loadable = _loadable(file, Path(folder, f"model{file.suffix}"))
+            with _weights_bounded(most_elements):
                 model = keras.models.load_model(loadable, classes, compile=False, **settings)
+        except Undecided:
+            raise
         except Exception as error:  # Keras raises whatever its layers do
             raise CannotRun(f"Keras {keras.__version__} cannot load it: {complaint(error)}") from error
     if not getattr(model, "inputs", None):
@@ -84,48 +86,49 @@ def load_model(keras: Any, path: str, suffix: str, version: Version, trusted: bo
     return model
 
 
-def _loadable(version: Version, path: str, copy: Path) -> str:
-    """The file, or a copy if its configuration needs mending or it lacks the suffix that Keras goes by."""
+def _loadable(file: KerasFile, copy: Path) -> str:
+    """Returns the file, or a copy if its configuration needs mending or it lacks the suffix that Keras goes by."""
+    path, version = file.path, Version(file.version)
     if copy.suffix == ".h5":
-        with h5py.File(path, "r") as file:
-            config = mended(file.attrs["model_config"], version)
+        with h5py.File(path, "r") as hdf5:
+            config = mended(hdf5.attrs["model_config"], version, file.assumed)
     else:
         with ZipFile(path) as archive:
-            config = mended_archive(archive.read("config.json"))
+            config = mended_archive(archive.read("config.json"), version, file.assumed)
     if config is None and path.endswith(copy.suffix):
         return path
     shutil.copyfile(path, copy)
     if config is not None and copy.suffix == ".h5":
-        with h5py.File(copy, "r+") as file:
-            file.attrs["model_config"] = config.encode()
+        with h5py.File(copy, "r+") as hdf5:
+            hdf5.attrs["model_config"] = config.encode()
     elif config is not None:
         with ZipFile(copy, "a") as archive:  # the later of two members with one name is the one that is read
             archive.writestr("config.json", config)
     return str(copy)
 
 
-@contextmanager
-def _weights_bounded(keras: Any, most: int) -> Iterator[None]:
-    """Keras fills all that the configuration declares with random numbers, before it looks at what is stored."""
-    add_weight, declared = keras.layers.Layer.add_weight, 0
+def _weights_bounded(most: int) -> Any:
+    """Returns a scope, for this thread alone, in which variables may have `most` elements in all.
 
-    def bounded(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+    Keras fills all that the configuration declares with random numbers, before it looks at what is stored.
+    """
+    declared = 0
+
+    def create(next_creator: Any, **settings: Any) -> Any:
         nonlocal declared
-        shape = next((one for one in (keywords.get("shape"), *arguments) if isinstance(one, (list, tuple))), ())
-        declared += np.prod([float(int(size or 1)) for size in shape])
+        shape = tf.TensorShape(settings.get("shape"))
+        declared += shape.num_elements() or 0
         if declared > most:
-            raise ValueError(f"{layer.name!r} declares a weight of shape {list(shape)}, more than the file can hold")
-        return add_weight(layer, *arguments, **keywords)
+            scope = tf.get_current_name_scope() if hasattr(tf, "get_current_name_scope") else ""
+            layer = scope.rpartition("/")[2] or settings.get("name")
+            raise ValueError(f"{layer!r} declares a weight of shape {shape.as_list()}, more than the file can hold")
+        return next_creator(**settings)
 
-    keras.layers.Layer.add_weight = bounded
-    try:
-        yield
-    finally:
-        keras.layers.Layer.add_weight = add_weight
+    return tf.variable_creator_scope(create)
 
 
 def complaint(error: Exception) -> str:
-    """The innermost complaint, without the colours and the copy of the whole configuration that Keras adds."""
+    """Returns the innermost complaint, without the colours and the copy of the whole configuration that Keras adds."""
     text = re.sub(r"\x1b\[\d+m", "", str(error)).rpartition("Exception encountered: ")[2]
     text = " ".join(re.split(r"Full object config|(?:Call a|A)rguments received", text)[0].split())
     if re.search(r"Could not locate|Unknown \w+|Cannot deserialize object of type", text):

@@ -16,6 +16,8 @@ from .loading import complaint, is_keras3
 
 
 class Trace(NamedTuple):
+    """A model as a GraphDef, with the tensors of its inputs, outputs and layers."""
+
     graph: Any
     inputs: dict[str, str]
     outputs: dict[str, str]
@@ -25,17 +27,18 @@ class Trace(NamedTuple):
     """The variable or the eager tensor behind each of the other placeholders."""
 
     def stored(self) -> Stored:
+        """Returns the graph with its weights, for TensorFlow to run."""
         arrays = {name: value.numpy() for name, value in self.captured.items()}
         variables = {name: arrays.pop(name) for name in self.captured if isinstance(self.captured[name], tf.Variable)}
         return Stored(self.graph, arrays, variables)
 
 
 def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) -> Trace:
-    """The model at inference. `shapes` override those of its inputs; -1 is a dynamic size."""
+    """Traces the model at inference. `shapes` override those of its inputs; -1 is a dynamic size."""
     nest = getattr(keras, "tree", tf.nest)
     names, result_names, named = _layer_names(model.inputs), _layer_names(model.outputs), list(_named_layers(model))
     specs = [
-        _spec(name, given, shapes.get(name) or shapes.get(f"{name}:0")) for name, given in zip(names, model.inputs)
+        _spec(name, tensor, shapes.get(name) or shapes.get(f"{name}:0")) for name, tensor in zip(names, model.inputs)
     ]
     if is_keras3(keras):
         for layer in all_layers(model):
@@ -48,8 +51,8 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
         inputs.update(zip(names, [tensor.name for tensor in tensors]))
         for name, layer in named:
             replace_call(layer, _marking(layer.call, name, tf.compat.v1.get_default_graph(), layers))
-        given = tensors[0] if isinstance(model, keras.Sequential) else nest.pack_sequence_as(model.input, tensors)
-        results = nest.flatten(model(given, training=False))
+        packed = tensors[0] if isinstance(model, keras.Sequential) else nest.pack_sequence_as(model.input, tensors)
+        results = nest.flatten(model(packed, training=False))
         for name, result in zip(result_names, results):
             outputs[name] = result.name if result.name in layers.values() else _marked(result, name).name
         return results
@@ -63,12 +66,12 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
     return Trace(function.graph.as_graph_def(), inputs, outputs, layers, _captured(function.graph))
 
 
-def _spec(name: str, given: Any, shape: Sequence[int] | None) -> Any:
-    return tf.TensorSpec([None if size == -1 else size for size in shape or given.shape], given.dtype, _node(name))
+def _spec(name: str, tensor: Any, shape: Sequence[int] | None) -> Any:
+    return tf.TensorSpec([None if size == -1 else size for size in shape or tensor.shape], tensor.dtype, _node(name))
 
 
 def _layer_names(tensors: Sequence[Any]) -> list[str]:
-    """The layer that makes each tensor. Further results of one layer are numbered: `lstm`, `lstm_1`."""
+    """Returns the layer that makes each tensor. Further results of one layer are numbered: `lstm`, `lstm_1`."""
     makers = [tensor._keras_history[0].name for tensor in tensors]
     names: list[str] = []
     for maker in makers:
@@ -111,7 +114,7 @@ def _marked(tensor: Any, name: str) -> Any:
 
 
 def _node(name: str) -> str:
-    """A layer's name, as far as TensorFlow allows it for a node."""
+    """Returns a layer's name, as far as TensorFlow allows it for a node."""
     return re.sub(r"^(?![A-Za-z0-9])", "x", re.sub(r"[^\w./-]", "_", name, flags=re.ASCII))
 
 

@@ -19,7 +19,7 @@ from .layers import all_layers, replace_call, unpack_recurrent
 
 
 class Undecided(CannotRun):
-    """Releases that state one version compute a layer differently. `key` is that of `--assume`."""
+    """The file does not tell what a layer computed. `key` is that of `--assume`."""
 
     def __init__(self, key: str, subject: str) -> None:
         super().__init__(f"{subject} needs --assume {key}")
@@ -53,7 +53,13 @@ def classes_for_loading(keras: Any, version: Version) -> dict[str, Any]:
             super().__init__(**settings)
             self.interpolation_is_unknown = version.text == "2.2.4-tf" and "interpolation" not in settings
 
-    return {"Softmax": Softmax, "UpSampling2D": UpSampling2D}
+    class TimeDistributed(keras.layers.TimeDistributed):  # type: ignore[misc]
+        def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+            return mask  # today's asks the wrapped layer, which may refuse a mask
+
+    classes = {"Softmax": Softmax, "UpSampling2D": UpSampling2D}
+    passes_mask_by = version.is_standalone and version.number < (2, 2)
+    return {**classes, "TimeDistributed": TimeDistributed} if passes_mask_by else classes
 
 
 @contextmanager
@@ -61,9 +67,9 @@ def as_saved(model: Any, version: Version, assumed: Mapping[str, str]) -> Iterat
     """Restores the old meaning of each layer. Trace the model in the block, for only that shows where masks go."""
     rules = _Keras3(version, assumed) if version.number >= (3,) else _Keras2(version, assumed)
     for layer in all_layers(model):
-        for kind in type(layer).__mro__:
-            if kind.__name__ in rules.by_class:
-                rules.by_class[kind.__name__](layer)
+        for base in type(layer).__mro__:
+            if base.__name__ in rules.by_class:
+                rules.by_class[base.__name__](layer)
                 break
     yield
     if rules.refusals:  # not raised during the trace, since Keras rewrites what a layer raises

@@ -12,7 +12,7 @@ _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")
 
 
 def silence(node: Any) -> None:
-    """Printing changes no result, and must not end up in modelport's own output."""
+    """Disables a node that prints. That changes no result, and keeps modelport's own output clean."""
     stream = node.attr["output_stream"].s if "output_stream" in node.attr else b""
     if node.op == "Print":
         node.op = "Identity"
@@ -28,7 +28,10 @@ def silence(node: Any) -> None:
 def refuse_side_effects(
     nodes: Mapping[Any, Any], functions: dict[str, Any], rules: Mapping[str, Sequence[str]], checkpoint: str | None
 ) -> None:
-    """`nodes` and `functions` are all that would run. `checkpoint` is the tensor that names the model's own."""
+    """Refuses ops that could touch files, the network or Python.
+
+    `nodes` and `functions` are all that would run. `checkpoint` is the tensor that names the model's own.
+    """
     inner = [node for function in functions.values() for node in function.node_def]
     outer = [node for node in nodes.values() if not _restores(node, nodes, checkpoint)]
     found: dict[str, str] = {}

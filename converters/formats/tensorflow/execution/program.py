@@ -26,6 +26,8 @@ class Part(NamedTuple):
 
 
 class Program:
+    """A stored graph with its calls inlined, from which parts are cut."""
+
     def __init__(self, stored: Stored, rules: Mapping[str, Sequence[str]]) -> None:
         self._stored, self._rules = stored, rules
         self.functions = {function.signature.name: function for function in stored.graph.library.function}
@@ -47,11 +49,11 @@ class Program:
         return tensor
 
     def type_of(self, tensor: str) -> int:
-        _, kind = results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])]
-        return int(tf.as_dtype(kind).base_dtype.as_datatype_enum)
+        _, dtype = results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])]
+        return int(tf.as_dtype(dtype).base_dtype.as_datatype_enum)
 
     def upstream(self, ends: Iterable[str], fed: Collection[str]) -> dict[str, Any]:
-        """The nodes that `ends` need, writers before readers except around a loop."""
+        """Returns the nodes that `ends` need, writers before readers except around a loop."""
         cuts = {*fed, *(f"^{node_name(tensor)}" for tensor in fed)}
         ordered: dict[str, Any] = {}
         seen: set[str] = set()
@@ -128,13 +130,13 @@ def _bind_variables(graph: Any, variables: Mapping[str, Any]) -> tuple[dict[str,
     """Turns resource placeholders into variables. Returns what to feed, and the nodes that assign it."""
     values, assignments = {}, []
     for node in [node for node in graph.node if node.name in variables]:
-        kind = tf.as_dtype(variables[node.name].dtype).as_datatype_enum
-        node.CopyFrom(new_node(node.name, "VarHandleOp", dtype=kind))
+        dtype = tf.as_dtype(variables[node.name].dtype).as_datatype_enum
+        node.CopyFrom(new_node(node.name, "VarHandleOp", dtype=dtype))
         node.attr["shared_name"].s = node.name.encode()
         node.attr["shape"].shape.CopyFrom(tf.TensorShape(variables[node.name].shape).as_proto())
-        value = new_placeholder(f"{node.name}/value", kind)
+        value = new_placeholder(f"{node.name}/value", dtype)
         graph.node.extend(
-            [value, new_node(f"{node.name}/set", "AssignVariableOp", [node.name, value.name], dtype=kind)]
+            [value, new_node(f"{node.name}/set", "AssignVariableOp", [node.name, value.name], dtype=dtype)]
         )
         values[f"{value.name}:0"] = variables[node.name]
         assignments.append(f"{node.name}/set")

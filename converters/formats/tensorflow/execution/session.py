@@ -17,7 +17,7 @@ _BRANCHES = ("Switch", "If", "StatelessIf", "Case", "StatelessCase")
 
 
 def start(part: Part) -> Any:
-    """A session whose variables are restored. It runs the graph as it stands: on the CPU, and not optimized."""
+    """Returns a session whose variables are restored. It runs the graph as it stands: on the CPU, not optimized."""
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = config.graph_options.optimizer_options.L0
@@ -33,6 +33,8 @@ def start(part: Part) -> Any:
 
 
 class Executor:
+    """Feeds and fetches any tensors of a stored graph."""
+
     def __init__(self, stored: Stored, rules: Mapping[str, Sequence[str]]) -> None:
         self.description = f"TensorFlow {tf.__version__}"
         self._program = Program(stored, rules)
@@ -40,12 +42,12 @@ class Executor:
 
     def run(self, feeds: Mapping[str, Any], fetch: Sequence[str]) -> dict[str, Any]:
         fed = {self._program.tensor(name): value for name, value in feeds.items()}
-        wanted = {name: self._program.tensor(name) for name in fetch}
-        self._prepare(set(fed), [tensor for tensor in wanted.values() if tensor not in fed])
+        tensors = {name: self._program.tensor(name) for name in fetch}
+        self._prepare(set(fed), [tensor for tensor in tensors.values() if tensor not in fed])
         values = {f"{entry.name}:0": fed[name] for name, entry in self._part.entries.items() if name in fed}
         try:
             computed = self._session.run(
-                {name: tensor for name, tensor in wanted.items() if tensor not in fed},
+                {name: tensor for name, tensor in tensors.items() if tensor not in fed},
                 {**self._fillers, **self._part.constants, **values},
             )
         except tf.errors.InvalidArgumentError as error:
@@ -53,7 +55,7 @@ class Executor:
             raise (CannotRun if is_lacking else BadInputs)(_cause(error)) from error
         except (tf.errors.OpError, ValueError) as error:
             raise CannotRun(_cause(error)) from error
-        return {name: np.asarray(fed[tensor] if tensor in fed else computed[name]) for name, tensor in wanted.items()}
+        return {name: np.asarray(fed[tensor] if tensor in fed else computed[name]) for name, tensor in tensors.items()}
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Any]:
         return list_steps(self._program, feeds, fetch)
@@ -78,9 +80,9 @@ def _untaken_inputs(part: Part) -> dict[str, Any]:
     values = {}
     for node in part.graph.node:
         if node.op == "Placeholder":
-            kind = tf.as_dtype(node.attr["dtype"].type)
+            dtype = tf.as_dtype(node.attr["dtype"].type)
             shape = [max(dim.size, 1) for dim in node.attr["shape"].shape.dim] if "shape" in node.attr else []
-            values[f"{node.name}:0"] = np.full(shape, np.nan if kind.is_floating else 0).astype(kind.as_numpy_dtype)
+            values[f"{node.name}:0"] = np.full(shape, np.nan if dtype.is_floating else 0).astype(dtype.as_numpy_dtype)
     return values
 
 

@@ -19,6 +19,8 @@ _ALIGNMENT = 64  # TensorFlow copies an array that is aligned less
 
 
 class Stored(NamedTuple):
+    """A GraphDef, with all that is needed to run it."""
+
     graph: Any
     constants: dict[str, Any]
     """By node, the large values that were taken out of the graph: TensorFlow would copy them half a dozen times."""
@@ -32,18 +34,18 @@ class Stored(NamedTuple):
     """A temporary folder that has to last as long as this does."""
 
 
-def load(path: str, kind: str, text: bool, checkpoint: str | None) -> Stored:
-    """`kind` is that of the file at `path`: graphdef, meta or saved_model."""
-    if kind == "graphdef":
+def load(path: str, file_type: str, text: bool, checkpoint: str | None) -> Stored:
+    """Loads the file at `path`, whose `file_type` is graphdef, meta or saved_model."""
+    if file_type == "graphdef":
         graph = _parse(path, tf.compat.v1.GraphDef(), text)
         return Stored(*_split_constants(graph), {})
-    if kind == "meta":
+    if file_type == "meta":
         meta = _parse(path, meta_graph_pb2.MetaGraphDef(), text)
     else:
         offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
         meta = max(offered, key=lambda one: (one.meta_info_def.tags == ["serve"], "serve" in one.meta_info_def.tags))
     graph, constants = _split_constants(meta.graph_def)
-    setup, saver = tuple(_initializers(meta) if kind == "saved_model" else ()), meta.saver_def
+    setup, saver = tuple(_initializers(meta) if file_type == "saved_model" else ()), meta.saver_def
     scratch = None
     if checkpoint and re.search(r"[*?\[]", str(Path(checkpoint).parent)):  # TensorFlow takes the path for a pattern
         scratch = tempfile.TemporaryDirectory()
@@ -80,10 +82,10 @@ def _split_constants(graph: Any) -> tuple[Any, dict[str, Any]]:
         # A constant with a control input belongs to a branch or a loop, which cannot be fed.
         if node.op == "Const" and not node.input:
             tensor = node.attr["value"].tensor
-            kind = tf.as_dtype(tensor.dtype)
-            content = tensor.tensor_content if kind.is_floating else b""
+            dtype = tf.as_dtype(tensor.dtype)
+            content = tensor.tensor_content if dtype.is_floating else b""
             if len(content) >= _LARGE_BYTES:
-                array = np.frombuffer(_aligned(content), kind.as_numpy_dtype)
+                array = np.frombuffer(_aligned(content), dtype.as_numpy_dtype)
                 constants[node.name] = array.reshape([dim.size for dim in tensor.tensor_shape.dim])
                 tensor.ClearField("tensor_content")
     return graph.FromString(graph.SerializeToString()), constants  # only a fresh message frees the old one's memory

@@ -15,6 +15,8 @@ _WRITES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign",
 
 
 class Frozen(NamedTuple):
+    """A GraphDef without variables, for tf2onnx."""
+
     graph: Any
     inputs: dict[str, str]
     outputs: dict[str, str]
@@ -26,6 +28,7 @@ class Frozen(NamedTuple):
 def freeze(
     program: Program, shapes: Mapping[str, Sequence[int]], fixed_inputs: Mapping[str, Any], fetch: Sequence[str]
 ) -> Frozen:
+    """Returns the part of the program between the inputs and `fetch`, with its variables as constants."""
     fixed_input = {program.tensor(name): value for name, value in fixed_inputs.items()}
     fed, ends = {*map(program.tensor, shapes), *fixed_input}, [program.tensor(name) for name in fetch]
     for node in program.with_bodies(program.upstream(ends, fed)):

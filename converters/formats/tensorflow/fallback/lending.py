@@ -45,8 +45,8 @@ def _lowered(graph: Any, node: Any) -> Model:
             constants[name] = LazyArray.of(writer.get_tensor_value(as_list=False))
         else:
             shape = [2] if name == node.input[-1] else graph.get_shape(name) or [-1] * rank  # the last is the size
-            kind = onnx.helper.tensor_dtype_to_np_dtype(graph.get_dtype(name))
-            specs[name] = TensorSpec(name, name, kind, open_dims(name, tuple(shape)))
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.get_dtype(name))
+            specs[name] = TensorSpec(name, name, dtype, open_dims(name, tuple(shape)))
     settings = {name: _attribute(node, name) for name in lowers[node.type].keywords if name in node.attr}
     source = SourceNode(node.name, node.type, list(node.input), [_RESULT], settings)
     try:

@@ -1,12 +1,12 @@
 """What the native reader cannot convert goes to tf2onnx, and comes back under our names."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import modelport
+from modelport.core.worker.calls import Subprocess
 from modelport.formats.tensorflow import fallback
 from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
@@ -96,14 +96,15 @@ def test_without_tf2onnx_the_message_says_what_to_install(tf, frozen, monkeypatc
 
 
 def test_a_crash_is_a_refusal(tf, frozen, monkeypatch):
-    crashed = SimpleNamespace(returncode=-9, stderr=b"noise\nKilled")
-    monkeypatch.setattr(fallback, "subprocess", SimpleNamespace(run=lambda *_, **__: crashed))
+    crash = "import os; print('noise\\nKilled', flush=True); os.kill(os.getpid(), 9)"
+    call = Subprocess.call
+    monkeypatch.setattr(Subprocess, "call", lambda worker, *_: call(worker, "builtins:exec", crash))
     with pytest.raises(modelport.UnsupportedError, match=r"(?s)NextIteration.*status -9. Killed"):
         modelport.load(frozen(three_tanhs(tf)))
 
 
 def test_a_damaged_file_never_reaches_it(tf, frozen, monkeypatch):
-    monkeypatch.setattr(fallback, "subprocess", None)
+    monkeypatch.setattr(fallback, "_save_in_subprocess", None)
     path = frozen(three_tanhs(tf))
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(modelport.InputError, match="cut off"):
@@ -118,7 +119,7 @@ def test_a_damaged_file_never_reaches_it(tf, frozen, monkeypatch):
     ],
 )
 def test_nor_does_a_node_that_does_not_fit_its_op(tf, frozen, monkeypatch, intact, damaged, error, words):
-    monkeypatch.setattr(fallback, "subprocess", None)
+    monkeypatch.setattr(fallback, "_save_in_subprocess", None)
     path = frozen(lambda x: tf.matmul(x, noise(3, 3), transpose_b=True, name="product"))
     path.write_bytes(path.read_bytes().replace(intact, damaged))
     with pytest.raises(error, match=f"(?s)'product'.*{words}"):

@@ -1,0 +1,26 @@
+"""What screening found out about a Keras file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ...tensorflow.execution.loader import Loader
+
+
+class KerasFile(NamedTuple):
+    """A file that may be loaded, and how."""
+
+    path: str
+    suffix: str
+    """The one that its content calls for."""
+    version: str
+    """Of the Keras that wrote it. Keras 2 and 3 can both write either kind of file."""
+    trusted: bool
+    bytecode_for: str | None
+    """The only Python that may load it, such as `cpython-311`, if it holds bytecode."""
+    assumed: dict[str, str]
+
+    def loader(self, shapes: Mapping[str, Any]) -> Loader:
+        """Returns what loads it into TensorFlow, with these shapes for its inputs."""
+        return Loader("keras.execution.opening.load", {"file": self, "shapes": shapes})
