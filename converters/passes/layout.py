@@ -3,8 +3,9 @@
     Transpose - Conv - Transpose - Relu - Transpose - Conv - Transpose
     ->  Transpose - Conv - Relu - Conv - Transpose
 
-A Transpose is not run but remembered. An operator with a rule in `layout_rules` works on the untransposed value and
-passes the permutation on. Anything else reads a real Transpose, so a missing rule costs time and never a wrong number.
+A Transpose is not run but remembered. An operator that `graph.axes` or `layout_rules` describes works on the
+untransposed value and passes the permutation on. Anything else reads a real Transpose, so an operator that is not
+described costs time and never a wrong number.
 """
 
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from ..graph import Builder, Model, Node, Value, attributes, dims, operands, ran
 from ..graph.sizes import reshape_operand
 from ..graph.values import is_constant, known_dims
 from ..weights.layouts import inverse
-from .layout_rules import RULES, View, moves_data
+from .layout_rules import View, carry, moves_data
 
 
 def cancel_transposes(model: Model) -> None:
+    """Moves each Transpose as late as it can go, and removes those that cancel."""
     walk = _Walk(model)
     for node in list(model.graph):
         walk.visit(node)
@@ -50,7 +52,7 @@ class _Walk:
         return self.pending.get(value) or View(value, tuple(range(rank(value))))
 
     def aligned(self, value: Value, perm: Perm) -> Value:
-        """`value` as it must be to meet others on which `perm` is pending. Missing axes come first, as in NumPy."""
+        """Returns `value` laid out to meet others on which `perm` is pending. Missing axes come first, as in NumPy."""
         if is_constant(value) and all(size == 1 for size in dims(value)) and rank(value) <= 1:
             return value
         inner, own = self.view(value)
@@ -69,15 +71,15 @@ class _Walk:
         return self._transposed[view]
 
     def _carried(self, node: Node) -> Sequence[View]:
-        """The node's results with a permutation still pending, or nothing if it has to read real values."""
+        """Returns the node's results with a permutation still pending, or nothing if it has to read real values."""
         inputs = operands(node)
         if any(value is not None and known_dims(value) is None for value in inputs):
             return ()
         if node.op_type == "Transpose":
             inner, perm = self.view(inputs[0])
             return [View(inner, _compose(perm, attributes(node)["perm"]))]
-        if node.op_type in RULES and any(value in self.pending for value in inputs):
-            return RULES[node.op_type](self, node) or ()
+        if any(value in self.pending for value in inputs):
+            return carry(self, node) or ()
         return ()
 
     def _read_real_values(self, node: Node) -> None:

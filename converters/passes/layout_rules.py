@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
+from ..core.op_table import OpTable
 from ..core.signature import Dim, Dims, Perm
-from ..core.tables import table
-from ..graph import Builder, Node, Value, attributes, dims, ints, is_constant, operands, rank
+from ..graph import Builder, Node, Value, attributes, dims, is_constant, operands, rank
+from ..graph.axes import apply_untransposed, data_inputs, permute_entries, result_perm, takes_any_layout
+from ..graph.folding import RESHAPES
 from ..graph.sizes import reshape_operand
 from ..graph.values import known_dims
 from ..weights.layouts import inverse
@@ -21,6 +23,8 @@ class View(NamedTuple):
 
 
 class Walk(Protocol):
+    """What a rule may ask of the pass."""
+
     op: Builder
 
     def view(self, value: Value) -> View: ...
@@ -28,17 +32,20 @@ class Walk(Protocol):
     def real(self, view: View) -> Value: ...
 
 
-Rule = Callable[[Walk, Node], Sequence[View] | None]
-Function = TypeVar("Function", bound=Rule)
-RULES: dict[str, Rule] = {}
+carries = OpTable[Callable[[Walk, Node], Sequence[View] | None]]()
+"""The operators that need more than their axes renumbered."""
 
 
-def carries(*op_types: str) -> Callable[[Function], Function]:
-    def register(rule: Function) -> Function:
-        RULES.update(dict.fromkeys(op_types, rule))
-        return rule
-
-    return register
+def carry(walk: Walk, node: Node) -> Sequence[View] | None:
+    """Applies a node to its untransposed inputs and returns its results, or None if it must read real Transposes."""
+    if node.op_type in carries:
+        return carries[node.op_type](walk, node)
+    if not takes_any_layout(node) or (perm := _leading_perm(walk, data := data_inputs(node))) is None:
+        return None
+    if (after := result_perm(node, perm)) is None:
+        return None
+    results = apply_untransposed(walk.op, node, [walk.aligned(value, perm) for value in data], perm)
+    return [View(result, after) for result in results]
 
 
 def moves_data(view: View) -> bool:
@@ -49,126 +56,34 @@ def moves_data(view: View) -> bool:
 
 
 def _leading_perm(walk: Walk, values: Sequence[Value]) -> Perm | None:
-    """Of the permutations pending on full-rank inputs, the one that would cost most to carry out."""
+    """Returns the permutation, of those pending on full-rank inputs, that would cost most to carry out."""
     full = max(map(rank, values))
     views = [view for value in values if (view := walk.view(value)).inner is not value and len(view.perm) == full]
     return max(views, key=moves_data).perm if views else None
 
 
-def _again(walk: Walk, node: Node, perm: Perm, *inputs: object, **changed: object) -> list[View]:
-    results = walk.op.several(node.op_type, len(node.outputs), *inputs, **attributes(node) | changed)
-    return [View(result, perm) for result in results]
-
-
-def _without(perm: Perm, removed: Sequence[int]) -> Perm:
-    """What is left of a permutation once some axes of the inner value are gone."""
-    kept = [axis for axis in perm if axis not in removed]
-    return tuple(map(sorted(kept).index, kept))
-
-
-@carries(*table("operators")["elementwise"])
-def elementwise(walk: Walk, node: Node) -> Sequence[View] | None:
-    inputs = operands(node)
-    if (perm := _leading_perm(walk, [value for value in inputs if value is not None])) is None:
-        return None
-    return _again(walk, node, perm, *(value and walk.aligned(value, perm) for value in inputs))
-
-
-@carries("Concat")
-def concat(walk: Walk, node: Node) -> Sequence[View] | None:
-    if (perm := _leading_perm(walk, operands(node))) is None:
-        return None
-    inputs = [walk.aligned(value, perm) for value in operands(node)]
-    return _again(walk, node, perm, *inputs, axis=perm[attributes(node)["axis"]])
-
-
-_DEFAULT_AXES = {"Softmax": -1, "LogSoftmax": -1, "Hardmax": -1, "LpNormalization": -1, "Split": 0, "TopK": -1}
-
-
-@carries(*_DEFAULT_AXES)
-def along_one_axis(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, *rest = operands(node)
-    inner, perm = walk.view(x)
-    return _again(walk, node, perm, inner, *rest, axis=perm[attributes(node).get("axis", _DEFAULT_AXES[node.op_type])])
-
-
-@carries("Gather")
-def gather(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, indices = operands(node)
-    inner, perm = walk.view(x)
-    if rank(indices) > 1:
-        return None
-    axis = perm[attributes(node).get("axis", 0)]
-    return _again(walk, node, perm if rank(indices) else _without(perm, [axis]), inner, indices, axis=axis)
-
-
-@carries("ArgMax", "ArgMin")
-def arg_extreme(walk: Walk, node: Node) -> Sequence[View] | None:
-    inner, perm = walk.view(operands(node)[0])
-    axis = perm[attributes(node).get("axis", 0)]
-    return _again(walk, node, perm if attributes(node).get("keepdims", 1) else _without(perm, [axis]), inner, axis=axis)
-
-
-@carries(*table("operators")["reductions"])
-def reduction(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, *given = operands(node)
-    if not given or not is_constant(given[0]) or not ints(given[0]):
-        return None
-    inner, perm = walk.view(x)
-    axes = sorted(perm[axis] for axis in ints(given[0]))
-    return _again(walk, node, perm if attributes(node).get("keepdims", 1) else _without(perm, axes), inner, axes)
-
-
-@carries("Slice")
-def slice_(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, starts, ends, axes, steps = (*operands(node), None, None)[:5]
-    assert x and starts
-    count = dims(starts)[0]
-    if not (is_constant(axes) if axes else isinstance(count, int)):
-        return None
-    inner, perm = walk.view(x)
-    moved = [perm[axis] for axis in (ints(axes) if axes else range(int(count)))]
-    return _again(walk, node, perm, inner, starts, ends, moved, steps)
-
-
-@carries("Pad")
-def pad(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, pads, *rest = operands(node)
-    if len(rest) > 1:
-        return None
-    inner, perm = walk.view(x)
-    order = [side + axis for side in (0, len(perm)) for axis in inverse(perm)]
-    return _again(walk, node, perm, inner, walk.op.Gather(pads, order), *rest)
-
-
-@carries("Tile")
-def tile(walk: Walk, node: Node) -> Sequence[View] | None:
-    x, repeats = operands(node)
-    inner, perm = walk.view(x)
-    return _again(walk, node, perm, inner, walk.op.Gather(repeats, inverse(perm)))
-
-
 @carries("Resize")
 def resize(walk: Walk, node: Node) -> Sequence[View] | None:
-    """Only towards NCHW, which is what runtimes resize well."""
+    """Carries only a permutation that leaves the Resize in NCHW, which runtimes resize well."""
     x, roi, *factors = operands(node)
     inner, perm = walk.view(x)
     if perm != (0, 2, 3, 1) or "axes" in node.attributes or (roi is not None and dims(roi) != (0,)):
         return None
-    moved = [walk.op.Gather(each, inverse(perm)) if each and dims(each) != (0,) else None for each in factors]
-    return _again(walk, node, perm, inner, None, *moved)
+    moved = [permute_entries(walk.op, each, perm) if each and dims(each) != (0,) else None for each in factors]
+    return [View(walk.op.Resize(inner, None, *moved, **attributes(node)), perm)]
 
 
 @carries("Shape")
 def shape(walk: Walk, node: Node) -> Sequence[View] | None:
+    """Shape(Transpose(x, perm))  ->  Gather(Shape(x), perm)"""
     inner, perm = walk.view(operands(node)[0])
-    given = attributes(node)
-    return [View(walk.op.Gather(walk.op.Shape(inner), perm[given.get("start") : given.get("end")]), (0,))]
+    settings = attributes(node)
+    return [View(walk.op.Gather(walk.op.Shape(inner), perm[settings.get("start") : settings.get("end")]), (0,))]
 
 
-@carries("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+@carries(*RESHAPES)
 def reshape(walk: Walk, node: Node) -> Sequence[View] | None:
-    """Axes that a reshape splits or joins must lie side by side in memory. Only those that do not are really moved."""
+    """Reshapes the untransposed value, after moving only the axes that it joins and that are not side by side."""
     x, *rest = operands(node)
     view, target = walk.view(x), known_dims(node.outputs[0])
     if target is None or 0 in target or not all(map(is_constant, rest)):
@@ -189,7 +104,7 @@ def reshape(walk: Walk, node: Node) -> Sequence[View] | None:
 
 
 def _around_ones(sizes: Dims, order: Sequence[int]) -> Perm:
-    """Axes of size one stay where they are; the others take the given order."""
+    """Returns a permutation that leaves axes of size one in place, and puts the others in `order`."""
     moved = iter(order)
     return tuple(axis if size == 1 else next(moved) for axis, size in enumerate(sizes))
 
@@ -204,12 +119,12 @@ def _matching_runs(source: Sequence[Dim], target: Sequence[Dim]) -> list[tuple[s
 
 
 def _equal_prefixes(a: Sequence[Dim], b: Sequence[Dim]) -> list[tuple[int, int]]:
-    """Each (i, j) for which a[:i] and b[:j] surely hold as many elements. Neither shape has a size of one."""
+    """Returns each (i, j) for which a[:i] and b[:j] surely hold as many elements. No size may be one."""
     ends = {_product(b[:j]): j for j in range(len(b) + 1)}
     return [(i, ends[product]) for i in range(len(a) + 1) if (product := _product(a[:i])) in ends]
 
 
 def _product(sizes: Sequence[Dim]) -> tuple[Dim, ...]:
-    """The product of the fixed sizes, followed by the names of the open ones."""
+    """Returns the product of the fixed sizes, followed by the names of the open ones."""
     fixed = math.prod(size for size in sizes if isinstance(size, int))
     return fixed, *sorted(size for size in sizes if isinstance(size, str))

@@ -17,8 +17,10 @@ from ..graph import (
     producer,
     sole_producer,
 )
+from ..graph.axes import apply_untransposed
 from ..graph.rewriting import Rules
 from ..graph.values import known_dims
+from ..weights.layouts import inverse
 
 rewrites = Rules()
 
@@ -30,9 +32,9 @@ def pad_after_transposing(op: Builder, y: Value, *weights: Value, **settings: An
     pad = transpose and sole_producer(operands(transpose)[0], "Pad")
     if transpose is None or pad is None or len(pad.inputs) > 3:
         return None
-    (x, amounts, *fill), perm = operands(pad), attributes(transpose)["perm"]
-    moved = op.Gather(amounts, [side + axis for side in (0, len(perm)) for axis in perm])
-    return op.Conv(op.Pad(op.Transpose(x, perm=perm), moved, *fill, **attributes(pad)), *weights, **settings)
+    perm = attributes(transpose)["perm"]
+    (padded,) = apply_untransposed(op, pad, [op.Transpose(pad.inputs[0], perm=perm)], inverse(perm))
+    return op.Conv(padded, *weights, **settings)
 
 
 @rewrites("Conv", "MaxPool", whole_node=True)
@@ -55,7 +57,7 @@ def fold_padding(op: Builder, node: Node) -> Value | None:
 
 
 def spatial_zero_padding(pad: Node) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """How many zeros a Pad puts before and after each spatial axis, if it does nothing else."""
+    """Returns how many zeros a Pad puts before and after each spatial axis, if it does nothing else."""
     _, amounts, *rest = operands(pad)
     is_filled = attributes(pad).get("mode", "constant") == "constant"
     if not is_filled or len(rest) > 1 or not all(map(is_constant, pad.inputs[1:])):

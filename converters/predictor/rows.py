@@ -8,10 +8,10 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 from ..graph import Model, Node
+from ..graph.axes import AxisLabels, axis_labels
 from ..graph.model import nested_nodes
 from ..graph.values import known_dims
 from . import row_sizes
-from .row_axes import Axes, axes_of
 from .row_flow import Flow, Mixed, Rows, Sizes, State
 
 
@@ -73,10 +73,10 @@ def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | No
         return [row_sizes.filled(flow, node)]
     if has_sizes:
         return [row_sizes.computed(flow, node)]
-    return _carried(flow, node, axes) if (axes := axes_of(node)) else []
+    return _carried(flow, node, axes) if (axes := axis_labels(node)) else []
 
 
-def _carried(flow: Flow, node: Node, axes: Axes) -> list[Rows | None]:
+def _carried(flow: Flow, node: Node, axes: AxisLabels) -> list[Rows | None]:
     """The examples' label must mean the examples in every input that has it, and no other input may hold any."""
     inputs = list(zip(node.inputs, chain(axes.inputs, repeat(())), strict=False))
     rows, labels = next((rows, labels) for x, labels in inputs if (rows := flow.rows(x)))

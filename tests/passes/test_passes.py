@@ -46,6 +46,8 @@ BETWEEN_CONVOLUTIONS = {
     "pad": lambda op, x: op.Pad(x, [0, 1, 2, 0, 0, 0, 1, 0], mode="reflect"),
     "slice": lambda op, x: op.Slice(x, [1, 0], [4, 3], [1, 3]),
     "split": lambda op, x: op.Add(*op.several("Split", 2, x, axis=3, num_outputs=2)),
+    "pad of listed axes": lambda op, x: op.Pad(x, [1, 0, 2, 1], None, [-1, 1]),
+    "running sum": lambda op, x: op.CumSum(x, 1),
     "tile": lambda op, x: op.Tile(x, [1, 2, 1, 3]),
     "gather": lambda op, x: op.Gather(x, [3, 0], axis=3),
     "gate": lambda op, x: op.Mul(x, op.Reshape(op.ReduceMean(x, [1, 2], keepdims=0), [-1, 1, 1, 4])),
@@ -63,7 +65,7 @@ def test_a_channel_shuffle_keeps_only_its_own_transpose():
 
 
 def test_an_op_without_a_rule_reads_a_real_transpose():
-    assert simplified(lambda op, x: nhwc_conv(op, op.CumSum(nhwc_conv(op, x), 1)), NHWC)["Transpose"] == 4
+    assert simplified(lambda op, x: nhwc_conv(op, op.Trilu(nhwc_conv(op, x))), NHWC)["Transpose"] == 4
 
 
 @pytest.mark.parametrize("transposed", [0, 1])

@@ -9,16 +9,14 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import UnsupportedError
 from ...core.signature import Dims
-from ...core.tables import table
 from ...graph import Model, Node, Value, attributes, is_constant, operands, producer
+from ...graph.axes import source_axes
+from ...graph.axes.op_types import ELEMENTS_IN_PLACE, RESIZING, SPATIAL
+from ...graph.folding import RESHAPES
 from ...graph.values import Ints, is_static, known_dims
 from ...weights.cells import Cell
 from ...weights.layouts import is_vector, permutation
 
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-_NORMALIZATIONS = ("BatchNormalization", "LayerNormalization", "LpNormalization", "Softmax", "LogSoftmax")
-_PER_FEATURE = {*table("operators")["elementwise"], *_NORMALIZATIONS}
-_RESIZING = ("Slice", "Split", "Pad", "Tile")  # what they give still follows a flatten's order, but has another length
 _PRODUCTS = ("Gemm", "MatMul")
 _RECURRENT = ("LSTM", "GRU")
 _MIXING = (*_PRODUCTS, *_RECURRENT, "Conv", "ConvTranspose")
@@ -34,6 +32,8 @@ class Stretch(NamedTuple):
     """What those axes are, such as `HWC`. Empty unless it is a feature map."""
     is_assumed: bool = False
     """No convolution or pooling shows the order: it follows from the format's habit for inputs and outputs."""
+    hidden_by: str = ""
+    """The type of an operator that may reorder the axes, so that their order is unknown."""
 
     @property
     def is_map(self) -> bool:
@@ -73,9 +73,12 @@ class Layers:
 
     def orders(self, layer: str, *, is_input: bool) -> list[str]:
         """One for each stretch. The nodes of a Keras layer have other names, so there all flattens must agree."""
+        layers = [layer] if layer in self._nodes else self._nodes
+        stretches = [stretch for name in layers for stretch in self.features(name, is_input=is_input)]
+        if op_type := hiding_op(stretches):
+            raise UnsupportedError(f"a {op_type} may reorder its axes")
         if layer in self._nodes:
-            return [stretch.order for stretch in self.features(layer, is_input=is_input)]
-        stretches = [stretch for other in self._nodes for stretch in self.features(other, is_input=is_input)]
+            return [stretch.order for stretch in stretches]
         orders = list({stretch.order for stretch in stretches if stretch.is_map})
         if len(orders) > 1:
             raise UnsupportedError("it flattens in several orders")
@@ -98,6 +101,11 @@ class Layers:
     def _core(self, layer: str) -> Node | None:
         nodes = self._nodes.get(layer, [])
         return next((node for node in nodes if node.op_type in _MIXING), nodes[-1] if nodes else None)
+
+
+def hiding_op(stretches: Sequence[Stretch]) -> str | None:
+    """Returns the type of an operator that hides the order of one of the stretches, if any does."""
+    return next((stretch.hidden_by for stretch in stretches if stretch.hidden_by), None)
 
 
 def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
@@ -144,7 +152,7 @@ def _keeps_order(node: Node) -> bool:
     """Whether it leaves the features of a flat tensor where they are."""
     if node.op_type == "Transpose":
         return bool(attributes(node)["perm"][0] == 0)
-    return node.op_type in _PER_FEATURE
+    return node.op_type in ELEMENTS_IN_PLACE
 
 
 def _reader(value: Value) -> Node | None:
@@ -157,7 +165,7 @@ def _before(flat: Value, habit: str) -> list[Stretch]:
     stretches, pending = [], [flat] if _is_flat(flat) else []
     while pending:
         value = pending.pop()
-        while _is_flat(value) and (node := value.producer()) and (_keeps_order(node) or node.op_type in _RESIZING):
+        while _is_flat(value) and (node := value.producer()) and (_keeps_order(node) or node.op_type in RESIZING):
             value = _data(node)
         if (node := producer(value, "Concat")) and attributes(node)["axis"] % len(_dims(value)):
             pending += reversed(operands(node))
@@ -173,8 +181,8 @@ def _before(flat: Value, habit: str) -> list[Stretch]:
 def _unreshaped(value: Value) -> Value:
     """The input of the first in a run of reshapes, which may have activations between them."""
     whole = current = value
-    while (node := producer(current, *_RESHAPES, *_PER_FEATURE)) and _same_features(current := _data(node), value):
-        if node.op_type in _RESHAPES:
+    while (node := producer(current, *RESHAPES, *ELEMENTS_IN_PLACE)) and _same_features(current := _data(node), value):
+        if node.op_type in RESHAPES:
             whole = current
     return whole
 
@@ -184,13 +192,13 @@ def _last_axis(value: Value, habit: str) -> list[Stretch]:
     width = _dims(value)[-1:]
     while (node := value.producer()) and _keeps_last_axis(node):
         value = _data(node)
-    if (node := producer(value, *_RESHAPES)) is None:
+    if (node := producer(value, *RESHAPES)) is None:
         return []
     sizes = _dims(whole := _data(node))
     for count in range(2, len(sizes) - 1):
         if is_static(sizes[-count:]) and (math.prod(cast(Ints, sizes[-count:])),) == width:
             stretch = _stretch(whole, habit, forwards=False, count=count)
-            return [stretch] if stretch.is_map else []
+            return [stretch] if stretch.is_map or stretch.hidden_by else []
     return []
 
 
@@ -198,14 +206,14 @@ def _keeps_last_axis(node: Node) -> bool:
     sizes = _dims(node.outputs[0])
     if node.op_type == "Transpose":
         return bool(attributes(node)["perm"][-1] == len(sizes) - 1)
-    return node.op_type in (*_RESHAPES, *_PER_FEATURE) and _dims(_data(node))[-1:] == sizes[-1:]
+    return node.op_type in (*RESHAPES, *ELEMENTS_IN_PLACE) and _dims(_data(node))[-1:] == sizes[-1:]
 
 
 def _after(flat: Value, habit: str) -> list[Stretch]:
     """The feature map that `flat` is reshaped into, if any."""
     while _is_flat(flat) and (node := _reader(flat)):
         result = node.outputs[0]
-        if node.op_type in _RESHAPES and _same_features(result, flat):
+        if node.op_type in RESHAPES and _same_features(result, flat):
             if not _is_flat(result):
                 return [_stretch(result, habit, forwards=True)]
         elif not _keeps_order(node):
@@ -222,27 +230,30 @@ def _same_features(one: Value, other: Value) -> bool:
 
 
 def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = None) -> Stretch:
-    """Of the last `count` axes, or of all but the first.
+    """Describes the last `count` axes of a value, or all but the first.
 
     Follows them to the nearest operator that takes its channels first, or else to an input or output.
     """
     rank = len(_dims(value))
     first = 1 if count is None else rank - count
-    dims, axes = _dims(value)[first:], list(range(first, rank))
+    dims, axes, hidden_by = _dims(value)[first:], list(range(first, rank)), ""
 
-    def order(layout: str) -> str:
-        return "" if 0 in axes or len(layout) != rank else "".join(layout[axis] for axis in axes)
+    def found(layout: str, is_assumed: bool = False) -> Stretch:
+        order = "" if 0 in axes or len(layout) != rank else "".join(layout[axis] for axis in axes)
+        stretch = Stretch(dims, order, is_assumed)
+        return Stretch(dims, hidden_by=hidden_by) if hidden_by and stretch.is_map else stretch
 
     while 2 < len(_dims(value)) == rank <= 5:
         node = _reader(value) if forwards else value.producer()
         if node is None:
-            return Stretch(dims, order(habit), is_assumed=True)
-        if node.op_type in (*_RESHAPES, *_PRODUCTS, *_RECURRENT):
+            return found(habit, is_assumed=True)
+        if node.op_type in (*RESHAPES, *_PRODUCTS, *_RECURRENT):
             break
-        if node.op_type.startswith("Conv") or node.op_type.endswith("Pool"):
-            return Stretch(dims, order("NC" + "DHW"[2 - rank :]))
-        if node.op_type == "Transpose":
-            perm = list(attributes(node)["perm"])
-            axes = [perm.index(axis) if forwards else perm[axis] for axis in axes]
+        if node.op_type in SPATIAL:
+            return found("NC" + "DHW"[2 - rank :])
         value = node.outputs[0] if forwards else _data(node)
+        if len(_dims(value)) == rank and (sources := source_axes(node)):
+            axes = [sources.index(axis) if forwards else sources[axis] for axis in axes]
+        else:
+            hidden_by = node.op_type
     return Stretch(dims)

@@ -16,7 +16,7 @@ from ...weights.cells import Cell
 from ...weights.collection import THEANO
 from ...weights.layouts import axes, is_vector, rearrange, usual_layout
 from .architecture import Architecture
-from .features import Layers, Stretch, among, row_order
+from .features import Layers, Stretch, among, hiding_op, row_order
 from .mapfile import UNCHANGED
 from .recurrent import check_cell, fit_recurrent
 
@@ -38,6 +38,11 @@ class Fitter:
     def usual_order(self) -> str | None:
         """In which the source's framework flattens a feature map."""
         return cast(str | None, table("layouts").get(self.framework or "", {}).get("features"))
+
+    @property
+    def is_own_export(self) -> bool:
+        """True if PyTorch wrote both the weights and the architecture, which then flattens as the module does."""
+        return self.architecture.exporter == self.framework == "pytorch"
 
     def fit(self, weight: Weight, slot: Weight, layout: str | None, source: Weights) -> tuple[LazyArray, list[str]]:
         """The tensor, and what was done to it. `layout` is the one that the map gives."""
@@ -160,7 +165,7 @@ class _Fitting:
         if not is_vector(tensor.shape) or tensor.size != self.slot.tensor.size:
             return tensor
         inputs = [] if self.layers.mixes_features(self.layer) else self.layers.features(self.layer, is_input=True)
-        is_input = any(stretch.is_map for stretch in inputs)
+        is_input = any(stretch.is_map or stretch.hidden_by for stretch in inputs)
         stretches = inputs if is_input else self.layers.features(self.layer, is_input=False)
         order = match[1] if (match := _FLAT.fullmatch(self.given or "")) else None
         flat = self._reordered(tensor.reshape([tensor.size]), 0, stretches, order, is_input=is_input)
@@ -183,6 +188,11 @@ class _Fitting:
         self, tensor: LazyArray, axis: int, stretches: list[Stretch], order: str | None, *, is_input: bool
     ) -> LazyArray:
         """With the features along `axis` as `stretches` has them. `order` is the one that they have, if it is known."""
+        if (op_type := hiding_op(stretches)) and tensor.shape[axis] > 1 and (order or not self.fitter.is_own_export):
+            raise ValueError(
+                f"it lies beside a flatten whose order is unknown, as the architecture's {op_type} may reorder axes; "
+                f'store it as the architecture needs it, and give it as "{UNCHANGED}" under [layout] in the map'
+            )
         if tensor.shape[axis] == 1 or not any(stretch.is_map for stretch in stretches):
             return tensor
         orders = [order] * len(stretches) if order else self._source_orders(stretches, is_input)
@@ -211,8 +221,8 @@ class _Fitting:
 
     def _habitual_order(self, stretch: Stretch) -> str:
         architecture, habit = self.fitter.architecture, self.fitter.usual_order
-        if not stretch.is_map or architecture.exporter == self.fitter.framework == "pytorch":
-            return stretch.order  # the module's own export flattens as the module does
+        if not stretch.is_map or self.fitter.is_own_export:
+            return stretch.order
         # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
         if habit is None or (stretch.is_assumed and not architecture.format.input_layout_is_known and habit != "CHW"):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {_GIVE_ORDER}")

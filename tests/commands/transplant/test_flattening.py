@@ -77,3 +77,11 @@ def test_an_architecture_that_permutes_before_it_flattens(result):
     with pytest.raises(InputError, match="the architecture flattens as WHC"):
         result(*given)
     assert_close(result(*given, map={"layout": {"fc": "O(CHW)"}}), X.reshape(1, 24) @ noise(5, 24).T)
+
+
+def test_an_operator_that_may_reorder_axes_hides_the_order(result):
+    nodes = 'moved = Einsum<equation = "nchw->nhwc">(map) flat = Flatten(moved) [fc] last = MatMul(flat, matrix)'
+    arguments = nodes, {"matrix": (24, 5)}, {"fc/kernel": noise(24, 5)}
+    with pytest.raises(InputError, match="Einsum may reorder axes"):
+        result(*arguments)
+    assert_close(result(*arguments, map={"layout": {"fc/kernel": "unchanged"}}), FLAT_HWC @ noise(24, 5))
