@@ -15,7 +15,7 @@ from ..parity.metric.tensor_error import are_detections, detected_rows
 from ..parity.models.model import ModelUnderTest
 from ..reporting import Table
 from .examples import Examples
-from .measures import Accuracy, Deviation, found_again, top_classes
+from .measures import Accuracy, Deviation, matched_detections, top_classes
 from .results import selected_outputs
 
 Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
@@ -23,11 +23,11 @@ Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
 
 @dataclass
 class Cost:
-    """All by the outputs' names."""
+    """The error, top-1 agreement and accuracy of each output, summed up a batch at a time."""
 
     labels: Array | None
     selections: Collection[str] = ()
-    """The outputs that others stand in for."""
+    """The outputs that select, such as the best boxes. Their inputs are judged instead."""
     deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
     agreeing: Counter[str] = field(default_factory=Counter)
     examples: int = 0
@@ -35,13 +35,13 @@ class Cost:
     def __post_init__(self) -> None:
         self.accuracies = [] if self.labels is None else [Accuracy(self.labels), Accuracy(self.labels)]
 
-    def add(self, actual: Tensors, wanted: Tensors, rows: int, real_rows: int) -> None:
-        """A batch has `rows` rows with its padding, which repeats its examples."""
+    def add(self, actual: Tensors, expected: Tensors, rows: int, real_rows: int) -> None:
+        """Adds one batch, which has `rows` rows with its padding of repeated examples."""
         self.examples += real_rows
-        for name, exact in wanted.items():
+        for name, exact in expected.items():
             if are_detections(exact) and are_detections(actual[name]):
                 boxes = detected_rows(exact), detected_rows(actual[name])
-                matched = np.concatenate([found_again(*boxes), found_again(*boxes[::-1])])
+                matched = np.concatenate([matched_detections(*boxes), matched_detections(*boxes[::-1])])
                 self.deviations[name].add(matched, np.ones_like(matched))
                 continue
             if name in self.selections:
@@ -51,10 +51,11 @@ class Cost:
             ours, theirs = top_classes(actual[name], rows), top_classes(exact, rows)
             if ours is not None and theirs is not None and exact.size > rows:
                 self.agreeing[name] += int(np.count_nonzero((ours == theirs)[:real_rows]))
-        for accuracy, results in zip(self.accuracies, (wanted, actual), strict=False):
+        for accuracy, results in zip(self.accuracies, (expected, actual), strict=False):
             accuracy.add(results, rows, real_rows)
 
     def table(self, title: str, budget: float) -> Table:
+        """Returns the figures as a table, with a row for each output."""
         agreement = {name: count / self.examples for name, count in self.agreeing.items()}
         shares = [agreement, *(accuracy.shares for accuracy in self.accuracies)]
         columns = dict(zip(["top-1 agreement", "source's accuracy", "accuracy"], shares, strict=False))
@@ -66,23 +67,27 @@ class Cost:
         return Table(title, ["output", "error", "budget", *columns], rows)
 
 
-def running(session: InferenceSession) -> Run:
+def as_function(session: InferenceSession) -> Run:
+    """Returns a function from a session's inputs to its outputs by name."""
     names = [output.name for output in session.get_outputs()]
     return lambda feeds: dict(zip(names, run_session(session, feeds), strict=True))
 
 
 def measure_costs(
-    source: ModelUnderTest, stand_ins: Run, runs: Mapping[str, Run], examples: Examples, labels: Array | None
+    source: ModelUnderTest, selection_inputs: Run, runs: Mapping[str, Run], examples: Examples, labels: Array | None
 ) -> dict[str, Cost]:
-    """The exact graph gives the values of the `stand_ins`, which the source need not have."""
+    """Returns the cost of each of `runs` against the source.
+
+    The exact graph gives the values of the `selection_inputs`, which the source need not have.
+    """
     selections = [str(output.name) for output in selected_outputs(examples.model)]
     costs = {name: Cost(labels, selections) for name in runs}
     for batch, real_rows in examples.batches("Measuring the cost"):
         feeds = examples.as_written(batch)
         try:
-            wanted = stand_ins(feeds) | examples.as_written(source.run(batch))
+            expected = selection_inputs(feeds) | examples.as_written(source.run(batch))
         except RejectedInputs as error:
             raise InputError(f"{examples.name}: the source does not run on these inputs: {error}") from error
         for name, run in runs.items():
-            costs[name].add(run(feeds), wanted, examples.dataset.fixed_batch or real_rows, real_rows)
+            costs[name].add(run(feeds), expected, examples.dataset.fixed_batch or real_rows, real_rows)
     return costs

@@ -22,7 +22,7 @@ _SAMPLE_BATCHES = 4
 
 @dataclass(frozen=True)
 class Examples:
-    """Only one batch is in memory at a time."""
+    """A model's example inputs. Only one batch is in memory at a time."""
 
     model: Model
     dataset: Dataset
@@ -30,18 +30,20 @@ class Examples:
 
     @staticmethod
     def open(model: Model, data: Any, recipe: PixelRecipe) -> "Examples":
-        return Examples(model, open_dataset(data, _source_ports(model), recipe))
+        """Opens the user's data."""
+        return Examples(model, open_dataset(data, _source_inputs(model), recipe))
 
     @staticmethod
     def make_up(model: Model, runs: Sequence[Tensors]) -> "Examples":
-        return Examples(model, replace(open_dataset(runs, _source_ports(model)), name="made-up inputs"), made_up=True)
+        """Wraps generated inputs."""
+        return Examples(model, replace(open_dataset(runs, _source_inputs(model)), name="made-up inputs"), made_up=True)
 
     @property
     def name(self) -> str:
         return self.dataset.name
 
     def batches(self, doing: str) -> Iterator[tuple[dict[str, Array], int]]:
-        """In the source's layout, each with the number of its rows that are not padding."""
+        """Yields batches in the source's layout, each with the number of its rows that are not padding."""
         with step(doing, len(self.dataset)) as advance:
             for batch in self.dataset.batches(self._rows()):
                 rows = max((len(array) for array in batch.values() if array.ndim), default=1)
@@ -49,14 +51,15 @@ class Examples:
                 advance(rows)
 
     def feeds(self, doing: str) -> Iterator[Tensors]:
+        """Yields batches in the layout of the neutral graph."""
         return (self.as_written(batch) for batch, _ in self.batches(doing))
 
     def as_written(self, tensors: Tensors) -> dict[str, Array]:
-        """Inputs or outputs of the source, in the layout of the neutral graph."""
+        """Returns inputs or outputs of the source in the layout of the neutral graph."""
         return {name: x.transpose(TO_NCHW) if name in self.model.channels_first else x for name, x in tensors.items()}
 
     def sample(self) -> list[Tensors]:
-        """A few batches from all over the data, which may be sorted by class."""
+        """Returns a few batches from all over the data, which may be sorted by class."""
         batches = max(len(self.dataset.parts), math.ceil(len(self.dataset) / self._rows()))
         return list(islice(self.feeds("Sampling"), 0, None, math.ceil(batches / _SAMPLE_BATCHES)))
 
@@ -65,8 +68,8 @@ class Examples:
         return self.dataset.fixed_batch or min(max(_BATCH_BYTES // (4 * elements), 1), _MOST_ROWS)
 
 
-def _source_ports(model: Model) -> list[TensorSpec]:
-    """The graph knows types and sizes that its source may have left open."""
+def _source_inputs(model: Model) -> list[TensorSpec]:
+    """Returns the source's inputs, with the types and sizes that only the graph knows."""
     tensors = {spec.name: spec.tensor for spec in model.signature.inputs}
     specs = []
     for name, value in model.inputs.items():

@@ -1,4 +1,7 @@
-"""Computes in float16 what is safe there, between casts that keep the inputs and outputs float32."""
+"""Computes in float16 what is safe there, between casts that keep the inputs and outputs float32.
+
+ONNX Runtime's converter chooses by operator type alone, so it overflows on large activations and clamps weights.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,9 +17,9 @@ from ..graph import Builder, Model, Node, Value, constant, dtype, is_constant, l
 from ..graph.folding import RESHAPES
 from ..graph.values import element_type, known_dims, new_value
 from .examples import Examples
-from .layers import Lowered, activations, feeding
+from .layers import PrecisionChange, activations, upstream_tensors
 from .probing import Range, interpose, measure_ranges, restored
-from .sensitivity import Site, ruinous
+from .sensitivity import Site, sensitive_tensors
 
 _HALF = np.finfo(np.float16)
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Gather"}
@@ -32,23 +35,24 @@ _MADE_UP_HEADROOM = 16
 _LEAST_PEAK = 16 * float(_HALF.smallest_normal)  # below this, most of a tensor is subnormal and loses its digits
 
 
-def to_fp16(model: Model, examples: Examples, aim: float) -> Lowered:
+def to_fp16(model: Model, examples: Examples, aim: float) -> PrecisionChange:
+    """Converts the layers whose numbers fit float16, as far as the error stays within `aim`."""
     layers = {node for node in model.graph if _is_layer(node)}
     if not layers:
         raise UnsupportedError("it has no float32 layer with weights, so there is nothing to put in float16")
-    total, wanted = sum(map(_is_layer, model.graph.all_nodes())), feeding(model, layers)
-    able = [node for node in model.graph if node in layers or _may_follow(node, wanted)]
+    total, upstream = sum(map(_is_layer, model.graph.all_nodes())), upstream_tensors(model, layers)
+    able = [node for node in model.graph if node in layers or _may_follow(node, upstream)]
     misfits = _misfits(model, able, examples)
-    spared = ruinous(model, _sites(_chosen(able, layers, misfits), layers), examples.sample(), aim)
+    spared = sensitive_tensors(model, _sites(_chosen(able, layers, misfits), layers), examples.sample(), aim)
     chosen = _chosen(able, layers, misfits | spared)
-    kept = {x: misfits[x] for node in _wanted(able, layers, chosen) for x in _floats(node) if x in misfits} | spared
+    kept = {x: misfits[x] for node in _candidates(able, layers, chosen) for x in _floats(node) if x in misfits} | spared
 
     # The range of its activations is no reason for a layer's weights to take twice the room.
     storing = [node for node in able if node in layers and spared.keys().isdisjoint(_tensors(node))]
     weights = [x for layer in storing for x in _constants(layer) if x not in misfits]
     strict = _strict_session(model, [*weights, *(x for node in chosen for x in _floats(node))])
     _insert(model, set(chosen), set(weights))
-    return Lowered(len(layers.intersection(chosen)), total, kept, strict)
+    return PrecisionChange(len(layers.intersection(chosen)), total, kept, strict)
 
 
 def _is_layer(node: Node) -> bool:
@@ -58,8 +62,8 @@ def _is_layer(node: Node) -> bool:
     return node.op_type != "Gather" or (is_constant(node.inputs[0]) and lazy(operands(node)[0]).size > _LEAST_TABLE)
 
 
-def _may_follow(node: Node, wanted: set[Value]) -> bool:
-    return node.op_type in _FOLLOWERS and not wanted.isdisjoint(node.outputs)
+def _may_follow(node: Node, upstream: set[Value]) -> bool:
+    return node.op_type in _FOLLOWERS and not upstream.isdisjoint(node.outputs)
 
 
 def _numbers(node: Node) -> dict[int, Value]:
@@ -128,7 +132,7 @@ def _chosen(able: Iterable[Node], layers: set[Node], kept: Mapping[Value, str]) 
     return chosen
 
 
-def _wanted(able: Iterable[Node], layers: set[Node], chosen: Iterable[Node]) -> list[Node]:
+def _candidates(able: Iterable[Node], layers: set[Node], chosen: Iterable[Node]) -> list[Node]:
     """The nodes that would have been chosen if all their numbers fitted."""
     halved = {y for node in chosen for y in node.outputs}
     return [node for node in able if node in layers or not halved.isdisjoint(node.inputs)]
@@ -146,7 +150,10 @@ def _sites(chosen: Iterable[Node], layers: set[Node]) -> dict[Value, Site]:
 
 
 def _strict_session(model: Model, halved: Iterable[Value]) -> onnxruntime.InferenceSession:
-    """On a CPU, ONNX Runtime computes float16 nodes in float32, which would hide both rounding and overflow."""
+    """Opens the model with each of `halved` rounded to float16.
+
+    On a CPU, ONNX Runtime computes float16 nodes in float32, which would hide both rounding and overflow.
+    """
     with restored(model) as op:
         for x in dict.fromkeys(halved):
             interpose(op, x, partial(_rounded, x=x))
@@ -165,7 +172,7 @@ def _widened(op: Builder, x: Value) -> Value:
 
 
 def _insert(model: Model, chosen: set[Node], stored: set[Value]) -> None:
-    """`stored` are the constants that float32 nodes may read from float16 too."""
+    """Adds the casts. `stored` are the constants that float32 nodes may read from float16 too."""
     op = Builder(model)
     halves: dict[Value, Value] = {}
 

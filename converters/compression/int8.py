@@ -13,9 +13,9 @@ from ..graph import Builder, Model, Node, Value, attributes, is_constant, operan
 from ..graph.folding import RESHAPES
 from .examples import Examples
 from .int8_weights import SMALLEST_SCALE, IntegerWeights, plain_bias
-from .layers import Lowered, activations, feeding, is_layer
+from .layers import PrecisionChange, activations, is_layer, upstream_tensors
 from .probing import Range, measure_ranges, restored, unused_name
-from .sensitivity import Site, ruinous
+from .sensitivity import Site, sensitive_tensors
 
 _REARRANGING = {*RESHAPES, "Transpose", "MaxPool", "Slice"}
 _WITH_INTEGER_KERNELS = {"Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid", "LeakyRelu"}
@@ -23,11 +23,14 @@ _CLAMPS = ("Relu", "Clip")
 
 
 class Grid(NamedTuple):
+    """The scale and the zero point of a quantized tensor."""
+
     scale: np.float32
     zero: np.uint8 | np.int8
 
 
-def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) -> Lowered:
+def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) -> PrecisionChange:
+    """Quantizes the layers on the ranges of `examples`, but spares those that push the error over `aim`."""
     for node in model.graph:
         if node.op_type == "Sum" and len(node.inputs) == 2:  # only Add has an integer kernel
             node.op_type = "Add"
@@ -45,12 +48,12 @@ def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) ->
     weights = IntegerWeights({layer: grid.scale for layer, grid in input_grids.items()}, for_tensorrt)
     sample = examples.sample()
     weights.drifts = _drifts(model, input_grids, weights, sample)
-    kept |= ruinous(model, _sites(input_grids, owners, grids, weights), sample, aim)
+    kept |= sensitive_tensors(model, _sites(input_grids, owners, grids, weights), sample, aim)
     grids = {x: grid for x, grid in grids.items() if owners[x] not in kept}
     if not (count := sum(x in grids for x in inputs)):
         raise UnsupportedError(f"on {examples.name}, the input of every layer is zero or not finite; check the data")
     _insert(model, grids, weights, for_tensorrt)
-    return Lowered(count, total, kept)
+    return PrecisionChange(count, total, kept)
 
 
 def _owners_on_cpu(model: Model, layers: set[Node]) -> dict[Value, Value]:
@@ -59,16 +62,16 @@ def _owners_on_cpu(model: Model, layers: set[Node]) -> dict[Value, Value]:
     ONNX Runtime runs a node in integers only if its result is quantized too, dense layers excepted. What no later layer
     reads stays in float32, so the outputs are never coarse and never clipped.
     """
-    wanted = feeding(model, layers)
+    upstream = upstream_tensors(model, layers)
     owners: dict[Value, Value] = {}
     for node in model.graph:
-        given, y = activations(node), node.outputs[0]
+        inputs, y = activations(node), node.outputs[0]
         if node in layers:
-            owners.setdefault(given[0], given[0])
-        if y not in wanted or not given or not all(x in owners for x in given):
+            owners.setdefault(inputs[0], inputs[0])
+        if y not in upstream or not inputs or not all(x in owners for x in inputs):
             continue
         if node.op_type in _REARRANGING:
-            owners[y] = owners[given[0]]
+            owners[y] = owners[inputs[0]]
         elif _has_integer_kernel(node) or (node in layers and node.op_type == "Conv"):
             owners[_clamped(y)] = _clamped(y)
     return owners
@@ -86,7 +89,7 @@ def _clamped(y: Value) -> Value:
 
 
 def _grid(found: Range, symmetric: bool) -> Grid:
-    """Zero is always on the grid, so padding is exact. On x86 only unsigned activations are fast."""
+    """Returns a grid that holds zero, so that padding is exact. On x86 only unsigned activations are fast."""
     if symmetric:
         return Grid(np.float32(max(found.peak / 127, SMALLEST_SCALE)), np.int8(0))
     scale = max((found.high - found.low) / 255, SMALLEST_SCALE)
@@ -101,7 +104,10 @@ def _rounded(op: Builder, x: Value, grid: Grid) -> Value:
 def _drifts(
     model: Model, input_grids: Mapping[Node, Grid], weights: IntegerWeights, sample: Sequence[Tensors]
 ) -> dict[Node, Array]:
-    """Each layer with a bias runs a second time, rounded. A nearly constant channel errs the same way every time."""
+    """Measures the mean error of each channel of each layer with a bias.
+
+    Each layer with a bias runs a second time, rounded. A nearly constant channel errs the same way every time.
+    """
     layers, first = list(filter(plain_bias, input_grids)), len(model.outputs)
     with restored(model) as op:
         for layer in layers:
@@ -132,7 +138,10 @@ def _sites(
 
 
 def _insert(model: Model, grids: Mapping[Value, Grid], weights: IntegerWeights, for_tensorrt: bool) -> None:
-    """A float node beside the integer ones reads the exact tensor, wherever that is computed anyway."""
+    """Adds the quantizing nodes.
+
+    A float node beside the integer ones reads the exact tensor, wherever that is computed anyway.
+    """
     integer = {node for node in model.graph if _runs_on_integers(node, grids, for_tensorrt)}
     made_in_integers = set() if for_tensorrt else {_clamped(node.outputs[0]) for node in integer}
     op, rounded = Builder(model), {}

@@ -15,7 +15,7 @@ _LARGEST_BIAS = 2.0**30  # leaves half of an int32 accumulator to the products
 
 
 class IntegerWeights:
-    """`weight` and `bias` add what a layer reads in place of its own."""
+    """The quantized weights and biases of some layers."""
 
     def __init__(self, input_scales: Mapping[Node, np.float32], for_tensorrt: bool) -> None:
         self.drifts: dict[Node, Array] = {}
@@ -32,10 +32,11 @@ class IntegerWeights:
             self._rounded[layer] = stored[key], scales.ravel(), output_axis(layer)
 
     def weight(self, op: Builder, layer: Node) -> Value:
+        """Adds and returns the dequantized weight that a layer reads in place of its own."""
         return _dequantized(op, *self._rounded[layer])
 
     def bias(self, op: Builder, layer: Node) -> Value:
-        """For a layer with a `plain_bias`. It is added in the accumulator, except that TensorRT wants it in float."""
+        """Adds and returns a layer's `plain_bias`: in the accumulator's type, or in float for TensorRT."""
         bias = self._biases[layer]
         corrected = constant(bias) - self.drifts.get(layer, 0.0)
         if self._for_tensorrt:
@@ -55,7 +56,7 @@ class IntegerWeights:
 
 
 def plain_bias(layer: Node) -> Value | None:
-    """Its bias, if that is one finite constant for each channel, added as it is."""
+    """Returns a layer's bias, if that is one finite constant for each channel, added as it is."""
     bias, settings = bias_of(layer), attributes(layer)
     if bias is None or not is_constant(bias) or not settings.get("alpha", 1) == settings.get("beta", 1) == 1:
         return None

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 
-class Lowered(NamedTuple):
+class PrecisionChange(NamedTuple):
     """What became of a model's layers in a lower precision."""
 
     layers: int
@@ -23,7 +23,7 @@ class Lowered(NamedTuple):
 
 
 def output_axis(node: Node) -> int | None:
-    """Which axis of a convolution's or a dense layer's weight counts its outputs. None if `node` is no such layer."""
+    """Returns the axis of a convolution's or dense layer's weight that counts its outputs. None for other nodes."""
     if node.op_type not in ("Conv", "Gemm", "MatMul"):
         return None
     x, weight = operands(node)[:2]
@@ -35,29 +35,31 @@ def output_axis(node: Node) -> int | None:
 
 
 def is_layer(node: Node) -> bool:
+    """True for a convolution or a dense layer with a constant float32 weight."""
     return output_axis(node) is not None
 
 
 def bias_of(layer: Node) -> Value | None:
+    """Returns a layer's bias, if it has one."""
     return layer.inputs[2] if len(layer.inputs) > 2 else None
 
 
 def activations(node: Node) -> list[Value]:
-    """Its float32 inputs that are computed at run time."""
+    """Returns a node's float32 inputs that are computed at run time."""
     return [value for value in node.inputs if value and not is_constant(value) and dtype(value) == np.float32]
 
 
-def feeding(model: Model, layers: set[Node]) -> set[Value]:
-    """The tensors whose numbers reach one of `layers`. The rest, such as box decoding, is better left exact."""
-    wanted: set[Value] = set()
+def upstream_tensors(model: Model, layers: set[Node]) -> set[Value]:
+    """Returns the tensors whose numbers reach one of `layers`. The rest, such as box decoding, is best left exact."""
+    upstream: set[Value] = set()
     for node in reversed(model.graph):
-        if node in layers or not wanted.isdisjoint(node.outputs):
-            wanted.update(activations(node))
-    return wanted
+        if node in layers or not upstream.isdisjoint(node.outputs):
+            upstream.update(activations(node))
+    return upstream
 
 
 def name_of(model: Model, value: Value) -> str:
-    """What the user knows it by."""
+    """Returns the name by which the user knows a value."""
     if value in model.origins:
         return model.origins[value].tensor
     if (node := value.producer()) is not None:

@@ -21,18 +21,19 @@ class Deviation:
     _signal: float = 0.0
     _counts: bool = False
 
-    def add(self, actual: Array, wanted: Array) -> None:
-        if actual.shape != wanted.shape:
+    def add(self, actual: Array, expected: Array) -> None:
+        """Adds one batch."""
+        if actual.shape != expected.shape:
             self._error = math.inf
-        elif wanted.dtype.kind in "biuOSU":
+        elif expected.dtype.kind in "biuOSU":
             self._counts = True
-            self._error += np.count_nonzero(actual != wanted)
-            self._signal += wanted.size
+            self._error += np.count_nonzero(actual != expected)
+            self._signal += expected.size
         else:
-            finite = np.isfinite(wanted)
-            exact = wanted[finite].astype(float)
+            finite = np.isfinite(expected)
+            exact = expected[finite].astype(float)
             error = float(np.square(actual[finite] - exact).sum())
-            agree = np.array_equal(actual[~finite], wanted[~finite], equal_nan=True)
+            agree = np.array_equal(actual[~finite], expected[~finite], equal_nan=True)
             self._error += error if agree and not math.isnan(error) else math.inf
             self._signal += float(np.square(exact).sum())
 
@@ -43,8 +44,8 @@ class Deviation:
         return self._error / self._signal if self._counts else math.sqrt(self._error / self._signal)
 
 
-def found_again(rows: Array, others: Array) -> Array:
-    """For each confident one of SSD's rows (image, label, score, box), whether `others` has one like it."""
+def matched_detections(rows: Array, others: Array) -> Array:
+    """Returns for each confident one of SSD's rows (image, label, score, box) whether `others` has one like it."""
 
     def is_matched(row: Array) -> bool:
         alike = others[(others[:, :2] == row[:2]).all(axis=1) & (np.abs(others[:, 2] - row[2]) <= _MOST_SCORE_SHIFT)]
@@ -54,7 +55,7 @@ def found_again(rows: Array, others: Array) -> Array:
 
 
 def overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union, of boxes given by two corners."""
+    """Returns the intersection over union of a box with each of `others`. Each is given by two corners."""
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = sides.clip(0).prod(axis=1)
     union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
@@ -64,7 +65,7 @@ def overlaps(box: Array, others: Array) -> Array:
 
 
 def top_classes(result: Array, rows: int) -> Array | None:
-    """Each example's class, from a row of scores, a class number or one probability. None for any other result."""
+    """Returns each example's class, from a row of scores, a class number or one probability. Otherwise None."""
     if result.dtype.kind in "OSU" or result.shape[:1] != (rows,) or not result.size:
         return None
     table = result.reshape(rows, -1)
@@ -82,7 +83,7 @@ class Accuracy:
         self._right: Counter[str] = Counter()
 
     def add(self, results: Tensors, rows: int, real_rows: int) -> None:
-        """The results of the next batch, which has `rows` rows with its padding."""
+        """Adds the results of the next batch, which has `rows` rows with its padding."""
         labels = self._labels[self._done : self._done + real_rows]
         self._done += real_rows
         for name, result in results.items():

@@ -13,7 +13,7 @@ from ..graph.naming import Names
 
 
 class Range(NamedTuple):
-    """Both ends are NaN if the tensor ever held anything but finite numbers."""
+    """The lowest and highest value of a tensor. Both are NaN if it ever held anything but finite numbers."""
 
     low: float
     high: float
@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
 @contextmanager
 def restored(model: Model) -> Iterator[Builder]:
-    """Nodes, inputs and outputs may be added and nodes rewired meanwhile; afterwards the graph is as it was."""
+    """Yields a builder, and afterwards undoes its additions and any rewiring of the graph."""
     graph = model.graph
     wiring, inputs, outputs = {node: node.inputs for node in graph}, len(graph.inputs), len(graph.outputs)
     try:
@@ -44,7 +44,7 @@ def restored(model: Model) -> Iterator[Builder]:
 
 
 def interpose(op: Builder, x: Value, make: Callable[[Builder], Value]) -> None:
-    """The readers of `x` get what `make` adds instead. Outputs and the bodies of loops keep `x`."""
+    """Makes the readers of `x` read what `make` adds. Outputs and the bodies of loops keep `x`."""
     readers = [use for use in x.uses() if use.node.graph is op.model.graph and use.node.op_type != "Identity"]
     if (node := x.producer()) is None:
         op.continue_before(op.model.graph[0])
@@ -56,11 +56,15 @@ def interpose(op: Builder, x: Value, make: Callable[[Builder], Value]) -> None:
 
 
 def unused_name(model: Model) -> str:
+    """Returns a name that no input or output has."""
     return Names([*model.inputs, *model.outputs]).unique("probe")
 
 
 def measure_ranges(model: Model, tensors: Sequence[Value], batches: Iterable[Tensors]) -> dict[Value, Range]:
-    """Each tensor is reduced inside the graph, so memory holds no more than one plain run needs."""
+    """Returns the range of each tensor over the batches.
+
+    Each tensor is reduced inside the graph, so memory holds no more than one plain run needs.
+    """
     if not tensors:
         return {}
     with restored(model) as op:

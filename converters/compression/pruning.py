@@ -7,8 +7,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import UnsupportedError
-from ..core.tables import table
 from ..graph import Builder, Model, Node, Value, attributes, constant, dims, dtype, is_constant, lazy, operands, rank
+from ..graph.axes.op_types import ELEMENTWISE
 from ..graph.values import element_type, known_dims, new_value
 from .layers import bias_of, output_axis
 
@@ -22,7 +22,7 @@ class Hidden(NamedTuple):
 
 
 def prune(model: Model, threshold: float) -> tuple[int, int]:
-    """Returns how many dense weights are zero now, and how many there are."""
+    """Zeroes the dense weights below `threshold`. Returns how many are zero now, and how many there are."""
     layers = list(filter(_is_dense, model.graph))
     if not layers:
         raise UnsupportedError("it has no float32 dense layer, so there is nothing to prune")
@@ -38,7 +38,9 @@ def prune(model: Model, threshold: float) -> tuple[int, int]:
 
 
 def remove_dead_units(model: Model) -> None:
-    """A unit is dead if nothing reads it, or if it reads nothing: then its constant goes into the next bias.
+    """Removes the dead units of dense layers.
+
+    A unit is dead if nothing reads it, or if it reads nothing: then its constant goes into the next bias.
 
     One removal can leave other units dead.
     """
@@ -86,7 +88,7 @@ def _hidden(layer: Node, order: dict[Node, int]) -> Hidden | None:
 def _acts_on_each_unit(node: Node) -> bool:
     if node.op_type == "BatchNormalization":
         return known_dims(operands(node)[0]) is not None and rank(operands(node)[0]) == 2 and len(node.outputs) == 1
-    return node.op_type in table("operators")["elementwise"]
+    return node.op_type in ELEMENTWISE
 
 
 def _matrix(layer: Node) -> Array:

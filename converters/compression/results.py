@@ -1,6 +1,6 @@
 """The tensors by which a model's outputs are judged.
 
-A selection, such as the best boxes, changes by leaps however little its inputs do. They stand in for it.
+A selection, such as the best boxes, changes by leaps however little its inputs do. So its inputs are judged.
 """
 
 from collections.abc import Collection, Hashable, Iterable
@@ -15,15 +15,15 @@ _SELECTING = {"NonMaxSuppression", "NonZero", "TopK"}
 
 
 def selected_outputs(model: Model) -> list[Value]:
-    """Those that have stand-ins."""
+    """Returns the outputs that are selected from other tensors, which are judged in their place."""
     selected = _downstream(model, _SELECTING)
     return [output for output in model.graph.outputs if output in selected and result_parts(model, [output])]
 
 
 def result_parts(model: Model, outputs: Iterable[Value]) -> dict[Value, Hashable]:
-    """The floats that the outputs are put together or selected from, each with its kind.
+    """Returns the floats that the outputs are put together or selected from, each with its group.
 
-    Small scores would go unnoticed beside large boxes, so an output's parts are of one kind only if one type of
+    Small scores would go unnoticed beside large boxes, so an output's parts are in one group only if one type of
     operator makes them.
     """
     selected = _downstream(model, {*_SELECTING, "ArgMax", "ArgMin"})
@@ -55,11 +55,11 @@ def _downstream(model: Model, op_types: Collection[str]) -> set[Value]:
 
 def _reads(node: Node) -> list[Value]:
     """Its inputs, and what its bodies take from the graph around them."""
-    given = [value for reader in (node, *nested_nodes(node)) for value in reader.inputs if value is not None]
-    return [value for value in given if value.graph is node.graph]
+    inputs = [value for reader in (node, *nested_nodes(node)) for value in reader.inputs if value is not None]
+    return [value for value in inputs if value.graph is node.graph]
 
 
-def add_stand_ins(model: Model) -> list[str]:
+def add_selection_inputs(model: Model) -> list[str]:
     """Makes outputs of what the selections select from, and returns their names."""
     op, names = Builder(model), Names([*model.inputs, *model.outputs])
     parts = result_parts(model, selected_outputs(model))
@@ -69,7 +69,8 @@ def add_stand_ins(model: Model) -> list[str]:
     return added
 
 
-def remove_stand_ins(model: Model, names: Collection[str]) -> None:
+def remove_selection_inputs(model: Model, names: Collection[str]) -> None:
+    """Removes the outputs that `add_selection_inputs` made."""
     for name in names:
         model.graph.outputs.remove(model.outputs[name])
     model.remove_unread()

@@ -34,8 +34,10 @@ class Site:
     layers: int = 0
 
 
-def ruinous(model: Model, sites: Mapping[Value, Site], sample: Sequence[Tensors], aim: float) -> dict[Value, str]:
-    """The sites to leave exact, worst first, so that no result errs by more than `aim`.
+def sensitive_tensors(
+    model: Model, sites: Mapping[Value, Site], sample: Sequence[Tensors], aim: float
+) -> dict[Value, str]:
+    """Returns the sites to leave exact, worst first, so that no result errs by more than `aim`.
 
     At least half of the layers are rounded whatever the error: then it is for the budget to decide.
     """
@@ -62,10 +64,10 @@ def ruinous(model: Model, sites: Mapping[Value, Site], sample: Sequence[Tensors]
 class _Simulation:
     def __init__(self, model: Model, sites: Sequence[Site], sample: Sequence[Tensors]) -> None:
         self._sample, self._switches = sample, unused_name(model)
-        self._first, self._kinds = len(model.outputs), result_parts(model, model.graph.outputs)
+        self._first, self._groups = len(model.outputs), result_parts(model, model.graph.outputs)
         with restored(model) as op:
             switches = op.input(self._switches, np.float32, (len(sites),))
-            for part in self._kinds:
+            for part in self._groups:
                 op.output(unused_name(model), part)
             for index, site in enumerate(sites):
                 for value, rounding in site.roundings.items():
@@ -74,11 +76,11 @@ class _Simulation:
         self._exact = [self._run(feeds, np.zeros(len(sites))) for feeds in sample]
 
     def error(self, rounded: Array, batches: int | None = None) -> float:
-        """The largest of any kind of result, given one flag for each site."""
+        """Returns the largest error of any group of results, given one flag for each site."""
         deviations: dict[Hashable, Deviation] = defaultdict(Deviation)
         for feeds, exact in zip(self._sample[:batches], self._exact, strict=False):
-            for kind, actual, wanted in zip(self._kinds.values(), self._run(feeds, rounded), exact, strict=True):
-                deviations[kind].add(actual, wanted)
+            for group, actual, expected in zip(self._groups.values(), self._run(feeds, rounded), exact, strict=True):
+                deviations[group].add(actual, expected)
         return max((deviation.share for deviation in deviations.values()), default=0.0)
 
     def _run(self, feeds: Tensors, rounded: Array) -> list[Array]:

@@ -19,13 +19,13 @@ from ..parity.models import deadline
 from ..parity.models.opening import open_source, open_written
 from ..reporting import MismatchError, Report, Table
 from . import tensorrt
-from .cost import Cost, Run, measure_costs, running
+from .cost import Cost, Run, as_function, measure_costs
 from .examples import Examples
 from .fp16 import to_fp16
 from .int8 import to_int8
 from .layers import name_of
 from .pruning import prune, remove_dead_units
-from .results import add_stand_ins, remove_stand_ins
+from .results import add_selection_inputs, remove_selection_inputs
 from .usage import budget_of
 
 _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
@@ -34,7 +34,7 @@ _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
 def write_compressed(
     model: Model, source: Source, exact: WrittenModel, output: Path, options: Options, report: Report
 ) -> None:
-    """Replaces the `exact` file, which is in a scratch folder on its way to `output`."""
+    """Compresses the model and replaces the `exact` file, which is in a scratch folder on its way to `output`."""
     path = exact.files.paths[0]
 
     @cache
@@ -45,15 +45,15 @@ def write_compressed(
 
     labels = None if options.examples.labels is None else read_labels(options.examples.labels, len(examples().dataset))
     with source_context(source):
-        stand_ins = add_stand_ins(model) if options.parity.verify else []
-        before = _inner_values(model, stand_ins)
+        selection_inputs = add_selection_inputs(model) if options.parity.verify else []
+        before = _inner_values(model, selection_inputs)
         if options.compression.prune is not None:
             _prune(model, options.compression.prune, report)
         strict = (
             None if options.compression.precision == "fp32" else _lower_precision(model, examples(), options, report)
         )
-        after = _inner_values(model, stand_ins)
-        remove_stand_ins(model, stand_ins)
+        after = _inner_values(model, selection_inputs)
+        remove_selection_inputs(model, selection_inputs)
 
         _rewrite(model, path, options, report)
         if options.writing.runtime == "tensorrt":
@@ -61,11 +61,11 @@ def write_compressed(
             report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
         if not options.parity.verify:
             return
-        file = running(open_session(path))
+        file = as_function(open_session(path))
 
     def measure() -> dict[str, Cost]:
         runs: dict[str, Run] = {"Cost": lambda feeds: after(feeds) | file(feeds)}
-        runs |= {"Cost with every step rounded": running(strict)} if strict else {}
+        runs |= {"Cost with every step rounded": as_function(strict)} if strict else {}
         return measure_costs(open_source(source, model.signature, options), before, runs, examples(), labels)
 
     _hold_to_budget(deadline.within(options.parity.timeout, measure), examples(), budget_of(options), report)
@@ -73,14 +73,14 @@ def write_compressed(
 
 def _open(model: Model, data: Any, options: Options, report: Report) -> Examples:
     examples = Examples.open(model, data, pixel_recipe(options))
-    told = [*report.notes, *(report.parity.notes if report.parity else ())]
-    report.notes += [note for note in examples.dataset.notes if note not in told]
+    noted = [*report.notes, *(report.parity.notes if report.parity else ())]
+    report.notes += [note for note in examples.dataset.notes if note not in noted]
     return examples
 
 
-def _inner_values(model: Model, stand_ins: Sequence[str]) -> Run:
+def _inner_values(model: Model, selection_inputs: Sequence[str]) -> Run:
     """Runs the graph as it is now, if there is a need to."""
-    return running(open_session(model)) if stand_ins else lambda _: {}
+    return as_function(open_session(model)) if selection_inputs else lambda _: {}
 
 
 def _rewrite(model: Model, path: Path, options: Options, report: Report) -> None:
@@ -97,24 +97,24 @@ def _prune(model: Model, threshold: float, report: Report) -> None:
 
 
 def _lower_precision(model: Model, examples: Examples, options: Options, report: Report) -> InferenceSession | None:
-    """Returns `Lowered.strict`."""
+    """Returns `PrecisionChange.strict`."""
     if options.compression.calibration is not None:
         examples = _open(model, options.compression.calibration, options, report)
     aim = _AIM * budget_of(options)
     if options.compression.precision == "fp16":
-        lowered = to_fp16(model, examples, aim)
+        change = to_fp16(model, examples, aim)
     else:
-        lowered = to_int8(model, examples, aim, options.writing.runtime == "tensorrt")
-    report.facts["precision"] = f"{lowered.layers} of {lowered.of} layers compute in {options.compression.precision}"
+        change = to_int8(model, examples, aim, options.writing.runtime == "tensorrt")
+    report.facts["precision"] = f"{change.layers} of {change.of} layers compute in {options.compression.precision}"
     if examples.made_up:
         report.notes.append(
             "Ranges were measured on made-up inputs, with a wide margin; a layer that this keeps in float32 still "
             "stores float16 weights. Pass real inputs with --calibration."
         )
-    if lowered.kept:
-        rows = [[name_of(model, tensor), reason] for tensor, reason in lowered.kept.items()]
+    if change.kept:
+        rows = [[name_of(model, tensor), reason] for tensor, reason in change.kept.items()]
         report.tables.append(Table("Kept in float32", ["tensor", "reason"], rows))
-    return lowered.strict
+    return change.strict
 
 
 def _hold_to_budget(costs: Mapping[str, Cost], examples: Examples, budget: float, report: Report) -> None:
@@ -129,9 +129,11 @@ def _hold_to_budget(costs: Mapping[str, Cost], examples: Examples, budget: float
             report,
         )
     if error > budget:
-        advice = "pass real inputs with --data" if examples.made_up else "take a gentler step"
+        advice = (
+            "or pass real inputs with --data" if examples.made_up else "or compress less with --precision or --prune"
+        )
         raise MismatchError(
             f"The error of {name!r} is {error:.3g}, over the budget of {budget:g}, so nothing was "
-            f"written. Raise --budget if that will do, or {advice}.",
+            f"written. Raise --budget, {advice}.",
             report,
         )

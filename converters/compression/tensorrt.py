@@ -15,11 +15,16 @@ _INTEGER_OPERATORS = {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInte
 
 
 def check_rules(path: Path) -> None:
-    """Reads the file itself, so it also catches what was quantized in the source already."""
+    """Raises UnsupportedError if TensorRT would refuse the file's quantization.
+
+    Reads the file itself, so it also catches what was quantized in the source already.
+    """
     graph = onnx.shape_inference.infer_shapes(onnx.load(path, load_external_data=False)).graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
     types = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
-    scalars = {name for name, kind in types.items() if kind.HasField("shape") and not kind.shape.dim}
+    scalars = {
+        name for name, tensor_type in types.items() if tensor_type.HasField("shape") and not tensor_type.shape.dim
+    }
     problems = [
         Problem(node.name, node.op_type, reason)
         for node in graph.node
@@ -54,7 +59,7 @@ def _broken_rules(
 
 
 def build_command(model: Model, path: Path, example: Tensors) -> str:
-    """Dynamic sizes get those of the `example`, and a dynamic batch runs from 1 to 32."""
+    """Returns the trtexec command. Dynamic sizes get those of `example`, and a dynamic batch runs from 1 to 32."""
     words = ["trtexec", f"--onnx={path}", "--stronglyTyped", f"--saveEngine={path.with_suffix('.engine')}"]
     dynamic = {name: dims(x) for name, x in model.inputs.items() if any(isinstance(size, str) for size in dims(x))}
     for profile, batch in {"min": 1, "opt": 8, "max": 32}.items() if dynamic else ():

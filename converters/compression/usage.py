@@ -18,6 +18,7 @@ def check_compression(options: Options) -> Options:
 
 
 def budget_of(options: Options) -> float:
+    """Returns the largest error allowed: --budget, or else the default for the steps chosen."""
     if options.compression.budget is not None:
         return options.compression.budget
     return 0.01 if options.compression.precision == "fp16" and options.compression.prune is None else 0.1
@@ -32,10 +33,10 @@ def _problems(options: Options) -> Iterator[str]:
         yield f"--runtime {options.writing.runtime} chooses an int8 recipe. Add --precision int8, or leave it out."
     if options.writing.runtime == "tensorrt" and options.writing.sparse:
         yield "--runtime tensorrt does not go with --sparse: its parser takes only dense constants."
-    for flag, given in {"--budget": options.compression.budget, "--labels": options.examples.labels}.items():
-        if given is not None and not options.compression.is_lossy:
+    for flag, value in {"--budget": options.compression.budget, "--labels": options.examples.labels}.items():
+        if value is not None and not options.compression.is_lossy:
             yield f"{flag} is for judging a lossy step. Add --precision or --prune, or leave it out."
-        elif given is not None and not options.parity.verify:
+        elif value is not None and not options.parity.verify:
             yield f"{flag} is for judging the result, which --no-verify skips. Leave out one of them."
     if (
         options.examples.labels is not None

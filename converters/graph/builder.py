@@ -37,7 +37,7 @@ from .values import (
 
 
 class Builder:
-    """`op.Conv(x, w, strides=(2, 2))` applies any ONNX operator.
+    """Adds operators to a graph: `op.Conv(x, w, strides=(2, 2))` applies any ONNX operator.
 
     An input is a value, None for one left out, or numbers. Python numbers take the type of the values beside them.
     An attribute that is None is left out.
@@ -51,10 +51,11 @@ class Builder:
         self._next: Node | None = None
 
     def continue_after(self, node: Node) -> None:
-        """New nodes follow `node`, and take its name. At first they go to the end of the graph."""
+        """Puts new nodes after `node`, under its name. At first they go to the end of the graph."""
         self._last, self._next, self.layer = node, None, node.name or ""
 
     def continue_before(self, node: Node) -> None:
+        """Puts new nodes before `node`, under its name."""
         self._last, self._next, self.layer = None, node, node.name or ""
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
@@ -63,6 +64,7 @@ class Builder:
         return partial(self.apply, op_type)
 
     def apply(self, op_type: str, /, *inputs: Any, **attributes: Any) -> Value:
+        """Applies an operator that has one result."""
         return self.several(op_type, 1, *inputs, **attributes)[0]
 
     def several(self, op_type: str, count: int, /, *inputs: Any, **attributes: Any) -> Sequence[Value]:
@@ -86,7 +88,7 @@ class Builder:
                 return [new_constant(array, _weight_name(values)) for array in arrays]
         contents = sizes.propagate(op_type, values, settings, first, self.model.sizes)
         if contents is not None and is_static(contents.ravel().tolist()):
-            return [self.constant(contents, numpy_type(first.kind))]
+            return [self.constant(contents, numpy_type(first.dtype))]
 
         results = [self._result(result) for result in inferred.results]
         if contents is not None:
@@ -105,42 +107,45 @@ class Builder:
         else:
             self.model.graph.append(node)
 
-    def input(self, name: str, kind: DTypeLike, shape: Dims | None) -> Value:
-        value = new_value(element_type(np.dtype(kind)), shape, name)
+    def input(self, name: str, dtype: DTypeLike, shape: Dims | None) -> Value:
+        """Adds an input to the graph."""
+        value = new_value(element_type(np.dtype(dtype)), shape, name)
         self.model.graph.inputs.append(value)
         return value
 
     def output(self, name: str, value: Value) -> None:
+        """Makes `value` an output of the graph."""
         if name in self.model.outputs:
             raise InputError(f"Two outputs are named {name!r}.")
         result = new_value(element_type(dtype(value)), known_dims(value), name)
         self.add(ir.Node("", "Identity", [value], outputs=[result]))
         self.model.graph.outputs.append(result)
 
-    def constant(self, values: Any, kind: DTypeLike | None = None, name: str | None = None) -> Value:
-        """Python floats are float32 and Python ints are int64, unless `kind` says otherwise."""
+    def constant(self, values: Any, dtype: DTypeLike | None = None, name: str | None = None) -> Value:
+        """Returns a constant. Python floats are float32 and Python ints are int64, unless `dtype` says otherwise."""
         if isinstance(values, LazyArray):
-            return new_constant(values if kind is None else values.astype(kind), name)
-        array = np.asarray(values, kind)
-        if kind is None and array.dtype == np.float64 and not isinstance(values, np.ndarray | np.generic):
+            return new_constant(values if dtype is None else values.astype(dtype), name)
+        array = np.asarray(values, dtype)
+        if dtype is None and array.dtype == np.float64 and not isinstance(values, np.ndarray | np.generic):
             array = array.astype(np.float32 if array.size else np.int64)
         return new_constant(LazyArray.of(array), name)
 
     def derive(self, value: Value, function: Callable[[Array], Array], shape: Sequence[int] | None = None) -> Value:
-        """A constant computed from another when it is written, of the same type."""
+        """Returns a constant of the same type, which is computed from `value` when it is written."""
         return new_constant(derive(function, lazy(value), shape=shape), value.name)
 
-    def cast(self, x: Value, kind: DTypeLike) -> Value:
-        return self.Cast(x, to=element_type(np.dtype(kind)))
+    def cast(self, x: Value, dtype: DTypeLike) -> Value:
+        """Casts `x` to a NumPy type."""
+        return self.Cast(x, to=element_type(np.dtype(dtype)))
 
     def relayout(self, x: Value, source: str, target: str, **known: int) -> Value:
-        """Layouts with groups, such as `(CM)1HW`, are for constants."""
+        """Transposes `x` from one layout to another. Layouts with groups, such as `(CM)1HW`, are for constants."""
         if is_constant(x):
             return new_constant(rearrange(lazy(x), source, target, **known), x.name)
         return self.Transpose(x, perm=permutation(source, target))
 
     def reshape(self, x: Value, target: Sequence[Dim]) -> Value:
-        """`target` holds sizes, names out of `dims(x)`, and at most one -1."""
+        """Reshapes `x` to `target`, which holds sizes, names out of `dims(x)`, and at most one -1."""
         operand: Any = sizes.reshape_operand(dims(x), target)
         if operand is None:
             measured = self.Shape(x)
@@ -151,16 +156,16 @@ class Builder:
         return self.Reshape(x, operand)
 
     def contents(self, x: Value) -> list[Dim | None] | None:
-        """What is known of the elements of a shape tensor: an int, a dimension's name, or None for each."""
+        """Returns what is known of a shape tensor's elements: an int, a dimension's name, or None for each."""
         return sizes.elements(x, self.model.sizes)
 
     def _operands(self, op_type: str, inputs: Sequence[Any]) -> list[Any]:
         values = list(inputs)
         while values and values[-1] is None:
             values.pop()
-        for index, given in enumerate(values):
-            if given is not None and type(given) is not ir.Value:
-                values[index] = self.constant(given, _implied_type(op_type, inputs, index))
+        for index, operand in enumerate(values):
+            if operand is not None and type(operand) is not ir.Value:
+                values[index] = self.constant(operand, _implied_type(op_type, inputs, index))
         return values
 
     def _make_target_constant(self, values: list[Any], settings: dict[str, Any]) -> None:
@@ -177,7 +182,7 @@ class Builder:
         shape: Any = result.dims
         if shape is not None and None in shape:
             shape = tuple(self.model.new_dim() if size is None else size for size in shape)
-        return new_value(result.kind, shape)
+        return new_value(result.dtype, shape)
 
 
 def _changes_nothing(op_type: str, values: list[Any], settings: dict[str, Any], result: Result) -> bool:
@@ -185,7 +190,7 @@ def _changes_nothing(op_type: str, values: list[Any], settings: dict[str, Any], 
         case "Identity":
             return True
         case "Cast":
-            return bool(values[0].dtype == result.kind)
+            return bool(values[0].dtype == result.dtype)
         case "Transpose":
             return bool(settings["perm"] == tuple(range(len(settings["perm"]))))
         case "Reshape" | "Flatten" | "Expand" | "Tile":
@@ -196,13 +201,13 @@ def _changes_nothing(op_type: str, values: list[Any], settings: dict[str, Any], 
 
 
 def _implied_type(op_type: str, inputs: Sequence[Any], index: int) -> DTypeLike | None:
-    """The type that ONNX ties this input to: that of a value with the same type variable, or a fixed one."""
+    """Returns the type that ONNX ties an input to: that of a value with its type variable, or a fixed one."""
     variables = type_variables(op_type) or ("",)
-    wanted = variables[min(index, len(variables) - 1)]
+    variable = variables[min(index, len(variables) - 1)]
     for position, other in enumerate(inputs):
-        if type(other) is ir.Value and variables[min(position, len(variables) - 1)] == wanted:
+        if type(other) is ir.Value and variables[min(position, len(variables) - 1)] == variable:
             return dtype(other)
-    return {"tensor(int64)": "int64", "tensor(float)": "float32"}.get(wanted)
+    return {"tensor(int64)": "int64", "tensor(float)": "float32"}.get(variable)
 
 
 def _hashable(value: Any) -> Any:

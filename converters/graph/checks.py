@@ -27,6 +27,7 @@ _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
 
 
 def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
+    """Raises ValueError for an unknown mode, or a count that is not positive."""
     for name, choices in _CHOICES.get(op_type, {}).items():
         if name in attributes and attributes[name] not in choices:
             raise ValueError(f"there is no {name} {attributes[name]!r}")
@@ -37,7 +38,7 @@ def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
 
 
 def check_resize(scales: bytes, sizes: bytes) -> None:
-    """Each operand is empty unless it is constant."""
+    """Raises ValueError unless scales and sizes are positive. Each is empty unless it is constant."""
     if not all(0 < number < math.inf for number in (*array("f", scales), *array("q", sizes))):
         raise ValueError("it needs positive scales or sizes")
 
@@ -45,6 +46,7 @@ def check_resize(scales: bytes, sizes: bytes) -> None:
 def check_shapes(
     op_type: str, inputs: Sequence[Sizes | None], attributes: Mapping[str, Any], result: Sizes | None
 ) -> None:
+    """Raises ValueError if the inputs do not fit each other, or the result is empty or over the limits."""
     if result is None:
         return
     if len(result) > MAX_RANK:
@@ -72,7 +74,7 @@ def check_shapes(
 
 
 def _check_window_fits(sizes: Sizes, attributes: Mapping[str, Any]) -> None:
-    """With a stride, inference rounds the missing window up to one."""
+    """Raises ValueError if no window fits. With a stride, inference would round their number up to one."""
     if "auto_pad" in attributes or attributes.get("ceil_mode") or "kernel_shape" not in attributes:
         return
     window = Window.make(attributes["kernel_shape"], None, attributes.get("dilations"), attributes.get("pads"))
@@ -86,6 +88,6 @@ def _count(sizes: Sizes) -> int | None:
     return math.prod(fixed) if len(fixed) == len(sizes) else None
 
 
-def _agree(what: str, found: object, wanted: object) -> None:
-    if isinstance(found, int) and isinstance(wanted, int) and found != wanted:
-        raise ValueError(f"there are {found} {what} where {wanted} are needed")
+def _agree(what: str, actual: object, expected: object) -> None:
+    if isinstance(actual, int) and isinstance(expected, int) and actual != expected:
+        raise ValueError(f"there are {actual} {what} where {expected} are needed")

@@ -21,7 +21,7 @@ _MOST_GROWTH = 1 << 20
 
 
 def _divide(a: Array, b: Array) -> Any:
-    """ONNX rounds an integer quotient towards zero."""
+    """Divides as ONNX does, which rounds an integer quotient towards zero."""
     return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
 
 
@@ -41,7 +41,8 @@ def _reduce(
     return function(x, chosen if chosen or noop_with_empty_axes else None, keepdims=bool(keepdims))
 
 
-# The operators that weights and shapes commonly pass through. ONNX's reference runtime, slow to load, does the rest.
+# The operators that weights and shapes commonly pass through. ONNX's reference evaluator does the rest: it is slow to
+# load and to set up for each node, and its backward Slice differs from ONNX Runtime's.
 EVALUATORS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
@@ -85,16 +86,16 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
 def fold(
     op_type: str, inputs: Sequence[LazyArray | None], attributes: dict[str, Any], inferred: Inferred
 ) -> list[LazyArray] | None:
-    """None where the operator is better left in the graph."""
-    given = [array for array in inputs if array is not None]
-    if op_type in _NEVER or not given or not all(is_static(result.dims) for result in inferred.results):
+    """Returns the results as lazy arrays, or None where the operator is better left in the graph."""
+    present = [array for array in inputs if array is not None]
+    if op_type in _NEVER or not present or not all(is_static(result.dims) for result in inferred.results):
         return None
     shapes: list[Any] = [result.dims for result in inferred.results]
     if op_type in RESHAPES:
-        return [given[0].reshape(shapes[0])]
+        return [present[0].reshape(shapes[0])]
     if op_type == "Transpose":
-        return [given[0].transpose(attributes["perm"])]
-    if sum(map(math.prod, shapes)) > sum(array.size for array in given) + _MOST_GROWTH:
+        return [present[0].transpose(attributes["perm"])]
+    if sum(map(math.prod, shapes)) > sum(array.size for array in present) + _MOST_GROWTH:
         return None
 
     def evaluate(index: int, *arrays: Array) -> Any:
@@ -105,7 +106,7 @@ def fold(
         return _by_reference(op_type, operands, inferred)[index]
 
     return [
-        derive(partial(evaluate, index), *given, shape=shape, dtype=numpy_type(result.kind))
+        derive(partial(evaluate, index), *present, shape=shape, dtype=numpy_type(result.dtype))
         for index, (result, shape) in enumerate(zip(inferred.results, shapes, strict=True))
     ]
 

@@ -21,23 +21,28 @@ _MOST_SHAPE_ELEMENTS = 1024
 class Operand(NamedTuple):
     """All that inference can depend on, so that the many alike nodes of a network are inferred once."""
 
-    kind: ir.DataType
+    dtype: ir.DataType
     dims: Dims | None
     data: bytes | None
 
 
 class Result(NamedTuple):
-    kind: ir.DataType
+    """The type and shape of one result. A size that is not known is None."""
+
+    dtype: ir.DataType
     dims: tuple[Dim | None, ...] | None
 
 
 class Inferred(NamedTuple):
+    """A node's results, and its attributes with their ONNX types."""
+
     results: tuple[Result, ...]
     attributes: tuple[ir.Attr, ...]
 
 
 @cache
 def schema(op_type: str) -> onnx.defs.OpSchema:
+    """Returns ONNX's definition of an operator, at our opset."""
     if not onnx.defs.has(op_type, OPSET):
         known = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.since_version <= OPSET}
         raise InputError(f"ONNX opset {OPSET} has no operator {op_type!r}.{suggestion(op_type, known)}")
@@ -46,23 +51,24 @@ def schema(op_type: str) -> onnx.defs.OpSchema:
 
 @cache
 def type_variables(op_type: str) -> tuple[str, ...]:
-    """Inputs that share a variable share a type. The last one repeats for a variadic operator."""
+    """Returns the type variable of each input. The last one repeats for a variadic operator."""
     return tuple(parameter.type_str for parameter in schema(op_type).inputs)
 
 
 def infer(op_type: str, inputs: list[Value | None], attributes: dict[str, Any], count: int) -> Inferred:
+    """Checks one operator against its inputs, and returns the types and shapes of its `count` results."""
     signature = tuple([None if value is None else _operand(op_type, value) for value in inputs])
     return _infer(op_type, signature, tuple(attributes.items()), count)
 
 
 def _operand(op_type: str, value: Value) -> Operand:
-    kind, data = value.dtype, None
-    assert kind is not None
+    dtype, data = value.dtype, None
+    assert dtype is not None
     if value.const_value is not None:
         array = lazy(value)
         if (array.dtype.kind == "i" or op_type in _READS_FLOAT_OPERANDS) and array.size <= _MOST_SHAPE_ELEMENTS:
             data = array.numpy().tobytes()
-    return Operand(kind, known_dims(value), data)
+    return Operand(dtype, known_dims(value), data)
 
 
 @lru_cache(maxsize=8192)
@@ -75,9 +81,9 @@ def _infer(
     node = onnx.NodeProto(op_type=op_type, input=names, output=[f"output{index}" for index in range(count)])
     for attribute in typed:
         ir.serde.serialize_attribute_into(node.attribute.add(), attribute)
-    given = {name: operand for name, operand in zip(names, operands, strict=True) if operand}
-    types = {name: _type_proto(operand.kind, operand.dims) for name, operand in given.items()}
-    data = {name: _tensor_proto(operand) for name, operand in given.items() if operand.data is not None}
+    present = {name: operand for name, operand in zip(names, operands, strict=True) if operand}
+    types = {name: _type_proto(operand.dtype, operand.dims) for name, operand in present.items()}
+    data = {name: _tensor_proto(operand) for name, operand in present.items() if operand.data is not None}
     shapes = [operand and operand.dims for operand in operands]
     try:
         check_attributes(op_type, attributes)
@@ -87,7 +93,7 @@ def _infer(
         results = tuple(_result(found.get(name, onnx.TypeProto())) for name in node.output)
         check_shapes(op_type, shapes, attributes, results[0].dims)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError) as error:
-        described = ", ".join(f"{numpy_type(o.kind)}{list(o.dims or ())}" for o in given.values())
+        described = ", ".join(f"{numpy_type(o.dtype)}{list(o.dims or ())}" for o in present.values())
         if "has unsupported type" in str(error):
             raise UnsupportedError(f"ONNX has no {op_type} of {described}") from error
         raise InputError(f"{op_type} of {described}: {str(error).splitlines()[0]}") from error
@@ -110,12 +116,12 @@ def _attribute(op_type: str, name: str, value: Any) -> ir.Attr:
 
 
 @lru_cache(maxsize=4096)
-def _type_proto(kind: ir.DataType, dims: Dims | None) -> onnx.TypeProto:
-    return onnx.helper.make_tensor_type_proto(kind, dims)
+def _type_proto(dtype: ir.DataType, dims: Dims | None) -> onnx.TypeProto:
+    return onnx.helper.make_tensor_type_proto(dtype, dims)
 
 
 def _tensor_proto(operand: Operand) -> onnx.TensorProto:
-    return onnx.TensorProto(data_type=operand.kind, dims=np.array(operand.dims, int).tolist(), raw_data=operand.data)
+    return onnx.TensorProto(data_type=operand.dtype, dims=np.array(operand.dims, int).tolist(), raw_data=operand.data)
 
 
 def _result(found: onnx.TypeProto) -> Result:

@@ -17,7 +17,9 @@ from .values import Node, Value
 
 @dataclass(eq=False)
 class Model:
-    """Constants are values with no producer; they become initializers only when written.
+    """A neutral graph, with its source's signature and what the report should say of it.
+
+    Constants are values with no producer; they become initializers only when written.
 
     Each output is the result of an Identity, and no other Identity exists. So a pass can replace any value, and sees an
     output as one more reader. A node is named after its source layer; writers make names unique.
@@ -35,7 +37,7 @@ class Model:
     channels_first: frozenset[str] = frozenset()
     """Inputs and outputs that are NHWC in the source, and were made NCHW."""
     missing_weights: list[str] = field(default_factory=list)
-    """Layers whose weights are stand-ins because no weights file was given. Such a model can only be inspected."""
+    """Layers whose weights are placeholders because no weights file was given. Such a model can only be inspected."""
     notes: list[str] = field(default_factory=list)
     """What the user should know of how the source was read."""
     preprocessing_notes: list[str] = field(default_factory=list)
@@ -56,17 +58,19 @@ class Model:
         return {str(value.name): value for value in self.graph.outputs}
 
     def op_counts(self) -> Counter[str]:
+        """Counts the nodes by type, without the Identity of each output."""
         return Counter(node.op_type for node in self.graph if node.op_type != "Identity")
 
     def new_dim(self) -> str:
+        """Returns a new name for a size that is not known."""
         return f"?{next(self._dim_numbers)}"
 
     def nested(self) -> Model:
-        """An empty body for a loop or a branch, which may read this graph's values."""
+        """Returns an empty body for a loop or a branch, which may read this graph's values."""
         return Model(sizes=self.sizes, _dim_numbers=self._dim_numbers)
 
     def replace(self, old: Value, new: Value) -> None:
-        """Every reader of `old` reads `new` instead. Nodes that this leaves unread go."""
+        """Makes every reader of `old` read `new`, and removes the nodes that this leaves unread."""
         old.replace_all_uses_with(new)
         if old in self.origins:
             self.origins.setdefault(new, self.origins[old])
@@ -74,6 +78,7 @@ class Model:
             self.remove_unread([node])
 
     def remove_unread(self, candidates: Iterable[Node] | None = None) -> None:
+        """Removes the nodes whose results nothing reads, starting from `candidates` or from all."""
         pending = list(self.graph if candidates is None else candidates)
         while pending:
             node = pending.pop()
@@ -88,11 +93,12 @@ class Model:
 
 
 def subgraphs(node: Node) -> list[ir.Graph]:
-    """The bodies of a loop or the branches of an If."""
+    """Returns the body of a loop or the branches of an If."""
     if node.op_type not in ("If", "Loop", "Scan"):
         return []
     return [attribute.as_graph() for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH]
 
 
 def nested_nodes(node: Node) -> list[Node]:
+    """Returns the nodes in a node's subgraphs, at any depth."""
     return [inner for graph in subgraphs(node) for inner in graph.all_nodes()]

@@ -23,6 +23,7 @@ _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Max", "Min")
 
 
 def contents(value: Value, known: Mapping[Value, Array]) -> Array | None:
+    """Returns what is known of a small integer tensor, or None for any other value."""
     if value in known:
         return known[value]
     shape: Any = known_dims(value)
@@ -32,23 +33,24 @@ def contents(value: Value, known: Mapping[Value, Array]) -> Array | None:
 
 
 def elements(value: Value, known: Mapping[Value, Array]) -> list[Dim | None] | None:
+    """Returns `contents` as a flat list."""
     found = contents(value, known)
     return None if found is None else found.ravel().tolist()
 
 
 def product(a: Dim | None, b: Dim | None) -> Dim | None:
-    """A whole multiple of a named size has a name too, such as `height*2`."""
+    """Multiplies two sizes. A whole multiple of a named size has a name too, such as `height*2`."""
     return None if a is None or b is None else _dim(*_factors([a, b]))
 
 
 def ratio(size: Dim | None, of: Dim) -> int | None:
-    """k, if `size` is known to be k times `of`."""
+    """Returns k if `size` is known to be k times `of`."""
     found = None if size is None else _quotient([size], [of])
     return found if isinstance(found, int) else None
 
 
 def _factors(sizes: Sequence[Dim]) -> tuple[Counter[str], int]:
-    """The product of some sizes, as names and one number."""
+    """Returns the product of some sizes, as names and one number."""
     names, number = Counter[str](), 1
     for size in sizes:
         name, _, factor = str(size).rpartition("*")
@@ -77,13 +79,13 @@ def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> Dim | None:
 def propagate(
     op_type: str, inputs: Sequence[Any], attributes: dict[str, Any], result: Result, known: Mapping[Value, Array]
 ) -> Array | None:
-    """The contents of an operator's result, if anything is known of them."""
+    """Returns the contents of an operator's result, if anything is known of them."""
     if op_type == "Shape":
         sizes = known_dims(inputs[0])
         return None if sizes is None else np.array(sizes[attributes.get("start") : attributes.get("end")], object)
     if not any(value in known for value in inputs) and op_type != "Concat":
         return None
-    if not is_static(result.dims) or numpy_type(result.kind) not in (np.int32, np.int64):
+    if not is_static(result.dims) or numpy_type(result.dtype) not in (np.int32, np.int64):
         return None
     data = inputs if op_type in ("Concat", *_ARITHMETIC) else inputs[:1]
     parts: list[Any] = [contents(value, known) for value in data]
@@ -106,7 +108,7 @@ def propagate(
 
 
 def reshaped(source: Dims | None, target: Sizes) -> tuple[Dim | None, ...]:
-    """The result of a Reshape, with each 0 and, where the other sizes tell it, the one unknown size filled in."""
+    """Returns the shape that a Reshape gives, with each 0 and, where the others tell it, the unknown size filled in."""
     if source is None:
         return tuple(None if size in (0, -1) else size for size in target)
     sizes = [source[axis] if size == 0 else None if size == -1 else size for axis, size in enumerate(target)]
@@ -116,7 +118,7 @@ def reshaped(source: Dims | None, target: Sizes) -> tuple[Dim | None, ...]:
 
 
 def reshape_operand(source: Dims | None, target: Sizes) -> list[int] | None:
-    """A constant that makes Reshape give `target`, if there is one."""
+    """Returns a constant that makes Reshape give `target`, if there is one."""
     copied = dict(enumerate(source or ()))
     operand = [
         size if isinstance(size, int) else 0 if size is not None and copied.get(axis) == size else -1

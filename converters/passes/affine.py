@@ -99,7 +99,7 @@ def scale_and_shift_as_batch_norm(op: Builder, y: Value, term: Value) -> Value |
 
 
 def per_channel_constant(value: Value, like: Value) -> Array | None:
-    """One finite float64 for each channel of `like`, if `value` is a constant that varies along no other axis."""
+    """Returns a finite float64 for each channel of `like`, if `value` is a constant that varies along no other axis."""
     sizes = known_dims(like)
     if not is_constant(value) or sizes is None or len(sizes) < max(2, rank(value)) or isinstance(sizes[1], str):
         return None
@@ -111,7 +111,7 @@ def per_channel_constant(value: Value, like: Value) -> Array | None:
 
 
 def _weighted_layer(y: Value) -> Node | None:
-    """The node that makes `y` for one reader, from constant weights. Half precision would round a folded weight."""
+    """Returns the layer that makes `y` for one reader, from constant weights. Half precision would round a fold."""
     layer = sole_producer(y, "Conv", "ConvTranspose", "Gemm", "BatchNormalization")
     if layer is None or dtype(y) not in (np.float32, np.float64) or not all(map(is_constant, layer.inputs[1:])):
         return None
@@ -121,9 +121,9 @@ def _weighted_layer(y: Value) -> Node | None:
 
 
 def _absorbed(op: Builder, layer: Node, scale: Array | None, shift: Array | None) -> Value:
-    """The layer again, with its result multiplied by `scale` and then shifted."""
+    """Adds the layer again, with its result multiplied by `scale` and then shifted."""
     x, weight, *rest = operands(layer)
-    settings, kind = attributes(layer), dtype(weight)
+    settings, weight_type = attributes(layer), dtype(weight)
     bias = constant(rest[0]).ravel() * np.float64(settings.pop("beta", 1)) if rest else None
     if scale is not None:
         weight = op.constant(lazy(weight).scaled(_along_outputs(layer, scale)), name=weight.name)
@@ -133,12 +133,12 @@ def _absorbed(op: Builder, layer: Node, scale: Array | None, shift: Array | None
     op.layer = layer.name or ""
     name = rest[0].name if rest else f"{op.layer}/bias"
     return op.apply(
-        layer.op_type, x, weight, None if bias is None else op.constant(bias, kind, name), *rest[1:], **settings
+        layer.op_type, x, weight, None if bias is None else op.constant(bias, weight_type, name), *rest[1:], **settings
     )
 
 
 def _along_outputs(layer: Node, scale: Array) -> Array:
-    """`scale`, shaped to multiply the layer's weight."""
+    """Returns `scale`, shaped to multiply the layer's weight."""
     shape, settings = static_shape(operands(layer)[1]), attributes(layer)
     if layer.op_type == "Gemm" and not settings.get("transB"):
         return scale

@@ -39,7 +39,7 @@ _MOST_INSPECTED = 1 << 16
 
 
 def fuse(model: Model) -> None:
-    """Comes before the layout pass, which would put transposes into the middle of an expression."""
+    """Applies the fusions. It comes before the layout pass, which would put transposes inside an expression."""
     present = {*model.op_counts(), "Clip"}
     fusions = [_rule(pattern, fusion) for pattern, fusion in _FUSIONS if op_types(pattern) <= present]
     merges = [rule for rule in shapes.rewrites if rule.function is shapes.merge_reshapes]
@@ -47,7 +47,7 @@ def fuse(model: Model) -> None:
 
 
 def fuses(*patterns: Pattern) -> Callable[[Fusion], Fusion]:
-    """A fusion gets what the pattern's names stand for, if the result is float32 and has the rank of `x`."""
+    """Registers a fusion. It gets what the pattern's names stand for, if the result is float32 of the rank of `x`."""
 
     def register(fusion: Fusion) -> Fusion:
         _FUSIONS.extend((pattern, fusion) for pattern in patterns)

@@ -49,7 +49,7 @@ def carry(walk: Walk, node: Node) -> Sequence[View] | None:
 
 
 def moves_data(view: View) -> bool:
-    """False if only axes of size one change places."""
+    """True unless only axes of size one change places."""
     sizes = dims(view.inner)
     order = [axis for axis in view.perm if sizes[axis] != 1]
     return order != sorted(order)

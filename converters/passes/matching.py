@@ -22,12 +22,13 @@ _MOST_COMPARED = 8
 
 
 def match(pattern: Pattern, value: Value) -> Bindings | None:
-    """What the names stand for, without their `#`. A reduction matches only if it keeps its axes."""
+    """Returns what the names stand for, without their `#`, or None. A reduction matches only if it keeps its axes."""
     found = next(_matches(pattern, value, {}), None)
     return None if found is None else {name.removeprefix("#"): bound for name, bound in found.items()}
 
 
 def op_types(pattern: Pattern) -> set[str]:
+    """Returns the types of operator in a pattern."""
     return {pattern[0]}.union(*(op_types(operand) for operand in pattern[1:] if isinstance(operand, tuple)))
 
 
@@ -61,7 +62,7 @@ def _all_match(patterns: Sequence[Any], values: Sequence[Value | None], bound: B
 
 
 def _same(a: Value, b: Value) -> bool:
-    """Short constants, such as lists of axes, are often written out again."""
+    """True for one value, or for equal short constants: lists of axes are often written out again."""
     if a is b or not (is_constant(a) and is_constant(b)) or lazy(a).size > _MOST_COMPARED:
         return a is b
     return lazy(a).shape == lazy(b).shape and np.array_equal(constant(a), constant(b))

@@ -13,6 +13,7 @@ from .channels_first import is_channels_last
 
 
 def plan_preprocessing(model: Model, mean: Any, scale: Any, swap_rb: bool) -> Preprocessing:
+    """Checks --mean, --scale and --swap-rb against the image input, and returns them shaped to fit it."""
     x = _image_input(model)
     axis = 3 if is_channels_last(model, x) else min(1, rank(x) - 1)
     if swap_rb and dims(x)[axis] != 3:
@@ -25,6 +26,7 @@ def plan_preprocessing(model: Model, mean: Any, scale: Any, swap_rb: bool) -> Pr
 
 
 def bake_preprocessing(model: Model, steps: Preprocessing) -> None:
+    """Adds the steps between the input and its readers."""
     x, op = model.inputs[steps.input], Builder(model)
     readers = x.uses()
     op.continue_before(model.graph[0])
@@ -48,7 +50,7 @@ def _image_input(model: Model) -> Value:
 
 
 def _fitted(flag: str, numbers: Any, sizes: Dims, channel_axis: int) -> Array:
-    """One number, one for each channel, or an image. A larger image is cropped at its centre, as Caffe does."""
+    """Shapes one number, one for each channel, or an image. A larger image is cropped at its centre, as Caffe does."""
     array = np.asarray(numbers, np.float64)
     if not np.isfinite(array).all():
         raise InputError(f"{flag} holds a number that is not finite.")
@@ -68,13 +70,13 @@ def _fitted(flag: str, numbers: Any, sizes: Dims, channel_axis: int) -> Array:
 
 def _cropped(flag: str, image: Array, sizes: Dims) -> Array:
     window = []
-    for have, want in zip(image.shape, sizes, strict=True):
-        if isinstance(want, str) or want > have:
+    for available, needed in zip(image.shape, sizes, strict=True):
+        if isinstance(needed, str) or needed > available:
             raise InputError(
                 f"{flag} is an image of {list(image.shape)}, and cannot be cropped to {_shown(sizes)}. "
                 "Fix the size with --inputs, or give one value for each channel."
             )
-        window.append(slice((have - want) // 2, (have - want) // 2 + want))
+        window.append(slice((available - needed) // 2, (available - needed) // 2 + needed))
     return image[tuple(window)]
 
 

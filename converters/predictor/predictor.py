@@ -20,7 +20,7 @@ from ..formats.registry import identify
 from ..graph import Model, dims, dtype
 from ..pipeline.applicability import Task, check_options
 from ..pipeline.preparation import prepare
-from .rows import Independence, independence
+from .rows import BatchAxes, find_batch_axes
 
 Inputs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
@@ -50,14 +50,14 @@ class Predictor:
         providers = [providers] if isinstance(providers, str) else list(providers or ())
         check_providers(providers)
         self._batch_size = Options.parse({"batch_size": batch_size}, "run").running.batch_size
-        self.source = identify([path for given in files for path in as_paths(given)])
+        self.source = identify([path for file in files for path in as_paths(file)])
         options = Options.parse(keywords, "load")
         check_options(options, Task(self.source))
         self._open(prepare(self.source, options), providers)
         close_unused(*self.source.paths)
 
     def _open(self, model: Model, providers: Sequence[Provider]) -> None:
-        """Keeps nothing of `model` that refers to its files."""
+        """Opens the session, and keeps nothing of `model` that refers to its files."""
         self.notes = model.notes
         """What `convert` would print about the conversion, such as preprocessing that the model leaves to you."""
         self.facts = model.facts
@@ -67,7 +67,7 @@ class Predictor:
         tensors = {spec.name: spec.tensor for spec in model.signature.inputs}
         self.inputs = [TensorSpec(name, tensors.get(name, name), dtype(x), dims(x)) for name, x in model.inputs.items()]
         self.outputs = [TensorSpec(name, name, dtype(y), dims(y)) for name, y in model.outputs.items()]
-        found = independence(model)
+        found = find_batch_axes(model)
         self.rows = None if isinstance(found, str) else found
         self.obstacle = found if isinstance(found, str) else None
         """Why inputs are never split or padded, if they are not."""
@@ -77,7 +77,7 @@ class Predictor:
             raise InputError(f"{self.source}: its batch size is fixed at {self.rows.batch}. Change it with --inputs.")
 
     def predict(self, inputs: Inputs) -> Any:
-        """An array, or a dict of them by name where there are several; and so is the result.
+        """Runs the model on an array, or on a dict of them by name. Several outputs come back as such a dict.
 
         It takes any number of examples, or a single one without the batch axis.
         """
@@ -85,10 +85,11 @@ class Predictor:
         return results[0] if len(results) == 1 else {y.name: x for y, x in zip(self.outputs, results, strict=True)}
 
     def stream(self, items: Iterable[Inputs]) -> Iterator[Any]:
-        """`predict` of each item, as it arrives. Nothing is read ahead, and nothing is kept."""
+        """Yields `predict` of each item, as it arrives. Nothing is read ahead, and nothing is kept."""
         return map(self.predict, items)
 
     def batch_size_for(self, example_elements: int) -> int:
+        """Returns how many examples of this many elements are run at once."""
         fixed = self.rows and self.rows.batch
         return fixed or self._batch_size or min(max(_BATCH_BYTES // (4 * example_elements or 1), 1), _MOST_ROWS)
 
@@ -122,7 +123,7 @@ class Predictor:
         size = self.batch_size_for(sum(math.prod(feeds[name].shape[1:]) for name in rows.inputs))
         return self._in_batches(feeds, rows, count, size)
 
-    def _in_batches(self, feeds: Tensors, rows: Independence, count: int, size: int) -> list[Array]:
+    def _in_batches(self, feeds: Tensors, rows: BatchAxes, count: int, size: int) -> list[Array]:
         results: list[Array] = []
         for start in range(0, max(count, 1), size):
             real = min(size, count - start)
@@ -138,13 +139,13 @@ class Predictor:
         for spec in self.inputs:
             shape, sizes = feeds[spec.name].shape, spec.dims or ()
             if not fits(shape, ("any", *sizes[1:]) if spec.name in batched else sizes):
-                wanted = [size if isinstance(size, int) else -1 for size in sizes]
+                expected = [size if isinstance(size, int) else -1 for size in sizes]
                 whole = f" It is run only on whole inputs, as {self.obstacle}." if self.obstacle else ""
-                raise InputError(f"The shape {list(shape)} does not fit {spec.name!r}, which takes {wanted}.{whole}")
+                raise InputError(f"The shape {list(shape)} does not fit {spec.name!r}, which takes {expected}.{whole}")
 
 
-def _cast(given: ArrayLike, spec: TensorSpec) -> Array:
-    array = np.asarray(given)
+def _cast(value: ArrayLike, spec: TensorSpec) -> Array:
+    array = np.asarray(value)
     if array.dtype == spec.dtype or spec.dtype is None or spec.dtype.kind in "OSU":
         return array
     if array.dtype.kind in "biuf":
@@ -160,5 +161,5 @@ def _room_for(count: int, part: Array, axis: int) -> Array:
 
 
 def _padded(batch: Array, least: int) -> Array:
-    """With repeats of its own examples, which the model is sure to take; with zeros if it has none."""
+    """Fills a batch with repeats of its own examples, which the model is sure to take, or with zeros if it has none."""
     return batch if len(batch) >= least else np.resize(batch, (least, *batch.shape[1:]))

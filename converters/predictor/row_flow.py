@@ -31,6 +31,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Mixed:
+    """An element may depend on several examples."""
+
     reason: str
 
 
@@ -39,26 +41,30 @@ State: TypeAlias = Rows | Sizes | Mixed
 
 @dataclass
 class Flow:
+    """The state of each tensor that depends on the examples. `batch` is their number, if that is fixed."""
+
     model: Model
     batch: int | None
     states: dict[Value, State]
 
     def rows(self, x: Value | None) -> Rows | None:
+        """Returns where the examples lie in `x`, if it keeps them apart."""
         state = None if x is None else self.states.get(x)
         return state if isinstance(state, Rows) else None
 
     def are_free(self, *values: Value | None) -> bool:
+        """True if none of the values depends on the examples."""
         return not any(x in self.states for x in values)
 
     def marks(self, x: Value) -> Array | None:
-        """Of a small tensor of sizes, whether or not it depends on the examples."""
+        """Returns the `Sizes.marks` of a small tensor of sizes, whether or not it depends on the examples."""
         state = self.states.get(x)
         if state is None and all(isinstance(size, int) and size <= _MOST_SIZES for size in dims(x)) and rank(x) <= 1:
             return np.full(tuple(map(int, dims(x))), FREE)
         return state.marks if isinstance(state, Sizes) else None
 
     def follows(self, x: Value | None, rows: Rows) -> bool:
-        """Whether `x` has these rows too, or else offers the same to every example."""
+        """True if `x` has these rows too, or else offers the same to every example."""
         if x is None:
             return True
         if x in self.states:

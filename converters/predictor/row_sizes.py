@@ -15,7 +15,7 @@ from .row_flow import COUNT, FREE, MULTIPLE, Flow, Rows, Sizes
 
 
 def measured(flow: Flow, node: Node) -> Sizes | None:
-    """The result of a Shape."""
+    """Returns the state of a Shape's result."""
     x, settings = operands(node)[0], attributes(node)
     marks = np.full(rank(x), FREE)
     if (rows := flow.rows(x)) and flow.batch is None:
@@ -24,7 +24,7 @@ def measured(flow: Flow, node: Node) -> Sizes | None:
 
 
 def computed(flow: Flow, node: Node) -> Sizes | None:
-    """The result of arithmetic on sizes."""
+    """Returns the state of the result of arithmetic on sizes."""
     count = len(node.inputs) if node.op_type in ("Concat", "Mul") else 1
     parts: list[Any] = [flow.marks(x) for x in operands(node)[:count]]
     selectors, y = node.inputs[count:], node.outputs[0]
@@ -44,7 +44,10 @@ def computed(flow: Flow, node: Node) -> Sizes | None:
 
 
 def reshaped(flow: Flow, node: Node) -> Rows | None:
-    """The examples stay apart if as much lies before their axis as did, and each one fills whole rows."""
+    """Returns where the examples lie after a reshape, or None if it may mix them.
+
+    The examples stay apart if as much lies before their axis as did, and each one fills whole rows.
+    """
     x, y = operands(node)[0], node.outputs[0]
     if (rows := flow.rows(x)) is None:
         return None
@@ -85,7 +88,7 @@ def _batch_places(flow: Flow, node: Node, rows: Rows) -> Sequence[int]:
 
 
 def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> int | None:
-    """Of two products of sizes. None if it is a whole number that only run time tells; 0 if it may be a fraction."""
+    """Divides two products of sizes: None for a whole number that only run time tells, 0 if it may be a fraction."""
     numbers = [math.prod(size for size in side if isinstance(size, int)) for side in (whole, part)]
     names = [Counter(size for size in side if isinstance(size, str)) for side in (whole, part)]
     if not numbers[1] or numbers[0] % numbers[1] or names[1] - names[0]:
@@ -94,7 +97,10 @@ def _quotient(whole: Sequence[Dim], part: Sequence[Dim]) -> int | None:
 
 
 def filled(flow: Flow, node: Node) -> Rows | None:
-    """ConstantOfShape, Expand, Tile or Resize, told the number of examples for one axis and nothing else of them."""
+    """Returns where the examples lie after a ConstantOfShape, Expand, Tile or Resize.
+
+    It must be told the number of examples for one axis and nothing else of them.
+    """
     x, target = operands(node)[0], operands(node)[-1]
     marks, y = flow.marks(target), node.outputs[0]
     if marks is None or not flow.are_free(*node.inputs[1:-1]):

@@ -15,7 +15,9 @@ from . import row_sizes
 from .row_flow import Flow, Mixed, Rows, Sizes, State
 
 
-class Independence(NamedTuple):
+class BatchAxes(NamedTuple):
+    """Where the examples lie in the inputs and outputs of a model that may be run in batches."""
+
     inputs: tuple[str, ...]
     """Those that hold an example in each row. Any other input is the same for all examples."""
     batch: int | None
@@ -24,8 +26,8 @@ class Independence(NamedTuple):
     """Where the examples lie in each output."""
 
 
-def independence(model: Model) -> Independence | str:
-    """Or, as a phrase, what stands in the way."""
+def find_batch_axes(model: Model) -> BatchAxes | str:
+    """Returns the batch axes, or the reason why the model cannot be split."""
     firsts = {name: sizes[0] for name, x in model.inputs.items() if (sizes := known_dims(x))}
     if not firsts:
         return "no input has a batch axis"
@@ -45,16 +47,16 @@ def independence(model: Model) -> Independence | str:
         if not isinstance(state, Rows) or state.each != 1:
             return f"the output {name!r} does not have one row for each example"
         axes.append(state.axis)
-    return Independence(tuple(batched), batch, tuple(axes))
+    return BatchAxes(tuple(batched), batch, tuple(axes))
 
 
 def _follow(flow: Flow, node: Node) -> None:
-    given = [x for reader in (node, *nested_nodes(node)) for x in reader.inputs if x is not None]
-    states = [flow.states[x] for x in given if x in flow.states]
+    inputs = [x for reader in (node, *nested_nodes(node)) for x in reader.inputs if x is not None]
+    states = [flow.states[x] for x in inputs if x in flow.states]
     if not states:
         return
     mixed = next((state for state in states if isinstance(state, Mixed)), None)
-    is_clear = mixed is None and all(known_dims(x) is not None for x in (*given, *node.outputs))
+    is_clear = mixed is None and all(known_dims(x) is not None for x in (*inputs, *node.outputs))
     results = _results(flow, node, states) if is_clear else []
     for y, state in zip(node.outputs, chain(results, repeat(None)), strict=False):
         if not isinstance(state, Sizes) or state.marks.any():
@@ -62,7 +64,7 @@ def _follow(flow: Flow, node: Node) -> None:
 
 
 def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | None]:
-    """None for a result that may mix the examples, as may those that are left out."""
+    """Returns the state of each result. One that is None or left out may mix the examples."""
     has_sizes = any(isinstance(state, Sizes) for state in states)
     if node.op_type == "Shape":
         return [row_sizes.measured(flow, node)]
@@ -77,7 +79,10 @@ def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | No
 
 
 def _carried(flow: Flow, node: Node, axes: AxisLabels) -> list[Rows | None]:
-    """The examples' label must mean the examples in every input that has it, and no other input may hold any."""
+    """Follows the examples' axis by its label.
+
+    The examples' label must mean the examples in every input that has it, and no other input may hold any.
+    """
     inputs = list(zip(node.inputs, chain(axes.inputs, repeat(())), strict=False))
     rows, labels = next((rows, labels) for x, labels in inputs if (rows := flow.rows(x)))
     if rows.axis >= len(labels) or (label := labels[rows.axis]) is None:

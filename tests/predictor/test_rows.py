@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelport.graph import dims, rank
-from modelport.predictor.rows import independence
+from modelport.predictor.rows import find_batch_axes
 from tests.support.graphs import assert_close, build, noise, run_onnx
 
 
@@ -70,7 +70,7 @@ def assert_runs_apart(model, found, batch):
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_independent_examples_are_recognized(name, batch):
     model = build(INDEPENDENT[name], x=[batch, 4, 6])
-    found = independence(model)
+    found = find_batch_axes(model)
     assert not isinstance(found, str), found
     assert found.batch == (None if batch == "n" else batch)
     assert_runs_apart(model, found, found.batch or 3)
@@ -79,36 +79,36 @@ def test_independent_examples_are_recognized(name, batch):
 @pytest.mark.parametrize("batch", ["n", 2])
 @pytest.mark.parametrize("name", MIXING)
 def test_mixed_examples_are_never_split(name, batch):
-    assert isinstance(independence(build(MIXING[name], x=[batch, 4, 6])), str)
+    assert isinstance(find_batch_axes(build(MIXING[name], x=[batch, 4, 6])), str)
 
 
 @pytest.mark.parametrize("name", ["time-major LSTM", "batch statistics", "selection", "rows of several to an example"])
 def test_a_batch_of_one_is_no_excuse(name):
-    assert isinstance(independence(build(MIXING[name], x=[1, 4, 6])), str)
+    assert isinstance(find_batch_axes(build(MIXING[name], x=[1, 4, 6])), str)
 
 
 def test_a_squeeze_of_every_axis_spares_a_fixed_batch():
     model = build(lambda op, x: op.Squeeze(op.GlobalAveragePool(x)), x=[3, 4, 6])
-    assert_runs_apart(model, independence(model), 3)
+    assert_runs_apart(model, find_batch_axes(model), 3)
 
 
 def test_the_number_of_examples_must_not_enter_the_numbers():
     model = build(lambda op, x: op.Div(x, op.cast(count(op, x), np.float32)), x=["n", 4])
-    assert independence(model) == "'layer' (Cast) may mix the examples"
+    assert find_batch_axes(model) == "'layer' (Cast) may mix the examples"
 
 
 def test_other_sizes_may():
     model = build(lambda op, x: op.Div(x, op.cast(op.Gather(op.Shape(x), 1), np.float32)), x=["n", "t"])
-    assert independence(model).axes == (0,)
+    assert find_batch_axes(model).axes == (0,)
 
 
 def test_a_constant_must_be_the_same_for_each_example():
-    assert independence(build(lambda op, x: op.Add(x, np.ones((3, 1), np.float32)), x=[3, 4])).batch == 3
-    assert isinstance(independence(build(lambda op, x: op.Add(x, noise(3, 1)), x=[3, 4])), str)
+    assert find_batch_axes(build(lambda op, x: op.Add(x, np.ones((3, 1), np.float32)), x=[3, 4])).batch == 3
+    assert isinstance(find_batch_axes(build(lambda op, x: op.Add(x, noise(3, 1)), x=[3, 4])), str)
 
 
 def test_an_input_without_the_batch_axis_is_shared():
-    assert independence(build(lambda op, x, k: op.Mul(x, k), x=["n", 4], k=[4])).inputs == ("x",)
+    assert find_batch_axes(build(lambda op, x, k: op.Mul(x, k), x=["n", 4], k=[4])).inputs == ("x",)
 
 
 def _axis(x, k):
@@ -148,5 +148,5 @@ def test_no_chain_of_operators_is_wrongly_found_independent(batch, steps):
         run_onnx(model, {"x": noise(size, 4, 6)})
     except Exception:  # the sizes do not fit this chain
         return
-    if not isinstance(found := independence(model), str):
+    if not isinstance(found := find_batch_axes(model), str):
         assert_runs_apart(model, found, size)

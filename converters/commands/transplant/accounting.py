@@ -32,6 +32,8 @@ _NO_SCALE = (
 
 
 class Filled(NamedTuple):
+    """A slot's tensor, the source tensors that it was made from, and what was done to them."""
+
     tensor: LazyArray
     sources: list[str]
     steps: list[str]
@@ -39,21 +41,27 @@ class Filled(NamedTuple):
 
 @dataclass
 class Plan:
+    """What goes into each slot, what is left over, and what does not fit."""
+
     filled: dict[str, Filled] = field(default_factory=dict)
     unused: dict[str, str] = field(default_factory=dict)
     """Why each of these source tensors is not needed."""
     problems: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By kind, and then by tensor."""
+    """By heading, and then by tensor."""
 
     def weights(self, slots: Weights) -> Weights:
+        """Returns the slots with their new tensors."""
         filled = [(name, replace(slot, tensor=self.filled[name].tensor)) for name, slot in slots.items()]
         return slots.with_items(filled)
 
-    def note(self, kind: str, tensor: str, problem: str) -> None:
-        self.problems.setdefault(kind, {})[tensor] = problem
+    def note(self, heading: str, tensor: str, problem: str) -> None:
+        """Records a problem with a tensor."""
+        self.problems.setdefault(heading, {})[tensor] = problem
 
 
 class Accountant:
+    """Makes the plan of a transplant from matched layers."""
+
     def __init__(
         self, weights: Weights, architecture: Architecture, mapping: Map, matching: Matching, fitter: Fitter
     ) -> None:
@@ -66,6 +74,7 @@ class Accountant:
         """What each layer has left of its source layer's tensors."""
 
     def account(self) -> Plan:
+        """Fills each slot in the graph's order, then explains each tensor that is left."""
         position = self.architecture.layers.position
         for layer in sorted(self.matching.targets, key=position):
             previous = self.architecture.layers.previous(layer) or ""
@@ -107,7 +116,7 @@ class Accountant:
         return ""
 
     def _candidates(self, name: str, layer: str) -> list[str]:
-        """The tensors of the best kind that is on offer: by role, by a usual name, by position, or as the only one."""
+        """The tensors that match best: by role, by a usual name, by position, or as the only one."""
         slot = self.architecture.slots[name]
         if name in self.matching.direct:
             return [self.matching.direct[name]]
@@ -156,8 +165,8 @@ class Accountant:
     def _layout_of_layer(self, name: str) -> str | None:
         """A layout that is given for a whole layer, or by a wildcard, is meant for the tensors that have its axes."""
         rank, names = len(self.weights[name].shape), self.matching.names_of[name]
-        given = [layout for pattern, layout in self.mapping.layout.items() if covers(pattern, names)]
-        return next((layout for layout in given if layout == UNCHANGED or rank > 1 or len(axes(layout)) == 1), None)
+        layouts = [layout for pattern, layout in self.mapping.layout.items() if covers(pattern, names)]
+        return next((layout for layout in layouts if layout == UNCHANGED or rank > 1 or len(axes(layout)) == 1), None)
 
     def _slots(self, layer: str) -> list[str]:
         return self.matching.targets[layer].tensors if layer in self.matching.targets else []
@@ -195,10 +204,10 @@ def _last(name: str) -> str:
     return split_name(name)[1]
 
 
-def _may_fill(role: str | None, wanted: str | None) -> bool:
-    """Some PReLU layers call their slope gamma."""
-    is_alike = any({role, wanted} <= roles for roles in _ALIKE) or (role, wanted) == ("gamma", "slope")
-    return role is not None and (role == wanted or is_alike)
+def _may_fill(role: str | None, slot_role: str | None) -> bool:
+    """True if a tensor of this role suits the slot. Some PReLU layers call their slope gamma."""
+    is_alike = any({role, slot_role} <= roles for roles in _ALIKE) or (role, slot_role) == ("gamma", "slope")
+    return role is not None and (role == slot_role or is_alike)
 
 
 def _entry(values: dict[str, float], names: list[str]) -> float | None:

@@ -1,4 +1,4 @@
-"""The net that takes the weights."""
+"""The architecture that takes the weights."""
 
 from ...core.errors import InputError
 from ...core.options import ReadOptions

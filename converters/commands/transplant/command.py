@@ -1,4 +1,4 @@
-"""The command: match, account, write, and keep the result only if it computes the right numbers."""
+"""The transplant command: matches layers, fills slots, and keeps the result only if it gives the right numbers."""
 
 import os
 from collections.abc import Mapping
@@ -50,11 +50,11 @@ def transplant(
     options = Options.parse(keywords, "transplant")
     mapping = read_map(map if map is None or isinstance(map, Mapping) else Path(map))
     files = identify(source)
-    given = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
+    input_paths = [*files.paths, *(Path(name) for name in (into, expect, map) if isinstance(name, str | os.PathLike))]
     if expect is not None and (not options.parity.verify or options.examples.data is not None):
         message = "--expect checks the result on the record's own inputs. Leave out --no-verify and --data."
         raise IgnoredOption(message, "data" if options.parity.verify else "")
-    path = None if dry_run else _checked_output(output, Path(into), given, options)
+    path = None if dry_run else _checked_output(output, Path(into), input_paths, options)
     task = Task(
         files, target_of(path) if path else None, into=(definition := identify(into)), runs_source=expect is None
     )

@@ -23,7 +23,7 @@ _MIXING = (*_PRODUCTS, *_RECURRENT, "Conv", "ConvTranspose")
 _ALONG_LAST_AXIS = (*_PRODUCTS, *_RECURRENT, "LayerNormalization")
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """A run of features. A flat tensor is several where it was concatenated."""
 
     dims: Dims
@@ -31,13 +31,13 @@ class Stretch(NamedTuple):
     order: str = ""
     """What those axes are, such as `HWC`. Empty unless it is a feature map."""
     is_assumed: bool = False
-    """No convolution or pooling shows the order: it follows from the format's habit for inputs and outputs."""
+    """No convolution or pooling shows the order: it follows from the format's usual layout of inputs and outputs."""
     hidden_by: str = ""
     """The type of an operator that may reorder the axes, so that their order is unknown."""
 
     @property
     def is_map(self) -> bool:
-        """Whether its features could lie in more than one order."""
+        """True if its features could lie in more than one order."""
         return bool(self.order) and not is_vector(self.dims)
 
 
@@ -45,7 +45,7 @@ class Layers:
     """What lies around each layer of a graph."""
 
     def __init__(self, model: Model) -> None:
-        self._habit = model.usual_layout or "NCHW"
+        self._usual_layout = model.usual_layout or "NCHW"
         self._nodes: dict[str, list[Node]] = {}
         for node in model.graph:
             if node.op_type != "Identity":
@@ -53,33 +53,34 @@ class Layers:
         self._positions = {layer: index for index, layer in enumerate(self._nodes)}
 
     def position(self, layer: str) -> int:
+        """Returns the layer's place in the graph. One that is not there comes last."""
         return self._positions.get(layer, len(self._positions))
 
     def previous(self, layer: str) -> str | None:
-        """The layer whose result this one reads."""
+        """Returns the layer whose result this one reads."""
         nodes = self._nodes.get(layer)
         before = nodes and _data(nodes[0]).producer()
         return before.name if before else None
 
-    def features(self, layer: str, *, is_input: bool) -> list[Stretch]:
-        """Where the layer reads a flat tensor, what that was before; where it gives one, what that becomes."""
+    def features(self, layer: str, *, is_input: bool) -> list[Segment]:
+        """Returns what the layer's flat input was before it was flattened, or what its flat output becomes."""
         core = self._core(layer)
         if core is None:
             return []
         if not is_input:
-            return _after(core.outputs[0], self._habit)
-        merged = _last_axis(_data(core), self._habit) if core.op_type in _ALONG_LAST_AXIS else []
-        return merged or _before(_data(core), self._habit)
+            return _after(core.outputs[0], self._usual_layout)
+        merged = _last_axis(_data(core), self._usual_layout) if core.op_type in _ALONG_LAST_AXIS else []
+        return merged or _before(_data(core), self._usual_layout)
 
     def orders(self, layer: str, *, is_input: bool) -> list[str]:
-        """One for each stretch. The nodes of a Keras layer have other names, so there all flattens must agree."""
+        """Returns each segment's order. A Keras layer's nodes have other names, so there all flattens must agree."""
         layers = [layer] if layer in self._nodes else self._nodes
-        stretches = [stretch for name in layers for stretch in self.features(name, is_input=is_input)]
-        if op_type := hiding_op(stretches):
+        segments = [segment for name in layers for segment in self.features(name, is_input=is_input)]
+        if op_type := hiding_op(segments):
             raise UnsupportedError(f"a {op_type} may reorder its axes")
         if layer in self._nodes:
-            return [stretch.order for stretch in stretches]
-        orders = list({stretch.order for stretch in stretches if stretch.is_map})
+            return [segment.order for segment in segments]
+        orders = list({segment.order for segment in segments if segment.is_map})
         if len(orders) > 1:
             raise UnsupportedError("it flattens in several orders")
         return orders
@@ -90,7 +91,7 @@ class Layers:
         return core is not None and core.op_type in _MIXING
 
     def groups(self, layer: str) -> int:
-        """Of a convolution."""
+        """Returns the number of groups of a convolution."""
         return max((attributes(node).get("group", 1) for node in self._nodes.get(layer, [])), default=1)
 
     def cell(self, layer: str) -> Cell | None:
@@ -103,22 +104,22 @@ class Layers:
         return next((node for node in nodes if node.op_type in _MIXING), nodes[-1] if nodes else None)
 
 
-def hiding_op(stretches: Sequence[Stretch]) -> str | None:
-    """Returns the type of an operator that hides the order of one of the stretches, if any does."""
-    return next((stretch.hidden_by for stretch in stretches if stretch.hidden_by), None)
+def hiding_op(segments: Sequence[Segment]) -> str | None:
+    """Returns the type of an operator that hides the order of one of the segments, if any does."""
+    return next((segment.hidden_by for segment in segments if segment.hidden_by), None)
 
 
-def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
-    """For each feature of `stretches`, its position where each stretch lies in the given order instead."""
+def row_order(segments: Sequence[Segment], orders: Sequence[str]) -> Array:
+    """Returns the position of each feature where each segment lies in the given order instead."""
     rows, start = [], 0
-    for stretch, order in zip(stretches, orders, strict=True):
-        if not is_static(stretch.dims):
+    for segment, order in zip(segments, orders, strict=True):
+        if not is_static(segment.dims):
             raise ValueError("the feature map beside it has no fixed size, so its rows cannot be reordered")
-        sizes = cast(Ints, stretch.dims)
+        sizes = cast(Ints, segment.dims)
         positions = start + np.arange(math.prod(sizes))
         start += positions.size
-        if stretch.is_map:
-            own, order = stretch.order, among(order, stretch.order)
+        if segment.is_map:
+            own, order = segment.order, among(order, segment.order)
             positions = positions.reshape([sizes[axis] for axis in permutation(own, order)])
             positions = positions.transpose(permutation(order, own))
         rows.append(positions.ravel())
@@ -126,13 +127,13 @@ def row_order(stretches: Sequence[Stretch], orders: Sequence[str]) -> Array:
 
 
 def among(order: str, letters: str) -> str:
-    """`letters` in the given order. The tables spell two spatial axes, and stand for any number."""
+    """Returns `letters` in the given order. The tables spell two spatial axes, and stand for any number."""
     order = order if "D" in order else order.replace("HW", "DHW")
     return "".join(letter for letter in order if letter in letters)
 
 
 def _data(node: Node) -> Value:
-    """The input that the node's result takes its shape from."""
+    """Returns the input that the node's result takes its shape from."""
     if node.op_type in _RECURRENT:
         return operands(node)[0]
     computed = [value for value in operands(node) if value is not None and not is_constant(value)]
@@ -160,9 +161,9 @@ def _reader(value: Value) -> Node | None:
     return next((node for node in value.consumers() if node.op_type != "Shape"), None)
 
 
-def _before(flat: Value, habit: str) -> list[Stretch]:
-    """What was flattened, and perhaps concatenated, to give `flat`."""
-    stretches, pending = [], [flat] if _is_flat(flat) else []
+def _before(flat: Value, usual_layout: str) -> list[Segment]:
+    """Returns what was flattened, and perhaps concatenated, to give `flat`."""
+    segments, pending = [], [flat] if _is_flat(flat) else []
     while pending:
         value = pending.pop()
         while _is_flat(value) and (node := value.producer()) and (_keeps_order(node) or node.op_type in RESIZING):
@@ -174,8 +175,8 @@ def _before(flat: Value, habit: str) -> list[Stretch]:
         if whole is not value and _is_flat(whole):
             pending.append(whole)
         else:
-            stretches.append(_stretch(whole, habit, forwards=False))
-    return stretches
+            segments.append(_segment(whole, usual_layout, forwards=False))
+    return segments
 
 
 def _unreshaped(value: Value) -> Value:
@@ -187,8 +188,8 @@ def _unreshaped(value: Value) -> Value:
     return whole
 
 
-def _last_axis(value: Value, habit: str) -> list[Stretch]:
-    """Where only some axes of a map were merged, as in [N, W, C, H] -> [N, W, C * H] before a recurrent layer."""
+def _last_axis(value: Value, usual_layout: str) -> list[Segment]:
+    """Returns the axes that were merged into the last, as in [N, W, C, H] -> [N, W, C * H] before an LSTM."""
     width = _dims(value)[-1:]
     while (node := value.producer()) and _keeps_last_axis(node):
         value = _data(node)
@@ -197,8 +198,8 @@ def _last_axis(value: Value, habit: str) -> list[Stretch]:
     sizes = _dims(whole := _data(node))
     for count in range(2, len(sizes) - 1):
         if is_static(sizes[-count:]) and (math.prod(cast(Ints, sizes[-count:])),) == width:
-            stretch = _stretch(whole, habit, forwards=False, count=count)
-            return [stretch] if stretch.is_map or stretch.hidden_by else []
+            segment = _segment(whole, usual_layout, forwards=False, count=count)
+            return [segment] if segment.is_map or segment.hidden_by else []
     return []
 
 
@@ -209,13 +210,13 @@ def _keeps_last_axis(node: Node) -> bool:
     return node.op_type in (*RESHAPES, *ELEMENTS_IN_PLACE) and _dims(_data(node))[-1:] == sizes[-1:]
 
 
-def _after(flat: Value, habit: str) -> list[Stretch]:
+def _after(flat: Value, usual_layout: str) -> list[Segment]:
     """The feature map that `flat` is reshaped into, if any."""
     while _is_flat(flat) and (node := _reader(flat)):
         result = node.outputs[0]
         if node.op_type in RESHAPES and _same_features(result, flat):
             if not _is_flat(result):
-                return [_stretch(result, habit, forwards=True)]
+                return [_segment(result, usual_layout, forwards=True)]
         elif not _keeps_order(node):
             break
         flat = result
@@ -229,7 +230,7 @@ def _same_features(one: Value, other: Value) -> bool:
     return len(counts) < 2 and len(_dims(one)) > 1
 
 
-def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = None) -> Stretch:
+def _segment(value: Value, usual_layout: str, *, forwards: bool, count: int | None = None) -> Segment:
     """Describes the last `count` axes of a value, or all but the first.
 
     Follows them to the nearest operator that takes its channels first, or else to an input or output.
@@ -238,15 +239,15 @@ def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = No
     first = 1 if count is None else rank - count
     dims, axes, hidden_by = _dims(value)[first:], list(range(first, rank)), ""
 
-    def found(layout: str, is_assumed: bool = False) -> Stretch:
+    def found(layout: str, is_assumed: bool = False) -> Segment:
         order = "" if 0 in axes or len(layout) != rank else "".join(layout[axis] for axis in axes)
-        stretch = Stretch(dims, order, is_assumed)
-        return Stretch(dims, hidden_by=hidden_by) if hidden_by and stretch.is_map else stretch
+        segment = Segment(dims, order, is_assumed)
+        return Segment(dims, hidden_by=hidden_by) if hidden_by and segment.is_map else segment
 
     while 2 < len(_dims(value)) == rank <= 5:
         node = _reader(value) if forwards else value.producer()
         if node is None:
-            return found(habit, is_assumed=True)
+            return found(usual_layout, is_assumed=True)
         if node.op_type in (*RESHAPES, *_PRODUCTS, *_RECURRENT):
             break
         if node.op_type in SPATIAL:
@@ -256,4 +257,4 @@ def _stretch(value: Value, habit: str, *, forwards: bool, count: int | None = No
             axes = [sources.index(axis) if forwards else sources[axis] for axis in axes]
         else:
             hidden_by = node.op_type
-    return Stretch(dims)
+    return Segment(dims)

@@ -16,7 +16,7 @@ from ...weights.cells import Cell
 from ...weights.collection import THEANO
 from ...weights.layouts import axes, is_vector, rearrange, usual_layout
 from .architecture import Architecture
-from .features import Layers, Stretch, among, hiding_op, row_order
+from .features import Layers, Segment, among, hiding_op, row_order
 from .mapfile import UNCHANGED
 from .recurrent import check_cell, fit_recurrent
 
@@ -36,7 +36,7 @@ class Fitter:
 
     @property
     def usual_order(self) -> str | None:
-        """In which the source's framework flattens a feature map."""
+        """The order in which the source's framework flattens a feature map."""
         return cast(str | None, table("layouts").get(self.framework or "", {}).get("features"))
 
     @property
@@ -45,7 +45,7 @@ class Fitter:
         return self.architecture.exporter == self.framework == "pytorch"
 
     def fit(self, weight: Weight, slot: Weight, layout: str | None, source: Weights) -> tuple[LazyArray, list[str]]:
-        """The tensor, and what was done to it. `layout` is the one that the map gives."""
+        """Returns the tensor for a slot, and what was done to it. `layout` is the one that the map gives."""
         if weight.dtype.kind in "biu" and slot.dtype.kind not in "biu":
             raise ValueError(f"it holds {weight.dtype} where {slot.dtype} is needed; dequantize it first")
         is_unknown = source.may_be_flipped and self.framework is None
@@ -58,11 +58,11 @@ class Fitter:
         return tensor.astype(slot.dtype), fitting.steps
 
     def fit_recurrent(self, parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray, list[str]]:
-        """`parts` are all the tensors of a recurrent layer that have the slot's role."""
+        """Fits a recurrent layer's tensors. `parts` are all of them that have the slot's role."""
         tensor, steps = fit_recurrent(parts, slot)
-        if wanted := self.architecture.layers.cell(str(slot.layer)):
+        if needed := self.architecture.layers.cell(str(slot.layer)):
             for weight in parts.values():
-                check_cell(weight, self._cell(weight), wanted, self.framework)
+                check_cell(weight, self._cell(weight), needed, self.framework)
         fitting = _Fitting(self, next(iter(parts.values())), slot, None)
         if str(slot.role).endswith("_input"):
             tensor = fitting.following_inputs(tensor, str(slot.layout).index("I"))
@@ -71,24 +71,24 @@ class Fitter:
     def _cell(self, weight: Weight) -> Cell:
         """Returns what the source tells of the cell: in its settings, in its graph, or by its framework."""
         layers = self.source_layers() if self.framework == "onnx" else None
-        told = weight.cell or (layers.cell(weight.layer or "") if layers else None)
-        return told or Cell.of_framework(str(weight.role).partition("_")[0], self.framework)
+        found = weight.cell or (layers.cell(weight.layer or "") if layers else None)
+        return found or Cell.of_framework(str(weight.role).partition("_")[0], self.framework)
 
 
 class _Fitting:
     """One weight on its way into one slot."""
 
     def __init__(
-        self, fitter: Fitter, weight: Weight, slot: Weight, given: str | None, is_flipped: bool | None = False
+        self, fitter: Fitter, weight: Weight, slot: Weight, mapped_layout: str | None, is_flipped: bool | None = False
     ) -> None:
         """`is_flipped` tells whether the source's convolutions flip their kernels. It is None if that is unknown."""
-        self.fitter, self.weight, self.slot, self.given = fitter, weight, slot, given
+        self.fitter, self.weight, self.slot, self.mapped_layout = fitter, weight, slot, mapped_layout
         self.is_flipped = is_flipped
         self.layers, self.layer = fitter.architecture.layers, str(slot.layer)
         self.steps: list[str] = []
 
     def tensor(self) -> LazyArray:
-        if self.given == UNCHANGED:
+        if self.mapped_layout == UNCHANGED:
             return self.weight.tensor
         if self.slot.role in KERNELS and self.slot.layout:
             return self._kernel()
@@ -98,31 +98,31 @@ class _Fitting:
         return self._reordered(tensor, axis, self.layers.features(self.layer, is_input=True), None, is_input=True)
 
     def _kernel(self) -> LazyArray:
-        slot, stored = self.slot, self.given or self.weight.layout or self._usual_layout()
+        slot, stored = self.slot, self.mapped_layout or self.weight.layout or self._usual_layout()
         if stored != slot.layout:
             self.steps.append(f"{stored} to {slot.layout}")
         tensor, layout, orders = _in_plain_letters(self.weight.tensor, stored)
         tensor = self._unflipped(tensor, layout)
-        wanted = str(slot.layout).replace("(CM)1", "OI")
+        needed = str(slot.layout).replace("(CM)1", "OI")
         inputs, outputs = (self.layers.features(self.layer, is_input=side) for side in (True, False))
-        if self.layers.groups(self.layer) > 1 and any(stretch.is_map for stretch in inputs + outputs):
+        if self.layers.groups(self.layer) > 1 and any(segment.is_map for segment in inputs + outputs):
             raise ValueError(f'a grouped convolution beside a flatten cannot be reordered; give it as "{UNCHANGED}"')
 
         # A convolution that covers its whole input is a dense layer, and the other way round.
-        if sorted(layout) != sorted(wanted):
-            if len(layout) > 2 and len(wanted) > 2:
-                raise ValueError(f"its layout {layout} has other axes than {wanted}")
+        if sorted(layout) != sorted(needed):
+            if len(layout) > 2 and len(needed) > 2:
+                raise ValueError(f"its layout {layout} has other axes than {needed}")
             if len(layout) > 2 and (window := _window(tensor.shape, layout)).is_map:
                 orders["I"] = window.order
-            if len(wanted) > 2 and (window := _window(slot.shape, wanted)).is_map:
+            if len(needed) > 2 and (window := _window(slot.shape, needed)).is_map:
                 inputs = [window]
             tensor, layout = rearrange(tensor, layout, f"O({layout.replace('O', '')})"), "OI"
 
         tensor = self._reordered(tensor, layout.index("O"), outputs, orders.get("O"), is_input=False)
         tensor = self._reordered(tensor, layout.index("I"), inputs, orders.get("I"), is_input=True)
-        if len(layout) == len(wanted):
-            return rearrange(tensor, layout, wanted)
-        fits = tensor.shape == (slot.shape[0], math.prod(slot.shape[1:])) and wanted.startswith("O")
+        if len(layout) == len(needed):
+            return rearrange(tensor, layout, needed)
+        fits = tensor.shape == (slot.shape[0], math.prod(slot.shape[1:])) and needed.startswith("O")
         return tensor.reshape(slot.shape) if fits else tensor
 
     def _unflipped(self, tensor: LazyArray, layout: str) -> LazyArray:
@@ -139,7 +139,7 @@ class _Fitting:
         return derive(lambda values: np.flip(values, spatial), tensor)
 
     def _usual_layout(self) -> str:
-        """In which the source's framework stores a weight of the slot's role."""
+        """Returns the layout in which the source's framework stores a weight of the slot's role."""
         framework = "tensorflow" if self.fitter.framework == THEANO else self.fitter.framework
         shape = self.weight.shape
         if framework is None:
@@ -165,19 +165,19 @@ class _Fitting:
         if not is_vector(tensor.shape) or tensor.size != self.slot.tensor.size:
             return tensor
         inputs = [] if self.layers.mixes_features(self.layer) else self.layers.features(self.layer, is_input=True)
-        is_input = any(stretch.is_map or stretch.hidden_by for stretch in inputs)
-        stretches = inputs if is_input else self.layers.features(self.layer, is_input=False)
-        order = match[1] if (match := _FLAT.fullmatch(self.given or "")) else None
-        flat = self._reordered(tensor.reshape([tensor.size]), 0, stretches, order, is_input=is_input)
+        is_input = any(segment.is_map or segment.hidden_by for segment in inputs)
+        segments = inputs if is_input else self.layers.features(self.layer, is_input=False)
+        order = match[1] if (match := _FLAT.fullmatch(self.mapped_layout or "")) else None
+        flat = self._reordered(tensor.reshape([tensor.size]), 0, segments, order, is_input=is_input)
         return flat.reshape(self.slot.shape)
 
     def _unclassified(self) -> LazyArray:
         """A slot with no layout of its own lies like the activations around it, which have their channels first."""
-        if self.given is not None and sorted(self.given) == sorted("CHW"):
-            self.steps.append(f"{self.given} to CHW")
-            moved = rearrange(self.weight.tensor, self.given, "CHW")
+        if self.mapped_layout is not None and sorted(self.mapped_layout) == sorted("CHW"):
+            self.steps.append(f"{self.mapped_layout} to CHW")
+            moved = rearrange(self.weight.tensor, self.mapped_layout, "CHW")
             return moved.reshape(self.slot.shape) if moved.shape == self.slot.shape[-3:] else moved
-        if self.given is not None or self.fitter.usual_order != "CHW":
+        if self.mapped_layout is not None or self.fitter.usual_order != "CHW":
             raise ValueError(
                 f'the layout that is needed is unknown; if it is the stored one, give it as "{UNCHANGED}" under '
                 '[layout] in the map, or as "HWC" if it is a feature map'
@@ -185,60 +185,60 @@ class _Fitting:
         return self.weight.tensor
 
     def _reordered(
-        self, tensor: LazyArray, axis: int, stretches: list[Stretch], order: str | None, *, is_input: bool
+        self, tensor: LazyArray, axis: int, segments: list[Segment], order: str | None, *, is_input: bool
     ) -> LazyArray:
-        """With the features along `axis` as `stretches` has them. `order` is the one that they have, if it is known."""
-        if (op_type := hiding_op(stretches)) and tensor.shape[axis] > 1 and (order or not self.fitter.is_own_export):
+        """Puts the features along `axis` in the order of `segments`. `order` is their present one, if it is known."""
+        if (op_type := hiding_op(segments)) and tensor.shape[axis] > 1 and (order or not self.fitter.is_own_export):
             raise ValueError(
                 f"it lies beside a flatten whose order is unknown, as the architecture's {op_type} may reorder axes; "
                 f'store it as the architecture needs it, and give it as "{UNCHANGED}" under [layout] in the map'
             )
-        if tensor.shape[axis] == 1 or not any(stretch.is_map for stretch in stretches):
+        if tensor.shape[axis] == 1 or not any(segment.is_map for segment in segments):
             return tensor
-        orders = [order] * len(stretches) if order else self._source_orders(stretches, is_input)
-        rows = row_order(stretches, orders)
+        orders = [order] * len(segments) if order else self._source_orders(segments, is_input)
+        rows = row_order(segments, orders)
         if (rows == np.arange(len(rows))).all():
             return tensor
         if len(rows) != tensor.shape[axis]:
             raise ValueError(f"it has {tensor.shape[axis]} features, but the flatten beside it has {len(rows)}")
-        source, target = next((old, new.order) for old, new in zip(orders, stretches, strict=True) if new.is_map)
+        source, target = next((old, new.order) for old, new in zip(orders, segments, strict=True) if new.is_map)
         self.steps.append(f"features from {among(source, target)} to {target}")
         return derive(lambda values: values[(slice(None),) * axis + (rows,)], tensor)
 
-    def _source_orders(self, stretches: list[Stretch], is_input: bool) -> list[str]:
-        """What the source's graph shows, and otherwise its framework's habit."""
+    def _source_orders(self, segments: list[Segment], is_input: bool) -> list[str]:
+        """Returns the orders that the source's graph shows, and otherwise its framework's usual one."""
         try:
             layers = self.fitter.source_layers()
-            told = layers.orders(self.weight.layer or "", is_input=is_input) if layers else []
+            found = layers.orders(self.weight.layer or "", is_input=is_input) if layers else []
         except ModelportError as error:
             cause = " ".join(str(error).split())
             raise ValueError(
                 f"it lies beside a flatten whose order its graph does not tell ({cause}); {_GIVE_ORDER}"
             ) from error
-        if len(told) != len(stretches):
-            told = [told[0] if len(told) == 1 else ""] * len(stretches)
-        return [order or self._habitual_order(stretch) for order, stretch in zip(told, stretches, strict=True)]
+        if len(found) != len(segments):
+            found = [found[0] if len(found) == 1 else ""] * len(segments)
+        return [order or self._assumed_order(segment) for order, segment in zip(found, segments, strict=True)]
 
-    def _habitual_order(self, stretch: Stretch) -> str:
-        architecture, habit = self.fitter.architecture, self.fitter.usual_order
-        if not stretch.is_map or self.fitter.is_own_export:
-            return stretch.order
+    def _assumed_order(self, segment: Segment) -> str:
+        architecture, usual = self.fitter.architecture, self.fitter.usual_order
+        if not segment.is_map or self.fitter.is_own_export:
+            return segment.order
         # A Caffe input has its channels first. An ONNX input that no convolution reads may have them anywhere.
-        if habit is None or (stretch.is_assumed and not architecture.format.input_layout_is_known and habit != "CHW"):
+        if usual is None or (segment.is_assumed and not architecture.format.input_layout_is_known and usual != "CHW"):
             raise ValueError(f"it lies beside a flatten whose order is unknown; {_GIVE_ORDER}")
         # An architecture that permutes its axes first may do so because the source did.
-        own = "".join(letter for letter, size in zip(stretch.order, stretch.dims, strict=True) if size != 1)
-        if own not in (among("CHW", own), among(habit, own)):
+        own = "".join(letter for letter, size in zip(segment.order, segment.dims, strict=True) if size != 1)
+        if own not in (among("CHW", own), among(usual, own)):
             raise ValueError(
-                f"the architecture flattens as {stretch.order}, and the source may or may not; {_GIVE_ORDER}"
+                f"the architecture flattens as {segment.order}, and the source may or may not; {_GIVE_ORDER}"
             )
-        return habit
+        return usual
 
 
-def _window(shape: tuple[int, ...], layout: str) -> Stretch:
+def _window(shape: tuple[int, ...], layout: str) -> Segment:
     """The features that one output of a convolution reads."""
     sizes = tuple(size for letter, size in zip(layout, shape, strict=True) if letter != "O")
-    return Stretch(sizes, layout.replace("O", "").replace("I", "C"))
+    return Segment(sizes, layout.replace("O", "").replace("I", "C"))
 
 
 def _in_plain_letters(tensor: LazyArray, layout: str) -> tuple[LazyArray, str, dict[str, str]]:

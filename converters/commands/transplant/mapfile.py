@@ -20,7 +20,10 @@ UNCHANGED = "unchanged"
 
 @dataclass
 class Map:
-    """Keys name the source's layers and tensors, except those of `keep` and `fill`, which name the architecture's."""
+    """The entries of a map file.
+
+    Keys name the source's layers and tensors, except those of `keep` and `fill`, which name the architecture's.
+    """
 
     framework: str | None = None
     skip: list[str] = field(default_factory=list)
@@ -31,12 +34,13 @@ class Map:
     fill: dict[str, float] = field(default_factory=dict)
 
     def rewritten(self, name: str) -> str:
+        """Returns a source layer's name with the map's patterns applied."""
         for pattern, replacement in self.patterns.items():
             name = re.sub(pattern, replacement, name)
         return name
 
     def lines(self) -> Iterator[str]:
-        """As TOML."""
+        """Yields the map as lines of TOML."""
         for key in ("framework", "skip", "keep"):
             if value := getattr(self, key):
                 yield f"{key} = {quoted(value)}"
@@ -48,16 +52,18 @@ class Map:
 
 
 def quoted(value: object) -> str:
+    """Returns a string, a number or a list of them as TOML."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def covers(pattern: str, names: Sequence[str]) -> bool:
+    """True if the pattern is one of the names, or matches one as a wildcard."""
     return any(name == pattern or fnmatchcase(name, pattern) for name in names)
 
 
-def read_map(given: Path | Mapping[str, Any] | None) -> Map:
-    """A file, or the dict that it would hold."""
-    content = read_toml(given) if isinstance(given, Path) else given or {}
+def read_map(map_file: Path | Mapping[str, Any] | None) -> Map:
+    """Reads a map file, or the dict that it would hold. Raises InputError with all of its faults."""
+    content = read_toml(map_file) if isinstance(map_file, Path) else map_file or {}
     settings: dict[str, Any] = {}
     problems: list[str] = []
 
@@ -79,7 +85,9 @@ def read_map(given: Path | Mapping[str, Any] | None) -> Map:
                 name: checked(f"{key}.{quoted(name)}", _entry, key, name, entry) for name, entry in value.items()
             }
     if problems:
-        raise InputError("\n".join([f"{given if isinstance(given, Path) else 'map'}: this map has faults:", *problems]))
+        raise InputError(
+            "\n".join([f"{map_file if isinstance(map_file, Path) else 'map'}: this map has faults:", *problems])
+        )
     return Map(**settings)
 
 

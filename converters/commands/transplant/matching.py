@@ -22,7 +22,7 @@ class Group:
 
 
 def groups_of(weights: Mapping[str, Weight]) -> dict[str, Group]:
-    """A graph's layer goes by its node's name and by the scope of its variables."""
+    """Groups tensors by layer. A graph's layer goes by its node's name and by the scope of its variables."""
     groups: dict[str, Group] = {}
     for name, weight in weights.items():
         scope = split_name(name)[0]
@@ -32,6 +32,8 @@ def groups_of(weights: Mapping[str, Weight]) -> dict[str, Group]:
 
 
 class Matching:
+    """Pairs the source's layers with the architecture's: as the map says, and then by name."""
+
     def __init__(self, weights: Weights, architecture: Architecture, mapping: Map) -> None:
         self.targets = groups_of(architecture.slots)
         self.names_of = {name: [name, *group.names] for group in groups_of(weights).values() for name in group.tensors}
@@ -97,7 +99,7 @@ class Matching:
 
 
 def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group], can_keep: bool) -> None:
-    """An entry that names nothing is a misspelling, and must not pass as done."""
+    """Raises InputError for each entry that names nothing, since that is a misspelling."""
     ours = list(dict.fromkeys(name for names in names_of.values() for name in names))
     theirs = list(dict.fromkeys(name for group in targets.values() for name in (*group.names, *group.tensors)))
     problems = ["keep: a prototxt has no values to keep. Use [fill]."] if mapping.keep and not can_keep else []
@@ -108,11 +110,11 @@ def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str,
                 for name in getattr(mapping, key)
                 if not covers(name, names)
             ]
-    for name, wanted in mapping.rename.items():
-        for side, names, given in [("source", ours, [name]), ("architecture", theirs, wanted)]:
+    for name, new_names in mapping.rename.items():
+        for side, names, entries in [("source", ours, [name]), ("architecture", theirs, new_names)]:
             problems += [
                 f"rename.{quoted(name)}: the {side} has no layer or tensor {one!r}.{suggestion(one, names)}"
-                for one in given
+                for one in entries
                 if one not in names
             ]
     layers = {name for names in names_of.values() for name in names[1:]}

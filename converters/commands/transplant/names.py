@@ -20,7 +20,7 @@ _OP_NAMES = frozenset(table("parameters")["op_names"])
 
 
 def pair_names(sources: Names, targets: Names, known: Mapping[str, str]) -> dict[str, str]:
-    """The source layer of each target layer that has one, beyond the `known` pairs."""
+    """Returns the source layer of each target layer that has one, the `known` pairs included."""
     pairs = dict(known)
 
     def still_open() -> tuple[Names, Names]:
@@ -49,7 +49,7 @@ def pair_names(sources: Names, targets: Names, known: Mapping[str, str]) -> dict
 
 
 def _one_to_one(sources: Mapping[str, str], targets: Mapping[str, str]) -> dict[str, str]:
-    """Both give a layer for each spelling. A layer may go by several, so it may find several partners."""
+    """Pairs the layers that share a spelling, unless one of them finds several partners."""
     found = {(layer, sources[spelling]): None for spelling, layer in targets.items() if spelling in sources}
     per_target, per_source = Counter(target for target, _ in found), Counter(source for _, source in found)
     return {target: source for target, source in found if per_target[target] == per_source[source] == 1}
@@ -65,19 +65,19 @@ def _unique(layers: Names, key: Key) -> dict[str, str]:
 
 @lru_cache(maxsize=1 << 16)
 def _words(name: str) -> Words:
-    """Without case and punctuation, a `cond/` scope or an op's version."""
+    """Splits a name into words, without case, punctuation, a `cond/` scope or an op's version."""
     name = re.sub(r"(^|/)cond(_\d+)?/(?:(\w+?)_\d+$)?", r"\1\3", name)  # a cond numbers the twin in its second branch
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-zD])V\d$", "", name).casefold()))
 
 
 def _core(name: str) -> Words:
-    """Also without a last part that only names the op, as in `conv1/Conv2D`."""
+    """Returns `_words` without a last part that only names the op, as in `conv1/Conv2D`."""
     words, (scope, _, last) = _words(name), name.rpartition("/")
     return words[:-1] if scope and _words(last)[:1] == words[-1:] and "".join(words[-1:]) in _OP_NAMES else words
 
 
 def _joined(words: Words) -> str:
-    """Numbers stay apart: `conv1_1` is not `conv11`."""
+    """Joins words, but keeps numbers apart: `conv1_1` is not `conv11`."""
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
 
 

@@ -19,16 +19,17 @@ _FOLDED = (
 
 
 def describe_faults(plan: Plan) -> str:
+    """Returns the plan's problems as text, under their headings."""
     lines = []
-    for kind, found in plan.problems.items():
-        lines += [f"{kind}:", *(f"  {text}" for text in found.values())]
+    for heading, found in plan.problems.items():
+        lines += [f"{heading}:", *(f"  {text}" for text in found.values())]
     if any(map(_FOLDED_NAME.fullmatch, plan.problems.get(MISSING, ()))):
         lines.append(_FOLDED)
     return "\n".join(lines)
 
 
 def describe_plan(report: Report, plan: Plan) -> None:
-    """How often each thing was done, and every tensor that was not used."""
+    """Reports how often each change was made, and every tensor that was not used."""
     report.facts["filled"] = len(plan.filled)
     if changes := Counter(step for filled in plan.filled.values() for step in filled.steps):
         report.facts["changes"] = dict(changes)
@@ -40,12 +41,12 @@ def describe_plan(report: Report, plan: Plan) -> None:
 def describe_matches(
     report: Report, plan: Plan, matching: Matching, mapping: Map, weights: Weights, slots: Weights
 ) -> None:
-    """What --dry-run adds."""
+    """Adds the tables of --dry-run: the matches, the problems, and a map to start from."""
     rows = [[name, " + ".join(filled.sources), ", ".join(filled.steps)] for name, filled in plan.filled.items()]
     report.facts["problems"] = sum(map(len, plan.problems.values()))
     report.tables.append(Table("Matches", ["slot", "source", "changes"], rows))
     report.tables += [
-        Table(kind, ["problem"], [[text] for text in found.values()]) for kind, found in plan.problems.items()
+        Table(heading, ["problem"], [[text] for text in found.values()]) for heading, found in plan.problems.items()
     ]
     loose = {source: [layer] for layer, source in matching.pairs.items() if source != layer}
     lines = [*replace(mapping, rename=mapping.rename | loose).lines(), *_guesses(plan, matching, weights, slots)]
@@ -55,11 +56,11 @@ def describe_matches(
 def _guesses(plan: Plan, matching: Matching, weights: Weights, slots: Weights) -> list[str]:
     """For each layer that is left over, an empty one whose largest tensor is as large. The user has to confirm them."""
 
-    def by_size(groups: dict[str, Group], tensors: Weights, kind: str) -> list[tuple[str, int]]:
+    def by_size(groups: dict[str, Group], tensors: Weights, heading: str) -> list[tuple[str, int]]:
         return [
             (layer, max(tensors[name].tensor.size for name in group.tensors))
             for layer, group in groups.items()
-            if any(name in plan.problems.get(kind, ()) for name in group.tensors)
+            if any(name in plan.problems.get(heading, ()) for name in group.tensors)
         ]
 
     empty: dict[int, list[str]] = {}
