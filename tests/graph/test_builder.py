@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from modelport import InputError
 from modelport.graph import Builder, Model, constant, dims, dtype
-from modelport.graph.folding import EVALUATORS
 from tests.support.graphs import assert_close, build, noise, run_onnx
 
 
@@ -98,7 +97,6 @@ def test_folding_agrees_with_onnx_runtime(op_type):
     folded, run = folded_and_run(lambda op, x: op.apply(op_type, x, *operands, **attributes), x)
     assert folded.dtype == run.dtype
     assert_close(folded.astype(float), run.astype(float))
-    assert (op_type in EVALUATORS) == (op_type != "Erf")
 
 
 @pytest.mark.parametrize("op_type", ["Div", "Mod"])
@@ -119,3 +117,17 @@ def test_a_long_chain_of_constants_needs_no_deep_recursion(op):
     for _ in range(2000):
         value = op.Add(value, 1)
     assert (constant(value) == 2000).all()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda op, x: op.Clip(x, None, 2),
+        lambda op, x: op.Pow(op.Log(op.Exp(op.Abs(op.Ceil(x)))), np.int64(2)),
+        lambda op, x: op.cast(op.And(op.Not(op.Less(x, 1)), op.GreaterOrEqual(x, 2)), np.float32),
+        lambda op, x: op.ReduceMax(x),
+    ],
+)
+@pytest.mark.parametrize("x", [np.float32(2.5), np.float32([0.5, 2.5])], ids=["scalar", "vector"])
+def test_the_reference_evaluator_folds_scalars_and_omitted_inputs(function, x):
+    assert_close(*folded_and_run(function, np.asarray(x)))
