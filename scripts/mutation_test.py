@@ -61,7 +61,7 @@ class Site:
 
 
 def _shifted(pads: Sequence[int]) -> list[int]:
-    """One cell of padding moves to the other side."""
+    """Returns the pads with one cell moved to the other side."""
     starts, ends = pads[: len(pads) // 2], pads[len(pads) // 2 :]
     moves = [-1 if start else 1 if end else 0 for start, end in zip(starts, ends, strict=True)]
     return [*np.add(starts, moves).tolist(), *np.subtract(ends, moves).tolist()]
@@ -111,6 +111,8 @@ KINDS: dict[str, tuple[Sequence[str], Callable[[Site], bool]]] = {
 
 
 class Outcome(NamedTuple):
+    """What became of one planted fault."""
+
     kind: str
     node: str
     is_harmful: bool
@@ -123,6 +125,7 @@ class Outcome(NamedTuple):
 
 
 def mutants(model: onnx.ModelProto, per_kind: int, kinds: Sequence[str]) -> Iterator[tuple[str, int, onnx.ModelProto]]:
+    """Yields copies of the model with one fault each, with the fault's kind and the node's index."""
     for kind in kinds:
         op_types, plant = KINDS[kind]
         indices = [index for index, node in enumerate(model.graph.node) if node.op_type in op_types]
@@ -153,20 +156,23 @@ def anonymize(graph: onnx.GraphProto) -> None:
 
 
 def run(model: onnx.ModelProto, inputs: Mapping[str, Any]) -> Any:
+    """Returns a model's outputs in ONNX Runtime."""
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     return onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, inputs)
 
 
-def is_harmful(mutant: onnx.ModelProto, inputs: Mapping[str, Any], sound: Sequence[Any]) -> bool:
+def is_harmful(mutant: onnx.ModelProto, inputs: Mapping[str, Any], reference: Sequence[Any]) -> bool:
+    """True if the mutant fails to run, or moves an output by more than HARMFUL."""
     try:
-        pairs = list(zip(run(mutant, inputs), sound, strict=True))
+        pairs = list(zip(run(mutant, inputs), reference, strict=True))
     except Exception:  # the runtime's errors share no base class
         return True
     return any(
-        actual.shape != wanted.shape or not (np.abs(actual * 1.0 - wanted) <= HARMFUL * np.ptp(wanted * 1.0)).all()
-        for actual, wanted in pairs
-        if wanted.size or actual.size
+        actual.shape != expected.shape
+        or not (np.abs(actual * 1.0 - expected) <= HARMFUL * np.ptp(expected * 1.0)).all()
+        for actual, expected in pairs
+        if expected.size or actual.size
     )
 
 
@@ -177,7 +183,10 @@ def try_model(
     per_kind: int,
     anonymous: bool = False,
 ) -> Iterator[Outcome]:
-    """A batch norm can be changed only where it is not folded away, so the model is converted both ways."""
+    """Converts a model, plants faults in the result, and yields what `verify` made of each.
+
+    A batch norm can be changed only where it is not folded away, so the model is converted both ways.
+    """
     norm_kinds = [kind for kind, (op_types, _) in KINDS.items() if op_types[0] in _NORMS]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
@@ -185,7 +194,7 @@ def try_model(
             modelport.convert(source, path, verify=False, keep_batchnorm=keep_batchnorm, **options)
             model = onnx.load(path)
             names = [node.name for node in model.graph.node]
-            sound = run(model, inputs)
+            reference = run(model, inputs)
             for kind, index, mutant in mutants(model, per_kind, kinds):
                 if anonymous:
                     anonymize(mutant.graph)
@@ -199,7 +208,7 @@ def try_model(
                 yield Outcome(
                     kind,
                     names[index],
-                    is_harmful(mutant, inputs, sound),
+                    is_harmful(mutant, inputs, reference),
                     is_caught=verdict is not None and not verdict.passed,
                     is_located=fault is not None and names_its_layer(fault, node, names[index]),
                     is_node_named=fault is not None and fault.target.name == node,
@@ -208,12 +217,13 @@ def try_model(
 
 
 def names_its_layer(fault: Fault, node: str, original_name: str) -> bool:
-    """A source layer that became several nodes gave them its name, with `_1`, `_2` and so on."""
+    """True if the verdict blames the node or its source layer, whose parts are named with `_1`, `_2` and so on."""
     is_part = re.fullmatch(rf"{re.escape(fault.source.name)}(_\d+)?", original_name) is not None
     return fault.target.name == node or (is_part and any(layer.name == node for layer in fault.target_span))
 
 
 def try_folder(folder: Path, per_kind: int, anonymous: bool) -> list[Outcome]:
+    """Returns the outcomes for the model in a folder, or none if it is not a plain conversion to ONNX."""
     case = json.loads((folder / "case.json").read_text())
     if "onnx" not in case["targets"] or case.keys() & {"refusal_names", "command", "verify_args"}:
         return []
@@ -227,6 +237,7 @@ def try_folder(folder: Path, per_kind: int, anonymous: bool) -> list[Outcome]:
 
 
 def summary(name: str, outcomes: Sequence[Outcome]) -> str:
+    """Returns one row of the table of counts."""
     harmful = [outcome for outcome in outcomes if outcome.is_harmful]
     counts = [len(outcomes), len(harmful)]
     counts += [sum(getattr(o, field) for o in harmful) for field in ("is_caught", "is_located", "is_node_named")]

@@ -19,13 +19,14 @@ Pads: TypeAlias = Sequence[tuple[int, int]]
 _COLUMN_BYTES = 16 << 20
 
 
-def at(x: Array, *places: int | slice) -> Array:
-    """A view that indexes the last axes."""
-    index: Any = (..., *places)
+def at(x: Array, *indices: int | slice) -> Array:
+    """Returns a view that indexes the last axes."""
+    index: Any = (..., *indices)
     return np.asarray(x[index])
 
 
 def padded(x: Array, pads: Pads, fill: float = 0) -> Array:
+    """Returns `x` with `fill` around its spatial axes."""
     if not any(map(any, pads)):
         return x
     sizes = x.shape[2:]
@@ -35,7 +36,7 @@ def padded(x: Array, pads: Pads, fill: float = 0) -> Array:
 
 
 def windows(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None, fill: float = 0) -> Array:
-    """A view of shape (N, C, *positions, *kernel), with every window that fits the padded input."""
+    """Returns a view of shape (N, C, *positions, *kernel), with every window that fits the padded input."""
     dilations = dilations or [1] * len(kernel)
     if len(kernel) != x.ndim - 2 or min(*kernel, *strides, *dilations) < 1:
         raise ValueError(f"a {list(kernel)} window with strides {list(strides)} does not fit {list(x.shape)}")
@@ -45,18 +46,18 @@ def windows(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints |
 
 
 def taps(view: Array) -> Iterator[Array]:
-    """For each cell of the kernel in row-major order, what every one of `windows` holds there."""
+    """Yields, for each cell of the kernel in row-major order, what every one of `windows` holds there."""
     kernel = view.shape[1 + view.ndim // 2 :]
     return (at(view, *cell) for cell in itertools.product(*map(range, kernel)))
 
 
 def max_pool(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None) -> Array:
-    """Padding never wins. A window that holds nothing else gives the lowest float."""
+    """Returns each window's maximum. Padding never wins; a window of nothing else gives the lowest float."""
     return _reduced(np.maximum, windows(x, kernel, strides, pads, dilations, float(np.finfo(x.dtype).min)))
 
 
 def sum_pool(x: Array, kernel: Ints, strides: Ints, pads: Pads, dilations: Ints | None = None) -> Array:
-    """For an average, divide by the `sum_pool` of ones over the cells that count."""
+    """Returns each window's sum. For an average, divide by the `sum_pool` of ones over the cells that count."""
     return _reduced(np.add, windows(x, kernel, strides, pads, dilations))
 
 
@@ -74,7 +75,7 @@ def _reduced(function: np.ufunc, view: Array) -> Array:
 def convolve(
     x: Array, weight: Array, bias: Array | None, strides: Ints, pads: Pads, dilations: Ints, groups: int = 1
 ) -> Array:
-    """`weight` is (outputs, inputs / groups, *kernel)."""
+    """Returns the convolution of `x` with a `weight` of shape (outputs, inputs / groups, *kernel)."""
     if weight.ndim != x.ndim or weight.shape[1] * groups != x.shape[1] or len(weight) % groups:
         raise ValueError(f"a {list(weight.shape)} kernel in {groups} groups does not fit {list(x.shape)}")
     view = windows(x, weight.shape[2:], strides, pads, dilations)
@@ -102,34 +103,37 @@ def convolve_transposed(
     groups: int = 1,
     output_padding: Ints | None = None,
 ) -> Array:
-    """`weight` is (inputs, outputs / groups, *kernel). `pads` come off the result; `output_padding` adds to its end."""
+    """Returns the transposed convolution of `x` with a `weight` of shape (inputs, outputs / groups, *kernel).
+
+    `pads` come off the result, and `output_padding` adds to its end.
+    """
     if weight.ndim != x.ndim or len(weight) != x.shape[1] or len(weight) % groups:
         raise ValueError(f"a {list(weight.shape)} kernel in {groups} groups does not fit {list(x.shape)}")
     sizes, kernel, channels = x.shape[2:], weight.shape[2:], weight.shape[1] * groups
-    spans = [(size - 1) * stride + 1 for size, stride in zip(sizes, strides, strict=True)]
-    axes = zip(spans, kernel, dilations, output_padding or [0] * len(sizes), strict=True)
-    full = [span + (size - 1) * dilation + extra for span, size, dilation, extra in axes]
+    extents = [(size - 1) * stride + 1 for size, stride in zip(sizes, strides, strict=True)]
+    axes = zip(extents, kernel, dilations, output_padding or [0] * len(sizes), strict=True)
+    full = [extent + (size - 1) * dilation + extra for extent, size, dilation, extra in axes]
     if any(sum(pad) >= size for pad, size in zip(pads, full, strict=True)):
         raise ValueError(f"the padding leaves nothing of a {full} result")
     result = np.zeros((len(x), channels, *full), np.result_type(x, weight))
     grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, -1)
     for cell in itertools.product(*map(range, kernel)):
         matrices = np.ascontiguousarray(at(weight, *cell)).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
-        places = zip(cell, dilations, spans, strides, strict=True)
-        target = [slice(tap * dilation, tap * dilation + span, stride) for tap, dilation, span, stride in places]
+        per_axis = zip(cell, dilations, extents, strides, strict=True)
+        target = [slice(tap * dilation, tap * dilation + extent, stride) for tap, dilation, extent, stride in per_axis]
         at(result, *target)[...] += (matrices @ grouped).reshape(len(x), channels, *sizes)
     kept = [slice(before, size - after) for (before, after), size in zip(pads, full, strict=True)]
     return _biased(at(result, *kept), bias)
 
 
 def dense(x: Array, weight: Array) -> Array:
-    """`x @ weight.T` for two matrices. The weight is read a piece at a time, since it may be most of a model."""
+    """Returns `x @ weight.T`. The weight is read a piece at a time, since it may be most of a model."""
     rows = max(1, _COLUMN_BYTES // max(weight[:1].nbytes, 1))
     return np.hstack([x @ _aligned(weight[start : start + rows]).T for start in range(0, len(weight), rows)])
 
 
 def _aligned(weight: Array) -> Array:
-    """A weight lies at any offset in its file, and BLAS takes only aligned numbers."""
+    """Returns the weight in aligned memory, as BLAS needs. In its file it lies at any offset."""
     return np.require(weight, requirements="A")
 
 
@@ -140,16 +144,18 @@ def _biased(result: Array, bias: Array | None) -> Array:
 
 
 def softmax(x: Array, axis: int) -> Array:
+    """Returns the softmax along one axis."""
     powers = np.exp(x - x.max(axis, keepdims=True))
     return np.asarray(powers / powers.sum(axis, keepdims=True))
 
 
 def sigmoid(x: Array) -> Array:
+    """Returns the logistic function, without overflow."""
     return np.asarray(np.exp(-np.logaddexp(0, -x)))
 
 
 def lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -> Array:
-    """`x / (bias + alpha / size * sum of squares over the nearest channels) ** beta`"""
+    """Returns `x / (bias + alpha / size * sum of squares over the nearest channels) ** beta`."""
     before = (size - 1) // 2
     squares = np.square(x).reshape(len(x), 1, x.shape[1], -1)
     sums = sum_pool(squares, (size, 1), (1, 1), [(before, size - 1 - before), (0, 0)]).reshape(x.shape)

@@ -80,13 +80,13 @@ class Caffe(DefinitionTarget):
         return read_binaryproto(path)
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
-        from .runner import CaffeRunner, SameFork
+        from .runner import CaffeRunner, ForkCheckingRunner
 
         if python is None:
             return CaffeRunner(source, options)
         from .remote import RealCaffe
 
-        return SameFork(RealCaffe(python, source, options))
+        return ForkCheckingRunner(RealCaffe(python, source, options), source)
 
     def is_installed_in(self, python: Path) -> bool:
         from .remote import has_caffe

@@ -13,7 +13,7 @@ from ...core.errors import UnverifiedError
 from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...core.worker.channel import Channel
-from .reference import Net
+from .reference import ReferenceNet
 from .runner import CaffeRunner
 from .schema import read_prototxt
 
@@ -28,7 +28,7 @@ class RealCaffe(CaffeRunner):
         super().__init__(source, options)
         self._is_trusted, prototxt = options.trust_source, source.find("prototxt")[0].path
         definition = read_prototxt(prototxt)
-        self._wiring = Net(definition, [])
+        self._wiring = ReferenceNet(definition, [])
         # From the end, since the first may be one that only stands for the net's `input` fields.
         self._positions = {layer: index for index, layer in enumerate(definition.layers, -len(definition.layers))}
         weights = [(str(path), kind) for path, kind in source.find("caffemodel", "hdf5")]

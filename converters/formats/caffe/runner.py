@@ -14,13 +14,15 @@ from ...core.signature import Signature, Source, TensorSpec, open_dims
 from ..runner import Step
 from .ambiguities import AMBIGUITIES
 from .plugins import CustomLayer, Plugins
-from .reference import LAYERS, Call, Net, NetError, Undecided, Wired
+from .reference import LAYERS, Call, ConnectedLayer, NetError, ReferenceNet, Undecided
 from .schema import read_caffemodel, read_prototxt
 
 _AMBIGUITIES = {ambiguity.key: ambiguity for ambiguity in AMBIGUITIES}
 
 
 class CaffeRunner:
+    """A `DeclaringRunner` that computes each layer in NumPy, or with its plugin's NumPy function."""
+
     description = "modelport's NumPy interpreter of Caffe"
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
@@ -31,7 +33,7 @@ class CaffeRunner:
         assumed = {key: value for key, value in options.assume.items() if key in _AMBIGUITIES}
         stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
         with self._explained():
-            self._net = Net(read_prototxt(prototxts[0].path), stored, assumed)
+            self._net = ReferenceNet(read_prototxt(prototxts[0].path), stored, assumed)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         with self._explained():
@@ -61,23 +63,31 @@ class CaffeRunner:
                 inputs.append(TensorSpec(blob, name, np.dtype(np.float32), dims))
         return Signature(inputs, [TensorSpec(name, name, np.dtype(np.float32)) for name in self._net.outputs])
 
-    def _function(self, layer: Wired) -> Any:
-        """What computes a layer's tops from its bottoms."""
+    def fork_dependent_layers(self, feeds: Tensors, fetch: Sequence[str]) -> list[ConnectedLayer]:
+        """Returns the layers of a run that another build of Caffe may compute with another meaning."""
+        with self._explained():
+            return list(filter(self._depends_on_fork, self._net.between(feeds, fetch)))
+
+    def interpret(self, layer: ConnectedLayer, bottoms: list[Array]) -> list[Array]:
+        """Returns the tops of one layer, as the NumPy interpreter computes them."""
+        return _forward(layer, self._function(layer), bottoms)
+
+    def _function(self, layer: ConnectedLayer) -> Any:
+        """Returns the function that computes a layer's tops from its bottoms."""
         message, plugin = layer.message, self._plugins.find(layer.source)
         if plugin is not None and (compute := plugin.compute) is not None:
             return lambda *bottoms: _run_plugin(compute, CustomLayer.of(layer.source, layer.blobs), bottoms)
         if plugin is not None and message.type not in LAYERS:
-            fault: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
+            problem: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
         elif message.type not in LAYERS:
-            fault = "nothing is fed to it" if not message.bottom else "its type is not supported"
+            problem = "nothing is fed to it" if not message.bottom else "its type is not supported"
         else:
-            fault = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.fault
-        if fault:
-            raise NetError(f"{message.type} {message.name!r}: {fault}")
+            problem = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.problem
+        if problem:
+            raise NetError(f"{message.type} {message.name!r}: {problem}")
         return partial(LAYERS[message.type], Call(message, layer.blobs, self._net.dialect, layer.aligning_offsets))
 
-    def _depends_on_fork(self, layer: Wired) -> bool:
-        """True for a layer that another build of Caffe may run without complaint, but with another meaning."""
+    def _depends_on_fork(self, layer: ConnectedLayer) -> bool:
         message = layer.message
         return self._plugins.find(layer.source) is None and (
             (message.type == "Crop" and not message.HasField("crop_param"))
@@ -107,7 +117,7 @@ def _run_plugin(compute: Any, layer: CustomLayer, bottoms: Sequence[Array]) -> A
         raise InputError(f"{layer.type} {layer.name!r}: its plugin's NumPy function failed with {cause}") from error
 
 
-def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
+def _forward(layer: ConnectedLayer, function: Any, bottoms: list[Array]) -> list[Array]:
     with error_context(f"{layer.message.type} {layer.message.name!r}"):
         try:
             with np.errstate(all="ignore"):
@@ -126,27 +136,26 @@ def _forward(layer: Wired, function: Any, bottoms: list[Array]) -> list[Array]:
     return tops
 
 
-class SameFork:
+class ForkCheckingRunner:
     """Runs a real Caffe, and refuses it as a reference if it reads a layer as another fork does."""
 
-    def __init__(self, real: CaffeRunner) -> None:
-        self._real, self.description = real, real.description
+    def __init__(self, real: CaffeRunner, source: Source) -> None:
+        self._real, self._source, self.description = real, source, real.description
         self.steps, self.declared, self.cancel = real.steps, real.declared, getattr(real, "cancel", None)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         real = self._real
-        with real._explained():
-            layers = [layer for layer in real._net.between(feeds, fetch) if real._depends_on_fork(layer)]
+        layers = real.fork_dependent_layers(feeds, fetch)
         inner = [name for layer in layers for name in (*layer.bottoms, *layer.tops) if name not in feeds]
         values = {**feeds, **real.run(feeds, list(dict.fromkeys([*fetch, *inner])))}
         for layer in layers:
-            if layer.source.unknown or layer.fault or layer.tops[0] in feeds:
+            if layer.source.unknown or layer.problem or layer.tops[0] in feeds:
                 continue
             bottoms = [np.asarray(values[name], np.float32) for name in layer.bottoms]
-            expected, actual = _forward(layer, real._function(layer), bottoms)[0], values[layer.tops[0]]
+            expected, actual = real.interpret(layer, bottoms)[0], values[layer.tops[0]]
             if not _are_alike(expected, actual):
                 raise UnverifiedError(
-                    f"{real._source}: {self.description} computes {layer.message.type} {layer.message.name!r} as "
+                    f"{self._source}: {self.description} computes {layer.message.type} {layer.message.name!r} as "
                     "another fork does than the one that the files or --assume name. If the net was trained in that "
                     "Caffe, change --assume. Otherwise leave out --reference-python."
                 )
@@ -154,7 +163,7 @@ class SameFork:
 
 
 def _are_alike(expected: Array, actual: Array) -> bool:
-    """Loose, since it only tells readings apart. Parity judges the precision."""
+    """True if two results roughly agree. It only tells forks apart: parity judges the precision."""
     if np.squeeze(expected).shape != np.squeeze(actual).shape:
         return False
     tolerance = 1e-3 * np.abs(expected[np.isfinite(expected)]).max(initial=0)

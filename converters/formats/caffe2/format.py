@@ -49,9 +49,9 @@ class Caffe2(Format):
 
     def open_runner(self, source: Source, options: ReadOptions, python: Path | None = None) -> Runner:
         from .remote import RealCaffe2
-        from .runner import Interpreter
+        from .runner import Caffe2Runner
 
-        return Interpreter(source) if python is None else RealCaffe2(python, source)
+        return Caffe2Runner(source) if python is None else RealCaffe2(python, source)
 
 
 def _starts_with_a_key(probe: Probe) -> bool:

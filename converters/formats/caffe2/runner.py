@@ -19,12 +19,13 @@ _SEVERAL_RESULTS = ("Split", "DepthSplit", "TopK")
 
 
 def inference_nodes(program: Program) -> list[SourceNode]:
-    """One for each operator of the init net, then of the net. Those that only train are upstream of no result."""
+    """Returns a node for each operator of the init net, then of the net, without inputs that only training reads."""
     nodes = [*program.setup, *program.blobs.nodes]
     return [replace(node, inputs=node.inputs[: _INPUTS_AT_INFERENCE.get(node.op)]) for node in nodes]
 
 
 def steps_between(nodes: Sequence[SourceNode], feeds: Collection[str], fetch: Sequence[str]) -> list[Step]:
+    """Returns the steps from `feeds` to `fetch`, without those that compute constants."""
     steps, varying = [], set(feeds)
     for node in upstream(nodes, fetch, varying):
         if inputs := tuple(name for name in node.inputs if name in varying):
@@ -34,7 +35,9 @@ def steps_between(nodes: Sequence[SourceNode], feeds: Collection[str], fetch: Se
     return steps
 
 
-class Interpreter:
+class Caffe2Runner:
+    """A `Runner` that computes each operator in NumPy."""
+
     description = "modelport's NumPy interpreter of Caffe2"
 
     def __init__(self, source: Source) -> None:

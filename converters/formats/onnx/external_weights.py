@@ -18,9 +18,9 @@ def refer_to_weights(file: OnnxFile) -> Path:
     unloaded = [tensor for tensor in stored_tensors(file.proto) if tensor.external_data]
     mapped = []
     for tensor in unloaded:
-        place = file.place_of(tensor)
-        if place is not None and id(tensor) in initializers and math.prod(tensor.dims) > _MOST_INLINE_ELEMENTS:
-            mapped.append((tensor, *place))
+        location = file.place_of(tensor)
+        if location is not None and id(tensor) in initializers and math.prod(tensor.dims) > _MOST_INLINE_ELEMENTS:
+            mapped.append((tensor, *location))
         else:
             tensor.CopyFrom(onnx.numpy_helper.from_array(file.tensor(tensor).numpy(), tensor.name))
 
@@ -41,6 +41,7 @@ def stored_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
 
 
 def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """Returns the graphs that a node holds, such as the branches of an If."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 

@@ -24,7 +24,10 @@ _CANNOT_RUN = ("is not a registered function/op", "No Op registered", "Unsupport
 
 
 class OnnxRunner:
-    """A run that feeds or fetches inner tensors gets a graph of its own, which refers to the weights on disk."""
+    """An `OptimizingRunner` and a `NestingRunner` for an ONNX file.
+
+    A run that feeds or fetches inner tensors gets a graph of its own, which refers to the weights on disk.
+    """
 
     def __init__(self, source: Source) -> None:
         self.path = source.paths[0]
@@ -65,27 +68,27 @@ class OnnxRunner:
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         results = {name: feeds[name] for name in fetch if name in feeds}
-        if wanted := [name for name in dict.fromkeys(fetch) if name not in feeds]:
-            session = self._session_for(feeds, wanted)
+        if missing := [name for name in dict.fromkeys(fetch) if name not in feeds]:
+            session = self._session_for(feeds, missing)
             with self._translated_errors():
-                results |= self._results(session, feeds, wanted)
+                results |= self._results(session, feeds, missing)
         return results
 
     def run_optimized(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
-        """As its users will: the file itself, under default settings, with the runtime's optimizer on."""
+        """Runs the file itself as its users will: under default settings, with the runtime's optimizer on."""
         self._last = None
         with self._translated_errors():
             session = onnxruntime.InferenceSession(self.path, _quiet_settings(), _PROVIDERS)
             return self._results(session, feeds, fetch) if fetch else {}
 
     def cancel(self) -> None:
-        """May be called from another thread."""
+        """Stops the present run. It may be called from another thread."""
         self._running.terminate = True
 
     def _results(self, session: onnxruntime.InferenceSession, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         taken = {value.name for value in (*session.get_inputs(), *session.get_overridable_initializers())}
-        given = {name: np.asarray(value, order="C") for name, value in feeds.items() if name in taken}
-        return dict(zip(fetch, session.run(list(fetch), given, self._running), strict=True))
+        inputs = {name: np.asarray(value, order="C") for name, value in feeds.items() if name in taken}
+        return dict(zip(fetch, session.run(list(fetch), inputs, self._running), strict=True))
 
     def _session_for(self, feeds: Tensors, fetch: list[str]) -> onnxruntime.InferenceSession:
         request = ({name: value.dtype for name, value in feeds.items()}, fetch)
@@ -105,7 +108,7 @@ class OnnxRunner:
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.enable_cpu_mem_arena = False
         settings.add_session_config_entry("session.disable_prepacking", "1")
-        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other side needs the cores
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other model needs the cores
         settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
         return onnxruntime.InferenceSession(self._cut(feeds, fetch).SerializeToString(), settings, _PROVIDERS)
 
@@ -120,8 +123,8 @@ class OnnxRunner:
             graph.node[-1].output[:] = [f"{name} (replaced)" if name in feeds else name for name in node.outputs]
         for name, value in feeds.items():
             if name in read:
-                kind = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-                graph.input.append(onnx.helper.make_tensor_value_info(name, kind, None))
+                element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+                graph.input.append(onnx.helper.make_tensor_value_info(name, element_type, None))
         kept = read - feeds.keys()
         graph.initializer.extend(tensor for tensor in whole.graph.initializer if tensor.name in kept)
         graph.sparse_initializer.extend(item for item in whole.graph.sparse_initializer if item.values.name in kept)
@@ -151,7 +154,7 @@ def _source_node(node: onnx.NodeProto) -> SourceNode:
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:
-    """Its inputs, and every name that its bodies use, among which are those that they capture."""
+    """Returns a node's inputs, and every name that its bodies use, among which are those that they capture."""
     names = list(node.input)
     for body in bodies(node):
         names += [name for inner in body.node for name in _reads(inner)] + [value.name for value in body.output]

@@ -18,11 +18,12 @@ _FATAL = 4  # every error is raised as well as logged
 
 
 def check_providers(providers: Sequence[Provider]) -> None:
+    """Raises InputError if this ONNX Runtime lacks one of the providers."""
     _require(providers, onnxruntime.get_available_providers(), "is not part of this ONNX Runtime")
 
 
 def open_session(model: Model | Path, providers: Sequence[Provider] = ()) -> onnxruntime.InferenceSession:
-    """On the CPU unless `providers` says otherwise; left to itself, the runtime would fall back to it."""
+    """Returns a session: on the CPU, or on `providers` with no silent fallback to the CPU."""
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = _FATAL
     data = to_bytes(model) if isinstance(model, Model) else model
@@ -37,7 +38,7 @@ def open_session(model: Model | Path, providers: Sequence[Provider] = ()) -> onn
 
 
 def run_session(session: onnxruntime.InferenceSession, feeds: Tensors) -> list[Array]:
-    """Every output, in order."""
+    """Runs a session, and returns every output in order."""
     try:
         results: list[Array] = session.run(None, feeds)
     except Exception as error:

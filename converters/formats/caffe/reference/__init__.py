@@ -7,6 +7,6 @@ here, on purpose: a mistake in either then shows as a difference.
 from . import forks, layers, windows
 from .call import LAYERS, Call
 from .dialect import Undecided
-from .net import Net, NetError, Wired
+from .net import ConnectedLayer, NetError, ReferenceNet
 
-__all__ = ["LAYERS", "Call", "Net", "NetError", "Undecided", "Wired", "forks", "layers", "windows"]
+__all__ = ["LAYERS", "Call", "ConnectedLayer", "NetError", "ReferenceNet", "Undecided", "forks", "layers", "windows"]

@@ -1,35 +1,29 @@
-"""What the function of a layer works with."""
+"""The table of layer functions, what each is called with, and the checks that they share."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ....core.arrays import Array
+from ....core.op_table import OpTable
 from ....core.protobuf.schemas import Message
 from ..schema import StoredBlob
 from .dialect import Dialect
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-LAYERS: dict[str, Callable[..., Any]] = {}
+LAYERS = OpTable[Callable[..., Any]]()
 """`function(call, *bottoms)` gives a top or a list of them. It raises ValueError where Caffe would abort."""
+computes = LAYERS  # as a decorator
 
 _TRAIN = 0
 
 
-def computes(*types: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        LAYERS.update(dict.fromkeys(types, function))
-        return function
-
-    return register
-
-
 @dataclass
 class Call:
+    """What a layer's function gets beside its bottoms: its parameters, its weights and the fork's dialect."""
+
     layer: Message
     stored: dict[int, StoredBlob]
     dialect: Dialect
@@ -38,13 +32,14 @@ class Call:
 
     @property
     def is_training(self) -> bool:
+        """True if the layer itself asks for the TRAIN phase."""
         return bool(self.layer.HasField("phase") and self.layer.phase == _TRAIN)
 
     def blobs(self, *shapes: Sequence[int] | None, by_count: bool = False) -> list[Any]:
-        """All the layer's blobs, which must have these shapes. None stands for one that the layer goes without."""
-        wanted = [tuple(shape) for shape in shapes if shape is not None]
-        check(sorted(self.stored) == list(range(len(wanted))), f"it needs {len(wanted)} blobs, not {len(self.stored)}")
-        arrays = (self._blob(index, shape, by_count) for index, shape in enumerate(wanted))
+        """Returns all the layer's blobs, which must have these shapes. None stands for one that it goes without."""
+        needed = [tuple(shape) for shape in shapes if shape is not None]
+        check(sorted(self.stored) == list(range(len(needed))), f"it needs {len(needed)} blobs, not {len(self.stored)}")
+        arrays = (self._blob(index, shape, by_count) for index, shape in enumerate(needed))
         return [None if shape is None else next(arrays) for shape in shapes]
 
     def _blob(self, index: int, shape: tuple[int, ...], by_count: bool) -> Array:
@@ -57,25 +52,28 @@ class Call:
         return np.asarray(values.numpy(), np.float32).reshape(shape)
 
 
-def check(condition: object, complaint: str) -> None:
+def check(condition: object, message: str) -> None:
+    """Raises ValueError unless the condition holds, as Caffe's CHECK aborts."""
     if not condition:
-        raise ValueError(complaint)
+        raise ValueError(message)
 
 
 def axis_of(x: Array, axis: int) -> int:
+    """Returns an axis of `x` as a non-negative index."""
     check(-x.ndim <= axis < x.ndim, f"{list(x.shape)} has no axis {axis}")
     return axis + x.ndim if axis < 0 else axis
 
 
 def same_shape(*blobs: Array) -> None:
+    """Raises ValueError unless all the blobs have one shape."""
     check(len({blob.shape for blob in blobs}) == 1, f"the shapes {[list(blob.shape) for blob in blobs]} differ")
 
 
 def along(operand: Array, x: Array, axis: int = 1) -> Array:
-    """`operand`, lined up with the axes of `x` from `axis` on."""
+    """Returns `operand`, lined up with the axes of `x` from `axis` on."""
     return operand.reshape(operand.shape + (1,) * (x.ndim - axis - operand.ndim))
 
 
 def choice(block: Message, field: str) -> str:
-    """An enum's value by name."""
+    """Returns the name of an enum field's value."""
     return str(block.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(block, field)].name)

@@ -15,6 +15,8 @@ class Undecided(Exception):
 
 
 class Dialect:
+    """What the files and `--assume` tell of the fork that a net was made for."""
+
     def __init__(self, net: schema.Prototxt, stored: Sequence[schema.StoredLayer], assumed: Mapping[str, str]) -> None:
         signs, layers = table("caffe")["signs"], [layer.message for layer in net.layers]
         self._assumed = assumed

@@ -75,13 +75,13 @@ def normalize(call: Call, x: Array) -> Any:
 def interp(call: Call, x: Array, like: Array | None = None) -> Any:
     block = call.layer.interp_param
     check(x.ndim == 4, "it takes four axes")
-    for axis, given in ((2, block.height), (3, block.width)):
+    for axis, stated in ((2, block.height), (3, block.width)):
         size = x.shape[axis] + block.pad_beg + block.pad_end
         check(size > 0, "its pads leave nothing")
-        count = given or (size - 1) // block.shrink_factor * block.zoom_factor + 1
-        places = np.linspace(0, size - 1, count if like is None else like.shape[axis])
-        below = places.astype(int)
-        above, share = np.minimum(below + 1, size - 1), along((places - below).astype(np.float32), x, axis)
+        count = stated or (size - 1) // block.shrink_factor * block.zoom_factor + 1
+        positions = np.linspace(0, size - 1, count if like is None else like.shape[axis])
+        below = positions.astype(int)
+        above, share = np.minimum(below + 1, size - 1), along((positions - below).astype(np.float32), x, axis)
         x = x.take(below - block.pad_beg, axis) * (1 - share) + x.take(above - block.pad_beg, axis) * share
     return x
 
@@ -119,7 +119,7 @@ def roi_pooling(call: Call, x: Array, rois: Array) -> Any:
 
 
 def _bins(first: int, last: int, count: int) -> list[slice]:
-    """In float32, whose rounding decides where a bin ends."""
+    """Returns the cells of each bin. It computes in float32, whose rounding decides where a bin ends."""
     edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / np.float32(count))
     return [slice(max(first + math.floor(a), 0), max(first + math.ceil(b), 0)) for a, b in itertools.pairwise(edges)]
 
@@ -130,7 +130,7 @@ def prior_box(call: Call, x: Array, image: Array) -> Any:
     extent = np.array(
         [block.img_w or block.img_size or image.shape[3], block.img_h or block.img_size or image.shape[2]]
     )
-    given = np.array([block.step_w or block.step, block.step_h or block.step])
+    steps = np.array([block.step_w or block.step, block.step_h or block.step])
     ratios = [1.0]
     for ratio in block.aspect_ratio:
         if not np.isclose(ratios, ratio, rtol=0, atol=1e-6).any():
@@ -140,7 +140,7 @@ def prior_box(call: Call, x: Array, image: Array) -> Any:
         boxes = [small * np.sqrt([ratio, 1 / ratio]) for ratio in ratios]
         sizes += boxes if large is None else [boxes[0], np.sqrt([small * large] * 2), *boxes[1:]]
     cells = np.stack(np.meshgrid(np.arange(x.shape[3]), np.arange(x.shape[2])), -1).reshape(-1, 1, 2)
-    centres, reach = (cells + block.offset) * (given if given.all() else extent / x.shape[:1:-1]), np.array(sizes) / 2
+    centres, reach = (cells + block.offset) * (steps if steps.all() else extent / x.shape[:1:-1]), np.array(sizes) / 2
     corners = np.concatenate([(centres - reach) / extent, (centres + reach) / extent], -1)
     variances = np.broadcast_to(block.variance or 0.1, corners.shape)
     return np.stack([corners.clip(0, 1) if block.clip else corners, variances]).reshape(1, 2, -1)
@@ -182,7 +182,7 @@ def _decode(block: Message, moves: Array, priors: Array, variances: Array) -> An
 
 
 def _suppress(block: Message, boxes: Array, scores: Array) -> list[int]:
-    """The boxes that stay, best first."""
+    """Returns the boxes that non-maximum suppression keeps, best first."""
     waiting = np.argsort(-scores, kind="stable")
     if block.HasField("confidence_threshold"):
         waiting = waiting[scores[waiting] > block.confidence_threshold]

@@ -25,6 +25,7 @@ LAYERS["Threshold"] = lambda call, x: x > call.layer.threshold_param.threshold
 
 
 def leaky(x: Array, slope: Any) -> Any:
+    """Returns `x` with its negative values multiplied by `slope`."""
     return np.maximum(x, 0) + slope * np.minimum(x, 0)
 
 
@@ -68,7 +69,7 @@ def log(call: Call, x: Array) -> Any:
 
 @computes("Eltwise")
 def eltwise(call: Call, first: Array, second: Array, *more: Array) -> Any:
-    """SUM and MAX start by filling their top, and in place that is their first bottom."""
+    """Combines the bottoms. SUM and MAX start by filling their top, and in place that is their first bottom."""
     block, bottoms = call.layer.eltwise_param, [first, second, *more]
     same_shape(*bottoms)
     operation, start = choice(block, "operation"), int(call.layer.top[0] == call.layer.bottom[0])
@@ -109,7 +110,7 @@ def bias(call: Call, x: Array, second: Array | None = None) -> Any:
 
 
 def standardized(x: Array, eps: float, mean: Array | None = None, variance: Array | None = None) -> Any:
-    """Each channel, by the statistics of the batch unless some are given."""
+    """Returns `x` with each channel normalized: by `mean` and `variance`, or else by the batch's own."""
     if mean is None or variance is None:
         others = (0, *range(2, x.ndim))
         mean, variance = x.mean(others, np.float64), x.var(others, np.float64)
@@ -192,13 +193,13 @@ def argmax(call: Call, x: Array) -> Any:
     axis = axis_of(x, block.axis) if has_axis else 1
     rows = np.moveaxis(x, axis, -1) if has_axis or per_pixel else x.reshape(len(x), -1)
     check(1 <= block.top_k <= rows.shape[-1], "its top_k does not fit")
-    places = np.argsort(rows, kind="stable")[..., ::-1][..., : block.top_k]
-    values = np.take_along_axis(rows, places, -1)
+    indices = np.argsort(rows, kind="stable")[..., ::-1][..., : block.top_k]
+    values = np.take_along_axis(rows, indices, -1)
     if has_axis:
-        return np.moveaxis(values if block.out_max_val else places, -1, block.axis)
+        return np.moveaxis(values if block.out_max_val else indices, -1, block.axis)
     if per_pixel:
-        return np.moveaxis(np.concatenate([places, values], -1) if block.out_max_val else places, -1, 1)
-    result = np.stack([places, values] if block.out_max_val else [places], axis=1)
+        return np.moveaxis(np.concatenate([indices, values], -1) if block.out_max_val else indices, -1, 1)
+    result = np.stack([indices, values] if block.out_max_val else [indices], axis=1)
     return result.reshape(result.shape + (1,) * (x.ndim - 3))
 
 

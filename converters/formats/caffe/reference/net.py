@@ -22,14 +22,17 @@ class NetError(Exception):
 
 
 @dataclass(eq=False)
-class Wired:
-    """A layer. The last value of a blob has the blob's name, and an earlier one is `blob@writer`."""
+class ConnectedLayer:
+    """A layer with its weights, and a name for each value that it reads and writes.
+
+    The last value of a blob has the blob's name, and an earlier one is `blob@writer`.
+    """
 
     source: schema.Layer
     blobs: dict[int, schema.StoredBlob]
     bottoms: list[str] = field(default_factory=list)
     tops: list[str] = field(default_factory=list)
-    fault: str | None = None
+    problem: str | None = None
     """Why it cannot be run, unless a plugin does so."""
     aligning_offsets: Array | None = None
 
@@ -38,13 +41,17 @@ class Wired:
         return self.source.message
 
 
-class Net:
+class ReferenceNet:
+    """The layers that run in the TEST phase, connected and with their weights."""
+
     def __init__(
         self, definition: schema.Prototxt, stored: list[schema.StoredLayer], assumed: Mapping[str, str] | None = None
     ) -> None:
         self.dialect = Dialect(definition, stored, assumed or {})
         stages = set(definition.state.stage)
-        layers = [Wired(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)]
+        layers = [
+            ConnectedLayer(layer, layer.blobs) for layer in definition.layers if _runs_in_test(layer.message, stages)
+        ]
         _check_in_place(layers)
         self.outputs = _unread(layers)
         self.layers = _with_shared_memory(layers)
@@ -52,14 +59,14 @@ class Net:
         self._load(stored)
         self._align_crops()
 
-    def between(self, given: Collection[str], wanted: Iterable[str]) -> list[Wired]:
-        """The layers that it takes to get from the one to the other."""
-        needed, chosen = set(wanted).difference(given), []
+    def between(self, feeds: Collection[str], fetch: Iterable[str]) -> list[ConnectedLayer]:
+        """Returns the layers that compute `fetch` from `feeds`, in order."""
+        needed, chosen = set(fetch).difference(feeds), []
         for layer in reversed(self.layers):
             if needed.intersection(layer.tops):
                 chosen.append(layer)
                 needed.difference_update(layer.tops)
-                needed.update(name for name in layer.bottoms if name not in given)
+                needed.update(name for name in layer.bottoms if name not in feeds)
         if needed:
             raise NetError(f"nothing gives the blob {min(needed)!r}")
         return chosen[::-1]
@@ -106,8 +113,8 @@ class Net:
                 self.dialect.may_be_hed &= layer.aligning_offsets is not None
 
     def _load(self, stored: list[schema.StoredLayer]) -> None:
-        """Each stored layer goes to the first of its name. A named param is one blob in all layers that name it."""
-        by_name: dict[str, Wired] = {}
+        """Gives each stored layer to the first of its name. A named param is one blob in all layers that name it."""
+        by_name: dict[str, ConnectedLayer] = {}
         # An activation may have the name of the layer with weights beside it.
         for layer in sorted(self.layers, key=lambda layer: layer.message.type not in table("caffe")["roles"]):
             by_name.setdefault(layer.message.name, layer)
@@ -125,13 +132,13 @@ class Net:
             }
 
 
-def _unread(layers: list[Wired]) -> list[str]:
+def _unread(layers: list[ConnectedLayer]) -> list[str]:
     writers: dict[str, str] = {}
     for layer in layers:
         for blob in layer.message.bottom:
             writers.pop(blob, None)
         writers |= dict.fromkeys(layer.message.top, layer.message.type)
-    return [blob for blob, kind in writers.items() if kind != "Input"]
+    return [blob for blob, layer_type in writers.items() if layer_type != "Input"]
 
 
 def _in_place(layer: Message) -> list[str]:
@@ -142,7 +149,7 @@ def _has_one_part(layer: Message) -> bool:
     return layer.type in ("Concat", "Slice") and len(layer.bottom) == len(layer.top) == 1
 
 
-def _check_in_place(layers: list[Wired]) -> None:
+def _check_in_place(layers: list[ConnectedLayer]) -> None:
     reads = Counter[str]()  # of each blob, since it was last written
     for layer in layers:
         message = layer.message
@@ -150,12 +157,12 @@ def _check_in_place(layers: list[Wired]) -> None:
         is_safe = message.type in _IN_PLACE or (message.type == "Concat" and _has_one_part(message))
         for blob in _in_place(message):
             if reads.pop(blob, 0) > 1:
-                layer.fault = "it works in place on a blob that has a second reader, which Caffe does not load"
+                layer.problem = "it works in place on a blob that has a second reader, which Caffe does not load"
             elif not is_safe:
-                layer.fault = "Caffe cannot run it in place"
+                layer.problem = "Caffe cannot run it in place"
 
 
-def _with_shared_memory(layers: list[Wired]) -> list[Wired]:
+def _with_shared_memory(layers: list[ConnectedLayer]) -> list[ConnectedLayer]:
     """Adds a step for each blob that was changed through another with the same memory, before anyone looks at it."""
     sharers: dict[str, list[str]] = {}
     stale: dict[str, tuple[str, str]] = {}  # the layer that changed a blob, and through which other
@@ -167,7 +174,7 @@ def _with_shared_memory(layers: list[Wired]) -> list[Wired]:
             step = schema.MESSAGES["LayerParameter"](
                 name=f"{writer}/shared", type="SharedMemory", bottom=[blob, other], top=[blob]
             )
-            result.append(Wired(schema.Layer(step, [], []), {}))
+            result.append(ConnectedLayer(schema.Layer(step, [], []), {}))
 
     for layer in layers:
         message = layer.message
@@ -180,7 +187,7 @@ def _with_shared_memory(layers: list[Wired]) -> list[Wired]:
         elif message.type != "Dropout" or not message.dropout_param.scale_train:
             for blob in _in_place(message):
                 if message.type == "Eltwise" and set(message.bottom[1:]).intersection(sharers.get(blob, ())):
-                    layer.fault = "in place, it overwrites the memory of a second bottom"
+                    layer.problem = "in place, it overwrites the memory of a second bottom"
                 stale |= {other: (message.name, blob) for other in sharers.get(blob, ()) if other != blob}
     refresh(list(stale))
     return result

@@ -20,7 +20,7 @@ def _setting(block: Message, stem: str, values: Sequence[int], count: int, defau
 
 
 def _geometry(layer: Message, sizes: Sequence[int]) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
-    """Kernel, strides, pads and dilations."""
+    """Returns the kernel, strides, pads and dilations."""
     block, count = layer.convolution_param, len(sizes)
     kernel = _setting(block, "kernel", block.kernel_size, count, 0)
     strides = _setting(block, "stride", block.stride, count, 1)
@@ -70,44 +70,49 @@ def pooling(call: Call, x: Array) -> Any:
         check(kernel + pads + strides == [0, 0, 0, 0, 1, 1], "global pooling takes no kernel, stride or pad")
         kernel = list(x.shape[2:])
     rounding = math.ceil if block.ceil_mode and choice(block, "round_mode") == "CEIL" else math.floor
-    sides = _sides(x, kernel, strides, pads, rounding, call.dialect.is_intel)
-    y = _pooled(x, choice(block, "pool"), kernel, strides, sides, block.avg_include_pad)
+    padding = _padding(x, kernel, strides, pads, rounding, call.dialect.is_intel)
+    y = _pooled(x, choice(block, "pool"), kernel, strides, padding, block.avg_include_pad)
     if len(call.layer.top) == 1:
         return y
     check(choice(block, "pool") == "MAX", "only MAX pooling has a mask")
-    places = np.arange(math.prod(x.shape[2:]), dtype=np.float32).reshape(1, 1, *x.shape[2:])
-    cells = (kernels.taps(kernels.windows(blob, kernel, strides, sides, fill=np.nan)) for blob in (x, places))
+    indices = np.arange(math.prod(x.shape[2:]), dtype=np.float32).reshape(1, 1, *x.shape[2:])
+    cells = (kernels.taps(kernels.windows(blob, kernel, strides, padding, fill=np.nan)) for blob in (x, indices))
     mask = np.full_like(y, -1)
-    for values, place in zip(*cells, strict=True):
-        mask = np.where((mask < 0) & (values == y), place, mask)
+    for values, index in zip(*cells, strict=True):
+        mask = np.where((mask < 0) & (values == y), index, mask)
     return [y, mask]
 
 
-def _sides(
+def _padding(
     x: Array, kernel: list[int], strides: list[int], pads: list[int], rounding: Any, is_intel: bool = False
 ) -> list[tuple[int, int]]:
-    """The padding that gives as many windows as Caffe counts."""
-    sides = []
+    """Returns the padding that gives as many windows as Caffe counts."""
+    padding = []
     for size, cell, stride, pad in zip(x.shape[2:], kernel, strides, pads, strict=True):
         check(pad < cell and stride, "its pad must be smaller than its kernel")
         count = rounding((size + 2 * pad - cell) / stride) + 1
         if (any(pads) or (is_intel and 1 in kernel)) and (count - 1) * stride >= size + pad:
             count -= 1
         check(count > 0, f"{list(x.shape)} is too small for it")
-        sides.append((pad, max((count - 1) * stride + cell - size - pad, 0)))
-    return sides
+        padding.append((pad, max((count - 1) * stride + cell - size - pad, 0)))
+    return padding
 
 
 def _pooled(
-    x: Array, method: str, kernel: list[int], strides: list[int], sides: list[tuple[int, int]], counts_pad: bool = True
+    x: Array,
+    method: str,
+    kernel: list[int],
+    strides: list[int],
+    padding: list[tuple[int, int]],
+    counts_pad: bool = True,
 ) -> Any:
     if method == "MAX":
-        return kernels.max_pool(x, kernel, strides, sides)
-    sums = kernels.sum_pool(x, kernel, strides, sides)
+        return kernels.max_pool(x, kernel, strides, padding)
+    sums = kernels.sum_pool(x, kernel, strides, padding)
     if method == "STOCHASTIC":
-        return kernels.sum_pool(x * x, kernel, strides, sides) / (sums + np.finfo(np.float32).tiny)
+        return kernels.sum_pool(x * x, kernel, strides, padding) / (sums + np.finfo(np.float32).tiny)
     lengths = []
-    for size, count, cell, stride, (pad, _) in zip(x.shape[2:], sums.shape[2:], kernel, strides, sides, strict=True):
+    for size, count, cell, stride, (pad, _) in zip(x.shape[2:], sums.shape[2:], kernel, strides, padding, strict=True):
         starts, margin = np.arange(count) * stride - pad, pad * counts_pad
         lengths.append(np.minimum(starts + cell, size + margin) - np.maximum(starts, -margin))
     return sums / np.outer(*lengths).astype(np.float32)
@@ -120,7 +125,7 @@ def spatial_pyramid(call: Call, x: Array) -> Any:
     for bins in (1 << level for level in range(block.pyramid_height)):
         kernel = [math.ceil(size / bins) for size in x.shape[2:]]
         pads = [math.ceil((cell * bins - size) / 2) for cell, size in zip(kernel, x.shape[2:], strict=True)]
-        levels.append(_pooled(x, choice(block, "pool"), kernel, kernel, _sides(x, kernel, kernel, pads, math.ceil)))
+        levels.append(_pooled(x, choice(block, "pool"), kernel, kernel, _padding(x, kernel, kernel, pads, math.ceil)))
     return levels[0] if len(levels) == 1 else np.hstack([level.reshape(len(x), -1) for level in levels])
 
 

@@ -203,8 +203,8 @@ def gated_linear_unit(arg: Arguments, x: Array) -> Any:
 @computes("TopK")
 def top_k(arg: Arguments, x: Array, count: Array | None = None) -> tuple[Array, Array]:
     axis = arg.get("axis", -1)
-    places = np.argsort(-x, axis, kind="stable").take(range(arg["k"] if count is None else count.item()), axis)
-    return np.take_along_axis(x, places, axis), places
+    indices = np.argsort(-x, axis, kind="stable").take(range(arg["k"] if count is None else count.item()), axis)
+    return np.take_along_axis(x, indices, axis), indices
 
 
 def _per_example(x: Array) -> Any:

@@ -21,12 +21,12 @@ _FILL_TYPES = {
 }
 
 
-def given_fill(kind: str, arg: Arguments) -> Any:
-    values = arg["values"].numpy().astype(element_type(arg.get("dtype", kind)), copy=False)
+def given_fill(dtype: str, arg: Arguments) -> Any:
+    values = arg["values"].numpy().astype(element_type(arg.get("dtype", dtype)), copy=False)
     return values.reshape(arg.get("shape", ()))
 
 
-OPERATORS |= {f"GivenTensor{name}Fill": partial(given_fill, kind) for name, kind in _FILL_TYPES.items()}
+OPERATORS |= {f"GivenTensor{name}Fill": partial(given_fill, dtype) for name, dtype in _FILL_TYPES.items()}
 
 
 @computes("ConstantFill")
@@ -35,25 +35,25 @@ def constant_fill(arg: Arguments, like: Array | None = None) -> Array:
     if like is not None:
         shape = like.tolist() if arg.get("input_as_shape") else like.shape
     value = arg.get("value", 0.0)
-    kind = element_type(arg.get("dtype", "FLOAT" if isinstance(value, float) else "INT64"))
-    return np.full((*shape, *arg.get("extra_shape", ())), value, kind)
+    dtype = element_type(arg.get("dtype", "FLOAT" if isinstance(value, float) else "INT64"))
+    return np.full((*shape, *arg.get("extra_shape", ())), value, dtype)
 
 
-def _joint(arg: Arguments) -> tuple[int, bool]:
-    """The axis of a Concat or a Split, and whether the parts lack it."""
+def _join_axis(arg: Arguments) -> tuple[int, bool]:
+    """Returns the axis of a Concat or a Split, and whether the parts lack it."""
     return (arg["axis"], bool(arg.get("add_axis"))) if "axis" in arg else (3 if is_nhwc(arg) else 1, False)
 
 
 @computes("Concat", "DepthConcat")
 def concat(arg: Arguments, *parts: Array) -> tuple[Array, Array]:
-    axis, is_new = _joint(arg)
+    axis, is_new = _join_axis(arg)
     sizes = np.array([1 if is_new else part.shape[axis] for part in parts], np.int32)
     return np.stack(parts, axis) if is_new else np.concatenate(parts, axis), sizes
 
 
 @computes("Split", "DepthSplit")
 def split(arg: Arguments, x: Array, sizes: Array | None = None) -> tuple[Array, ...]:
-    axis, is_new = _joint(arg)
+    axis, is_new = _join_axis(arg)
     lengths = arg.get("split", ()) if sizes is None else sizes.tolist()
     if lengths and sum(lengths) != x.shape[axis]:
         raise ValueError(f"parts of {list(lengths)} do not add up to {x.shape[axis]}")
@@ -73,6 +73,7 @@ def reshape_like(arg: Arguments, x: Array, like: Array) -> Array:
 
 
 def as_matrix(x: Array, axis: int) -> Array:
+    """Returns `x` flattened to two axes, the second of which starts at `axis`."""
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 

@@ -101,16 +101,16 @@ def channel_shuffle(arg: Arguments, x: Array) -> Array:
     return x[:, np.arange(x.shape[1]).reshape(arg.get("group", 1), -1).T.ravel()]
 
 
-def _scales(arg: Arguments, given: Array | None) -> Array:
-    return np.array([arg.get("height_scale", 1), arg.get("width_scale", 1)] if given is None else given, np.float32)
+def _scales(arg: Arguments, scales: Array | None) -> Array:
+    return np.array([arg.get("height_scale", 1), arg.get("width_scale", 1)] if scales is None else scales, np.float32)
 
 
 @computes("ResizeNearest")
 @in_either_order
 def resize_nearest(arg: Arguments, x: Array, scales: Array | None = None) -> Array:
     for axis, scale in enumerate(_scales(arg, scales), 2):
-        places = np.arange(int(x.shape[axis] * scale), dtype=np.float32) / scale
-        x = x.take(places.astype(int), axis, mode="clip")
+        positions = np.arange(int(x.shape[axis] * scale), dtype=np.float32) / scale
+        x = x.take(positions.astype(int), axis, mode="clip")
     return x
 
 
@@ -119,11 +119,11 @@ def upsample_nearest(arg: Arguments, x: Array) -> Array:
     return x.repeat(arg.get("scale", 2), -2).repeat(arg.get("scale", 2), -1)
 
 
-def _interpolated(x: Array, places: Array, axis: int) -> Any:
-    """Linear between cells, and level beyond the first and the last."""
-    places = np.clip(places, 0, x.shape[axis] - 1)
-    low = places.astype(int)
-    share = (places - low).astype(x.dtype).reshape(-1, *[1] * (x.ndim - 1 - axis))
+def _interpolated(x: Array, positions: Array, axis: int) -> Any:
+    """Returns `x` at these positions: linear between cells, and level beyond the first and the last."""
+    positions = np.clip(positions, 0, x.shape[axis] - 1)
+    low = positions.astype(int)
+    share = (positions - low).astype(x.dtype).reshape(-1, *[1] * (x.ndim - 1 - axis))
     return x.take(low, axis) * (1 - share) + x.take(low + 1, axis, mode="clip") * share
 
 
@@ -152,9 +152,9 @@ def roi_align(arg: Arguments, x: Array, regions: Array) -> Array:
         for axis, start, end, count in ((1, top, bottom, bins[0]), (2, left, right, bins[1])):
             length = end - start if is_aligned else max(end - start, 1)
             samples = max(arg.get("sampling_ratio", -1), 0) or max(math.ceil(length / count), 1)
-            places = start + (np.arange(count * samples) + 0.5) * length / (count * samples)
-            is_inside = ((places >= -1) & (places <= y.shape[axis])).reshape(-1, *[1] * (2 - axis))
-            y = _interpolated(y, places, axis) * is_inside
+            positions = start + (np.arange(count * samples) + 0.5) * length / (count * samples)
+            is_inside = ((positions >= -1) & (positions <= y.shape[axis])).reshape(-1, *[1] * (2 - axis))
+            y = _interpolated(y, positions, axis) * is_inside
             y = y.reshape(*y.shape[:axis], count, samples, *y.shape[axis + 1 :]).mean(axis + 1)
         results[index] = y
     return results

@@ -1,26 +1,20 @@
-"""An operator is a function of its arguments, then its inputs. It gives an array, or a tuple of them."""
+"""The table of operators. Each is a function of its arguments, then its inputs, and returns an array or a tuple."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from ....core.arrays import Array
+from ....core.op_table import OpTable
 
 Arguments: TypeAlias = Mapping[str, Any]
 """As the net gives them, and `result_count`."""
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPERATORS: dict[str, Callable[..., Any]] = {}
-
-
-def computes(*op_types: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        OPERATORS.update(dict.fromkeys(op_types, function))
-        return function
-
-    return register
+OPERATORS = OpTable[Callable[..., Any]]()
+computes = OPERATORS  # as a decorator
 
 
 def is_nhwc(arg: Arguments) -> bool:
+    """True if the operator's images have their channels last."""
     return bool(arg.get("order", "NCHW").upper() == "NHWC")
 
 
