@@ -79,6 +79,9 @@ class _Reader:
         except UnsupportedError as error:
             if any(problem.kind is ProblemKind.NEEDS_SHAPE for problem in error.problems):
                 return None
+            if error.signature is not None:  # whether the refused layers would allow an open batch is unknown
+                read = {spec.tensor for spec in error.signature.inputs}
+                error.signature.inputs = [spec for spec in declared.inputs if spec.tensor in read]
             raise
         if store.has_open_shapes and all(is_static(spec.dims) for spec in declared.inputs):
             return None  # only the batch can have left the size of a blob open

@@ -117,9 +117,10 @@ def test_a_layer_that_needs_a_static_size_fixes_the_batch(tmp_path):
 
 def test_a_refusal_that_holds_at_any_batch_size_lowers_once(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "lower", lower := Mock(wraps=reader.lower))
-    with pytest.raises(modelport.UnsupportedError, match="Frobnicate"):
+    with pytest.raises(modelport.UnsupportedError, match="Frobnicate") as refusal:
         prepare(identify(write_net(tmp_path, inputs(x=(2, 6)) + layer("Frobnicate", "x", "y"))), Options())
     assert lower.call_count == 1
+    assert [spec.dims for spec in refusal.value.signature.inputs] == [(2, 6)]
 
 
 def test_a_given_shape_is_taken_as_it_stands(tmp_path):
