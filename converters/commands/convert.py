@@ -43,7 +43,7 @@ def convert(source: Paths, output: PathLike, **keywords: Unpack[ConvertKeywords]
             model = prepare(files, options, target)
             with source_context(files):
                 written = write_graph(model, scratch, options.writing)
-        describe_model(report, model, target)
+        describe_model(report, model, written, target)
         if parity.verify:
             from ..parity.judge import judge
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..core.signature import Source, TensorSpec
+from ..core.signature import Source, TensorSpec, WrittenModel
 from ..formats.base import GraphTarget
 from ..formats.registry import format_of
 from ..reporting import Report, Tensor
@@ -29,7 +29,7 @@ def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:
     ]
 
 
-def describe_model(report: Report, model: "Model", target: GraphTarget) -> None:
+def describe_model(report: Report, model: "Model", written: WrittenModel, target: GraphTarget) -> None:
     """Adds to a report the model's inputs and outputs as they are written, and what was done to it."""
     from ..graph.values import dtype, known_dims
 
@@ -43,5 +43,5 @@ def describe_model(report: Report, model: "Model", target: GraphTarget) -> None:
         elif target.needs_channels_first and len(tensor.shape or ()) == 4:
             tensor.layout = "NCHW (as in the source)"
     report.notes += model.notes
-    report.facts |= model.facts
+    report.facts |= model.facts | written.facts
     report.rewrites = dict(model.rewrites)

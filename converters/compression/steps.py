@@ -86,8 +86,7 @@ def _inner_values(model: Model, selection_inputs: Sequence[str]) -> Run:
 def _rewrite(model: Model, path: Path, options: Options, report: Report) -> None:
     for file in path.parent.iterdir():
         file.unlink()
-    write_graph(model, path, options.writing)
-    report.facts |= model.facts
+    report.facts |= model.facts | write_graph(model, path, options.writing).facts
 
 
 def _prune(model: Model, threshold: float, report: Report) -> None:

@@ -104,6 +104,8 @@ class WrittenModel:
     """Inputs and outputs that are NHWC in the source and NCHW here."""
     origins: dict[str, Origin] = field(default_factory=dict)
     """By the written file's tensor names."""
+    facts: dict[str, object] = field(default_factory=dict)
+    """Named values for the report, such as how many weights were stored sparse."""
 
 
 def open_dims(name: str, sizes: tuple[int, ...]) -> Dims:

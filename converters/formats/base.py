@@ -155,7 +155,7 @@ class GraphTarget(Target):
 
     @abstractmethod
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
-        """Writes a legalized model to `path`, which is in a scratch folder. The graph stays as it is."""
+        """Writes a legalized model to `path`, which is in a scratch folder. The model stays as it is."""
 
     def is_installed_in(self, python: Path) -> bool:
         """True if that interpreter has the framework, so that `--reference-python` can run the written model."""

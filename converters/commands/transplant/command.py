@@ -123,7 +123,7 @@ def _write(architecture: Architecture, weights: Weights, path: Path, options: Op
         model = architecture.lower(weights)
         transform(model, options, target)
         written = write_graph(model, path, options.writing)
-    describe_model(report, model, target)
+    describe_model(report, model, written, target)
     return written
 
 

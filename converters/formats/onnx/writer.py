@@ -34,10 +34,9 @@ def write(model: Model, path: Path, options: WriteOptions) -> WrittenModel:
     parts = _parts(proto, {name: _inline(name, array) for name, array in dense.items()}, sparse.values())
     if size_of(parts) > MAX_MESSAGE_BYTES:
         parts = _parts(proto, _write_external_data(dense, path.with_name(f"{path.name}.data")), sparse.values())
-    if options.sparse:
-        model.facts["sparse_constants"] = len(sparse)
     write_parts(path, parts)
-    return WrittenModel(Source("onnx", (File(path, "onnx"),)), model.channels_first, skeleton.origins)
+    facts: dict[str, object] = {"sparse_constants": len(sparse)} if options.sparse else {}
+    return WrittenModel(Source("onnx", (File(path, "onnx"),)), model.channels_first, skeleton.origins, facts)
 
 
 def to_bytes(model: Model, opset: int = OPSET) -> bytes:
