@@ -1,5 +1,6 @@
 """Converts a TensorFlow Lite file with tf2onnx. This runs in the fallback's worker process."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,9 @@ import onnx
 
 from ...core.errors import InputError, UnsupportedError, reading, suggestion
 from ...core.options import ReadOptions
-from ...core.signature import Signature, TensorSpec, open_dims
+from ...core.signature import Signature, TensorSpec
 from ...core.tables import table
-from ...graph.selection import fixed_input
+from ...graph.selection import TensorType, select
 from ..tensorflow.execution.nodes import CannotRun
 from ..tensorflow.fallback.worker import apply_signature, run_tf2onnx
 from .interpreter import LiteExecutor
@@ -34,20 +35,15 @@ def translate(path: Path, options: ReadOptions) -> tuple[onnx.ModelProto, Signat
 
 
 def _choose_signature(lite: LiteExecutor, options: ReadOptions) -> Signature:
-    def find(name: str, specs: dict[str, Any]) -> str:
-        for key, spec in specs.items():
-            if name.removesuffix(":0") in (key, spec["name"].removesuffix(":0")):
-                return key
-        raise InputError(f"a TensorFlow Lite file cannot be cut at {name!r}.{suggestion(name, specs)}")
+    def find(details: dict[str, Any], name: str) -> TensorSpec:
+        for key, detail in details.items():
+            if name.removesuffix(":0") in (key, detail["name"].removesuffix(":0")):
+                return TensorSpec(key, key)
+        raise InputError(f"a TensorFlow Lite file cannot be cut at {name!r}.{suggestion(name, details)}")
 
-    shapes = {find(name, lite.inputs): shape for name, shape in options.inputs.items()}
-    values = {find(name, lite.inputs): value for name, value in options.set.items()}
-    inputs, fixed_inputs = [], {}
-    for key, spec in lite.inputs.items():
-        dtype, shape = np.dtype(spec["dtype"]), shapes.get(key) or tuple(spec["shape_signature"].tolist())
-        if key in values:
-            fixed_inputs[key] = fixed_input(key, values[key], dtype)
-        else:
-            inputs.append(TensorSpec(key, key, dtype, open_dims(key, shape)))
-    outputs = dict.fromkeys(find(name, lite.outputs) for name in options.outputs) or lite.outputs
-    return Signature(inputs, [TensorSpec(key, key) for key in outputs], fixed_inputs)
+    def declared(key: str) -> TensorType:
+        return TensorType(np.dtype(lite.inputs[key]["dtype"]), tuple(lite.inputs[key]["shape_signature"].tolist()))
+
+    selection = select(options, partial(find, lite.inputs), partial(find, lite.outputs))
+    inputs, outputs = ([TensorSpec(key, key) for key in side] for side in (lite.inputs, lite.outputs))
+    return selection.signature(inputs, selection.outputs or outputs, declared)
