@@ -68,15 +68,15 @@ def lower(
 def lower_inside(
     op: Builder,
     nodes: Sequence[SourceNode],
-    given: Mapping[str, Value],
+    inputs: Mapping[str, Value],
     results: Sequence[str],
     lowerings: Registry,
     constants: Mapping[str, LazyArray],
 ) -> list[Value]:
     """Lowers the nodes that one source node holds, such as the body of a loop, on values that exist already."""
     driver, layer = _Driver(op, lowerings, constants), op.layer
-    driver.values.update(given)
-    nodes = upstream(nodes, results, {*given, *constants})
+    driver.values.update(inputs)
+    nodes = upstream(nodes, results, {*inputs, *constants})
     for node in nodes:
         driver.add_node(node)
     op.layer = layer
@@ -113,9 +113,9 @@ class _Driver:
         for index, name in enumerate(node.outputs):
             if not name or name in self.values or name in self.constants:  # the user cut here
                 continue
-            result = (
-                results if isinstance(results, Absent | Problem) else results[index] if index < len(results) else None
-            )
+            result: Any = results
+            if not isinstance(results, Absent | Problem):
+                result = results[index] if index < len(results) else None
             if result is None or isinstance(result, Problem):
                 self._block(name, result or Problem(node.name, node.op, f"its output {index} is {NOT_SUPPORTED}"))
             else:

@@ -24,6 +24,8 @@ _INPUTS = (*_SEVERAL_FILES, "into", "map", "expect")
 
 @dataclass(frozen=True)
 class Job:
+    """One entry of a modelport.toml, ready to run."""
+
     name: str
     command: str
     folder: Path
@@ -49,6 +51,7 @@ class Job:
 
 
 def read_jobs(path: Path) -> list[Job]:
+    """Returns the entries of a modelport.toml."""
     config = read_toml(path)
     mistakes = list(_mistakes_at_top(config))
     jobs = []

@@ -9,7 +9,7 @@ from .outcome import CheckReport
 
 
 def as_junit(report: CheckReport) -> str:
-    """Differing results are failures; refusals, crashes and timeouts are errors."""
+    """Returns JUnit XML. Differing results are failures; refusals, crashes and timeouts are errors."""
     failures = sum(outcome.exit_code == MismatchError.exit_code for outcome in report.outcomes)
     errors = sum(outcome.exit_code > MismatchError.exit_code for outcome in report.outcomes)
     root = ElementTree.Element("testsuites")
@@ -28,6 +28,7 @@ def as_junit(report: CheckReport) -> str:
 
 
 def as_markdown(report: CheckReport) -> str:
+    """Returns a summary in Markdown."""
     lines = [
         f"## modelport: {report.facts['passed']} passed",
         "",

@@ -22,7 +22,7 @@ _FIND_CAFFE = "import sys; del sys.path[0]; import importlib.util as u; sys.exit
 
 
 class RealCaffe(CaffeRunner):
-    """It has the interpreter's steps and names, and none of its arithmetic."""
+    """Runs real Caffe. It has the interpreter's steps and names, and none of its arithmetic."""
 
     def __init__(self, python: Path, source: Source, options: ReadOptions) -> None:
         super().__init__(source, options)
@@ -31,7 +31,7 @@ class RealCaffe(CaffeRunner):
         self._wiring = ReferenceNet(definition, [])
         # From the end, since the first may be one that only stands for the net's `input` fields.
         self._positions = {layer: index for index, layer in enumerate(definition.layers, -len(definition.layers))}
-        weights = [(str(path), kind) for path, kind in source.find("caffemodel", "hdf5")]
+        weights = [(str(path), file_type) for path, file_type in source.find("caffemodel", "hdf5")]
         self._scratch = tempfile.TemporaryDirectory(prefix="modelport-")
         self._channel = Channel(
             python, "caffe.worker", "Caffe", {}, prototxt=str(prototxt), weights=weights, scratch=self._scratch.name

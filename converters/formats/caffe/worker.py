@@ -11,24 +11,26 @@ from google.protobuf import text_format
 
 
 class Worker:
+    """Builds a net of the requested layers for each run."""
+
     description = f"Caffe {getattr(caffe, '__version__', '')}".strip()
     aborts = True
 
     def __init__(self, _: dict[str, Any], prototxt: str, weights: list[list[str]], scratch: str) -> None:
-        """`weights` holds the path and the kind of the caffemodel, if there is one. `scratch` is a folder."""
+        """`weights` holds the path and the type of the caffemodel, if there is one. `scratch` is a folder."""
         self.net = text_format.Merge(Path(prototxt).read_text("utf-8-sig"), caffe_pb2.NetParameter())
         self.weights, self.scratch = weights, Path(scratch, "part.prototxt")
 
     def run(self, feeds: dict[str, Any], layers: list[Any], fetch: list[str], types: list[str]) -> dict[str, Any]:
-        """A layer is a position counted from the end, bottoms and tops. Each value has a blob of its own."""
+        """Runs `layers`, each a position from the end, bottoms and tops. Each value has a blob of its own."""
         unknown = set(types).difference(caffe.layer_type_list())
         if unknown:
             raise NotImplementedError(f"this build has no {', '.join(sorted(unknown))} layer")
         part = self._part(feeds, layers)
         self.scratch.write_text(text_format.MessageToString(part))
         net = caffe.Net(str(self.scratch), caffe.TEST)
-        for path, kind in self.weights:
-            (net.load_hdf5 if kind == "hdf5" else net.copy_from)(path)
+        for path, file_type in self.weights:
+            (net.load_hdf5 if file_type == "hdf5" else net.copy_from)(path)
         for name, value in feeds.items():
             net.blobs[name].reshape(*value.shape)
             net.blobs[name].data[...] = value
@@ -41,7 +43,7 @@ class Worker:
         return {name: net.blobs[name].data.copy() for name in fetch}
 
     def _part(self, feeds: dict[str, Any], layers: list[Any]) -> Any:
-        """A net of these layers alone, in the prototxt's own generation, so that it is Caffe that upgrades it."""
+        """Returns a net of these layers alone, in the prototxt's own generation, so that Caffe upgrades it."""
         part = caffe_pb2.NetParameter(input=feeds, state=self.net.state)
         is_oldest = any(layer.HasField("layer") for layer in self.net.layers)
         for value in feeds.values():
@@ -69,7 +71,7 @@ class Worker:
         return part
 
     def _entries(self) -> list[tuple[Any, Any]]:
-        """Each layer, after the padding layer that it reads. Only the oldest nets have those."""
+        """Returns each layer, after the padding layer that it reads. Only the oldest nets have those."""
         entries = []
         paddings: dict[str, Any] = {}
         for layer in self.net.layers:

@@ -16,13 +16,13 @@ from .schema import load_program
 
 
 class RealCaffe2:
-    """Only what the fetches need is run, since an init net may also hold operators that open or write files."""
+    """Runs in real Caffe2 only what the fetches need: an init net may also open or write files."""
 
     def __init__(self, python: Path, source: Source) -> None:
-        program, kinds = load_program(source), dict(source.files)
+        program, file_types = load_program(source), dict(source.files)
         self._nodes = inference_nodes(program)
         self._stored = {tensor: program.external[tensor] for tensor in program.stored}
-        nets = [(str(net.path), kinds[net.path]) for net in (program.init, program.net) if net]
+        nets = [(str(net.path), file_types[net.path]) for net in (program.init, program.net) if net]
         minidb = next((str(file.path) for file in source.find("minidb")), None)
         # Caffe2 itself cannot read a Detectron pickle.
         weights = {} if minidb else {blob: program.stored[tensor].numpy() for tensor, blob in self._stored.items()}

@@ -15,20 +15,24 @@ _REACH_OUTSIDE = ("Checkpoint", "Python", "PythonDLPack", "Save", "Snapshot")
 
 
 class Worker:
+    """Runs the requested operators one by one, in one workspace."""
+
     description = "Caffe2"
 
     def __init__(self, weights: dict[str, Any], nets: list[list[str]], minidb: str | None) -> None:
-        """`nets` holds a path and a kind of file for the init net, if there is one, and for the net."""
+        """`nets` holds a path and a file type for the init net, if there is one, and for the net."""
         core.GlobalInit(["caffe2", "--caffe2_log_level=3"])
         self.minidb = minidb
         self.filled: set[int] = set()
-        self.nets = [self._exported_net() if kind == "minidb" else _read_net(path, kind) for path, kind in nets]
+        self.nets = [
+            self._exported_net() if file_type == "minidb" else _read_net(path, file_type) for path, file_type in nets
+        ]
         self.operators = [operator for net in self.nets for operator in net.op]
         for name, value in weights.items():
             workspace.FeedBlob(name, value)
 
     def _load(self, names: list[str]) -> None:
-        """By name, since loading a saved database reader would open the training data."""
+        """Loads blobs by name, since loading a saved database reader would open the training data."""
         load = core.CreateOperator("Load", [], names, db=self.minidb, db_type="minidb", absolute_path=True)
         workspace.RunOperatorOnce(load)
 
@@ -38,7 +42,7 @@ class Worker:
         return next(entry.value for entry in nets if entry.key.startswith("PREDICT_NET_TYPE"))
 
     def run(self, feeds: dict[str, Any], nodes: list[Any], fetch: list[str], stored: dict[str, str]) -> dict[str, Any]:
-        """A node is an operator's position, inputs and outputs. `stored` gives tensors' blobs in the checkpoint."""
+        """Runs `nodes`, each a position, inputs and outputs. `stored` gives tensors' blobs in the checkpoint."""
 
         def blob(tensor: str) -> str:
             return f"fed:{tensor}" if tensor in feeds else stored.get(tensor, f"computed:{tensor}")
@@ -60,8 +64,8 @@ class Worker:
         return {name: np.asarray(workspace.FetchBlob(blob(name))) for name in fetch}
 
 
-def _read_net(path: str, kind: str) -> Any:
-    if kind == "netdef_text":
+def _read_net(path: str, file_type: str) -> Any:
+    if file_type == "netdef_text":
         return text_format.Merge(Path(path).read_text("utf-8-sig"), caffe2_pb2.NetDef(), allow_unknown_field=True)
     return caffe2_pb2.NetDef.FromString(Path(path).read_bytes())
 
@@ -112,20 +116,20 @@ def _run(operator: Any, run: Any = workspace.RunOperatorOnce) -> None:
 
 
 def _test_form(operator: Any, inputs: list[str], outputs: list[str]) -> list[Any]:
-    """Without device and engine. Every tensor has a blob of its own here, so that any of them can be fetched."""
-    kind, arguments, copies = operator.type, [arg for arg in operator.arg if arg.name != "is_test"], []
-    if kind == "SpatialBN":
+    """Returns the operators for inference, without device and engine, and with a blob for each tensor."""
+    op_type, arguments, copies = operator.type, [arg for arg in operator.arg if arg.name != "is_test"], []
+    if op_type == "SpatialBN":
         copies = [core.CreateOperator("Copy", old, new) for old, new in zip(inputs[3:], outputs[1:])]
-    elif kind == "ScatterAssign":  # it works only in place
+    elif op_type == "ScatterAssign":  # it works only in place
         copies, inputs = [core.CreateOperator("Copy", inputs[0], outputs[0])], [outputs[0], *inputs[1:]]
-    elif kind == "SoftmaxWithLoss":
-        kind, outputs = "Softmax", outputs[:1]
-    elif kind == "FC_Prune":  # its forward pass is FC's, and few builds have it
-        kind, inputs, outputs = "FC", [*inputs[:2], inputs[3]], outputs[:1]
-    elif kind in ("CopyCPUToGPU", "CopyGPUToCPU", "StopGradient"):  # the last works only in place
-        kind = "Copy"
-    if kind in ("SpatialBN", "Dropout"):
+    elif op_type == "SoftmaxWithLoss":
+        op_type, outputs = "Softmax", outputs[:1]
+    elif op_type == "FC_Prune":  # its forward pass is FC's, and few builds have it
+        op_type, inputs, outputs = "FC", [*inputs[:2], inputs[3]], outputs[:1]
+    elif op_type in ("CopyCPUToGPU", "CopyGPUToCPU", "StopGradient"):  # the last works only in place
+        op_type = "Copy"
+    if op_type in ("SpatialBN", "Dropout"):
         outputs = outputs[:1]
-    if kind in ("SpatialBN", "Dropout", "RoIPool") and len(outputs) == 1:
+    if op_type in ("SpatialBN", "Dropout", "RoIPool") and len(outputs) == 1:
         arguments.append(caffe2_pb2.Argument(name="is_test", i=1))
-    return [*copies, caffe2_pb2.OperatorDef(type=kind, input=inputs, output=outputs, arg=arguments)]
+    return [*copies, caffe2_pb2.OperatorDef(type=op_type, input=inputs, output=outputs, arg=arguments)]

@@ -29,7 +29,7 @@ _ONE_ENTRY_AN_AXIS = {"Transpose", "Pad", "PadV2", "MirrorPad", "Slice", "Tile"}
 
 
 def declared_type(graph: Graph, tensor: str) -> np.dtype[Any] | None:
-    """None for a type that is no number."""
+    """Returns the dtype that the graph states for a tensor, or None for a type that is no number."""
     for copy in graph.copies(tensor, ("Identity", "Merge", "Switch")):
         if stated := _stated_types(graph.writers[copy]):
             return stated[min(split_name(copy)[1], len(stated) - 1)]
@@ -41,12 +41,13 @@ def _stated_types(node: SourceNode) -> list[np.dtype[Any] | None]:
     fixed = _FACTS["result_types"].get(node.op)
     for name in _STATE_RESULT_TYPES if fixed else (*_STATE_RESULT_TYPES, "dtype", "Tparams", "T"):
         if name in node.attributes:
-            types = given if isinstance(given := node.attributes[name], tuple) else [given]
-            return [kind if isinstance(kind, np.dtype) else None for kind in types]
+            types = stated if isinstance(stated := node.attributes[name], tuple) else [stated]
+            return [dtype if isinstance(dtype, np.dtype) else None for dtype in types]
     return [np.dtype(name) for name in fixed or ()]
 
 
 def declared_shape(graph: Graph, tensor: str) -> Shape:
+    """Returns the shape that the graph states for a tensor."""
     for copy in graph.copies(tensor):
         node, index = graph.writers[copy], split_name(copy)[1]
         listed = node.attributes.get("_output_shapes") or node.attributes.get("output_shapes") or ()
@@ -65,7 +66,7 @@ def _queued_shape(graph: Graph, node: SourceNode, index: int) -> Shape:
 
 
 def shape_from_readers(graph: Graph, tensor: str, depth: int = 0) -> Shape:
-    """The rank that the nearest layer needs of `tensor`, and the number of channels if its weights tell that."""
+    """Returns the rank that the nearest layer needs of `tensor`, and the channels if its weights tell them."""
     pending, seen, found = deque([tensor]), {tensor}, None
     while pending:
         for node in graph.readers.get(current := pending.popleft(), ()):

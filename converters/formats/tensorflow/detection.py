@@ -1,4 +1,4 @@
-"""Tells TensorFlow's kinds of file apart."""
+"""Tells TensorFlow's file types apart."""
 
 import re
 from pathlib import Path

@@ -14,6 +14,8 @@ _MEANS_INFERENCE = re.compile("test|infer|eval|predict|determin", re.IGNORECASE)
 
 
 class Flag(NamedTuple):
+    """A placeholder that chooses between training and inference."""
+
     tensor: str
     inference: bool | int
     """The value for inference: certain for a rate of dropout, and going by its name for a switch."""
@@ -21,7 +23,7 @@ class Flag(NamedTuple):
 
 
 def open_flags(graph: Graph, signature: Signature) -> list[Flag]:
-    """The switches and rates of dropout that the outputs depend on, and that are not pinned."""
+    """Returns the switches and rates of dropout that the outputs depend on, and that are not fixed."""
     inputs = {spec.tensor for spec in signature.inputs}
     nodes = graph.before((spec.tensor for spec in signature.outputs), {*inputs, *signature.fixed_inputs})
     predicates = {node.inputs[1] for node in nodes if node.op in KINDS["switches"]}
@@ -41,18 +43,18 @@ def open_flags(graph: Graph, signature: Signature) -> list[Flag]:
 
 
 def is_switch(graph: Graph, tensor: str) -> bool:
-    """Whether a placeholder is a single truth value."""
+    """True if a placeholder is a single truth value."""
     declared = graph.writers[tensor].attributes
     return declared.get("shape") in (None, (), (1,)) and (declared.get("dtype") == "bool" or "learning_phase" in tensor)
 
 
-def _no_dropout(graph: Graph, rate: str, wanted: int) -> dict[str, int]:
-    """`rate` must be `wanted`. It may be one minus a placeholder, or one minus that."""
+def _no_dropout(graph: Graph, rate: str, value: int) -> dict[str, int]:
+    """`rate` must be `value`. It may be one minus a placeholder, or one minus that."""
     for _ in range(3):
         rate = graph.origin(rate, _CARRY_RATES)
         if graph.writer(rate, *_FED):
-            return {rate: wanted}
+            return {rate: value}
         if (difference := graph.writer(rate, "Sub")) is None:
             break
-        rate, wanted = difference.inputs[1], 1 - wanted
+        rate, value = difference.inputs[1], 1 - value
     return {}

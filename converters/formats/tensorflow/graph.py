@@ -11,11 +11,12 @@ from .schema import KINDS
 
 
 def tensor_name(node: str, index: int) -> str:
+    """Returns the name of one of a node's results."""
     return f"{node}:{index}" if index else node
 
 
 def split_name(tensor: str) -> tuple[str, int]:
-    """The node, and which of its results it is."""
+    """Returns the node of a tensor, and which of its results it is."""
     node, colon, index = tensor.rpartition(":")
     return (node, int(index)) if colon and index.isdecimal() else (tensor, 0)
 
@@ -81,13 +82,13 @@ class Graph:
         node = self.writer(self.origin(tensor, KINDS["identities"] | KINDS["switches"]), "Const", "Variable")
         return value if node is not None and isinstance(value := node.attributes.get("value"), LazyArray) else None
 
-    def before(self, tensors: Iterable[str], given: Collection[str] = ()) -> list[SourceNode]:
-        """The nodes that run to compute `tensors` from `given`, in the source's order. They may hold a loop."""
+    def before(self, tensors: Iterable[str], fed: Collection[str] = ()) -> list[SourceNode]:
+        """Returns the nodes that compute `tensors` from `fed`, in the source's order. They may hold a loop."""
         found: set[SourceNode] = set()
         pending = list(tensors)
         while pending:
             tensor = pending.pop()
-            if (node := self.writers.get(tensor)) is not None and node not in found and tensor not in given:
+            if (node := self.writers.get(tensor)) is not None and node not in found and tensor not in fed:
                 found.add(node)
                 pending += node.inputs
                 pending += node.guards

@@ -25,6 +25,8 @@ _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 
 
 class Inliner:
+    """Flattens a GraphDef, by replacing function calls with their bodies."""
+
     def __init__(self, graph_def: Message, file: MappedFile | None, named: Collection[str]) -> None:
         """`named` holds the tensors that a signature or the user names."""
         self._graph_def, self._file, self._named = graph_def, file, named
@@ -60,7 +62,7 @@ class Inliner:
     def _nodes(
         self, messages: Iterable[Message], prefix: str, resolve: Callable[[str], str], results: Iterable[str]
     ) -> list[SourceNode]:
-        nodes, repeated, kind = {}, [], FunctionNode if prefix else SourceNode
+        nodes, repeated, node_class = {}, [], FunctionNode if prefix else SourceNode
         for message in messages:
             inputs, guards = [], []
             for name in message.input:
@@ -71,7 +73,7 @@ class Inliner:
             name = prefix + message.name
             if name in nodes:
                 repeated.append(name)
-            nodes[name] = node = kind(name, message.op, inputs, [name], Attributes(message, self._file), guards)
+            nodes[name] = node = node_class(name, message.op, inputs, [name], Attributes(message, self._file), guards)
             if node.op in _RESULT_NAMES or node.op in _RESULT_COUNTS or node.op in self._expandable:
                 _widen(node, self._result_count(node))
         if repeated:

@@ -25,6 +25,8 @@ _MESSAGE_TYPES = {"graphdef": "GraphDef", "saved_model": "SavedModel"}
 
 
 class ModelFiles(NamedTuple):
+    """The graph and the checkpoint of a source."""
+
     graph: Path | None
     """None for a checkpoint with no .meta file beside it."""
     checkpoint: Path | None
@@ -32,6 +34,7 @@ class ModelFiles(NamedTuple):
 
 
 def model_files(source: Source) -> ModelFiles:
+    """Finds the graph and the checkpoint that a source names or implies."""
     path = source.paths[0]
     if form_of(source) == "graphdef":
         return ModelFiles(path, None)
@@ -68,7 +71,10 @@ def _checkpoint_at(prefix: Path) -> Path | None:
 
 
 def load(source: Source, options: ReadOptions) -> Graph:
-    """Where there is a signature, only what it and the tensors named in `options` need is loaded."""
+    """Returns the source's graph, with its functions inlined and its variables bound.
+
+    Where there is a signature, only what it and the tensors named in `options` need is loaded.
+    """
     path, checkpoint = model_files(source)
     if path is None:
         raise InputError(

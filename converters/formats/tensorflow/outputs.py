@@ -24,12 +24,14 @@ _CARRY_WEIGHTS = KINDS["identities"] | KINDS["switches"] | {"Enter", "Transpose"
 
 
 class Candidates(NamedTuple):
+    """The tensors that may be a graph's outputs."""
+
     tensors: list[str]
     certain: bool
 
 
 def find_outputs(graph: Graph, cuts: set[str]) -> Candidates:
-    """The last tensors that follow from the inputs, once training is left out. `cuts` are inputs too."""
+    """Returns the last tensors that follow from the inputs and `cuts`, once training is left out."""
     trains = any(map(_OPTIMIZERS.fullmatch, {node.op for node in graph.nodes}))
     starts = KINDS["placeholders"] | KINDS["feeders"] | {"PlaceholderWithDefault"}
     inputs = cuts | {tensor for node in graph.nodes if node.op in starts for tensor in node.outputs}

@@ -18,10 +18,13 @@ _BACK_EDGES = ("NextIteration", "RefNextIteration")
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "Conv3D")
 
 
-def simplified(nodes: Sequence[SourceNode], given: Collection[str]) -> list[SourceNode]:
-    """No pattern looks behind a tensor that is `given`."""
+def simplified(nodes: Sequence[SourceNode], fed: Collection[str]) -> list[SourceNode]:
+    """Returns the nodes, with each known pattern replaced by one node.
+
+    No pattern looks behind a tensor that is `fed`.
+    """
     graph = Graph(nodes)
-    graph.writers = {tensor: node for tensor, node in graph.writers.items() if tensor not in given}
+    graph.writers = {tensor: node for tensor, node in graph.writers.items() if tensor not in fed}
     ops = {node.op for node in nodes}
     patterns = {op: pattern for sign, ends, pattern in _PATTERNS if not ops.isdisjoint(sign) for op in ends}
     result = []
@@ -32,6 +35,8 @@ def simplified(nodes: Sequence[SourceNode], given: Collection[str]) -> list[Sour
 
 
 class Dropout(NamedTuple):
+    """The operands of a dropout that is spelled out in plain ops."""
+
     x: str
     rate: str
     noise_shape: str
@@ -40,7 +45,10 @@ class Dropout(NamedTuple):
 
 
 def dropout_of(graph: Graph, node: SourceNode) -> Dropout | None:
-    """The three spellings: x * floor(keep + uniform), x * cast(uniform >= rate), where(uniform >= rate, x, 0)."""
+    """Returns the dropout that ends at this node, or None.
+
+    The three spellings: x * floor(keep + uniform), x * cast(uniform >= rate), where(uniform >= rate, x, 0).
+    """
     if node.op not in ("Mul", "Select", "SelectV2"):
         return None
     first, second = node.inputs[:2]

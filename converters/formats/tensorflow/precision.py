@@ -10,6 +10,7 @@ _rewrites = Rules()
 
 
 def narrow_doubles(model: Model) -> None:
+    """Computes in float32 the float64 nodes that ONNX Runtime cannot run."""
     if any(node.op_type in _LACKING and dtype(node.outputs[0]) == np.float64 for node in model.graph):
         rewrite(model, _rewrites)
         model.notes.append("Some float64 layers are computed in float32, which is all that ONNX Runtime has for them.")

@@ -29,7 +29,7 @@ _STRING, _REFERENCE = 7, 100
 
 @cache
 def element_type(number: int) -> np.dtype[Any] | None:
-    """None for a type that is no number, such as a resource handle."""
+    """Returns the dtype of a DataType, or None for one that is no number, such as a resource handle."""
     if (row := _TYPES.get(number % _REFERENCE)) is None:
         return None
     if row["numpy"] == "bfloat16":
@@ -38,24 +38,26 @@ def element_type(number: int) -> np.dtype[Any] | None:
 
 
 def shape_of(shape: Message) -> tuple[int, ...] | None:
+    """Returns the sizes of a TensorShapeProto, or None if its rank is unknown."""
     return None if shape.unknown_rank else tuple([dim.size for dim in shape.dim])
 
 
 def tensor_of(tensor: Message, file: MappedFile | None) -> LazyArray:
-    kind, shape = element_type(tensor.dtype), shape_of(tensor.tensor_shape) or ()
-    if kind is None:
+    """Returns the value of a TensorProto, without reading it yet."""
+    dtype, shape = element_type(tensor.dtype), shape_of(tensor.tensor_shape) or ()
+    if dtype is None:
         raise UnsupportedError("its element type is not supported")
-    check_tensor("a constant", shape, kind.itemsize)
-    if (raw := payload(file, tensor, "tensor_content", kind)).size:
+    check_tensor("a constant", shape, dtype.itemsize)
+    if (raw := payload(file, tensor, "tensor_content", dtype)).size:
         return raw.reshape(shape)
     row = _TYPES[tensor.dtype % _REFERENCE]
     if "bits" in row:
-        listed = LazyArray.of(np.array(getattr(tensor, row["field"]), row["bits"]).view(kind))
+        listed = LazyArray.of(np.array(getattr(tensor, row["field"]), row["bits"]).view(dtype))
     else:
-        listed = payload(file, tensor, row["field"], kind)
+        listed = payload(file, tensor, row["field"], dtype)
     if listed.size >= math.prod(shape):
         return listed.reshape(shape)
-    check_tensor("a filled constant", shape, kind.itemsize, MAX_IMPLIED_BYTES)
+    check_tensor("a filled constant", shape, dtype.itemsize, MAX_IMPLIED_BYTES)
     return derive(lambda values: _filled(values, math.prod(shape)), listed, shape=shape)
 
 
@@ -80,11 +82,11 @@ class Attributes(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if (attribute := self._node.attr.get(name)) is None:
             raise KeyError(name)
-        kind = attribute.WhichOneof("value")
-        if kind == "list":
+        field = attribute.WhichOneof("value")
+        if field == "list":
             fields = attribute.list.ListFields()
             return tuple([self._decoded(field.name, item) for field, items in fields for item in items])
-        return self._decoded(kind, getattr(attribute, kind)) if kind else ()
+        return self._decoded(field, getattr(attribute, field)) if field else ()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
@@ -105,8 +107,8 @@ class Attributes(Mapping[str, Any]):
         check_tensor("a constant", shape, 1024, MAX_IMPLIED_BYTES)
         return listed + listed[-1:] * (math.prod(shape) - len(listed))
 
-    def _decoded(self, kind: str, value: Any) -> Any:
-        match kind:
+    def _decoded(self, field: str, value: Any) -> Any:
+        match field:
             case "s":
                 return value.decode(errors="replace")
             case "type":

@@ -17,13 +17,15 @@ from .schema import KINDS, Attributes
 
 
 class Entry(NamedTuple):
+    """Where a checkpoint stores a variable."""
+
     key: str
     part: str = ""
     """For one part of a partitioned variable: the whole shape, then `start,length` or `-` for each axis."""
 
 
 def restored_entries(restore: Graph) -> dict[str, Entry]:
-    """What each variable is restored from, by its tensor."""
+    """Returns what each variable is restored from, by its tensor."""
     values = dict(_restored_tensors(restore))
     return {
         restore.origin(node.inputs[0]): values[value]
@@ -46,20 +48,23 @@ def _restored_tensors(restore: Graph) -> Iterator[tuple[str, Entry]]:
 def bind_variables(
     nodes: Sequence[SourceNode], entries: Mapping[str, Entry] | None, tensors: Mapping[str, LazyArray]
 ) -> list[SourceNode]:
-    """Without a saver, and so without `entries`, a variable is stored under its own name."""
+    """Gives each variable its value from the checkpoint.
+
+    Without a saver, and so without `entries`, a variable is stored under its own name.
+    """
 
     def bound(node: SourceNode) -> SourceNode:
         declared = node.attributes
         entry = Entry(declared.get("shared_name") or node.name) if entries is None else entries.get(node.name)
-        shape, kind, value = declared.get("shape"), declared.get("dtype"), None
+        shape, dtype, value = declared.get("shape"), declared.get("dtype"), None
         if entry is not None and entry.key in tensors:
             value = _part(tensors[entry.key], entry.part)
-            if value.dtype != kind or (shape and min(shape) >= 0 and value.shape != shape):
+            if value.dtype != dtype or (shape and min(shape) >= 0 and value.shape != shape):
                 raise InputError(
-                    f"the variable {node.name!r} is {kind}{list(shape or ())}, but the checkpoint holds "
+                    f"the variable {node.name!r} is {dtype}{list(shape or ())}, but the checkpoint holds "
                     f"{value.dtype}{list(value.shape)}. Name the checkpoint that was saved with this graph."
                 )
-        attributes = {"value": value, "key": entry and entry.key, "dtype": kind, "shape": shape}
+        attributes = {"value": value, "key": entry and entry.key, "dtype": dtype, "shape": shape}
         return SourceNode(node.name, "Variable", (), node.outputs, attributes)
 
     return [bound(node) if node.op in KINDS["variables"] else node for node in nodes]

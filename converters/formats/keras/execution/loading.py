@@ -43,6 +43,7 @@ def import_keras(version: str) -> Any:
 
 
 def is_keras3(keras: Any) -> bool:
+    """True for the module of Keras 3, false for that of Keras 2."""
     return hasattr(keras, "ops")
 
 

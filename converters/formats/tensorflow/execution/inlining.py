@@ -15,7 +15,7 @@ _MOST_NESTING = 64
 
 
 def inline_calls(nodes: dict[str, Any], functions: dict[str, Any]) -> dict[str, str]:
-    """Node `inner` of the function that node `call` calls becomes `call/inner`.
+    """Inlines calls: node `inner` of the function that node `call` calls becomes `call/inner`.
 
     The call itself becomes a NoOp that waits for its body. Returns the tensors that stand for the calls' results.
     """

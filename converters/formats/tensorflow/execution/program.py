@@ -77,9 +77,9 @@ class Program:
     def part(self, fed: Collection[str], fetch: Sequence[str]) -> Part:
         """Raises CannotRun if it has side effects."""
         stored = self._stored
-        given = {f"{name}:0": value for name, value in stored.constants.items()}
-        given.update([stored.checkpoint] if stored.checkpoint else [])
-        cuts = {*fed, *given}
+        known = {f"{name}:0": value for name, value in stored.constants.items()}
+        known.update([stored.checkpoint] if stored.checkpoint else [])
+        cuts = {*fed, *known}
         setup = self._setup(self.upstream(fetch, cuts), cuts)
         nodes = self.upstream([*fetch, *(f"^{name}" for group in setup for name in group)], cuts)
         functions = reachable_functions(list(nodes.values()), self.functions)
@@ -91,7 +91,7 @@ class Program:
         graph = tf.compat.v1.GraphDef(node=nodes.values(), versions=stored.graph.versions)
         graph.library.function.extend(functions.values())
         entries = self._add_entries(graph, cuts, fetch)
-        constants = {f"{entries[name].name}:0": given[name] for name in entries if name not in fed}
+        constants = {f"{entries[name].name}:0": known[name] for name in entries if name not in fed}
         values, assignments = _bind_variables(graph, stored.variables)
         return Part(graph, entries, {**constants, **values}, [group for group in [assignments, *setup] if group])
 

@@ -35,10 +35,10 @@ def list_steps(program: Program, feeds: Sequence[str], fetch: Sequence[str]) -> 
         depths[node.name] = loops, branches if loops else max(branches + _BRANCHES.get(node.op, 0), 0)
         inputs = list(dict.fromkeys(source for name in node.input for source in sources.get(name, ())))
         outputs = []
-        for index, (_, kind) in enumerate(results(node, program.functions)):
+        for index, (_, dtype) in enumerate(results(node, program.functions)):
             tensor = f"{node.name}:{index}"
             if inputs and tensor in read and tensor not in fed:
-                is_visible = depths[node.name] == (0, 0) and kind not in _OPAQUE
+                is_visible = depths[node.name] == (0, 0) and dtype not in _OPAQUE
                 sources[tensor] = [tensor] if is_visible else inputs
                 outputs += [tensor] if is_visible else []
         if outputs:

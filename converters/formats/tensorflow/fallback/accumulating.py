@@ -71,17 +71,17 @@ def _value(tensor: str, nodes: dict[str, Any]) -> Any:
 
 
 def _rewrite(graph: Any, concat: Any, write: Any, carriers: list[Any]) -> dict[str, Any]:
-    kind = concat.attr["dtype"].type
+    dtype = concat.attr["dtype"].type
     row = [dim.size for dim in concat.attr["element_shape_except0"].shape.dim]
     current, enter = carriers[0], carriers[3]
-    empty = new_placeholder(f"{concat.name}/empty", kind, [-1, *row])
+    empty = new_placeholder(f"{concat.name}/empty", dtype, [-1, *row])
     axis = new_constant(f"{write.name}/axis", 0, tf.int32.as_datatype_enum)
     axis.input.append(f"^{current.name}")  # which puts it inside the loop
     graph.node.extend([empty, axis])
     enter.input[0] = empty.name
     for node in carriers:
-        node.attr["T"].type = kind
-    write.CopyFrom(new_node(write.name, "ConcatV2", [current.name, write.input[2], axis.name], T=kind))
+        node.attr["T"].type = dtype
+    write.CopyFrom(new_node(write.name, "ConcatV2", [current.name, write.input[2], axis.name], T=dtype))
     write.attr["N"].i = 2
-    concat.CopyFrom(new_node(concat.name, "Identity", [concat.input[1]], T=kind))
-    return {f"{empty.name}:0": np.zeros([0, *row], tf.as_dtype(kind).as_numpy_dtype)}
+    concat.CopyFrom(new_node(concat.name, "Identity", [concat.input[1]], T=dtype))
+    return {f"{empty.name}:0": np.zeros([0, *row], tf.as_dtype(dtype).as_numpy_dtype)}

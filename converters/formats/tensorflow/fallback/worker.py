@@ -33,9 +33,9 @@ from .lending import lend_lowerings
 
 def save(path: Path, translator: str, arguments: Sequence[Any]) -> Signature | ModelportError | str:
     """Writes the model that `translator` makes. Returns its signature, an error to raise, or why tf2onnx failed."""
-    signature: Signature
     try:
-        model, signature = resolve_name(translator)(*arguments)
+        translate: Callable[..., tuple[onnx.ModelProto, Signature]] = resolve_name(translator)
+        model, signature = translate(*arguments)
         onnx.save(model, path)
     except InputError as error:
         return error
