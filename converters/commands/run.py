@@ -34,13 +34,13 @@ def run(source: Paths, output: PathLike, **keywords: Unpack[RunKeywords]) -> Rep
     options, path = Options.parse(keywords, "run"), Path(output)
     if options.examples.data is None:
         raise InputError("There is nothing to run the model on. Pass a .npy, an .npz or a folder of images as --data.")
-    if path.suffix not in (".npy", ".npz"):
+    if path.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{path}: the results go to an .npz, or to a .npy if there is a single output.")
     check_paths([path], as_paths(source), options)
     check_options(options, Task(identify(source)))
     reading: dict[str, Any] = {name: value for name, value in keywords.items() if name in options_of("load")}
     predictor = Predictor(source, providers=options.running.providers, batch_size=options.running.batch_size, **reading)
-    if path.suffix == ".npy" and len(predictor.outputs) > 1:
+    if path.suffix.lower() == ".npy" and len(predictor.outputs) > 1:
         names = listed(spec.name for spec in predictor.outputs)
         raise InputError(f"{path}: a .npy cannot hold {names}. Name an .npz, or choose one with --outputs.")
     dataset = open_dataset(options.examples.data, predictor.inputs, pixel_recipe(options))
@@ -125,7 +125,7 @@ class _Results:
                 file.write(values.view(np.uint8).data)
 
     def finish(self, path: Path) -> None:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             next(iter(self._files.values())).rename(path)
         else:
             write_npz(path, self._members())

@@ -16,7 +16,7 @@ from .builder import Builder
 from .model import Model
 from .registry import Registry
 from .source import SourceNode, upstream
-from .values import GIVE_SHAPES, Value, dtype, known_dims
+from .values import Value, dtype, known_dims
 
 
 class Absent(Enum):
@@ -158,18 +158,14 @@ class _Driver:
             return DEAD
         if lowering is None:
             return Problem(node.name, node.op, NOT_SUPPORTED)
-        if reason := lowering.objection(node):
-            kind = ProblemKind.UNKNOWN_ATTRIBUTE if reason.startswith("unknown attribute") else ProblemKind.MALFORMED
-            return Problem(node.name, node.op, reason, kind)
-        if absent:
-            return Absent.BLOCKED
+        if (objection := lowering.objection(node)) or absent:
+            return objection or Absent.BLOCKED
         self.op.layer = node.name
         try:
             with error_context(f"{node.op} {node.name!r}"):
                 results = lowering(self.op, node, inputs)
         except UnsupportedError as error:
-            kind = ProblemKind.NEEDS_SHAPE if GIVE_SHAPES in str(error) else error.kind
-            return Problem(node.name, node.op, str(error), kind)
+            return Problem(node.name, node.op, str(error), error.kind)
         except InputError as error:
             raise InputError(f"{node.op} {node.name!r}: {error}") from error
         return results if isinstance(results, list | tuple) else [results]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from ..core.errors import InputError, ModelportError
+from ..core.errors import InputError, ModelportError, Problem, ProblemKind
 from ..core.op_table import Function, OpTable
 from .annotations import misfit
 from .builder import Builder
@@ -49,19 +49,20 @@ class Lowering:
         most = 1 << 31 if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(named)
         return range(sum(p.default is p.empty for p in named), most + 1)
 
-    def objection(self, node: SourceNode) -> str | None:
+    def objection(self, node: SourceNode) -> Problem | None:
         """Returns why the node does not fit the signature, or None if it does."""
         stated = node.attributes.keys()
         further = self.accepts if self.takes_any_attribute else frozenset()
         if further is not None and (unknown := stated - self.keywords.keys() - self.ignores - further):
-            return f"unknown attribute {', '.join(sorted(unknown))}"
+            reason = f"unknown attribute {', '.join(sorted(unknown))}"
+            return Problem(node.name, node.op, reason, ProblemKind.UNKNOWN_ATTRIBUTE)
         missing = [
             name for name, needed in self.keywords.items() if needed and name not in stated and name != RESULT_COUNT
         ]
         if missing:
-            return f"attribute {', '.join(missing)} is missing"
+            return Problem(node.name, node.op, f"attribute {', '.join(missing)} is missing", ProblemKind.MALFORMED)
         if len(node.inputs) not in self.input_counts:
-            return f"it cannot take {len(node.inputs)} inputs"
+            return Problem(node.name, node.op, f"it cannot take {len(node.inputs)} inputs", ProblemKind.MALFORMED)
         return None
 
     def __call__(self, op: Builder, node: SourceNode, inputs: list[Any]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..core.arrays import Array, LazyArray
-from ..core.errors import ShapeError, UnsupportedError
+from ..core.errors import ProblemKind, ShapeError, UnsupportedError
 from ..core.signature import Dim, Dims
 
 Value: TypeAlias = ir.Value
@@ -68,7 +68,7 @@ def known_dims(value: Value) -> Dims | None:
 def dims(value: Value) -> Dims:
     """Returns the shape: an int for each fixed size, and a name for each open one."""
     if (sizes := known_dims(value)) is None:
-        raise UnsupportedError(f"the rank of its input is unknown; {GIVE_SHAPES}")
+        raise UnsupportedError(f"the rank of its input is unknown; {GIVE_SHAPES}", kind=ProblemKind.NEEDS_SHAPE)
     return sizes
 
 
@@ -92,7 +92,9 @@ def from_front(axis: int, count: int) -> int:
 def static_dim(value: Value, axis: int) -> int:
     """Returns the size of an axis, which must be fixed."""
     if not isinstance(size := dims(value)[from_front(axis, rank(value))], int):
-        raise UnsupportedError(f"axis {axis} of its input must have a fixed size; {GIVE_SHAPES}")
+        raise UnsupportedError(
+            f"axis {axis} of its input must have a fixed size; {GIVE_SHAPES}", kind=ProblemKind.NEEDS_SHAPE
+        )
     return size
 
 

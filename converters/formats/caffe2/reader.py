@@ -86,9 +86,13 @@ def _outline(nodes: list[SourceNode], signature: Signature, missing: list[str]) 
     live = nodes_within(nodes, signature)
     signature.op_counts = Counter(node.op for node in live)
     problems = [
-        Problem(node.name, node.op, reason)
+        problem
         for node in live
-        if (reason := lowers[node.op].objection(node) if node.op in lowers else NOT_SUPPORTED)
+        if (
+            problem := lowers[node.op].objection(node)
+            if node.op in lowers
+            else Problem(node.name, node.op, NOT_SUPPORTED)
+        )
     ]
     if problems:
         raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, signature)

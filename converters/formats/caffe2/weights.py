@@ -63,8 +63,9 @@ def _values(program: Program) -> dict[str, LazyArray]:
         elif node.op in table("caffe2")["random_fills"]:
             problems.append(Problem(name, node.op, UNTRAINED))
         elif name not in values and node.op not in _NO_WEIGHTS and not (node.op == "ConstantFill" and node.inputs):
-            reason = lowers[node.op].objection(node) if node.op in lowers else NOT_SUPPORTED
-            problems.append(Problem(name, node.op, reason or "its value is computed, not stored"))
+            reason = "its value is computed, not stored" if node.op in lowers else NOT_SUPPORTED
+            objection = lowers[node.op].objection(node) if node.op in lowers else None
+            problems.append(Problem(name, node.op, objection.reason if objection else reason))
     if problems:
         raise UnsupportedError(f"its weights cannot be read:\n{describe_problems(problems)}", problems)
     return values
