@@ -6,6 +6,8 @@ use_venv() {
   local stamp=".venv/installed-$1"
   if ! cmp -s pyproject.toml "$stamp"; then
     echo "Installing modelport[$1] into .venv" >&2
+    # This release is a CPU build where CI runs. The extra alone would bring several gigabytes of CUDA.
+    [[ $1 != *pytorch* ]] || python -m pip install --quiet torch==2.13.0
     python -m pip install --quiet --editable ".[$1]"
     cp pyproject.toml "$stamp"
   fi

@@ -12,6 +12,7 @@ from .checkpoints.format import Checkpoints
 from .keras.format import Keras
 from .onnx.format import Onnx
 from .probe import Probe
+from .pytorch.format import PyTorch
 from .tensorflow.format import TensorFlow
 from .tflite.format import TfLite
 
@@ -20,6 +21,7 @@ FORMATS: tuple[Format, ...] = (
     TensorFlow(),
     Keras(),
     TfLite(),
+    PyTorch(),
     Onnx(),
     Caffe(),
     Caffe2(),

@@ -33,6 +33,14 @@ def onnx(folder):
     return [save_convnet(folder / "model.onnx")]
 
 
+def pytorch(folder):
+    from safetensors.numpy import save_file
+
+    (folder / "model.py").write_text("import torch\n")
+    save_file({"conv.weight": noise(4, 3, 2, 2)}, folder / "model.safetensors")
+    return [folder / "model.py", folder / "model.safetensors"]
+
+
 def tensorflow(folder):
     pytest.importorskip("tensorflow")
     return [FROZEN]

@@ -97,9 +97,9 @@ class Caffe(DefinitionTarget):
         return [output.with_suffix(".prototxt"), output]
 
     def check_replaceable(self, path: Path) -> None:
-        from .prototxt import refuse_replacing
+        from ...core.checksums import refuse_replacing
 
-        if path.suffix == ".prototxt":
+        if path.suffix == ".prototxt":  # the user names only the .caffemodel, so this may be their own work
             refuse_replacing(path)
 
     def legalize(self, model: "Model", options: WriteOptions) -> None:
