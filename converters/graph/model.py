@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import onnx_ir as ir
@@ -67,7 +67,16 @@ class Model:
 
     def nested(self) -> Model:
         """Returns an empty body for a loop or a branch, which may read this graph's values."""
-        return Model(sizes=self.sizes, _dim_numbers=self._dim_numbers)
+        return Model(
+            sizes=self.sizes,
+            missing_weights=self.missing_weights,
+            rewrites=self.rewrites,
+            _dim_numbers=self._dim_numbers,
+        )
+
+    def bodies(self) -> list[Model]:
+        """Returns the bodies of this graph's loops and branches, each as a model that a pass can work on."""
+        return [replace(self.nested(), graph=graph) for node in self.graph for graph in subgraphs(node)]
 
     def replace(self, old: Value, new: Value) -> None:
         """Makes every reader of `old` read `new`, and removes the nodes that this leaves unread."""

@@ -149,4 +149,6 @@ def producer(value: Value, *op_types: str) -> Node | None:
 def sole_producer(value: Value, *op_types: str) -> Node | None:
     """Returns the node that makes `value`, unless it is of another type or `value` has a second reader."""
     node = producer(value, *op_types)
-    return node if node is not None and len(value.uses()) == 1 else None
+    uses = value.uses()
+    # A reader inside a loop is as good as many.
+    return node if node is not None and len(uses) == 1 and next(iter(uses)).node.graph is node.graph else None

@@ -9,6 +9,8 @@ from .layout import cancel_transposes
 
 def simplify(model: Model, *, keep_batchnorm: bool = False) -> None:
     """Removes the transposes that lowerings left, and folds what can be folded into weights."""
+    for body in model.bodies():
+        simplify(body, keep_batchnorm=keep_batchnorm)
     fuse(model)
     cancel_transposes(model)
     folds = [rule for rule in affine.rewrites if not (keep_batchnorm and rule.function is affine.fold_batch_norm)]

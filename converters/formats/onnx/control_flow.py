@@ -1,6 +1,7 @@
 """If, Loop and Scan: their bodies are lowered like any graph, and read the values around them directly."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import onnx_ir as ir
 
 from ...core.errors import UnsupportedError
 from ...core.signature import Dims
-from ...graph import Builder, Ints, Model, Value, constant, dtype, is_constant
+from ...graph import Builder, Ints, Model, Value, dtype
+from ...graph.bodies import common_dims, finished, is_as_open, value_like
+from ...graph.control_flow import branch
 from ...graph.lowering import lower_inside
 from ...graph.registry import Registry
-from ...graph.values import element_type, known_dims, new_value
+from ...graph.values import known_dims
 from .nodes import Body
 
 Scope = dict[str, Value]
@@ -24,14 +27,11 @@ def if_(
 ) -> Sequence[Value]:
     """Lowers an If. With a constant condition, only the branch that is taken remains."""
     (condition,), scope = _own_and_captured(inputs, captured)
-    if is_constant(condition):
-        taken = then_branch if constant(condition) else else_branch
-        return lower_inside(op, taken.nodes, scope, taken.outputs, lowerings, taken.constants)
-    yes, no = (_lowered(op, branch, [], scope, lowerings).graph for branch in (then_branch, else_branch))
-    results = [
-        _like(a, _common(op, known_dims(a), known_dims(b))) for a, b in zip(yes.outputs, no.outputs, strict=True)
-    ]
-    return _add(op, "If", [condition], results, ir.AttrGraph("then_branch", yes), ir.AttrGraph("else_branch", no))
+
+    def build(body: Body, op: Builder) -> Sequence[Value]:
+        return lower_inside(op, body.nodes, scope, body.outputs, lowerings, body.constants)
+
+    return branch(op, condition, partial(build, then_branch), partial(build, else_branch))
 
 
 def loop(lowerings: Registry, op: Builder, *inputs: Value, body: Body, captured: Sequence[str]) -> Sequence[Value]:
@@ -42,7 +42,8 @@ def loop(lowerings: Registry, op: Builder, *inputs: Value, body: Body, captured:
     counters = [(np.dtype(np.int64), iteration), (np.dtype(bool), known_dims(condition) if condition else ())]
     graph, states = _with_steady_states(op, body, counters, initial, [], scope, lowerings)
     stacked = [
-        _like(step, _with_axis(known_dims(step), 0, op.model.new_dim())) for step in graph.outputs[1 + len(states) :]
+        value_like(step, _with_axis(known_dims(step), 0, op.model.new_dim()))
+        for step in graph.outputs[1 + len(states) :]
     ]
     return _add(op, "Loop", [count, condition, *initial], states + stacked, ir.AttrGraph("body", graph))
 
@@ -68,7 +69,8 @@ def scan(
     steps = graph.outputs[len(states) :]
     places = axes.get("scan_output_axes", [0] * len(steps))
     stacked = [
-        _like(s, _with_axis(known_dims(s), axis, op.model.new_dim())) for s, axis in zip(steps, places, strict=True)
+        value_like(s, _with_axis(known_dims(s), axis, op.model.new_dim()))
+        for s, axis in zip(steps, places, strict=True)
     ]
     settings = [ir.AttrInt64("num_scan_inputs", num_scan_inputs), *(ir.AttrInt64s(*item) for item in axes.items())]
     return _add(op, "Scan", own, states + stacked, ir.AttrGraph("body", graph), *settings)
@@ -97,35 +99,20 @@ def _with_steady_states(
         types = [*before, *zip(map(dtype, initial), shapes, strict=True), *after]
         lowered = _lowered(op, body, types, scope, lowerings)
         results = lowered.graph.outputs[1:] if before else lowered.graph.outputs
-        opened = [_common(op, old, known_dims(new)) for old, new in zip(shapes, results, strict=False)]
-        if all(map(_is_as_open, shapes, opened, map(known_dims, initial))):
-            return lowered.graph, [_like(value, shape) for value, shape in zip(initial, opened, strict=True)]
+        opened = [common_dims(op, old, known_dims(new)) for old, new in zip(shapes, results, strict=False)]
+        if all(map(is_as_open, shapes, opened, map(known_dims, initial))):
+            return lowered.graph, [value_like(value, shape) for value, shape in zip(initial, opened, strict=True)]
         lowered.graph.outputs.clear()
         lowered.remove_unread()
         shapes = opened
-
-
-def _is_as_open(old: Dims | None, new: Dims | None, first: Dims | None) -> bool:
-    """Whether every size that the body changes was opened already."""
-    if old is None or new is None or first is None:
-        return old is None
-    return all(before == after or before != start for before, after, start in zip(old, new, first, strict=True))
 
 
 def _lowered(op: Builder, body: Body, types: Sequence[Any], scope: Scope, lowerings: Registry) -> Model:
     inner = Builder(op.model.nested())
     own = {spec.name: inner.input(spec.name, *value_type) for spec, value_type in zip(body.inputs, types, strict=True)}
     results = lower_inside(inner, body.nodes, scope | own, body.outputs, lowerings, body.constants)
-    for index, value in enumerate(results):
-        inner.output(str(index), value)
-    inner.model.remove_unread()
+    finished(inner, results)
     return inner.model
-
-
-def _common(op: Builder, a: Dims | None, b: Dims | None) -> Dims | None:
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return tuple(left if left == right else op.model.new_dim() for left, right in zip(a, b, strict=True))
 
 
 def _with_axis(sizes: Dims | None, axis: int, size: str) -> Dims | None:
@@ -133,10 +120,6 @@ def _with_axis(sizes: Dims | None, axis: int, size: str) -> Dims | None:
         return None
     axis %= len(sizes) + 1
     return (*sizes[:axis], size, *sizes[axis:])
-
-
-def _like(value: Value, sizes: Dims | None) -> Value:
-    return new_value(element_type(dtype(value)), sizes)
 
 
 def _add(op: Builder, op_type: str, inputs: Sequence[Value], results: list[Value], *settings: ir.Attr) -> list[Value]:

@@ -1,0 +1,250 @@
+"""Branches and while loops, from functions that build their parts.
+
+A part is a function of a builder, and may read any value around it. It may be called several times.
+
+    (total, _) = while_loop(
+        op,
+        lambda op, states: op.Less(states[1], limit),
+        lambda op, states: [op.Add(states[0], x), op.Add(states[1], 1)],
+        [x, op.constant(0)],
+    )
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+
+from ..core.errors import UnsupportedError
+from ..core.signature import Dim
+from .bodies import LoopBody, common_dims, discard, finished, is_as_open, value_like
+from .builder import Builder
+from .recurrent_loops import as_recurrent_layers
+from .tensor_lists import TensorList, padded_rows, row_count
+from .values import Value, constant, dims, dtype, ints, is_constant, known_dims
+
+State: TypeAlias = Any
+"""A value or a TensorList."""
+Branch: TypeAlias = Callable[[Builder], Sequence[State]]
+Condition: TypeAlias = Callable[[Builder, Sequence[State]], Value]
+Step: TypeAlias = Callable[[Builder, Sequence[State]], Sequence[State]]
+
+MOST_UNROLLED_ROUNDS = 128
+MOST_UNROLLED_NODES = 20_000
+
+
+def branch(op: Builder, condition: Value, if_true: Branch, if_false: Branch) -> list[State]:
+    """Adds an If. With a constant condition, only the branch that is taken is built."""
+    if is_constant(condition):
+        return list((if_true if constant(condition) else if_false)(op))
+    graphs = []
+    for build in (if_true, if_false):
+        states = build(inner := _nested(op))
+        graphs.append(finished(inner, [_as_tensor(inner, state) for state in states]))
+    yes, no = graphs
+    pairs = zip(yes.outputs, no.outputs, strict=True)
+    results = [value_like(a, common_dims(op, known_dims(a), known_dims(b))) for a, b in pairs]
+    settings = [ir.AttrGraph("then_branch", yes), ir.AttrGraph("else_branch", no)]
+    op.add(ir.Node("", "If", [condition], settings, outputs=results))
+    return [_like_state(op, result, state) for result, state in zip(results, states, strict=True)]
+
+
+def while_loop(op: Builder, condition: Condition, step: Step, initial: Sequence[State]) -> list[State]:
+    """Repeats `step` while `condition` holds, and returns the last states.
+
+    A recurrent cell becomes LSTM, GRU or RNN, and a small fixed number of rounds is unrolled. The rest is a Loop.
+    """
+    loop = _Loop(op, condition, step, initial)
+    try:
+        loop.trace()
+    except UnsupportedError:  # the body may need its counter to be constant
+        discard(loop.body.op)
+        if (states := _unrolled(op, condition, step, initial)) is None:
+            raise
+        return states
+    count = loop.body.trip_count(op, loop.test)
+    results = None if count is None else as_recurrent_layers(op, loop.body, count, loop.collected)
+    if results is not None:
+        discard(loop.body.op)
+        return loop.final_states(results)
+    if count is not None and is_constant(count):
+        rounds = ints(count)[0]
+        most = min(MOST_UNROLLED_ROUNDS, MOST_UNROLLED_NODES // (len(loop.body.op.model.graph) + 1))
+        if 0 < rounds <= max(most, 1) and (states := _unrolled(op, condition, step, initial)) is not None:
+            discard(loop.body.op)
+            return states
+    return loop.final_states(loop.add_node(count))
+
+
+def _unrolled(op: Builder, condition: Condition, step: Step, states: Sequence[State]) -> list[State] | None:
+    """Returns None unless constants end the loop soon. What it added is then left unread."""
+    most = len(op.model.graph) + 2 * MOST_UNROLLED_NODES
+    for _ in range(MOST_UNROLLED_ROUNDS + 1):
+        if not is_constant(goes_on := condition(op, states)):
+            break
+        if not constant(goes_on):
+            return list(states)
+        if len(op.model.graph) > most:
+            break
+        # The tensors of a round are not those of the source, where they have many values.
+        origins, op.model.origins = op.model.origins, {}
+        try:
+            states = step(op, states)
+        finally:
+            op.model.origins = origins
+    return None
+
+
+class _Role(Enum):
+    """How a state gets from one round to the next."""
+
+    CARRIED = auto()
+    INVARIANT = auto()
+    COLLECTED = auto()
+    """A list that gets one element in each round, in order: a scan output."""
+    LAST = auto()
+    """A list of one element, which each round overwrites. Only that element is carried."""
+
+
+class _Loop:
+    """Builds the body again and again, until the role and the shape of each state hold."""
+
+    def __init__(self, op: Builder, condition: Condition, step: Step, initial: Sequence[State]) -> None:
+        self.op, self.condition, self.step, self.initial = op, condition, step, initial
+        self.roles = [_Role.COLLECTED if isinstance(s, TensorList) and s.is_blank else _Role.CARRIED for s in initial]
+        self.starts = {i: _as_tensor(op, s) for i, s in enumerate(initial) if self.roles[i] is _Role.CARRIED}
+        self.shapes = {index: known_dims(start) for index, start in self.starts.items()}
+
+    def trace(self) -> None:
+        while True:
+            inner = _nested(self.op)
+            self.body = LoopBody(inner, {}, {})
+            inner.input("round", np.int64, ())
+            self.running = inner.input("running", bool, ())
+            self.inputs = {i: inner.input(str(i), dtype(start), self.shapes[i]) for i, start in self.starts.items()}
+            states = [self._entering(index) for index in range(len(self.initial))]
+            self.test = _truth(inner, self.condition(inner, states))
+            self.results = self.step(inner, states)
+            for index, value in self.inputs.items():
+                result = self.results[index]
+                self.body.initial[value] = self.starts[index]
+                self.body.next[value] = (
+                    result.writes[-1][1] if self.roles[index] is _Role.LAST else _as_tensor(inner, result)
+                )
+            changed = [index for index, state in enumerate(states) if not self._holds(index, state)]
+            if not changed:
+                self.outer_sizes = {size for value in self.body.outer_values for size in known_dims(value) or ()}
+                return
+            discard(inner)
+
+    @property
+    def collected(self) -> list[Value]:
+        """The elements that a round gives to the lists."""
+        return [self.results[i].writes[0][1] for i, role in enumerate(self.roles) if role is _Role.COLLECTED]
+
+    def add_node(self, count: Value | None) -> list[Value]:
+        """Adds the Loop. Returns its last states, and then its scan outputs."""
+        op, inner, first, again = self.op, self.body.op, None, self.running
+        if count is None:
+            first = _truth(op, self.condition(op, self.initial))
+            again = _truth(inner, self.condition(inner, self.results))
+        rounds = (op.contents(count) or [None])[0] if count is not None else None
+        rounds = op.model.new_dim() if rounds is None else rounds
+        results = [
+            value_like(value, common_dims(op, known_dims(value), known_dims(start)))
+            for value, start in self.body.initial.items()
+        ]
+        results += [value_like(element, (rounds, *dims(element))) for element in self.collected]
+        graph = finished(inner, [again, *self.body.next.values(), *self.collected])
+        inputs = [count, first, *self.body.initial.values()]
+        op.add(ir.Node("", "Loop", inputs, [ir.AttrGraph("body", graph)], outputs=results))
+        return results
+
+    def final_states(self, results: Sequence[Value]) -> list[State]:
+        """Turns the last states and the scan outputs into what the loop was given."""
+        op, states = self.op, list(self.initial)
+        for index, value in zip(self.inputs, results, strict=False):
+            value = op.Unsqueeze(value, [0]) if self.roles[index] is _Role.LAST else value
+            states[index] = _like_state(op, value, states[index])
+        lists = [index for index, role in enumerate(self.roles) if role is _Role.COLLECTED]
+        for index, rows in zip(lists, results[len(self.inputs) :], strict=True):
+            blank = states[index]
+            size = op.Max(blank.size, row_count(op, rows)) if blank.grows else blank.size
+            if blank.grows and is_constant(blank.size) and not ints(blank.size)[0]:
+                size = row_count(op, rows)
+            ragged = any(isinstance(each, str) and each not in self.outer_sizes for each in dims(rows)[1:])
+            states[index] = replace(blank, size=size, stacked=padded_rows(op, rows, size), may_be_ragged=ragged)
+        return states
+
+    def _entering(self, index: int) -> State:
+        state, role = self.initial[index], self.roles[index]
+        if role is _Role.CARRIED:
+            return _like_state(self.body.op, self.inputs[index], state)
+        return state if role is _Role.INVARIANT else replace(state, reads=[])
+
+    def _holds(self, index: int, state: State) -> bool:
+        """True if the body treats a state as it was assumed to. If not, it changes the assumption."""
+        role, result = self.roles[index], self.results[index]
+        if role is _Role.INVARIANT:
+            return True
+        if result is state:
+            self.roles[index] = _Role.INVARIANT
+            self.starts.pop(index, None)
+            return False
+        if role is _Role.COLLECTED:
+            return self._is_collected(index, state, result)
+        old, first = self.shapes[index], known_dims(self.starts[index])
+        new = common_dims(self.op, old, known_dims(self.body.next[self.inputs[index]]))
+        if is_as_open(old, new, first):
+            return True
+        self.shapes[index] = new
+        return False
+
+    def _is_collected(self, index: int, state: TensorList, result: TensorList) -> bool:
+        op = self.op
+        only_writes = not state.reads and result.stacked is None and len(result.writes) == 1
+        # A list that grows has no size inside the loop, unless it is carried.
+        sized = state.grows and any(use.node.op_type != "Max" for use in state.size.uses())
+        if only_writes and not sized and self.body.is_index(result.writes[0][0]):
+            return True
+        sizes = dims(result.writes[0][1]) if result.writes else dims(result.stack(self.body.op))[1:]
+        if only_writes and not state.grows and op.contents(state.size) == [1]:
+            self.roles[index] = _Role.LAST
+            start = op.constant(np.zeros([size if isinstance(size, int) else 0 for size in sizes], state.dtype))
+        else:
+            self.roles[index] = _Role.CARRIED
+            shape = op.Concat(np.zeros(0, np.int64), *map(self._measured, sizes), axis=0)
+            start = replace(state, element_shape=shape).stack(op)
+        self.starts[index], self.shapes[index] = start, known_dims(start)
+        return False
+
+    def _measured(self, size: Dim) -> Value:
+        if isinstance(size, int):
+            return self.op.constant([size])
+        holder = next((value for value in self.body.outer_values if size in (known_dims(value) or ())), None)
+        if holder is None:
+            raise UnsupportedError("it keeps a list of tensors whose shapes are not known before the loop")
+        return self.op.Gather(self.op.Shape(holder), [dims(holder).index(size)])
+
+
+def _nested(op: Builder) -> Builder:
+    inner = Builder(op.model.nested())
+    inner.layer = op.layer
+    return inner
+
+
+def _truth(op: Builder, condition: Value) -> Value:
+    return op.Reshape(op.cast(condition, bool), [])
+
+
+def _as_tensor(op: Builder, state: State) -> Value:
+    if not isinstance(state, TensorList | Value):
+        raise UnsupportedError("a loop or a branch can pass on only real tensors, and lists of them")
+    return state.stack(op) if isinstance(state, TensorList) else state
+
+
+def _like_state(op: Builder, value: Value, state: State) -> State:
+    return TensorList.of(op, value, grows=state.grows) if isinstance(state, TensorList) else value
