@@ -48,6 +48,17 @@ def convert(source: Paths, output: PathLike, **keywords: Unpack[ConvertKeywords]
             from ..parity.judge import judge
 
             report.parity = judge(files, model.signature, written, options)
+            if report.parity.passed and report.parity.coverage and (names := report.parity.coverage.single_batch):
+                from ..passes.single_batch import declare_single_batch
+
+                declare_single_batch(model, names)
+                close_unused(scratch.parent)
+                for file in target.files_written(scratch):
+                    file.unlink(missing_ok=True)
+                written = write_graph(model, scratch, options.writing)
+                report.notes.clear()
+                describe_model(report, model, written, target)
+                report.parity = judge(files, model.signature, written, options)
         if options.compression.is_lossy and (report.parity is None or report.parity.passed):
             from ..compression.steps import write_compressed
 

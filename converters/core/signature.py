@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from .outline import Outline
 
 Dim: TypeAlias = int | str
 """A size, or the name of one that is known only at run time. Equal names mean equal sizes."""
@@ -93,6 +96,8 @@ class Signature:
     op_counts: Counter[str] = field(default_factory=Counter)
     preprocessing: Preprocessing | None = None
     """What the written model does to one input before the source's first layer."""
+    outline: Outline | None = field(default=None, repr=False, compare=False)
+    """The graph between them, from which parity chooses its inputs. None if it could not be read."""
 
 
 @dataclass

@@ -59,6 +59,8 @@ class Trait(Flag):
     """Its second input, if that is a matrix, has a flag for each time step: 0 starts a new sequence."""
     POOLS_REGIONS = auto()
     """Its second input holds boxes."""
+    PROPOSES = auto()
+    """Its third input holds the height, the width and the scale of each image."""
 
     # Unions, which no table lists.
     MOVES = RESHAPES | COPIES | CONCATENATES

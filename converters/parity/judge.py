@@ -11,7 +11,7 @@ from .matching.by_name import match_by_origin
 from .matching.signatures import SignatureMismatch, TargetHints, format_dims, match_signatures, narrowed
 from .metric.tensor_error import tolerance_of
 from .models import deadline
-from .models.opening import open_source, open_written, target_runner
+from .models.opening import open_source, open_written, read_outline, target_runner
 from .tensor_ids import IN, OUT, name_of
 from .verdict.comparator import Comparator
 
@@ -65,6 +65,7 @@ def _judge_other(
             [],
             failure=str(error),
         )
+    target_model.outline = declared.outline or read_outline(target, options)
     verdict = Comparator(source_model, target_model, signature, options, guesses=True).verdict(specs)
 
     for spec in specs:

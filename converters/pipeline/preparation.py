@@ -36,6 +36,10 @@ def read_model(source: Source, options: Options) -> "Model":
         model.notes += model.preprocessing_notes
     if not options.parity.verify:
         model.notes += model.unverified_notes
+    if options.parity.verify or options.compression.is_lossy:
+        from ..graph.outlining import outline_of
+
+        model.signature.outline = outline_of(model)
     return model
 
 

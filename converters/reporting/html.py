@@ -8,7 +8,7 @@ from string import Template
 
 from .report import Report
 from .results import Fault, Table, Verdict
-from .terminal import findings, inputs_of, overview, printable, shown
+from .terminal import extent, findings, inputs_of, overview, printable, shown
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 880, 260, 48, 22
 _LOWEST, _HIGHEST = -9, 1  # powers of ten
@@ -50,7 +50,8 @@ def _table(table: Table) -> str:
 
 
 def _verdict(verdict: Verdict) -> Iterator[str]:
-    compared = [("Reference", verdict.reference), ("Target", verdict.target), ("Inputs", inputs_of(verdict))]
+    compared = [("Reference", verdict.reference), ("Target", verdict.target)]
+    compared += [("Compared on", extent(verdict)), ("Inputs", inputs_of(verdict))] if verdict.inputs else []
     yield _rows(row for row in (*findings(verdict), *compared) if row[1])
     rows = [
         [tensor.name, place, f"{tensor.error:.1e}", "agrees" if tensor.error <= verdict.tolerance else "differs"]

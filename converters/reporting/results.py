@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from .coverage import Coverage
+
 
 @dataclass
 class Tensor:
@@ -78,6 +80,7 @@ class Verdict:
     layers: list[Difference] = field(default_factory=list)
     """The error after each layer that the two models have in common, in order. Measured only if something asks."""
     notes: list[str] = field(default_factory=list)
+    coverage: Coverage | None = None
 
 
 @dataclass

@@ -8,6 +8,8 @@ from typing import Any
 from ..core.errors import listed
 from .results import Results, Table, Tensor, Verdict
 
+_MOST_GAPS = 3
+
 
 def printable(text: str) -> str:
     """Escapes control characters other than the line break, which a terminal would act on."""
@@ -42,12 +44,24 @@ def _tensor(tensor: Tensor) -> str:
 def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "Parity", f"{'passed' if verdict.passed else 'FAILED'}: {verdict.target} against {verdict.reference}"
     if verdict.inputs:
-        yield "", f"on {inputs_of(verdict)}"
+        yield "", extent(verdict)
     for output in verdict.outputs:
         yield "", f"{output.name}: error {output.error:.1e} (allowed {verdict.tolerance:g})"
     for tensor in verdict.inner:
         yield "", f"{tensor.name} (inner): error {tensor.error:.1e}"
     yield from findings(verdict)
+
+
+def extent(verdict: Verdict) -> str:
+    """Says on how many cases the models were compared, and what share of the weights those reached."""
+    count, coverage = len(verdict.inputs), verdict.coverage
+    cases = f"{count:,} case{'s' * (count != 1)}"
+    if coverage is None or coverage.weights == 0:
+        return cases
+    if coverage.weights is None:
+        return f"{cases}; the coverage is not known, since the source's graph could not be read"
+    share = coverage.covered * 1000 // coverage.weights / 10  # rounded down, so that 100% means all
+    return f"{cases}, covering {share:g}% of {coverage.weights:,} weights"
 
 
 def inputs_of(verdict: Verdict) -> str:
@@ -77,6 +91,9 @@ def findings(verdict: Verdict) -> Iterator[tuple[str, str]]:
             yield "Likely cause", fault.cause
     if verdict.passing_tolerance is not None and verdict.passing_tolerance < 1:
         yield "Tolerance", f"these results would pass with --tolerance {verdict.passing_tolerance:g}"
+    if gaps := verdict.coverage and verdict.coverage.gaps:
+        more = f"; and {len(gaps) - _MOST_GAPS:,} more" * (len(gaps) > _MOST_GAPS)
+        yield "Not covered", "; ".join(gaps[:_MOST_GAPS]) + more
     yield from (("Note", note) for note in verdict.notes)
 
 

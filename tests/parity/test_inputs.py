@@ -49,17 +49,17 @@ def test_a_size_that_cannot_be_guessed_asks_for_help(model):
 
 
 def test_each_table_gets_indices_of_its_own_range(model):
-    signature = "(int64[N,T] words, int32[N,T] kinds, int64[N,T] mask) => (float[N,T,1] y, int64[N,T] m)"
-    body = "a = Gather(big, words) b = Gather(small, kinds) y = Add(a, b) m = Neg(mask)"
+    signature = "(int64[N,T] words, int32[N,T] kinds) => (float[N,T,1] y)"
+    body = "a = Gather(big, words) b = Gather(small, kinds) y = Add(a, b)"
     case = inputs_for(model(signature, body, big=noise(1500, 1), small=noise(2, 1)))[0]
     assert case["words"].min() >= 0 and 500 < case["words"].max() < 1500
-    assert case["kinds"].dtype == np.int32 and set(case["kinds"].flat) == set(case["mask"].flat) == {0, 1}
+    assert case["kinds"].dtype == np.int32 and set(case["kinds"].flat) == {0, 1}
 
 
 def test_indices_may_be_floats(model):
     path = model("(float[N,9] x) => (float[N,9,2] y)", "i = Cast<to=7>(x) y = Gather(table, i)", table=noise(12, 2))
     values = np.concatenate([case["x"] for case in inputs_for(path)])
-    assert set(values.flat) == set(range(10))
+    assert set(values.flat) == set(range(12))
 
 
 def test_integers_for_arithmetic_have_both_signs_and_no_zero(model):

@@ -1,35 +1,39 @@
 """Makes up inputs that the source accepts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array, Tensors
-from ...core.errors import RejectedInputs, UnverifiedError, listed
+from ...core.errors import UnverifiedError, listed
 from ...core.signature import Signature, TensorSpec
+from ...reporting.coverage import Coverage
 from ..case import Case
 from ..models.model import ModelUnderTest
-from ..tensor_ids import IN, OUT, by_id, by_name
-from .shapes import Shape, Shapes, candidates, elements, largest_shape
-from .values import BOUNDED, FURTHER_DISTRIBUTIONS, INDEX_BOUNDS, USUAL_DISTRIBUTIONS, Distribution, Role, draw, role_of
+from ..tensor_ids import IN, OUT, by_name
+from .coverage import coverage_of
+from .roles import Role
+from .sampler import Sampler, has_results, largest_accepted
+from .shapes import Shape, Shapes, candidates, elements, has_open_batch, resized
+from .sizes import size_cases
+from .tables import TableSweep
+from .thresholds import crossing_cases, landmark_cases
+from .values import FURTHER_DISTRIBUTIONS, NOISE, USUAL_DISTRIBUTIONS, Distribution
 
 GIVE_DATA = "Pass real inputs with --data"
 
 _CHEAP_ELEMENTS = 1 << 16
 _RETRIES = 4
-
-
-class _Plan(NamedTuple):
-    shapes: Shapes
-    bounds: Mapping[str, int]
+_LONGEST_TABLE = 1 << 24  # float32 holds every index up to here
+_BOUNDED = (Role.INDEX, Role.LENGTH, Role.COUNT, Role.INTEGER)
 
 
 @dataclass
 class InputGenerator:
-    """Makes up cases. It finds sizes and indices that the source accepts by trying them."""
+    """Makes up cases. The graphs of both models say what to try, and the source has the last word on what is valid."""
 
     source: ModelUnderTest
     specs: Sequence[TensorSpec]
@@ -38,107 +42,140 @@ class InputGenerator:
     target: ModelUnderTest | None = None
     example: Tensors | None = None
     """Real inputs, which lend their sizes and settings."""
-    obstacle: str | None = None
-    """Why no inputs could be made up, if none could."""
 
     def __post_init__(self) -> None:
-        self._plan: _Plan | None = None
-        self._roles = {spec.name: self._role_of(spec) for spec in self.specs}
+        self._shapes: Shapes | None = None
+        """Those of the latest case."""
+        self._first_shapes: Shapes | None = None
+        self._unknown = [spec.name for spec in self.specs if not _can_be_drawn(spec)]
+        self._sampler = Sampler(self.source, self.target, [] if self._unknown else self.specs, self.ids, self.example)
+        self._single_batch: list[str] = []
+        self._sweep = TableSweep(self._sampler)
 
     @property
     def is_cheap(self) -> bool:
         """True if the inputs are so small that further cases cost little."""
-        return self._plan is not None and elements(self._plan.shapes) <= _CHEAP_ELEMENTS
+        return self._shapes is not None and elements(self._shapes) <= _CHEAP_ELEMENTS
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why no inputs could be made up, if none could."""
+        if self._unknown:
+            return f"the input {listed(self._unknown)} is no number, or of unknown rank"
+        if self._sampler.rejection is None:
+            return None
+        said = f"the source rejects made-up inputs ({self._sampler.rejection})"
+        for spec in self.specs:
+            if spec.dims and len(spec.dims) == 4 and (1, 1) in (spec.dims[1:3], spec.dims[2:]):
+                return f"{said}. It declares {spec.name!r} as one pixel, so it needs the real size from --inputs"
+        return said
 
     def cases(self, distributions: Sequence[Distribution]) -> Iterator[Case]:
         """Yields a case for each distribution: the first with a batch of two if it can, then other sizes."""
-        if unknown := [spec.name for spec in self.specs if not _can_be_drawn(spec)]:
-            self.obstacle = f"the input {listed(unknown)} is no number, or of unknown rank"
-            return
-        for distribution in distributions:
-            if self._plan is None:
+        for distribution in () if self._unknown else distributions:
+            if self._shapes is None:
                 case = self._first(distribution)
+                self._first_shapes = self._shapes
             else:
-                plans = self._other_plans(self._plan) if distribution is USUAL_DISTRIBUTIONS[1] else []
-                case = self._search(distribution, iter([*plans, self._plan]))
+                others = self._other_shapes(self._shapes) if distribution is USUAL_DISTRIBUTIONS[1] else []
+                case = self._search(distribution, [*others, self._shapes])
             if case is not None:
                 yield case
 
-    def _role_of(self, spec: TensorSpec) -> Role:
-        tensor_id = IN + spec.name
-        models = [model for model in (self.source, self.target) if model is not None and tensor_id in model.bindings]
-        return role_of(
-            spec, len(self.specs) == 1, [(model.graph, model.bindings[tensor_id].tensor) for model in models]
-        )
+    def aimed_cases(self) -> Iterator[Case]:
+        """Yields cases for what the usual ones miss: special values, sizes, rows of tables, and thresholds."""
+        if self._shapes is None or self._first_shapes is None:
+            return
+        shapes = self._first_shapes if self.is_cheap else self._shapes
+        yield from self._larger_batch(self._first_shapes)
+        yield from landmark_cases(self._sampler, shapes)
+        yield from size_cases(self._sampler, self._shapes)
+        yield from self._sweep.cases(shapes)
+        yield from crossing_cases(self._sampler, shapes, self.is_cheap)
+
+    def coverage(self) -> Coverage:
+        """Returns what the cases so far have reached."""
+        coverage = coverage_of(self.source.outline, self._sampler.probes, self._sweep.reached)
+        coverage.single_batch = self._single_batch
+        return coverage
+
+    def _larger_batch(self, shapes: Shapes) -> Iterator[Case]:
+        """Yields a case of several examples if there was none yet, or notes that the source takes none."""
+        names = [spec.name for spec in self.specs if has_open_batch(spec, self.specs)]
+        if names and all(shapes[name][0] == 1 for name in names):
+            for batch in (2, 3, 4):
+                inputs = self._sampler.draw(NOISE, resized(self.specs, shapes, batch=batch))
+                if case := self._sampler.case(NOISE.label, inputs):
+                    yield case
+                    return
+            self._single_batch = names
 
     def _first(self, distribution: Distribution) -> Case | None:
-        bounded = [name for name, role in self._roles.items() if role in BOUNDED]
-        plans = (
-            _Plan(shapes, dict.fromkeys(bounded, bound))
-            for shapes in self._shapes((2, 1))
-            for bound in (INDEX_BOUNDS if bounded else INDEX_BOUNDS[:1])
-        )
+        sampler = self._sampler
         # Once every size has failed, it is the values that may stand in the way.
-        case = self._search(distribution, islice(plans, _RETRIES * len(INDEX_BOUNDS) if self.obstacle else None))
-        if case is not None and len(bounded) > 1:  # the shortest table has set the bound for all
-            for name in bounded:
-                if self._roles[name] is Role.INDEX:
-                    case = self._search(distribution, self._wider_plans(name)) or case
-        return case
+        tried = list(islice(self._candidates((2, 1)), _RETRIES if sampler.rejection else None))
+        bounded = [name for name, purpose in sampler.purposes.items() if purpose.role in _BOUNDED]
+        if not bounded:
+            return self._search(distribution, tried)
+        unknown = [name for name in bounded if sampler.purposes[name].role is Role.INDEX]
+        unknown = [name for name in unknown if not sampler.purposes[name].lookups]
+        if not unknown and (case := self._search(distribution, tried[:_RETRIES])):
+            return case
+        # Small integers tell whether it is the sizes that the source rejects.
+        loose = [name for name in bounded if not sampler.purposes[name].lookups]
+        for names, bound in ((loose, 2), (bounded, 2), (bounded, 1)):
+            sampler.bounds = dict.fromkeys(names, bound)
+            if case := self._search(distribution, tried):
+                break
+        if case is None or self._shapes is None:
+            return None
+        for name in names:
+            least = sampler.bounds.pop(name)
+            if name in unknown or not self._accepts(distribution, self._shapes, name):
+                accepts = partial(self._accepts, distribution, self._shapes, name)
+                dtype = case.inputs[IN + name].dtype
+                most = min(_LONGEST_TABLE, np.iinfo(dtype.name).max) if dtype.kind in "iu" else _LONGEST_TABLE
+                is_index = sampler.purposes[name].role is Role.INDEX
+                sampler.bounds[name] = largest_accepted(accepts, least, most if is_index else 5)
+        return self._search(distribution, [self._shapes]) or case
 
-    def _wider_plans(self, name: str) -> Iterator[_Plan]:
-        """Yields the present plan with larger indices for this input."""
-        plan = self._plan
-        assert plan is not None
-        return (plan._replace(bounds={**plan.bounds, name: b}) for b in INDEX_BOUNDS if b > plan.bounds[name])
+    def _accepts(self, distribution: Distribution, shapes: Shapes, name: str, bound: int | None = None) -> bool:
+        """True if the source takes an input's own values, or else the last integer below `bound`."""
+        inputs = self._sampler.draw(distribution, shapes)
+        if bound is not None:
+            inputs[IN + name] = np.full_like(inputs[IN + name], bound - 1)
+        return self._sampler.case("", inputs, is_trial=True) is not None
 
-    def _other_plans(self, plan: _Plan) -> list[_Plan]:
-        """Returns a few plans with other sizes, and then the same sizes with a batch of one."""
+    def _other_shapes(self, present: Shapes) -> list[Shapes]:
+        """Returns a few shapes with other sizes, and then the same sizes with a batch of one."""
 
         def sizes(shapes: Shapes) -> list[Shape]:
             return [shape[1:] if len(shape) > 1 else shape for shape in shapes.values()]
 
-        single = self._shapes((1,))
-        others = (shapes for shapes in single if sizes(shapes) != sizes(plan.shapes))
-        alike = (shapes for shapes in single if sizes(shapes) == sizes(plan.shapes))
-        return [plan._replace(shapes=shapes) for shapes in (*islice(others, _RETRIES), *islice(alike, 1))]
+        single = self._candidates((1,))
+        others = (shapes for shapes in single if sizes(shapes) != sizes(present))
+        alike = (shapes for shapes in single if sizes(shapes) == sizes(present))
+        return [*islice(others, _RETRIES), *islice(alike, 1)]
 
-    def _search(self, distribution: Distribution, plans: Iterator[_Plan]) -> Case | None:
+    def _search(self, distribution: Distribution, options: Iterable[Shapes]) -> Case | None:
         """Returns the first case that the source accepts. One with an empty result is only a last resort."""
-        empty: list[tuple[_Plan, Case]] = []
-        for plan in plans:
-            inputs = self._draw(distribution, plan)
-            try:
-                expected = self.source.compute(inputs, self.ids)
-            except RejectedInputs as error:
-                self.obstacle = self.obstacle or f"the source rejects made-up inputs ({str(error)[:300]})"
+        empty: list[tuple[Shapes, Case]] = []
+        for shapes in options:
+            case = self._sampler.case(distribution.label, self._sampler.draw(distribution, shapes))
+            if case is None:
                 continue
-            case = Case(f"{distribution.label} {list(largest_shape(plan.shapes))}", inputs, expected)
-            if all(value.size for tensor_id, value in expected.items() if tensor_id.startswith(OUT)):
-                self._plan = plan
+            if has_results(case):
+                self._shapes = shapes
                 return case
-            empty.append((plan, case))
+            empty.append((shapes, case))
             if len(empty) == _RETRIES:
                 break
         if not empty:
             return None
-        self._plan, case = max(empty, key=lambda found: elements(found[0].shapes))
+        self._shapes, case = max(empty, key=lambda found: elements(found[0]))
         return case
 
-    def _draw(self, distribution: Distribution, plan: _Plan) -> dict[str, Array]:
-        random = np.random.default_rng(list(distribution.label.encode()))
-        largest = largest_shape(plan.shapes)
-        image = (largest[1:3] if largest[3] <= 4 else largest[2:]) if len(largest) == 4 else (16, 16)
-        values = {}
-        for spec in self.specs:
-            role, shape = self._roles[spec.name], plan.shapes[spec.name]
-            if self.example and role in (Role.SETTING, Role.COUNT) and self.example[spec.name].shape == shape:
-                values[spec.name] = self.example[spec.name]
-            else:
-                values[spec.name] = draw(spec, role, shape, distribution, plan.bounds.get(spec.name, 0), image, random)
-        return by_id(IN, values)
-
-    def _shapes(self, batches: Sequence[int]) -> list[Shapes]:
+    def _candidates(self, batches: Sequence[int]) -> list[Shapes]:
         real: list[Shapes] = [{name: value.shape for name, value in self.example.items()}] if self.example else []
         return real + candidates(self.specs, batches)
 

@@ -22,14 +22,39 @@ _MOST_OPEN_ELEMENTS = 1 << 22
 
 def candidates(specs: Sequence[TensorSpec], batches: Sequence[int]) -> list[Shapes]:
     """Returns sets of shapes to try, the likeliest first."""
-    is_image = any(len(spec.dims or ()) == 4 or _is_bare_image(spec) for spec in specs)
-    sizes = [*(_IMAGE_SIZES if is_image else _OTHER_SIZES), *_EQUAL_SIZES]
+    sizes = [*(_IMAGE_SIZES if has_image(specs) else _OTHER_SIZES), *_EQUAL_SIZES]
     filled = (_filled(specs, batch, size, channels) for size in sizes for batch in batches for channels in _CHANNELS)
     unique = {tuple(shapes.values()): shapes for shapes in filled}.values()
     least = min(map(elements, unique))
     if least * 4 > MAX_IMPLIED_BYTES:
         raise UnverifiedError(f"Inputs of {least:,} values are too large to make up. Pass smaller --inputs.")
     return [shapes for shapes in unique if elements(shapes) <= max(_MOST_OPEN_ELEMENTS, 2 * least)]
+
+
+def has_image(specs: Sequence[TensorSpec]) -> bool:
+    """True if an input has a height and a width."""
+    return any(len(spec.dims or ()) == 4 or _is_bare_image(spec) for spec in specs)
+
+
+def resized(specs: Sequence[TensorSpec], shapes: Shapes, batch: int | None = None, size: int | None = None) -> Shapes:
+    """Returns `shapes` with another open batch, or with `size` for every other open size but an image's channels."""
+    batches = {spec.dims[0] for spec in specs if spec.dims and has_open_batch(spec, specs)}
+
+    def chosen(spec: TensorSpec, dim: int | str, old: int) -> int:
+        if isinstance(dim, int) or (dim not in batches and len(spec.dims or ()) == 4 and old <= 4):
+            return old
+        return (batch if dim in batches else size) or old
+
+    return {
+        spec.name: tuple(chosen(spec, *pair) for pair in zip(spec.dims or (), shapes[spec.name], strict=True))
+        for spec in specs
+    }
+
+
+def has_open_batch(spec: TensorSpec, specs: Sequence[TensorSpec]) -> bool:
+    """True if the input's first size is open, and counts examples."""
+    dims = spec.dims or ()
+    return bool(dims) and isinstance(dims[0], str) and not _is_bare_image(spec) and (len(dims) > 1 or len(specs) > 1)
 
 
 def elements(shapes: Shapes) -> int:
@@ -54,7 +79,7 @@ def _filled(specs: Sequence[TensorSpec], batch: int, sizes: tuple[int, int], cha
     for spec in specs:
         dims = spec.dims or ()
         axes = [axis for axis, size in enumerate(dims) if isinstance(size, str)]
-        if axes[:1] == [0] and not _is_bare_image(spec) and (len(dims) > 1 or len(specs) > 1):
+        if has_open_batch(spec, specs):
             chosen.setdefault(dims[axes.pop(0)], batch)
         if len(dims) == 4 and axes == [1, 2, 3]:
             chosen.setdefault(dims[axes.pop(channels[0] - 1)], channels[1])

@@ -1,8 +1,7 @@
 """Makes up values for one input: of a range that exposes faults, and valid for what the model does with them."""
 
-import re
+import math
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,7 @@ from numpy.random import Generator
 
 from ...core.arrays import Array
 from ...core.signature import TensorSpec
-from ...formats.runner import Trait
-from ..models.dataflow import Dataflow
+from .roles import Lookup, Purpose, Role
 from .shapes import Shape
 
 
@@ -48,83 +46,85 @@ FURTHER_DISTRIBUTIONS = (
     Distribution("whole and half numbers", lambda random, shape: random.integers(-6, 7, shape) / 2),
 )
 
-INDEX_BOUNDS = (30000, 1000, 100, 20, 10, 5, 3, 2, 1)
 
+class Context(NamedTuple):
+    """What the values of one input depend on, beside its purpose."""
 
-class Role(Enum):
-    """What an input is for, which decides the values that it may take."""
-
-    SIGNAL = auto()
-    INDEX = auto()
-    """Picks rows of a table, whose length only the source knows."""
-    COUNT = auto()
-    """An integer that may be a length or a size, and so must be small and positive."""
-    INTEGER = auto()
-    MASK = auto()
-    CONTINUATION = auto()
-    """A flag for each time step: 0 starts a new sequence."""
-    REGIONS = auto()
-    IMAGE_SIZE = auto()
-    SETTING = auto()
-    """A threshold or a scale beside the real input. At 0 or above 1, a loop that it controls may never end."""
-
-
-BOUNDED = (Role.INDEX, Role.COUNT, Role.INTEGER)
-
-
-def role_of(spec: TensorSpec, is_alone: bool, graphs: Sequence[tuple[Dataflow, str]]) -> Role:
-    """Returns what an input is for. `graphs` has each model's graph, and the input's name in it."""
-    uses = [use for graph, tensor in graphs for use in graph.uses(tensor)]
-    kind, dims = np.dtype(spec.dtype).kind, spec.dims or ()
-    if kind == "b" or (not is_alone and "mask" in spec.name.lower()):
-        return Role.MASK
-    if kind in "iu" and re.search("size|shape|len", spec.name, re.IGNORECASE):
-        return Role.COUNT
-    if any(step.has(Trait.EMBEDS) or (step.has(Trait.GATHERS) and (cast or kind != "f")) for step, _, cast in uses):
-        return Role.INDEX
-    if kind in "iu":
-        if np.dtype(spec.dtype).itemsize == 1 or len(dims) == 4:
-            return Role.SIGNAL
-        return Role.INTEGER if uses and all(step.has(Trait.ARITHMETIC) for step, _, _ in uses) else Role.COUNT
-    second = [step for step, position, _ in uses if position == 1]
-    if len(dims) == 2 and any(step.has(Trait.RECURRENT) for step in second):
-        return Role.CONTINUATION
-    if any(step.has(Trait.POOLS_REGIONS) for step in second):
-        return Role.REGIONS
-    if spec.name == "im_info" and dims[1:] == (3,):
-        return Role.IMAGE_SIZE
-    is_setting = not dims or (len(dims) == 1 and re.search("thresh|factor|scale", spec.name, re.IGNORECASE))
-    return Role.SETTING if is_setting and not is_alone else Role.SIGNAL
+    image: Shape
+    """The height and width of the largest input."""
+    steps: int
+    """The length of its sequences."""
+    bound: int | None = None
+    """Lies above every integer, if the source was seen to need that."""
+    is_full: bool = False
+    """True if masks and lengths must hide nothing."""
 
 
 def draw(
-    spec: TensorSpec, role: Role, shape: Shape, distribution: Distribution, bound: int, image: Shape, random: Generator
+    spec: TensorSpec, purpose: Purpose, shape: Shape, distribution: Distribution, context: Context, random: Generator
 ) -> Array:
-    """Returns values for an input. `bound` lies above every index; `image` is the largest input's height and width."""
+    """Returns values for an input."""
     dtype: np.dtype[Any] = np.dtype(spec.dtype)
+    role, bound = purpose.role, context.bound
     values: Array
     match role:
+        case Role.INDEX if bound is None and purpose.lookups:
+            values = np.array(distribution.draw(random, shape) if dtype.kind == "f" else np.ones(shape), np.float64)
+            for lookup in purpose.lookups:  # where tables share an input, the shortest has the last word
+                part = columns_of(lookup)
+                values[part] = random.integers(lookup.indices.start, lookup.indices.stop, values[part].shape)
         case Role.INDEX:
-            values = random.integers(0, min(bound, np.iinfo(dtype).max) if dtype.kind in "iu" else bound, shape)
-        case Role.INTEGER if bound == INDEX_BOUNDS[0]:  # never 0, which may be a divisor
+            values = random.integers(0, bound or 2, shape)
+        case Role.LENGTH:
+            longest = min(context.steps, bound - 1) if bound else context.steps
+            values = random.integers(longest if context.is_full else min(longest, 1), longest + 1, shape)
+        case Role.INTEGER if bound is None:  # never 0, which may be a divisor
             values = random.integers(1, 20, shape) * (random.choice([-1, 1], shape) if dtype.kind == "i" else 1)
         case Role.COUNT | Role.INTEGER:
-            values = random.integers(min(bound - 1, 1), min(bound, 5), shape)
+            values = random.integers(min((bound or 5) - 1, 1), min(bound or 5, 5), shape)
+        case Role.MASK if math.prod(shape) == 1:  # a switch, which the usual distributions set both ways
+            values = np.full(shape, context.is_full or distribution not in USUAL_DISTRIBUTIONS[1::2])
         case Role.MASK | Role.CONTINUATION:
-            values = np.asarray(random.random(shape) < 0.75)
+            values = np.asarray(random.random(shape) < (1 if context.is_full else 0.75))
             if shape:
                 values[(..., 0) if role is Role.MASK else 0] = role is Role.MASK
         case Role.REGIONS:
-            values = _regions(random, shape, image)
+            values = _regions(random, shape, context.image)
         case Role.IMAGE_SIZE:
-            values = np.broadcast_to([*image, 1], shape)
-        case Role.SETTING:
-            values = random.uniform(0.5, 0.8, shape) * (40 if "size" in spec.name.lower() else 1)
+            values = np.resize([*context.image, 1][: shape[-1] if shape else 1], shape)
+        case Role.SETTING | Role.DIVISOR:
+            values = random.uniform(0.5, 0.8, shape) * (40 if role is Role.DIVISOR else 1)
         case _ if dtype.kind in "iu":
             values = _pixels(distribution.draw(random, shape), dtype)
         case _:
             values = distribution.draw(random, shape)
-    return np.asarray(values, dtype, order="C")
+    return np.asarray(values).astype(dtype, order="C")
+
+
+def columns_of(lookup: Lookup) -> Any:
+    """Returns the NumPy index of the part of an input that picks a table's rows."""
+    return ... if lookup.use.path.columns is None else (..., list(lookup.use.path.columns))
+
+
+def with_landmarks(values: Array, landmarks: Sequence[float], beside: bool, random: Generator) -> Array:
+    """Returns `values` with the landmarks strewn in: singly, as whole rows, and as the padding of a sequence.
+
+    With `beside`, values just below and above each, and twice as large, are among them.
+    """
+    points = np.array(landmarks, np.float64)
+    if beside:
+        step = np.maximum(np.abs(points) / 16, 1e-3) if values.dtype.kind == "f" else 1
+        points = np.concatenate([points, points - step, points + step, points * 2])
+    limits = np.finfo(values.dtype.name) if values.dtype.kind == "f" else np.iinfo(values.dtype.name)
+    points = points[(points >= float(limits.min)) & (points < float(limits.max))]
+    if not points.size:
+        return values
+    result = values.copy()
+    places = random.permutation(values.size)[: max(values.size // 3, min(values.size, points.size))]
+    result.flat[places] = np.resize(random.permutation(points), places.size)
+    if not beside and values.ndim > 1 and values.shape[1] > 3:
+        result[-1, -2:] = result[0, 1] = points[0]
+    return result
 
 
 def _pixels(values: Array, dtype: np.dtype[np.generic]) -> Array:

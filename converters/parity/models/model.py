@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array, Tensors
 from ...core.errors import RejectedInputs
+from ...core.outline import Outline
 from ...core.signature import Perm, Preprocessing
 from ...formats.base import Format
 from ...formats.runner import NestingRunner, Runner, Step, Trait
@@ -49,6 +50,8 @@ class ModelUnderTest:
     preprocessing: Preprocessing | None = None
     unknown_layouts: set[str] = field(default_factory=set)
     """The ids of the tensors whose layout only their values can tell."""
+    outline: Outline | None = None
+    """Its graph with its constants, if modelport can read the model."""
 
     @property
     def description(self) -> str:
@@ -116,11 +119,22 @@ class ModelUnderTest:
 
     def compute(self, inputs: Tensors, ids: Iterable[str]) -> dict[str, Array]:
         """Returns the tensors `ids`. An inner tensor among `inputs` replaces what the model would have computed."""
+        return self.compute_watching(inputs, ids, ())[0]
+
+    def compute_watching(
+        self, inputs: Tensors, ids: Iterable[str], watched: Sequence[str]
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Returns the tensors `ids`, and from the same run those that the model itself calls `watched`."""
         bindings = {tensor_id: self.bindings[tensor_id] for tensor_id in ids}
-        results = self._fetch(inputs, [binding.tensor for binding in bindings.values()])
-        return {
+        results = self._fetch(inputs, [*(binding.tensor for binding in bindings.values()), *watched])
+        computed = {
             tensor_id: binding.to_source(np.asarray(results[binding.tensor])) for tensor_id, binding in bindings.items()
         }
+        return computed, {name: results[name] for name in watched}
+
+    def can_fetch(self, tensor: str | None) -> bool:
+        """True if a run can return the tensor of this name."""
+        return tensor in self.graph.writers or tensor in self.tensors(IN)
 
     def _fetch(self, inputs: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
         """Returns tensors by the runner's own names, and in its own layout."""

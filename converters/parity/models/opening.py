@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from ...core.errors import ModelportError
 from ...core.options import Options, ReadOptions
+from ...core.outline import Outline
 from ...core.signature import Signature, Source, WrittenModel
-from ...formats.access import open_runner
+from ...formats.access import open_runner, source_context
 from ...formats.base import GraphTarget
 from ...formats.registry import format_of
 from ...formats.runner import Runner
+from ...graph.outlining import outline_of
 from ..tensor_ids import IN, OUT
 from .model import TO_NCHW, Binding, ModelUnderTest
 
@@ -17,7 +20,9 @@ def open_source(source: Source, signature: Signature, options: Options) -> Model
     bindings = {IN + spec.name: Binding(spec.tensor) for spec in signature.inputs}
     bindings |= {OUT + spec.name: Binding(spec.tensor) for spec in signature.outputs}
     runner = open_runner(source, options.reading, options.parity.reference_python)
-    return ModelUnderTest(format_of(source), runner, bindings, signature.fixed_inputs, signature.preprocessing)
+    return ModelUnderTest(
+        format_of(source), runner, bindings, signature.fixed_inputs, signature.preprocessing, outline=signature.outline
+    )
 
 
 def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
@@ -40,4 +45,13 @@ def open_written(
         for spec in specs
     }
     runner = target_runner(written.files, replace(options, reading=ReadOptions()), source)
-    return ModelUnderTest(format_of(written.files), runner, bindings)
+    return ModelUnderTest(format_of(written.files), runner, bindings, outline=read_outline(written.files, options))
+
+
+def read_outline(files: Source, options: Options) -> Outline | None:
+    """Returns the graph of a target, or None if only its runtime can read it."""
+    try:
+        with source_context(files):
+            return outline_of(format_of(files).read(files, ReadOptions(assume=options.reading.assume)))
+    except ModelportError:
+        return None

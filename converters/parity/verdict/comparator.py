@@ -77,6 +77,9 @@ class Comparator:
         yield from generator.cases(USUAL_DISTRIBUTIONS)
         if generator.is_cheap or self._unproven():
             yield from generator.cases(FURTHER_DISTRIBUTIONS)
+        if self._verdict.passed:
+            yield from generator.aimed_cases()
+            self._verdict.coverage = generator.coverage()
         if self._verdict.passed and self._typical is not None:
             yield from self._checks.injected_cases(self._typical, self._stats)
         if unproven := self._unproven():

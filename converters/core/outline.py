@@ -1,0 +1,83 @@
+"""A model's operations as plain data, in ONNX's terms. Parity reads in it what inputs would exercise the model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Constant(Protocol):
+    """An array that is read only when it is asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def numpy(self) -> NDArray[Any]: ...
+
+
+@dataclass(eq=False, slots=True)
+class Operand:
+    """A tensor of the model."""
+
+    tensor: str | None
+    """The name under which its framework computes it, if it does."""
+    dtype: np.dtype[Any]
+    dims: tuple[int | str, ...] | None
+    constant: Constant | None
+
+
+class Body(NamedTuple):
+    """The ends of a loop's body or of a branch."""
+
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+
+
+@dataclass(eq=False, slots=True)
+class Operation:
+    """A node, under the name of the layer that it came from."""
+
+    name: str
+    op: str
+    inputs: Sequence[Operand | None]
+    outputs: Sequence[Operand]
+    attributes: Mapping[str, Any]
+    bodies: Mapping[str, Body]
+
+
+@dataclass(eq=False)
+class Outline:
+    """The graph as its reader left it. No later rewrite changes it."""
+
+    inputs: Mapping[str, Operand]
+    """By `TensorSpec.name` and by `TensorSpec.tensor`."""
+    outputs: Sequence[Operand]
+    operations: Sequence[Operation]
+    """In order. Those of a body come before the loop or the branch that holds them."""
+
+    @cached_property
+    def readers(self) -> Mapping[Operand, Sequence[tuple[Operation, int]]]:
+        """The operations that read each tensor, with its position among their inputs."""
+        found: dict[Operand, list[tuple[Operation, int]]] = {}
+        for operation in self.operations:
+            for position, operand in enumerate(operation.inputs):
+                if operand is not None:
+                    found.setdefault(operand, []).append((operation, position))
+        return found
+
+    @cached_property
+    def writers(self) -> Mapping[Operand, Operation]:
+        return {result: operation for operation in self.operations for result in operation.outputs}
+
+    @cached_property
+    def from_shapes(self) -> set[Operand]:
+        """The tensors that follow from constants and the inputs' shapes alone."""
+        found: set[Operand] = set()
+        for operation in self.operations:
+            is_known = (x is None or x.constant is not None or x in found for x in operation.inputs)
+            if operation.op in ("Shape", "Size") or (not operation.bodies and all(is_known)):
+                found.update(operation.outputs)
+        return found
