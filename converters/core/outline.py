@@ -3,19 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-class Constant(Protocol):
-    """An array that is read only when it is asked for."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def numpy(self) -> NDArray[Any]: ...
+MOST_NUMBERS = 4096
+"""Larger constants are weights, whose values an outline leaves out."""
 
 
 @dataclass(eq=False, slots=True)
@@ -26,7 +21,14 @@ class Operand:
     """The name under which its framework computes it, if it does."""
     dtype: np.dtype[Any]
     dims: tuple[int | str, ...] | None
-    constant: Constant | None
+    is_constant: bool
+    values: NDArray[Any] | None
+    """The elements of a small constant, flat."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of a constant."""
+        return tuple(map(int, self.dims or ()))
 
 
 class Body(NamedTuple):
@@ -44,13 +46,14 @@ class Operation:
     op: str
     inputs: Sequence[Operand | None]
     outputs: Sequence[Operand]
-    attributes: Mapping[str, Any]
+    attributes: Mapping[str, int]
+    """Those that are whole numbers, such as `axis`."""
     bodies: Mapping[str, Body]
 
 
 @dataclass(eq=False)
 class Outline:
-    """The graph as its reader left it. No later rewrite changes it."""
+    """The graph as its reader left it. No later rewrite changes it, and it holds no file open."""
 
     inputs: Mapping[str, Operand]
     """By `TensorSpec.name` and by `TensorSpec.tensor`."""
@@ -77,7 +80,7 @@ class Outline:
         """The tensors that follow from constants and the inputs' shapes alone."""
         found: set[Operand] = set()
         for operation in self.operations:
-            is_known = (x is None or x.constant is not None or x in found for x in operation.inputs)
+            is_known = (x is None or x.is_constant or x in found for x in operation.inputs)
             if operation.op in ("Shape", "Size") or (not operation.bodies and all(is_known)):
                 found.update(operation.outputs)
         return found

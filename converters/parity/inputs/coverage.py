@@ -16,14 +16,14 @@ def coverage_of(outline: Outline | None, probes: Probes, swept: Mapping[Operatio
     partial = set(computed_lookups(outline))
     weights, covered, gaps = 0, 0, []
     for operand, readers in outline.readers.items():
-        if operand.constant is None or operand.dtype.kind == "b" or not _is_weight(operand, readers[0][0]):
+        if not operand.is_constant or operand.dtype.kind == "b" or not _is_weight(operand, readers[0][0]):
             continue
         if not any(reader in everything for reader, _ in readers):
             continue
-        size, used = math.prod(operand.constant.shape), [reader for reader, _ in readers if reader in live]
+        size, used = math.prod(operand.shape), [reader for reader, _ in readers if reader in live]
         reached = size if used else 0
         if used and partial.issuperset(used):
-            reached = _reached(operand.constant.shape, used, probes, swept)
+            reached = _reached(operand.shape, used, probes, swept)
             if reached < size:
                 gaps.append(f"{size - reached:,} of the {size:,} weights in the table of {used[0].name!r}")
         weights, covered = weights + size, covered + reached

@@ -36,7 +36,7 @@ def thresholds_in(outline: Outline | None) -> Iterator[Threshold]:
         return
     for operation in outline.operations:
         if operation.op in LIMITS or (operation.op in COMPARISONS and operation.op != "Equal"):
-            computed = [x for x in operation.inputs if x is not None and x.constant is None]
+            computed = [x for x in operation.inputs if x is not None and not x.is_constant]
             if len(computed) == 1 and computed[0].dtype.kind == "f" and computed[0] not in outline.from_shapes:
                 for values in map(numbers, operation.inputs):
                     if values is not None and values.size and abs(top := float(max(values, key=abs))) < 1e30:
@@ -48,7 +48,7 @@ def computed_lookups(outline: Outline | None) -> Iterator[Operation]:
     for operation in outline.operations if outline else ():
         if operation.op in ("Gather", "Slice"):
             table, *places = operation.inputs
-            if table and table.constant is not None and any(x and x.constant is None for x in places):
+            if table and table.is_constant and any(x and not x.is_constant for x in places):
                 yield operation
 
 

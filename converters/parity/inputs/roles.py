@@ -159,14 +159,14 @@ def _is_masking(use: Use, kind: str, rank: int) -> bool:
         return True
     if op == "Cast" or (op == "Equal" and rank > 1 and scalar(use.others[0]) in (0, 1)):
         return True
-    is_factor = op == "Mul" and use.others[0].constant is None and use.others[0].dtype.kind == "f"
+    is_factor = op == "Mul" and not use.others[0].is_constant and use.others[0].dtype.kind == "f"
     return is_factor and kind != "f" and rank in (2, 3) and abs(path.scale) == 1
 
 
 def _is_clipping(use: Use) -> bool:
     """True if one column of the input is the upper limit of a computed tensor, as an image's size is of boxes."""
     is_limit = use.operation.op == "Min" or (use.operation.op, use.position) == ("Clip", 2)
-    return is_limit and use.path.columns is not None and use.others[0].constant is None
+    return is_limit and use.path.columns is not None and not use.others[0].is_constant
 
 
 def _is_counting_steps(use: Use, models: Sequence[ModelUnderTest]) -> bool:
@@ -190,4 +190,4 @@ def _divides_a_size(use: Use, models: Sequence[ModelUnderTest]) -> bool:
     if (use.operation.op, use.position) != ("Div", 1):
         return use.operation.op == "Reciprocal"
     dividend = use.others[0]
-    return dividend.constant is not None or any(m.outline and dividend in m.outline.from_shapes for m in models)
+    return dividend.is_constant or any(m.outline and dividend in m.outline.from_shapes for m in models)

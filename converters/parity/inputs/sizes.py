@@ -84,4 +84,4 @@ def _tested_sizes(outline: Outline) -> Iterator[int]:
 def _attends(outline: Outline) -> bool:
     """True if the model multiplies two computed matrices."""
     products = (each for each in outline.operations if each.op in ("Einsum", "MatMul"))
-    return any(all(x is None or x.constant is None for x in each.inputs) for each in products)
+    return any(all(x is None or not x.is_constant for x in each.inputs) for each in products)

@@ -126,9 +126,7 @@ class TableSweep:
         """Returns the number of weights that each index is multiplied by, which is about what it costs."""
         outline = self._sampler.source.outline
         products = (each for each in (outline.operations if outline else ()) if each.op != "Gather")
-        return sum(
-            math.prod(x.constant.shape) for each in products for x in each.inputs if x and x.constant is not None
-        )
+        return sum(math.prod(x.shape) for each in products for x in each.inputs if x and x.is_constant)
 
 
 def _holding(base: dict[str, Array], name: str, part: Any, rows: Array) -> dict[str, Array]:

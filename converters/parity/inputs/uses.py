@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.outline import Operand, Operation, Outline
+from ...core.outline import MOST_NUMBERS, Operand, Operation, Outline
 
 COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 LIMITS = frozenset({"Clip", "Max", "Min"})
@@ -17,7 +17,6 @@ _PARTS = frozenset({"Gather", "Slice", "Split"})
 _KEEP_LAST_AXIS = frozenset({"Cast", "Floor", "Identity", "Round"})
 _MOVES = _PARTS | LOOKUPS | _KEEP_LAST_AXIS | {"Compress", "Expand", "Flatten", "Pad", "Reshape", "ReverseSequence"}
 _MOVES |= {"Squeeze", "Tile", "Transpose", "Unsqueeze"}
-_MOST_NUMBERS = 4096
 
 
 class Path(NamedTuple):
@@ -50,9 +49,7 @@ class Use(NamedTuple):
 
 def numbers(operand: Operand | None) -> Array | None:
     """Returns the elements of a small constant, flat, or None for any other operand."""
-    if operand is None or operand.constant is None or operand.dtype.kind not in "biuf":
-        return None
-    return operand.constant.numpy().ravel() if math.prod(operand.constant.shape) <= _MOST_NUMBERS else None
+    return operand.values if operand else None
 
 
 def scalar(operand: Operand | None) -> float | None:
@@ -94,7 +91,7 @@ def _onward(use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
         yield result, moved
     elif op == "Neg":
         yield result, path._replace(scale=-path.scale, offset=-path.offset)
-    elif (op in LIMITS or (op == "Mod" and not position)) and all(x.constant is not None for x in use.others):
+    elif (op in LIMITS or (op == "Mod" and not position)) and all(x.is_constant for x in use.others):
         yield result, path
     elif op in ("Add", "Sub", "Mul", "Div") and (k := scalar(use.others[0])) is not None and math.isfinite(k):
         if op == "Add" or (op == "Sub" and not position):
@@ -110,7 +107,7 @@ def _onward(use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
 def _columns(operation: Operation, operand: Operand) -> list[tuple[int, ...]] | None:
     """Returns the places along the last axis that each result takes, if the operation picks along that axis."""
     dims, settings = operand.dims, [numbers(x) for x in operation.inputs[1:]]
-    if not dims or not isinstance(width := dims[-1], int) or width > _MOST_NUMBERS:
+    if not dims or not isinstance(width := dims[-1], int) or width > MOST_NUMBERS:
         return None
     last, places = (-1, len(dims) - 1), np.arange(width)
     if operation.op == "Slice":
