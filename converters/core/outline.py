@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-
 MOST_NUMBERS = 4096
 """Larger constants are weights, whose values an outline leaves out."""
 

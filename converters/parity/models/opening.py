@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ...core.errors import ModelportError
+from ...core.files import close_unused
 from ...core.options import Options, ReadOptions
 from ...core.outline import Outline
 from ...core.signature import Signature, Source, WrittenModel
@@ -55,3 +56,5 @@ def read_outline(files: Source, options: Options) -> Outline | None:
             return outline_of(format_of(files).read(files, ReadOptions(assume=options.reading.assume)))
     except ModelportError:
         return None
+    finally:
+        close_unused(*files.paths)
