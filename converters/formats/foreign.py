@@ -91,11 +91,6 @@ _FORMATS = (
         "Export it to ONNX with model.save(path, format=cntk.ModelFormat.ONNX).",
     ),
     Foreign(
-        "a Darknet model",
-        _TEXT + rb"(?:[#;][^\n]*\n\s*)*\[net(?:work)?\]|\x00{4}[\x01\x02]\x00{3}[\x00-\x09]\x00{3}",
-        "Export it to ONNX or Caffe first.",
-    ),
-    Foreign(
         "a TensorFlow.js model",
         _JSON + rb'.*"(?:modelTopology|weightsManifest)"',
         "Convert the model that it was made from, or make a Keras file of it with tensorflowjs_converter.",

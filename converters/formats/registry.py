@@ -9,6 +9,7 @@ from .base import Format, Target
 from .caffe.format import Caffe
 from .caffe2.format import Caffe2
 from .checkpoints.format import Checkpoints
+from .darknet.format import Darknet
 from .keras.format import Keras
 from .onnx.format import Onnx
 from .probe import Probe
@@ -25,6 +26,7 @@ FORMATS: tuple[Format, ...] = (
     Onnx(),
     Caffe(),
     Caffe2(),
+    Darknet(),
     Checkpoints(),
 )
 

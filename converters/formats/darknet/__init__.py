@@ -1,0 +1,1 @@
+"""Darknet: a cfg and its weights."""
