@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.formats.caffe2.nets import Net
+from tests.formats.darknet import nets as darknet_nets
 from tests.support.graphs import noise
 from tests.support.models import CAFFE, FROZEN, save_convnet
 
@@ -20,6 +21,10 @@ def caffe2(folder):
 def checkpoints(folder):
     np.savez(folder / "weights.npz", w=noise(4, 3), b=noise(4))
     return [folder / "weights.npz"]
+
+
+def darknet(folder):
+    return darknet_nets.save_net(folder, "[convolutional] filters=4 size=2")
 
 
 def keras(folder):

@@ -1,25 +1,31 @@
 """Every op that a format converts has its traits stated, and the tables name only ops that exist."""
 
+import importlib
 import subprocess
 
 import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+from modelport.core.op_table import OpTable
 from modelport.core.tables import table
 from modelport.formats.base import Format
-from modelport.formats.caffe import layers as caffe_layers
-from modelport.formats.caffe.reference import LAYERS
-from modelport.formats.caffe2 import ops as caffe2_ops
-from modelport.formats.caffe2.reference import OPERATORS
 from modelport.formats.registry import FORMATS
 from modelport.formats.runner import Trait, load_traits
 from modelport.formats.tensorflow import ops as tensorflow_ops
 from modelport.graph import OPSET
+from tests.support.docs import ROOT
 
-CONVERTED = {
-    "caffe": {*caffe_layers.lowers, *LAYERS},
-    "caffe2": {*caffe2_ops.lowers, *OPERATORS},
+
+def ops_of(name):
+    """Returns the ops that a format lowers, in `layers` or `ops`, or interprets, in `reference`."""
+    parts = [part for part in ("layers", "ops", "reference") if (ROOT / "converters/formats" / name / part).is_dir()]
+    modules = [importlib.import_module(f"modelport.formats.{name}.{part}") for part in parts]
+    return {op for module in modules for value in vars(module).values() if isinstance(value, OpTable) for op in value}
+
+
+INTERPRETED = [file.parents[1].name for file in ROOT.glob("converters/formats/*/reference/__init__.py")]
+CONVERTED = {name: ops_of(name) for name in sorted(INTERPRETED)} | {
     "onnx": {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= OPSET},
     # A name in lower case stands for a pattern of several nodes, which TensorFlow never sees.
     "tensorflow": {op for op in tensorflow_ops.lowers if not op.islower()},
@@ -34,6 +40,7 @@ def test_a_format_that_runs_uses_one_of_the_tables_tested_here(known):
 
 @pytest.mark.parametrize("name", CONVERTED)
 def test_every_converted_op_is_classified(name):
+    assert CONVERTED[name]
     assert CONVERTED[name] - load_traits(name).keys() == set()
 
 

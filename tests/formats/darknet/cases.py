@@ -1,7 +1,8 @@
 """A small net for each section and key. `fixtures/expected.npz` holds what AlexeyAB's Darknet computes for each.
 
 Those results are from its CPU build at commit 59596d7, with batch normalization fused as its detector does, for the
-weights of `seeded_weights` and the input `IMAGE`. A head's rows are what `get_network_boxes` gives with no threshold.
+weights of `seeded_weights` and the input `IMAGE`. A head's rows are what `get_network_boxes` gives with no threshold,
+but for a region's objectness, which is from the layer's output.
 """
 
 import numpy as np
@@ -32,14 +33,14 @@ CASES = {name: conv(2, f"stride=2 activation={name}") for name in sorted(ACTIVAT
     "share_index": conv(3, "batch_normalize=1") + conv(3, "batch_normalize=1 share_index=-1 dilation=2") + conv(1),
     "antialiasing": conv(2, "stride=2 antialiasing=1 activation=leaky"),
     "antialiasing_box": conv(2, "stride=2 antialiasing=2"),
-    "connected": "[connected] output=6 batch_normalize=1 [dropout] [conn] output=4 activation=ramp [cost]",
-    "connected_conv": "[connected] output=6 " + conv(2),
+    "connected": "[max] [connected] output=6 batch_normalize=1 [dropout] [conn] output=4 activation=ramp [cost]",
+    "connected_conv": "[max] [connected] output=6 " + conv(2),
     "batchnorm": "[batchnorm] [activation] activation=leaky [empty]",
     "maxpool": "[maxpool] size=2 stride=1 [maxpool] size=3 stride=2",
     "maxpool_odd": conv(2, "size=2") + "[maxpool] stride=2",
     "maxpool_padding": "[maxpool] size=3 stride=2 padding=0 [maxpool] size=2 stride=2 padding=1",
     "maxpool_xy": "[maxpool] size=3 stride_x=2 stride_y=1",
-    "maxpool_antialiasing": "[maxpool] size=2 stride=2 antialiasing=1",
+    "maxpool_antialiasing": conv(2) + "[maxpool] size=2 stride=2 antialiasing=1",
     "maxpool_depth": conv(6) + "[maxpool] maxpool_depth=1 out_channels=2",
     "maxpool_all_channels": conv(6) + "[maxpool] maxpool_depth=1",
     "local_avgpool": "[local_avgpool] size=3 stride=2 [local_avg] size=2 stride=1",

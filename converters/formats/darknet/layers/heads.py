@@ -1,6 +1,7 @@
 """The sections that decode boxes.
 
-Each works on (batch, anchors, fields, cells), which is its input's own order, and transposes once at the end.
+Each transposes first, to (batch, cells, anchors, fields). Caffe transposes by products with zeros and ones, which would
+spread the infinity that a size can reach.
 """
 
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ def region(op: Builder, x: Value, *, anchors: Anchors, classes: int, scores: str
     x = as_image(op, x)
     xy, wh, objectness, *rest = _fields(op, x, anchors, [2, 2, 1, classes])
     if scores != "linear":
-        rest = [op.Softmax(part, axis=2) if scores == "softmax" else op.Sigmoid(part) for part in rest]
+        rest = [op.Softmax(part, axis=3) if scores == "softmax" else op.Sigmoid(part) for part in rest]
     sizes = _sizes(op, op.Exp(wh), anchors, _extent(op, dims(x)[2:], x))
     return _rows(op, _centers(op, op.Sigmoid(xy), x), sizes, op.Sigmoid(objectness), *rest)
 
@@ -50,12 +51,12 @@ def gaussian_yolo(op: Builder, x: Value, image: Value | None = None, *, anchors:
     """An uncertainty follows each coordinate, and their mean lowers the probabilities."""
     x = as_image(op, x)
     fields = _fields(op, x, anchors, [*[1] * 9, classes])
-    xy, wh, deviations = (op.Concat(*part, axis=2) for part in (fields[0:4:2], fields[4:8:2], fields[1:8:2]))
+    xy, wh, deviations = (op.Concat(*part, axis=3) for part in (fields[0:4:2], fields[4:8:2], fields[1:8:2]))
     sizes = _sizes(op, op.Exp(wh), anchors, _extent(op, image_size, image))
     centers = _centers(op, op.Sigmoid(xy), x, scale_x_y)
     if yolo_point != "center":
         centers = op.Add(centers, op.Mul(sizes, 0.5 if yolo_point == "left_top" else -0.5))
-    certainty = op.ReduceMean(op.Sigmoid(op.Neg(deviations)), [2])
+    certainty = op.ReduceMean(op.Sigmoid(op.Neg(deviations)), [3])
     probabilities = [op.Mul(op.Sigmoid(part), certainty) for part in fields[9:]]
     return _rows(op, centers, sizes, op.Sigmoid(fields[8]), *probabilities)
 
@@ -73,14 +74,15 @@ def detection(op: Builder, x: Value, *, side: int, classes: int, softmax: int) -
 def _fields(op: Builder, x: Value, anchors: Anchors, widths: list[int]) -> Sequence[Value]:
     """Splits the channels of each anchor. A net with no classes has no such field."""
     widths = [width for width in widths if width]
-    return op.several("Split", len(widths), op.Reshape(x, [0, len(anchors), sum(widths), -1]), widths, axis=2)
+    by_cell = op.Reshape(op.Transpose(x, perm=[0, 2, 3, 1]), [0, -1, len(anchors), sum(widths)])
+    return op.several("Split", len(widths), by_cell, widths, axis=3)
 
 
 def _extent(op: Builder, sizes: Dims, x: Value | None) -> Value:
-    """Returns [[width], [height]] of `x`. It is measured at run time only if `sizes` are open."""
+    """Returns [width, height] of `x`. It is measured at run time only if `sizes` are open."""
     if all(isinstance(size, int) for size in sizes):
-        return op.constant([[sizes[1]], [sizes[0]]], np.float32)
-    return op.cast(op.Gather(op.Shape(x), [[3], [2]]), np.float32)
+        return op.constant(sizes[::-1], np.float32)
+    return op.cast(op.Gather(op.Shape(x), [3, 2]), np.float32)
 
 
 def _centers(op: Builder, xy: Value, x: Value, scale: float = 1) -> Value:
@@ -88,20 +90,20 @@ def _centers(op: Builder, xy: Value, x: Value, scale: float = 1) -> Value:
     height, width = dims(x)[2:]
     grid = _extent(op, (height, width), x)
     if isinstance(height, int) and isinstance(width, int):
-        cells = op.constant(np.indices((height, width), np.float32)[::-1].reshape(2, -1))
+        cells = op.constant(np.dstack(np.meshgrid(range(width), range(height))).reshape(-1, 1, 2), np.float32)
     else:
         columns, rows = (op.Gather(op.Shape(x), axis) for axis in (3, 2))
-        index = op.Unsqueeze(op.Range(0, op.Mul(rows, columns), 1), [0])
-        cells = op.cast(op.Concat(op.Mod(index, columns), op.Div(index, columns), axis=0), np.float32)
+        index = op.Unsqueeze(op.Range(0, op.Mul(rows, columns), 1), [1, 2])
+        cells = op.cast(op.Concat(op.Mod(index, columns), op.Div(index, columns), axis=2), np.float32)
     return op.Add(op.Mul(xy, op.Div(scale, grid)), op.Div(op.Sub(cells, (scale - 1) / 2), grid))
 
 
 def _sizes(op: Builder, wh: Value, anchors: Anchors, extent: Value) -> Value:
-    return op.Mul(wh, op.Div(np.array(anchors, np.float32)[:, :, None], extent))
+    return op.Mul(wh, op.Div(np.array(anchors, np.float32), extent))
 
 
 def _rows(op: Builder, centers: Value, sizes: Value, objectness: Value, classes: Value | None = None) -> Value:
     """Returns (batch, cells * anchors, 5 + classes)."""
     scores = [] if classes is None else [op.Mul(classes, objectness)]
-    boxes = op.Concat(centers, sizes, objectness, *scores, axis=2)
-    return op.Reshape(op.Transpose(boxes, perm=[0, 3, 1, 2]), [0, -1, static_dim(boxes, 2)])
+    boxes = op.Concat(centers, sizes, objectness, *scores, axis=3)
+    return op.Reshape(boxes, [0, -1, static_dim(boxes, 3)])

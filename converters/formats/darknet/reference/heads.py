@@ -58,9 +58,12 @@ def gaussian_yolo(call: Call, x: Array) -> Array:
     raw = _by_cell(call, x)
     values = sigmoid(raw)
     boxes = _boxes(call, values[..., [0, 2]], np.exp(raw[..., [4, 6]]), call.image_size)
-    boxes[..., :2] += {"center": 0, "left_top": 0.5, "right_bottom": -0.5}[call.settings["yolo_point"]] * boxes[..., 2:]
-    uncertainty = values[..., [1, 3, 5, 7]].mean(-1, keepdims=True)
-    return _rows(boxes, values[..., 8:9], values[..., 9:] * (1 - uncertainty))
+    if call.settings["yolo_point"] == "left_top":
+        boxes[..., :2] += boxes[..., 2:] / 2
+    elif call.settings["yolo_point"] == "right_bottom":
+        boxes[..., :2] -= boxes[..., 2:] / 2
+    certainty = sigmoid(-raw[..., [1, 3, 5, 7]]).mean(-1, keepdims=True)  # 1 - sigmoid would cancel
+    return _rows(boxes, values[..., 8:9], values[..., 9:] * certainty)
 
 
 @LAYERS("detection")

@@ -114,7 +114,7 @@ def upsample(call: Call, x: Array) -> Array:
     x, stride = image(x) * call.settings["scale"], call.settings["stride"]
     if stride < 0:
         return kernels.sum_pool(x, [-stride] * 2, [-stride] * 2, [(0, 0)] * 2)
-    return x.repeat(stride, 2).repeat(stride, 3)
+    return np.asarray(x.repeat(stride, 2).repeat(stride, 3))
 
 
 @LAYERS("crop")

@@ -113,7 +113,7 @@ def _earlier(net: Net, key: str, index: int) -> Layer:
 
 def _split_weights(path: Path, net: Net) -> dict[str, LazyArray]:
     """Returns each array by name. The file must end where the last layer does."""
-    file, stored, last = MappedFile(path), {}, "the header"
+    file, stored, last = MappedFile(path), dict[str, LazyArray](), "the header"
     size, offset = len(file.data), 20 if file.data[4] >= 2 else 16  # version 0.2 counts the images seen in 64 bits
     advice = "Is it whole, and was it trained with this cfg? Compare filters= and classes=."
     for layer in net.layers:
