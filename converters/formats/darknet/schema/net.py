@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from ....core.arrays import LazyArray
 from ....core.errors import InputError, UnsupportedError
 from ....core.files import MappedFile
@@ -126,8 +128,15 @@ def _split_weights(path: Path, net: Net) -> dict[str, LazyArray]:
                     f"{path}: too short for the cfg: it has {size:,} bytes, and {last} ends at {end:,}. {advice}"
                 )
             for name, shape in zip(layer.weights.values(), layer.stored.values(), strict=True):
-                stored[name] = file.array(offset, math.prod(shape), "<f4").reshape(shape)
+                stored[name] = _array(file, offset, shape)
                 offset += stored[name].nbytes
     if offset < size:
         raise InputError(f"{path}: too long for the cfg: {size - offset:,} bytes are left after {last}. {advice}")
     return stored
+
+
+def _array(file: MappedFile, offset: int, shape: Shape) -> LazyArray:
+    """A vector is read now: touching it in the map would bring the kernels around it into memory, to stay."""
+    if len(shape) == 1:
+        return LazyArray.of(np.fromfile(file.path, "<f4", shape[0], offset=offset))
+    return file.array(offset, math.prod(shape), "<f4").reshape(shape)
