@@ -28,9 +28,12 @@ def record(source: Paths, output: PathLike, **keywords: Unpack[RecordKeywords]) 
     report, signature = new_report("record", files), signature_of(files, options)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     with staged(path) as scratch:
-        reference, cases, notes = record_cases(files, signature, options)
-        write_record(scratch, reference, cases)
-    report.facts |= {"reference": reference, "cases": "; ".join(dict.fromkeys(case.label for case in cases))}
+        recorded, notes = record_cases(files, signature, options)
+        write_record(scratch, recorded)
+    report.facts |= {
+        "reference": recorded.reference,
+        "cases": "; ".join(dict.fromkeys(case.label for case in recorded.cases)),
+    }
     report.notes += notes
     report.written = [str(path)]
     return report

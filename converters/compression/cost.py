@@ -11,8 +11,10 @@ from onnxruntime import InferenceSession
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, RejectedInputs
 from ..formats.onnx.session import run_session
-from ..parity.metric.tensor_error import are_detections, detected_rows
+from ..parity.matching.pairs import detection_ids
+from ..parity.metric.detections import detected_rows
 from ..parity.models.model import ModelUnderTest
+from ..parity.tensor_ids import name_of
 from ..reporting import Table
 from .examples import Examples
 from .measures import Accuracy, Deviation, matched_detections, top_classes
@@ -28,6 +30,8 @@ class Cost:
     labels: Array | None
     selections: Collection[str] = ()
     """The outputs that select, such as the best boxes. Their inputs are judged instead."""
+    detections: Collection[str] = ()
+    """The outputs that hold SSD's rows."""
     deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
     agreeing: Counter[str] = field(default_factory=Counter)
     examples: int = 0
@@ -39,7 +43,7 @@ class Cost:
         """Adds one batch, which has `rows` rows with its padding of repeated examples."""
         self.examples += real_rows
         for name, exact in expected.items():
-            if are_detections(exact) and are_detections(actual[name]):
+            if name in self.detections:
                 boxes = detected_rows(exact), detected_rows(actual[name])
                 matched = np.concatenate([matched_detections(*boxes), matched_detections(*boxes[::-1])])
                 self.deviations[name].add(matched, np.ones_like(matched))
@@ -81,7 +85,8 @@ def measure_costs(
     The exact graph gives the values of the `selection_inputs`, which the source need not have.
     """
     selections = [str(output.name) for output in selected_outputs(examples.model)]
-    costs = {name: Cost(labels, selections) for name in runs}
+    detections = set(map(name_of, detection_ids(source)))
+    costs = {name: Cost(labels, selections, detections) for name in runs}
     for batch, real_rows in examples.batches("Measuring the cost"):
         feeds = examples.as_written(batch)
         try:

@@ -35,6 +35,8 @@ class Format(ABC):
     title: ClassVar[str]
     image_layout: ClassVar[str] = "NCHW"
     """What a rank-4 input or output usually is."""
+    has_element_types: ClassVar[bool] = True
+    """False if it keeps indices and flags in floats too, so that a tensor's type says nothing."""
 
     file_types: ClassVar[tuple[str, ...]]
     """A model is of this format if one of its files has one of these types."""

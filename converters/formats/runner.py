@@ -33,6 +33,8 @@ class Trait(Flag):
     """A step function on which all correct implementations agree, ties included: ArgMax, Floor, Greater."""
     SELECTS = auto()
     """Keeps the best candidates, and may break ties in its own way: TopK, non-maximum suppression."""
+    DETECTS = auto()
+    """Gives SSD's rows of image, label, score and corners, whose order and padding carry no meaning."""
     QUANTIZES = auto()
     """Rounds values or coordinates to a grid, or works on rounded ones."""
     CASTS = auto()

@@ -7,8 +7,8 @@ from ..core.signature import Signature, Source, WrittenModel
 from ..formats.registry import format_of
 from ..formats.runner import DeclaringRunner
 from ..reporting import Verdict
-from .matching.by_name import match_by_origin
-from .matching.signatures import SignatureMismatch, TargetHints, format_dims, match_signatures, narrowed
+from .matching.by_name import match_by_name, match_by_origin
+from .matching.signatures import SignatureMismatch, TargetHints, check_types, format_dims, match_signatures, narrowed
 from .metric.tensor_error import tolerance_of
 from .models import deadline
 from .models.opening import open_source, open_written, read_outline, target_runner
@@ -24,10 +24,15 @@ def judge(source: Source, signature: Signature, written: WrittenModel, options: 
             open_source(source, signature, options),
             open_written(written, signature, options, source),
         )
-        match_by_origin(source_model, target_model, written.origins)
+        origins = written.origins
+        matched = (
+            match_by_origin(source_model, target_model, origins)
+            if origins
+            else match_by_name(source_model, target_model)
+        )
         assert isinstance(target_model.runner, DeclaringRunner)
         specs = narrowed(signature.inputs, target_model.runner.declared().inputs, target_model)
-        return Comparator(source_model, target_model, signature, options, guesses=not written.origins).verdict(specs)
+        return Comparator(matched, signature, options, guesses=not origins).verdict(specs)
 
     with step("Checking parity"):
         return deadline.within(options.parity.timeout, work)
@@ -55,6 +60,8 @@ def _judge_other(
     try:
         target_model, notes = match_signatures(format_of(target), runner, signature, declared, hints)
         specs = narrowed(signature.inputs, declared.inputs, target_model)
+        if source_model.format.has_element_types and target_model.format.has_element_types:
+            check_types(signature, declared, target_model)
     except SignatureMismatch as error:
         return Verdict(
             False,
@@ -66,7 +73,8 @@ def _judge_other(
             failure=str(error),
         )
     target_model.outline = declared.outline or read_outline(target, options)
-    verdict = Comparator(source_model, target_model, signature, options, guesses=True).verdict(specs)
+    comparator = Comparator(match_by_name(source_model, target_model), signature, options, guesses=True)
+    verdict, target_model = comparator.verdict(specs), comparator.target
 
     for spec in specs:
         if spec not in signature.inputs:

@@ -54,7 +54,12 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
     compared += [("Compared on", extent(verdict)), ("Inputs", inputs_of(verdict))] if verdict.inputs else []
     yield _rows(row for row in (*findings(verdict), *compared) if row[1])
     rows = [
-        [tensor.name, place, f"{tensor.error:.1e}", "agrees" if tensor.error <= verdict.tolerance else "differs"]
+        [
+            tensor.name,
+            place,
+            str(tensor).removeprefix("error "),
+            "agrees" if tensor.judged <= verdict.tolerance else "differs",
+        ]
         for place, tensors in (("output", verdict.outputs), ("inner", verdict.inner))
         for tensor in tensors
     ]

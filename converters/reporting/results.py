@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +25,19 @@ class Difference:
 
     name: str
     error: float
-    """The largest difference, as a share of the tensor's largest value. Infinite where no tolerance would do."""
+    """The largest that was measured, as a share of its scale. Infinite where no tolerance would do."""
+    beyond_rounding: float | None = None
+    """What is left of it, where rounding was shown to explain the rest. This is then held to the tolerance."""
+    inputs: str | None = None
+    """The inputs that gave `error`."""
+
+    @property
+    def judged(self) -> float:
+        return self.error if self.beyond_rounding is None else self.beyond_rounding
+
+    def __str__(self) -> str:
+        measured = f"error {self.error:.1e}" if math.isfinite(self.error) else "values differ"
+        return measured if self.beyond_rounding is None else f"{measured}, {self.judged:.1e} beyond rounding"
 
 
 @dataclass

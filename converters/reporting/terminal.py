@@ -46,9 +46,9 @@ def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
     if verdict.inputs:
         yield "", extent(verdict)
     for output in verdict.outputs:
-        yield "", f"{output.name}: error {output.error:.1e} (allowed {verdict.tolerance:g})"
+        yield "", f"{output.name}: {output} (allowed {verdict.tolerance:g})"
     for tensor in verdict.inner:
-        yield "", f"{tensor.name} (inner): error {tensor.error:.1e}"
+        yield "", f"{tensor.name} (inner): {tensor}"
     yield from findings(verdict)
 
 

@@ -87,7 +87,8 @@ def test_an_old_source_is_upgraded_and_the_verdict_says_so(model):
 
 
 def test_a_file_that_does_not_load_by_default_is_no_pass(model):
-    source, target = model(VECTOR, "y = Relu(x)"), model("(float[N,8] x) => (int64[N,8] y)", "y = Relu(x)")
+    source = model(VECTOR, "y = Relu(x)")
+    target = model(f"{VECTOR} <int64[N,8] t>", "t = Relu(x) y = Identity(t)")
     assert "default settings" in verify(source, target).parity.failure
     proto = onnx.load(source)
     proto.ir_version = 99

@@ -179,19 +179,26 @@ def test_small_errors_that_add_up_are_drift(model):
 
 
 def detector(model, order, offset=0.0):
-    """Rows of image, label, score and corners, as SSD gives them."""
+    """Rows of image, label, score and corners, as SSD gives them, but from no detection layer."""
     body = "s = Sigmoid(x) t = Add(s, offset) rows = Concat<axis=3>(labels, t) y = Gather<axis=2>(rows, order)"
     labels = np.reshape([[0, 1], [0, 1], [0, 2]], (1, 1, 3, 2)).astype(float)
     signature = "(float[1,1,3,5] x) => (float[1,1,n,7] y)"
     return model(signature, body, labels=labels, order=order, offset=offset)
 
 
-def test_detections_may_come_in_any_order_but_must_all_be_there(model):
-    source, data = detector(model, [0, 1, 2]), noise(1, 1, 3, 5)
-    assert verify(source, detector(model, [2, 0, 1]), data=data).ok
-    assert not verify(source, detector(model, [0, 1, 1])).ok
-    assert not verify(source, detector(model, [0, 1])).ok
-    assert not verify(source, detector(model, [0, 1, 2], offset=-0.01)).ok
+def test_seven_columns_do_not_make_rows_of_detections(model):
+    assert not verify(detector(model, [0, 1, 2]), detector(model, [2, 0, 1])).ok
+
+
+@pytest.mark.parametrize("listed", [{}, {"detections": ["out/y"]}], ids=["by their values", "as listed"])
+def test_recorded_detections_may_come_in_any_order_but_must_all_be_there(model, tmp_path, listed):
+    x = noise(1, 1, 3, 5)
+    rows = np.concatenate([np.reshape([[0, 1], [0, 1], [0, 2]], (1, 1, 3, 2)), 1 / (1 + np.exp(-x))], axis=3)
+    np.savez(path := tmp_path / "record.npz", **{"in/x": x, "out/y": rows.astype(np.float32)}, **listed)
+    assert verify(detector(model, [2, 0, 1]), expect=path).ok
+    assert not verify(detector(model, [0, 1, 1]), expect=path).ok
+    assert not verify(detector(model, [0, 1]), expect=path).ok
+    assert not verify(detector(model, [0, 1, 2], offset=-0.01), expect=path).ok
 
 
 def test_half_precision_has_a_tolerance_that_it_can_meet(model):

@@ -27,6 +27,7 @@ class Caffe(DefinitionTarget):
 
     name = "caffe"
     title = "Caffe"
+    has_element_types = False
     file_types = ("prototxt", "caffemodel")
     companion_types = ("hdf5",)
     max_files = 2

@@ -15,6 +15,7 @@ from ...graph.source import SourceNode
 from .advice import NeedsChoice, advising
 from .detection import form_of
 from .fallback import convert_graph
+from .flushed_ranges import without_flushed_ranges
 from .graph import Graph, SignatureDef
 from .inference_mode import lower_for_inference
 from .inlining import Inliner
@@ -37,7 +38,9 @@ def read(source: Source, options: ReadOptions) -> Model:
                 raise choice
             return convert_graph(loader_of(source), needed)
         try:
-            model = lower_for_inference(graph, signature, lowers)
+            repaired, notes = without_flushed_ranges(graph, signature)
+            model = lower_for_inference(graph, repaired, lowers)
+            model.notes += notes
         except UnsupportedError as error:
             if options.engine == "native" or isinstance(error, NeedsChoice) or error.signature is None:
                 raise

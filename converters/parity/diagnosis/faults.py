@@ -13,6 +13,7 @@ from ..metric.tensor_error import is_uniform
 from ..models.model import ModelUnderTest
 from ..tensor_ids import name_of
 from .causes import likely_cause, picture
+from .non_finite import first_nan, has_nan
 from .trace import Trace
 
 
@@ -50,7 +51,9 @@ def describe_fault(trace: Trace, suspect: Suspect) -> Fault:
     if actual.ndim != expected.ndim:
         actual = comparable(tensor_id, actual, expected)
     fault.cause, fault.picture = likely_cause(actual, expected), picture(actual, expected)
-    if left_out := _left_out(trace.source, source_steps, actual, suspect.inputs):
+    if has_nan(expected) and not has_nan(actual) and (step := first_nan(trace.source, suspect.inputs, source_steps)):
+        fault.cause = f"the source itself gives NaN, from {_layer(step)} on, where the target gives numbers"
+    elif left_out := _left_out(trace.source, source_steps, actual, suspect.inputs):
         fault.source = _layer(left_out[0])
         fault.cause = f"the target stops short: it lacks the source's {listed(map(_layer, left_out), 6)}"
     return fault

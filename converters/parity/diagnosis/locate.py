@@ -15,8 +15,9 @@ from ...core.arrays import Array, Tensors
 from ...formats.runner import Step, Trait
 from ...reporting import Fault
 from ..matching.layouts import comparable, shaped_like
-from ..metric.rounding import JITTER, is_noise, perturbed_runs
+from ..metric.rounding import JITTER, is_noise, noise_of, perturbed_runs
 from ..metric.tensor_error import mean_error
+from ..models.model import ModelUnderTest
 from .faults import Suspect, describe_fault
 from .trace import Trace, compute_until_failure
 
@@ -30,20 +31,22 @@ class Finding:
     fault: Fault | None = None
     errors: dict[str, float] = field(default_factory=dict)
     """What is left of them once rounding is accounted for."""
+    reason: str = "from equal inner values on, the results agree"
+    """What shows that the rest is rounding."""
 
 
 def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     """Finds out why the tensors `failing` are out of tolerance."""
     own_errors: dict[str, float] = {}
     suspects: dict[str, Suspect] = {}
-    for group in _independent_groups(trace, trace.leading_to(failing)):
+    for group in independent_groups(trace, trace.leading_to(failing)):
         errors, found = _run_alone(trace, group)
         own_errors |= errors
         suspects |= found
 
-    for tensor_id in trace.ids:
-        if tensor_id in suspects and suspects[tensor_id].error > trace.tolerance:
-            return Finding(describe_fault(trace, suspects[tensor_id]))
+    for suspect in (suspects[tensor_id] for tensor_id in trace.ids if tensor_id in suspects):
+        if suspect.error > trace.tolerance and not _is_ill_posed(trace, suspect):
+            return Finding(describe_fault(trace, suspect))
     if max(own_errors.values(), default=math.inf) > trace.tolerance:
         return Finding()
 
@@ -52,6 +55,8 @@ def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     continuous = _continuous(trace, failing)
     if not continuous:
         return rounding
+    if trace.case.is_degenerate:  # all pixels round alike, so their errors add up as a perturbation's do not
+        return Finding()
     if drifting := [suspect for tensor_id, suspect in suspects.items() if not _is_long_sum(trace, tensor_id)]:
         return _drift(trace, max(drifting, key=lambda suspect: suspect.error))
     if _is_amplified(trace, continuous):
@@ -64,11 +69,28 @@ def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     )
 
 
+def _is_ill_posed(trace: Trace, suspect: Suspect) -> bool:
+    """True if a degenerate input leaves the layer no one right result: all scores tie, or a variance is zero."""
+    if not trace.case.is_degenerate or suspect.actual is None:
+        return False
+    if _is_finite(suspect.expected) and not _is_finite(suspect.actual):
+        return False
+    selects = any(
+        step.has(Trait.SELECTS) or not selecting.isdisjoint(step.outputs)
+        for selecting, steps in (
+            (trace.source.holding(Trait.SELECTS), trace.source_subgraph(suspect.tensor_id)),
+            (trace.target.holding(Trait.SELECTS), trace.target_subgraph(suspect.tensor_id)),
+        )
+        for step in steps
+    )
+    return selects or (math.isfinite(suspect.error) and _is_long_sum(trace, suspect.tensor_id))
+
+
 def _drift(trace: Trace, worst: Suspect) -> Finding:
     return Finding(replace(describe_fault(trace, worst), is_drift=True))
 
 
-def _independent_groups(trace: Trace, ids: Sequence[str]) -> list[list[str]]:
+def independent_groups(trace: Trace, ids: Sequence[str]) -> list[list[str]]:
     """Groups the tensors so that none is an input of another in its group. One run then tries a group."""
     numbers: dict[str, int] = {}
     groups: dict[int, list[str]] = {}
@@ -85,7 +107,7 @@ def _run_alone(trace: Trace, ids: Sequence[str]) -> tuple[dict[str, float], dict
     inputs = trace.case.inputs | _targets_inputs(trace, ids)
     expected = compute_until_failure(trace.source, inputs, ids)
     errors = {tensor_id: trace.error_against(tensor_id, value) for tensor_id, value in expected.items()}
-    differing = [tensor_id for tensor_id in errors if errors[tensor_id] > trace.rounding]
+    differing = [tensor_id for tensor_id in errors if errors[tensor_id] > JITTER * trace.tolerance]
     noisy = _within_noise(
         trace, inputs, {tensor_id: expected[tensor_id] for tensor_id in differing if tensor_id in trace.actual}
     )
@@ -140,9 +162,18 @@ def _continuous(trace: Trace, failing: Sequence[str]) -> list[str]:
     ]
     discontinuous: set[str] = set()
     for model in (trace.source, trace.target):
-        tensors = model.graph.after_discontinuity(model.ids_by_tensor(agreeing))
+        tensors = model.graph.after_discontinuity(_settled(trace, model, agreeing))
         discontinuous.update(tensor_id for tensor_id in failing if model.bindings[tensor_id].tensor in tensors)
     return [tensor_id for tensor_id in failing if tensor_id not in discontinuous]
+
+
+def _settled(trace: Trace, model: ModelUnderTest, agreeing: Sequence[str]) -> set[str]:
+    """Returns the tensors that agree, and those that exact ops make of the inputs, as a cast makes a mask."""
+    exact = {*model.ids_by_tensor(trace.case.inputs), *model.graph.constants}
+    for step in model.graph.steps:
+        if step.has(Trait.MOVES | Trait.CASTS | Trait.EXACT) and exact.issuperset(step.inputs):
+            exact.update(step.outputs)
+    return exact.union(model.ids_by_tensor(agreeing))
 
 
 def _is_long_sum(trace: Trace, tensor_id: str) -> bool:
@@ -166,7 +197,14 @@ def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:
 
 def _is_noise_at(trace: Trace, tensor_id: str, expected: Array, perturbed: Sequence[Tensors]) -> bool:
     actual = comparable(tensor_id, trace.actual[tensor_id], trace.expected[tensor_id])
-    return is_noise(actual, expected, [run[tensor_id] for run in perturbed])
+    are_detections = trace.target.bindings[tensor_id].is_detections
+    results = [run[tensor_id] for run in perturbed]
+    if not is_noise(actual, expected, results, are_detections=are_detections):
+        return False
+    return (
+        expected.dtype.kind != "f"
+        or trace.part_error(tensor_id, actual, expected, noise_of(expected, results)) <= trace.tolerance
+    )
 
 
 def _is_finite(value: Array) -> bool:

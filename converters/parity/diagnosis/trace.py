@@ -1,28 +1,40 @@
 """Runs both models on one case, and keeps every tensor that they share."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ...core.arrays import Array, Tensors
 from ...formats.runner import Step
 from ...reporting import Difference
 from ..case import Case
+from ..matching.layouts import comparable
+from ..metric.parts import PartScales
 from ..metric.rounding import ROUNDING
 from ..metric.tensor_error import is_uniform
 from ..models.model import ModelUnderTest
-from ..target_errors import error_at, resolve_layouts
+from ..target_errors import error_at, with_layouts
 
 
 class Trace:
     """The values and errors of all matched tensors on one case, and how they depend on each other."""
 
-    def __init__(self, source: ModelUnderTest, target: ModelUnderTest, case: Case, tolerance: float) -> None:
-        self.source, self.target, self.case = source, target, case
+    def __init__(
+        self,
+        source: ModelUnderTest,
+        target: ModelUnderTest,
+        case: Case,
+        tolerance: float,
+        parts: Mapping[str, PartScales] | None = None,
+    ) -> None:
+        """With `parts`, the scales of the compared tensors, every tensor is measured part by part as well."""
+        self.source, self.case, self._parts = source, case, parts
         self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
         shared = _in_order(target, source.bindings.keys() - case.inputs.keys())
         self.expected = case.expected | compute_until_failure(source, case.inputs, shared)
-        self.actual = resolve_layouts(target, compute_until_failure(target, case.inputs, shared), self.expected)
-        """Without the tensors that the target fails to compute."""
+        # `actual` lacks the tensors that the target fails to compute.
+        self.target, self.actual = with_layouts(
+            target, compute_until_failure(target, case.inputs, shared), self.expected
+        )
         self.errors = {
             tensor_id: self.error_against(tensor_id, self.expected[tensor_id])
             for tensor_id in shared
@@ -34,9 +46,20 @@ class Trace:
 
     def error_against(self, tensor_id: str, expected: Array) -> float:
         """Returns the error of the target's tensor against other values than the source's own."""
-        return (
-            error_at(self.target, tensor_id, self.actual[tensor_id], expected) if tensor_id in self.actual else math.inf
-        )
+        return self.error_of(tensor_id, self.actual[tensor_id], expected) if tensor_id in self.actual else math.inf
+
+    def error_of(self, tensor_id: str, actual: Array, expected: Array) -> float:
+        """Returns the error of any values for this tensor."""
+        return max(error_at(self.target, tensor_id, actual, expected), self.part_error(tensor_id, actual, expected))
+
+    def part_error(self, tensor_id: str, actual: Array, expected: Array, noise: Array | None = None) -> float:
+        """Returns the worst error of a small part beyond its `noise`, or 0 if parts are not measured."""
+        if self._parts is None:
+            return 0.0
+        if (scales := self._parts.get(tensor_id)) is None:
+            scales = PartScales(has_floor=True)
+            scales.observe(expected)
+        return scales.error(comparable(tensor_id, actual, expected), expected, noise)
 
     def layers(self) -> list[Difference]:
         """Returns each layer's error, for a report."""

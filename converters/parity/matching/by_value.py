@@ -16,15 +16,15 @@ from ...formats.runner import Trait
 from ..metric.tensor_error import error_of, is_uniform
 from ..models.model import Binding, ModelUnderTest, undo_perm
 from ..tensor_ids import INNER
-from .by_name import Pair, add_guesses, add_pairs, remove_pairs
 from .layouts import SAME, best_layout
+from .pairs import Matched, Pair
 
 _SAME_NORM = 10 * SAME
 _MOST_GUESSES = 6
 
 
-def match_by_value(source: ModelUnderTest, target: ModelUnderTest, inputs: Tensors) -> None:
-    """Runs both models, and replaces the matches that names gave."""
+def match_by_value(source: ModelUnderTest, target: ModelUnderTest, inputs: Tensors) -> Matched:
+    """Runs both models, and returns better matches than those that names gave."""
     name_matches = {
         target.bindings[tensor_id].tensor: source.bindings[tensor_id].tensor for tensor_id in target.ids(INNER)
     }
@@ -37,19 +37,20 @@ def match_by_value(source: ModelUnderTest, target: ModelUnderTest, inputs: Tenso
     confirmed = len(name_matches) - len(doubtful)
     contradicted = sum(matches.is_misleading(source_name, target_name) for source_name, target_name in doubtful)
 
-    remove_pairs(source, target)
+    matched = Matched(source, target).without_pairs()
     if contradicted <= confirmed:
         kept = [
             (source_name, Binding(target_name))
             for source_name, target_name in doubtful
             if not matches.differ_harmlessly(source_name, target_name)
         ]
-        add_guesses(source, target, kept)
-    add_pairs(source, target, matches.in_target.items())
+        matched = matched.with_pairs(kept, are_guesses=True)
+    matched = matched.with_pairs(matches.in_target.items())
     if 2 * confirmed <= len(matches.in_source):  # too few names to expect one at the fault
         expected = _unexplained(source, matches.expected, matches.in_target)
         actual = _unexplained(target, matches.actual, matches.in_source)
-        add_guesses(source, target, _most_alike(expected, actual))
+        matched = matched.with_pairs(_most_alike(expected, actual), are_guesses=True)
+    return matched
 
 
 class _ValueMatches:

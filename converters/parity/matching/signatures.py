@@ -52,13 +52,10 @@ def match_signatures(
             f"the target has no output {listed(missing)}, only {there}; --outputs can name those to compare"
         )
 
+    bindings, unknown_layouts = _bindings(inputs, outputs, hints)
     model = ModelUnderTest(
-        target_format,
-        runner,
-        {OUT + spec.name: Binding(other.tensor) for spec, other in outputs.items()},
-        target.fixed_inputs | fixed_inputs,
+        target_format, runner, bindings, target.fixed_inputs | fixed_inputs, target.preprocessing, unknown_layouts
     )
-    _bind_inputs(model, inputs, hints)
     notes = [
         f"The source's {spec.name!r} was taken to be the target's {other.name!r}."
         for spec, other in (*inputs.items(), *outputs.items())
@@ -85,23 +82,46 @@ def narrowed(source: Sequence[TensorSpec], target: Sequence[TensorSpec], model: 
     return [replace(spec, dims=spec.dims and tuple(fixed.get(size, size) for size in spec.dims)) for spec in source]
 
 
+def check_types(source: Signature, target: Signature, model: ModelUnderTest, *, is_lossy: bool = False) -> None:
+    """Raises SignatureMismatch if an input or output has another element type. A lossy file may have other floats."""
+    for prefix, role, specs, others in (
+        (IN, "input", source.inputs, target.inputs),
+        (OUT, "output", source.outputs, target.outputs),
+    ):
+        declared = {spec.tensor: spec.dtype for spec in others}
+        for spec in specs:
+            binding = model.bindings.get(prefix + spec.name)
+            ours, theirs = spec.dtype, declared.get(binding.tensor) if binding else None
+            if ours is None or theirs is None or ours == theirs or {ours.kind, theirs.kind} <= set("OSU"):
+                continue
+            if not (is_lossy and ours.kind == theirs.kind == "f"):
+                raise SignatureMismatch(f"the {role} {spec.name!r} is {ours} in the source but {theirs} in the target")
+
+
 def format_dims(dims: Dims) -> list[int]:
     """Returns a shape for a message, with -1 for each open size."""
     return [size if isinstance(size, int) else -1 for size in dims]
 
 
-def _bind_inputs(model: ModelUnderTest, inputs: Mapping[TensorSpec, TensorSpec], hints: TargetHints) -> None:
-    """Binds the inputs. An output may have another layout only if they imply it: a lost transpose is a fault."""
+def _bindings(
+    inputs: Mapping[TensorSpec, TensorSpec], outputs: Mapping[TensorSpec, TensorSpec], hints: TargetHints
+) -> tuple[dict[str, Binding], frozenset[str]]:
+    """Returns the bindings, and the ids of those whose layout is not known.
+
+    An output may have another layout only if the inputs imply it: a lost transpose is a fault.
+    """
+    bindings, unknown = {OUT + spec.name: Binding(other.tensor) for spec, other in outputs.items()}, set()
     keeps_nhwc = changes = False
     for spec, other in inputs.items():
         perms = _fitting_layouts(spec.dims, other.dims)
-        model.bindings[IN + spec.name] = Binding(other.tensor, perms[0], other.dtype)
+        bindings[IN + spec.name] = Binding(other.tensor, perms[0], other.dtype)
         if len(perms) > 1 and hints.changes_layout:
-            model.unknown_layouts.add(IN + spec.name)
+            unknown.add(IN + spec.name)
         changes |= perms[0] is not None
         keeps_nhwc |= perms == [None] and _looks_nhwc(spec.dims)
     if changes or (hints.changes_layout and not keeps_nhwc):
-        model.unknown_layouts.update(model.ids(OUT))
+        unknown.update(OUT + spec.name for spec in outputs)
+    return bindings, frozenset(unknown)
 
 
 def _looks_nhwc(dims: Dims | None) -> bool:

@@ -8,7 +8,7 @@ from ...core.arrays import Array, Tensors
 from ...core.errors import RejectedInputs
 from ...formats.runner import Step, Trait
 from ..models.model import ModelUnderTest
-from .tensor_error import are_detections, differences, error_of
+from .tensor_error import differences, error_of
 
 # Both are shares of the tolerance, so that a stricter one excuses less.
 ROUNDING = 0.1
@@ -46,10 +46,11 @@ def perturbed_runs(
         return []
 
 
-def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array]) -> bool:
+def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array], *, are_detections: bool = False) -> bool:
     """True if `actual` is about as near to `expected` as one of the perturbed results is."""
-    if any(other.shape != expected.shape for other in (actual, *perturbed)) or are_detections(expected):
-        return any(error_of(actual, expected) <= _NOISE_FACTOR * error_of(other, expected) for other in perturbed)
+    if any(other.shape != expected.shape for other in (actual, *perturbed)) or are_detections:
+        error, *noises = (error_of(other, expected, are_detections=are_detections) for other in (actual, *perturbed))
+        return any(error <= _NOISE_FACTOR * noise for noise in noises)
     if expected.dtype.kind not in "biuf" or not perturbed:
         return False
     noise = np.max([differences(other, expected) for other in perturbed], axis=0)
@@ -57,6 +58,15 @@ def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array]) -> bool
     apart, noise = np.where(is_finite, differences(actual, expected), 0), np.where(is_finite, noise, 0)
     # The sum counts too: one flipped step of a staircase is as high as those of a staircase that is all wrong.
     return bool(apart.max() <= _NOISE_FACTOR * noise.max() and apart.sum() <= _NOISE_FACTOR * noise.sum())
+
+
+def noise_of(expected: Array, perturbed: Sequence[Array]) -> Array:
+    """Returns how far rounding may move each value, going by the perturbed results."""
+    noise = np.zeros(expected.shape, np.float32)
+    for other in perturbed:
+        if other.shape == expected.shape:
+            noise = np.maximum(noise, _NOISE_FACTOR * differences(other, expected))
+    return noise
 
 
 def _may_be_indices(value: Array) -> bool:

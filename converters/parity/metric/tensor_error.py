@@ -6,18 +6,20 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.options import ParityOptions
+from .detections import COLUMNS, detected_rows, row_distance
 
-_DETECTION_COLUMNS = 7  # image, label, score and four corners
 
-
-def error_of(actual: Array, expected: Array, slack: float = 0.0, least_scale: float = 0.0) -> float:
+def error_of(
+    actual: Array, expected: Array, slack: float = 0.0, least_scale: float = 0.0, *, are_detections: bool = False
+) -> float:
     """Returns the largest difference beyond `slack`, as a share of the largest expected value or `least_scale`.
 
     Shapes, integers, and the places of NaN and infinity must be the same: otherwise the error is infinite.
     """
     error = _error(actual, expected, slack, least_scale)
-    if are_detections(actual) and are_detections(expected):
-        return min(_detection_error(detected_rows(actual), detected_rows(expected)), error)
+    if are_detections and actual.shape[-1:] == expected.shape[-1:] == (COLUMNS,) and actual.ndim == expected.ndim:
+        rows = detected_rows(expected)
+        return min(_share(row_distance(detected_rows(actual), rows), largest(rows[:, 2:])), error)
     return error
 
 
@@ -51,24 +53,6 @@ def is_uniform(tensor: Array) -> bool:
     return bool((finite == finite[:1]).all())
 
 
-def are_detections(tensor: Array) -> bool:
-    """True if the tensor looks like SSD's rows, whose order and padding carry no meaning."""
-    has_their_shape = tensor.ndim == 4 and tensor.shape[:2] == (1, 1) and tensor.shape[3] == _DETECTION_COLUMNS
-    if tensor.dtype.kind != "f" or not has_their_shape:
-        return False
-    image, label, score = tensor[0, 0, :, :3].T
-    is_padding = score <= 0
-    whole = np.stack([image, label])
-    return bool((whole == np.round(whole)).all() and (score <= 1).all() and np.isin(score[is_padding], (0, -1)).all())
-
-
-def detected_rows(detections: Array) -> Array:
-    """Returns the detections without their padding."""
-    rows = detections.reshape(-1, _DETECTION_COLUMNS)
-    real: Array = rows[rows[:, 2] > 0]
-    return real
-
-
 def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> float:
     if actual.shape != expected.shape:
         return math.inf
@@ -79,18 +63,6 @@ def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> 
 
 def _share(difference: float, scale: float) -> float:
     return 0.0 if difference <= 0 else difference / scale if scale else math.inf
-
-
-def _detection_error(actual: Array, expected: Array) -> float:
-    if len(actual) != len(expected):
-        return math.inf
-    worst, free = 0.0, np.ones(len(actual), bool)
-    for row in expected:
-        alike = free & (actual[:, :2] == row[:2]).all(axis=1)
-        distances = np.where(alike, differences(actual[:, 2:], row[2:]).max(axis=1), np.inf)
-        free[distances.argmin()] = False
-        worst = max(worst, float(distances.min()))
-    return _share(worst, largest(expected[:, 2:]))
 
 
 def tolerance_of(options: ParityOptions) -> float:

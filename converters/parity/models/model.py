@@ -29,6 +29,8 @@ class Binding(NamedTuple):
     """Takes the source's layout to this model's."""
     dtype: np.dtype[np.generic] | None = None
     """What an input must be given as, where that may not be the source's type."""
+    is_detections: bool = False
+    """True if a detection layer of either model makes it, so that its rows may be in any order."""
 
     def from_source(self, value: Array) -> Array:
         """Returns a value of the source's in this model's layout and type."""
@@ -48,7 +50,7 @@ class ModelUnderTest:
     bindings: dict[str, Binding]
     fixed_inputs: Tensors = field(default_factory=dict)
     preprocessing: Preprocessing | None = None
-    unknown_layouts: set[str] = field(default_factory=set)
+    unknown_layouts: frozenset[str] = frozenset()
     """The ids of the tensors whose layout only their values can tell."""
     outline: Outline | None = None
     """Its graph with its constants, if modelport can read the model."""
@@ -78,12 +80,16 @@ class ModelUnderTest:
     @cached_property
     def gated(self) -> set[str]:
         """The tensors that are computed from a sigmoid, be it inside an LSTM or a loop."""
-        inside = self.runner.ops_inside() if isinstance(self.runner, NestingRunner) else {}
-        found = {tensor for tensor, body in inside.items() if any(Trait.GATED in self._traits(op) for op in body)}
+        found = self.holding(Trait.GATED)
         for step in self.graph.steps:
             if step.has(Trait.GATED) or not found.isdisjoint(step.inputs):
                 found.update(step.outputs)
         return found
+
+    def holding(self, trait: Trait) -> set[str]:
+        """Returns the results of the loops and branches that hold an op with this trait."""
+        inside = self.runner.ops_inside() if isinstance(self.runner, NestingRunner) else {}
+        return {tensor for tensor, body in inside.items() if any(trait in self._traits(op) for op in body)}
 
     def ids(self, prefix: str) -> list[str]:
         """Returns the tensor ids that start with `prefix`: IN, OUT or INNER."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.errors import RejectedInputs, UnverifiedError, listed
+from ...core.errors import UnverifiedError, listed
 from ...core.options import Options
 from ...core.progress import step
 from ...core.signature import Signature, TensorSpec, WrittenModel
@@ -14,15 +14,14 @@ from ...formats.registry import format_of
 from ...formats.runner import DeclaringRunner
 from ...reporting import Verdict
 from ..case import Case
+from ..matching.pairs import detection_ids, rebound, with_detections
 from ..matching.signatures import SignatureMismatch, TargetHints, format_dims, match_signatures
 from ..metric.tensor_error import tolerance_of
 from ..models import deadline
 from ..models.model import Binding, ModelUnderTest
-from ..target_errors import error_at, errors_on
 from ..tensor_ids import IN, INNER, OUT, by_name, name_of
-from ..verdict.error_stats import ErrorStats
 from ..verdict.inner_checks import hidden_ids
-from ..verdict.optimized_run import run_optimized
+from ..verdict.loop import VerdictLoop
 from .file import read_record
 
 
@@ -30,7 +29,7 @@ def judge_record(path: Path, written: WrittenModel, options: Options, declared: 
     """Returns the verdict on a file. `declared` is its signature if it is read with cuts or fixed inputs."""
 
     def work() -> Verdict:
-        reference, cases = read_record(Path(path))
+        reference, cases, detections = read_record(Path(path))
         runner = open_runner(written.files, options.reading, options.parity.reference_python)
         target_signature = declared or (runner.declared() if isinstance(runner, DeclaringRunner) else None)
         assert target_signature is not None
@@ -42,7 +41,7 @@ def judge_record(path: Path, written: WrittenModel, options: Options, declared: 
             )
         except SignatureMismatch as error:
             return replace(verdict, failure=str(error))
-        model.preprocessing = target_signature.preprocessing
+        model = with_detections(model, detections | detection_ids(model))
         return _judge_cases(model, target_signature.inputs, cases, verdict)
 
     with step("Checking parity"):
@@ -60,39 +59,19 @@ def _signature(cases: Sequence[Case]) -> Signature:
 def _judge_cases(
     model: ModelUnderTest, inputs: Sequence[TensorSpec], cases: Sequence[Case], verdict: Verdict
 ) -> Verdict:
-    outputs = model.ids(OUT)
-    model.bindings |= {
+    inner = {
         tensor_id: Binding(name_of(tensor_id))
         for tensor_id in cases[0].expected
         if tensor_id.startswith(INNER) and name_of(tensor_id) in model.graph.writers
     }
-    inner_by_output = {output: hidden_ids(model, output) for output in outputs}
-    inner = list(dict.fromkeys(tensor_id for ids in inner_by_output.values() for tensor_id in ids))
-    ids = [*outputs, *inner]
-    model.unknown_layouts.update(inner)
-    stats = ErrorStats(verdict.tolerance)
+    model = rebound(model, model.bindings | inner, model.unknown_layouts.union(inner))
     if not (fitting := [part for case in cases for part in _fitting(model, inputs, case)]):
         takes = ", ".join(f"{spec.name!r} as {format_dims(spec.dims or ())}" for spec in inputs)
         raise UnverifiedError(f"No recorded input fits the target, which takes {takes}. Record again with --inputs.")
-    try:
-        for case in fitting:
-            stats.add(case, errors_on(model, case, ids, fitting[0]))
-        case = fitting[0]
-        optimized = run_optimized(model, case.inputs)
-        stats.keep_worst(
-            {
-                tensor_id: error_at(model, tensor_id, value, case.expected[tensor_id])
-                for tensor_id, value in optimized.items()
-            }
-        )
-    except RejectedInputs as error:
-        verdict.failure = f"the target does not run on {case.label}: {error}"
-    verdict.inputs, verdict.outputs = list(stats.labels), stats.differences(outputs)
-    verdict.inner = stats.differences(inner)
-    verdict.passed = not verdict.failure and max(stats.errors.values()) <= verdict.tolerance
-    if not verdict.passed:
-        verdict.passing_tolerance = None if verdict.failure else stats.passing_tolerance
-    elif unproven := stats.unproven(inner_by_output, model.is_constant):
+    checks = {output: hidden_ids(model, output) for output in model.ids(OUT)}
+    loop = VerdictLoop(model, checks, replace(verdict, passed=True))
+    verdict = loop.run(fitting)
+    if unproven := loop.unproven():
         names = listed(map(name_of, unproven))
         raise UnverifiedError(
             f"The recorded {names} is constant or empty, so a wrong file might agree too. Record again with --data."

@@ -10,6 +10,7 @@ from ..case import Case
 from ..inputs.generator import GIVE_DATA, InputGenerator
 from ..inputs.user_data import real_cases, real_inputs
 from ..inputs.values import FURTHER_DISTRIBUTIONS, USUAL_DISTRIBUTIONS
+from ..matching.pairs import detection_ids, rebound
 from ..metric.rounding import JITTER, perturbed_runs
 from ..metric.tensor_error import error_of, tolerance_of
 from ..models import deadline
@@ -17,42 +18,47 @@ from ..models.model import Binding, ModelUnderTest
 from ..models.opening import open_source
 from ..tensor_ids import INNER, OUT
 from ..verdict.error_stats import ErrorStats
+from .file import Record
 
 
-def record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
-    """Returns what ran the source, the user's cases followed by made-up ones, and notes on files left out."""
+def record_cases(source: Source, signature: Signature, options: Options) -> tuple[Record, Sequence[str]]:
+    """Returns a record of the user's cases followed by made-up ones, and notes on files left out."""
     with step("Recording"):
         return deadline.within(options.parity.timeout, lambda: _record_cases(source, signature, options))
 
 
-def _record_cases(source: Source, signature: Signature, options: Options) -> tuple[str, list[Case], Sequence[str]]:
+def _record_cases(source: Source, signature: Signature, options: Options) -> tuple[Record, Sequence[str]]:
     model = open_source(source, signature, options)
     inner = {name for output in model.tensors(OUT) for name in model.graph.hidden_by(output, model.graph.writers)}
-    model.bindings |= {INNER + name: Binding(name) for name in sorted(inner - set(model.tensors(OUT)))}
+    model = rebound(
+        model, model.bindings | {INNER + name: Binding(name) for name in sorted(inner - set(model.tensors(OUT)))}
+    )
+    detections = detection_ids(model)
     ids = [*model.ids(OUT), *model.ids(INNER)]
     label, batches, notes = real_inputs(options.examples, signature.inputs)
     generator = InputGenerator(model, signature.inputs, ids, example=batches[0] if batches else None)
     cases = list(real_cases(model, label, batches, ids))
-    stats = ErrorStats(tolerance_of(options.parity))
+    stats = ErrorStats(tolerance_of(options.parity), detections)
     for distributions in (USUAL_DISTRIBUTIONS, FURTHER_DISTRIBUTIONS):
         cases += [
             case for case in generator.cases(distributions) if _is_stable(model, case, tolerance_of(options.parity))
         ]
         for case in cases:
-            stats.add(case, dict.fromkeys(ids, 0.0))
+            stats.add(case, dict.fromkeys(ids, 0.0), {})
         if all(map(stats.varies, model.ids(OUT))):
             break
     if not any(map(stats.varies, ids)):
         why = "the source's results are constant, empty or unsteady" if cases else generator.obstacle
         raise UnverifiedError(f"A record would prove nothing: {why or 'the source is unsteady'}. {GIVE_DATA}.")
-    return model.description, cases, notes
+    return Record(model.description, cases, detections), notes
 
 
 def _is_stable(model: ModelUnderTest, case: Case, tolerance: float) -> bool:
     """True if rounding does not matter on this case. A record cannot be run again to excuse it."""
     perturbed = perturbed_runs(model, case.inputs, case.expected, JITTER * tolerance, model.graph.steps)
+    detections = detection_ids(model)
     return all(
-        error_of(run[tensor_id], expected) <= tolerance / 2
+        error_of(run[tensor_id], expected, are_detections=tensor_id in detections) <= tolerance / 2
         for run in perturbed
         for tensor_id, expected in case.expected.items()
     )

@@ -1,7 +1,7 @@
 """Keeps what the comparisons so far have shown. Agreeing on a constant shows nothing."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 from ...core.arrays import Array
 from ...reporting import Difference
 from ..case import Case
-from ..metric.tensor_error import are_detections, detected_rows, error_of, is_uniform, largest
+from ..metric.detections import detected_rows
+from ..metric.tensor_error import error_of, is_uniform, largest
 from ..tensor_ids import name_of
 
 _LEAST_VARIATION = 1e-3  # a wide tolerance must not make every output look constant
+_WIDEST_ADVICE = 0.02  # a wrong file might pass a wider tolerance
 
 
 @dataclass
@@ -21,8 +23,12 @@ class ErrorStats:
     """The worst error of each tensor, and which tensors were seen to depend on the inputs."""
 
     tolerance: float
+    detections: Collection[str] = ()
+    """The ids of the tensors that hold rows of detections."""
     errors: dict[str, float] = field(default_factory=dict)
-    """The worst for each tensor id."""
+    """The worst for each tensor id, less what rounding explains."""
+    _measured: dict[str, tuple[float, str]] = field(default_factory=dict)
+    """The worst before anything was excused, with the label of its case."""
     labels: dict[str, None] = field(default_factory=dict)
     """Those of the cases so far, in order."""
     _varied: set[str] = field(default_factory=set)
@@ -30,21 +36,24 @@ class ErrorStats:
     """One real result may be all that there is. It counts until another shows it to be a constant."""
     _samples: dict[tuple[str, Any], Array] = field(default_factory=dict)
 
-    def add(self, case: Case, errors: Mapping[str, float]) -> None:
-        """Takes in the errors of one case, and the source's results on it."""
+    def add(self, case: Case, errors: Mapping[str, float], measured: Mapping[str, float]) -> None:
+        """Takes in one case. `errors` are what rounding leaves of the `measured` ones, and lack those not judged."""
         self.labels[case.label] = None
-        self.keep_worst(errors)
-        for tensor_id in errors.keys() - self._varied:
-            self._observe(tensor_id, case)
-
-    def keep_worst(self, errors: Mapping[str, float]) -> None:
-        """Keeps each of these errors that is the worst so far."""
+        for tensor_id, error in measured.items():
+            if error > self._measured.get(tensor_id, (-1.0, ""))[0]:
+                self._measured[tensor_id] = error, case.label
         for tensor_id, error in errors.items():
             self.errors[tensor_id] = max(error, self.errors.get(tensor_id, 0.0))
+            if tensor_id not in self._varied:
+                self._observe(tensor_id, case)
 
     def varies(self, tensor_id: str) -> bool:
         """True if the source's tensor was seen to depend on the inputs."""
         return tensor_id in self._varied or tensor_id in self._seen_once
+
+    def has_numbers(self, tensor_id: str) -> bool:
+        """True if the source's tensor was ever neither empty nor NaN."""
+        return any(key == tensor_id for key, _ in self._samples)
 
     def unproven(self, inner_checks: Mapping[str, Sequence[str]], is_constant: Callable[[str], bool]) -> list[str]:
         """Returns the outputs that so far agree only as a wrong file's might.
@@ -59,20 +68,25 @@ class ErrorStats:
 
     def differences(self, ids: Iterable[str]) -> list[Difference]:
         """Returns the worst errors of these tensors, for a report."""
-        return [Difference(name_of(tensor_id), self.errors[tensor_id]) for tensor_id in ids if tensor_id in self.errors]
+        found = []
+        for tensor_id in filter(self.errors.__contains__, ids):
+            (measured, label), left = self._measured[tensor_id], self.errors[tensor_id]
+            found.append(Difference(name_of(tensor_id), measured, left if left < measured else None, label))
+        return found
 
     @property
     def passing_tolerance(self) -> float | None:
-        """The smallest tolerance that would pass: the worst error, rounded up to two digits."""
+        """The smallest tolerance that would pass: the worst error, rounded up. None if it would prove nothing."""
         worst = max(self.errors.values(), default=0.0)
-        if not 0 < worst < math.inf:
+        if not 0 < worst < _WIDEST_ADVICE:
             return None
         unit = 10.0 ** (math.floor(math.log10(worst)) - 1)
         return float(f"{(math.floor(worst / unit) + 1) * unit:.2g}")
 
     def _observe(self, tensor_id: str, case: Case) -> None:
         tensor, least = case.expected[tensor_id], min(self.tolerance, _LEAST_VARIATION)
-        if _is_blank(tensor):
+        are_detections = tensor_id in self.detections
+        if not detected_rows(tensor).size if are_detections else _is_blank(tensor):
             return
         sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
         is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.inputs.values())
@@ -80,7 +94,7 @@ class ErrorStats:
             self._varied.add(tensor_id)
         elif (earlier := self._samples.get((tensor_id, sample.shape))) is None:
             self._samples[tensor_id, sample.shape] = sample.copy()
-            if (case.is_real or are_detections(tensor)) and _is_informative(tensor):
+            if (case.is_real or are_detections) and _is_informative(tensor):
                 self._seen_once.add(tensor_id)
         elif error_of(sample, earlier) > least:
             self._varied.add(tensor_id)
@@ -89,9 +103,7 @@ class ErrorStats:
 
 
 def _is_blank(tensor: Array) -> bool:
-    """True if it is empty, has no detection, or has no number but zero among its NaNs and infinities."""
-    if are_detections(tensor):
-        return not len(detected_rows(tensor))
+    """True if it is empty, or has no number but zero among its NaNs and infinities."""
     return not tensor.size or (tensor.dtype.kind == "f" and not largest(tensor) and bool(tensor.any()))
 
 

@@ -12,7 +12,7 @@ from ..target_errors import error_at
 from ..tensor_ids import IN, OUT, name_of
 
 
-def run_optimized(target: ModelUnderTest, inputs: Tensors) -> dict[str, Array]:
+def _run_optimized(target: ModelUnderTest, inputs: Tensors) -> dict[str, Array]:
     """Returns the outputs under the runtime's default settings, if it was judged under others."""
     if not isinstance(target.runner, OptimizingRunner):
         return {}
@@ -32,11 +32,11 @@ def run_optimized(target: ModelUnderTest, inputs: Tensors) -> dict[str, Array]:
 
 
 def optimized_failure(
-    source: ModelUnderTest, target: ModelUnderTest, case: Case, tolerance: float, *, is_stable: bool
+    source: ModelUnderTest | None, target: ModelUnderTest, case: Case, tolerance: float, *, is_stable: bool
 ) -> str | None:
     """Returns what goes wrong under default settings. Values count only if rounding left the case stable."""
     try:
-        actual = run_optimized(target, case.inputs)
+        actual = _run_optimized(target, case.inputs)
     except RejectedInputs as error:
         return f"the target fails under its runtime's default settings: {error}"
     if not is_stable:
@@ -44,13 +44,13 @@ def optimized_failure(
     errors = {
         tensor_id: error_at(target, tensor_id, value, case.expected[tensor_id]) for tensor_id, value in actual.items()
     }
-    discontinuous = target.graph.after_discontinuity()
+    discontinuous = target.graph.after_discontinuity() if source else set()  # a record has only stable cases
     failing = [
         tensor_id
         for tensor_id in errors
         if errors[tensor_id] > tolerance and target.bindings[tensor_id].tensor not in discontinuous
     ]
-    perturbed = perturbed_runs(source, case.inputs, failing, ROUNDING * tolerance, source.graph.steps)
+    perturbed = perturbed_runs(source, case.inputs, failing, ROUNDING * tolerance, source.graph.steps) if source else []
     for tensor_id in failing:
         if not is_noise(actual[tensor_id], case.expected[tensor_id], [run[tensor_id] for run in perturbed]):
             return (
