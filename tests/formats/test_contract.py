@@ -22,7 +22,6 @@ from tests.support.models import save_convnet
 from tests.support.weights import assert_same
 
 SUFFIXES = [suffix for known in FORMATS if isinstance(known, Target) for suffix in known.suffixes]
-WITHOUT_WEIGHTS = {"tflite"}
 
 
 @pytest.fixture(scope="module", params=FORMATS, ids=lambda known: known.name)
@@ -72,10 +71,6 @@ def test_its_options_are_declared(known, source):
 
 
 def test_its_weights_are_read(known, source):
-    if known.name in WITHOUT_WEIGHTS:
-        with pytest.raises(modelport.UnsupportedError):
-            modelport.load_weights(source.paths)
-        return
     weights = modelport.load_weights(source.paths)
     assert weights and known.has_weights(source)
     for weight in weights.values():

@@ -13,6 +13,7 @@ from modelport.formats.base import Format
 from modelport.formats.registry import FORMATS
 from modelport.formats.runner import Trait, load_traits
 from modelport.formats.tensorflow import ops as tensorflow_ops
+from modelport.formats.tflite import ops as tflite_ops
 from modelport.graph import OPSET
 from tests.support.docs import ROOT
 
@@ -29,13 +30,14 @@ CONVERTED = {name: ops_of(name) for name in sorted(INTERPRETED)} | {
     "onnx": {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= OPSET},
     # A name in lower case stands for a pattern of several nodes, which TensorFlow never sees.
     "tensorflow": {op for op in tensorflow_ops.lowers if not op.islower()},
+    "tflite": set(tflite_ops.lowers),
 }
 RUNNABLE = [known for known in FORMATS if type(known).open_runner is not Format.open_runner]
 
 
 @pytest.mark.parametrize("known", RUNNABLE, ids=lambda known: known.name)
 def test_a_format_that_runs_uses_one_of_the_tables_tested_here(known):
-    assert known.op_traits() in [load_traits(name) for name in CONVERTED]
+    assert any(load_traits(name).items() <= known.op_traits().items() for name in CONVERTED)
 
 
 @pytest.mark.parametrize("name", CONVERTED)

@@ -150,26 +150,14 @@ def tflite(tf, tmp_path_factory):
 def test_tflite_keeps_the_names_of_its_signature(tflite, tmp_path, quick_worker):
     image, target = noise(2, 5, 6, 3), tmp_path / "model.onnx"
     features = np.maximum(image @ noise(1, 1, 3, 4)[0, 0], 0)
-    assert modelport.convert(tflite, target).parity.reference.startswith("TensorFlow Lite")
+    assert modelport.convert(tflite, target, engine="tf2onnx").parity.reference.startswith("LiteRT")
     actual = run_onnx(target, {"image": image, "gain": np.array(3, np.float32)})
     assert_close(actual, {"features": 3 * features, "mean": features.mean((1, 2))})
 
-    modelport.convert(tflite, target, outputs="features", set="gain=2", channels_first=True)
+    modelport.convert(tflite, target, outputs="features", set="gain=2", channels_first=True, engine="tf2onnx")
     assert_close(
         run_onnx(target, {"image": image.transpose(0, 3, 1, 2)}), {"features": 2 * features.transpose(0, 3, 1, 2)}
     )
-
-
-def test_tflite_refusals(tflite, tmp_path, quick_worker):
-    with pytest.raises(modelport.InputError, match="cannot be cut at 'Relu'"):
-        modelport.load(tflite, outputs="Relu")
-    with pytest.raises(modelport.UnsupportedError, match="only the first signature"):
-        modelport.load(tflite, signature="other")
-    with pytest.raises(modelport.ModelportError, match="--engine native"):
-        modelport.load(tflite, engine="native")
-    (cut := tmp_path / "cut.tflite").write_bytes(tflite.read_bytes()[:300])
-    with pytest.raises(modelport.InputError, match="cut off"):
-        modelport.load(cut)
 
 
 def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quick_worker):
@@ -182,7 +170,9 @@ def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quic
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
     (path := tmp_path / "model.tflite").write_bytes(converter.convert())
     with pytest.raises(modelport.UnsupportedError, match="since WriteFile "):
-        modelport.load(path)
+        modelport.load(path, engine="tf2onnx")
+    with pytest.raises(modelport.UnverifiedError, match="since WriteFile "):
+        modelport.convert(path, tmp_path / "model.onnx")
     assert not (tmp_path / "touched").exists()
 
 

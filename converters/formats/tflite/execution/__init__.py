@@ -1,0 +1,1 @@
+"""Runs a .tflite file in its interpreter. This also runs under --reference-python, without modelport."""

@@ -1,0 +1,69 @@
+"""Lowers whole subgraphs: a model's own, and those of loops, branches and composites."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ....core.errors import InputError
+from ....graph import Builder, Value, dtype
+from ....graph.control_flow import branch, while_loop
+from ....graph.lowering import lower_inside
+from ...tensorflow.ops.operands import scalar
+from ..schema import Operator, Subgraph
+from .flex import with_flex_attributes
+from .registry import lowers
+from .spectra import without_complex_tensors
+
+
+def nodes_of(graph: Subgraph) -> list[Operator]:
+    """Returns a subgraph's operators, ready to be lowered."""
+    return list(without_complex_tensors(list(map(with_flex_attributes, graph.operators))))
+
+
+def _call(node: Operator, index: int, op: Builder, inputs: Sequence[Value]) -> list[Value]:
+    graph = node.subgraphs[index]
+    if len(inputs) != len(graph.inputs) or not all(inputs):
+        raise InputError(f"its subgraph {index} takes {len(graph.inputs)} inputs")
+    named = {tensor.name: value for tensor, value in zip(graph.inputs, inputs, strict=True)}
+    origins, op.model.origins = op.model.origins, {}  # the interpreter does not show a subgraph's tensors
+    try:
+        return lower_inside(op, nodes_of(graph), named, [one.name for one in graph.outputs], lowers, graph.constants())
+    finally:
+        op.model.origins = origins
+
+
+def _check_results(node: Operator, index: int, count: int) -> None:
+    if len(node.subgraphs[index].outputs) != count:
+        raise InputError(f"its subgraph {index} must have {count} outputs")
+
+
+def _flag(op: Builder, x: Value) -> Value:
+    if dtype(x) != "bool":
+        raise InputError(f"its condition is {dtype(x)}")
+    return scalar(op, x)
+
+
+@lowers("STABLEHLO_COMPOSITE")
+def composite(op: Builder, *inputs: Value, body: int, node: Operator) -> list[Value]:
+    """A named operator that brings its own definition."""
+    return _call(node, body, op, inputs)
+
+
+@lowers("IF")
+def if_(
+    op: Builder, condition: Value, *inputs: Value, then_branch: int, else_branch: int, node: Operator
+) -> list[Value]:
+    for index in (then_branch, else_branch):
+        _check_results(node, index, len(node.results))
+    branches = (partial(_call, node, index, inputs=inputs) for index in (then_branch, else_branch))
+    return branch(op, _flag(op, condition), *branches)
+
+
+@lowers("WHILE")
+def while_(op: Builder, *initial: Value, condition: int, body: int, node: Operator) -> list[Value]:
+    _check_results(node, condition, 1)
+    _check_results(node, body, len(initial))
+
+    def goes_on(inner: Builder, states: Sequence[Value]) -> Value:
+        return _flag(inner, _call(node, condition, inner, states)[0])
+
+    return while_loop(op, goes_on, partial(_call, node, body), initial)

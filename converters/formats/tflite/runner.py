@@ -1,0 +1,103 @@
+"""Runs a .tflite file in its own interpreter, as the reference for parity."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...core.arrays import Array, Tensors
+from ...core.errors import RejectedInputs, UnverifiedError, reading
+from ...core.options import ReadOptions
+from ...core.tables import table
+from ...core.worker.channel import Channel
+from ...graph.source import upstream
+from ..runner import Step, Trait, load_traits
+from ..tensorflow.importing import import_tensorflow, is_installed
+from .schema import FLEX, Operator, has_dynamic_range, parse
+
+QUANTIZED = "quantized "
+"""Starts the op of a step with quantized results. The same operators also work on floats."""
+
+
+@cache
+def op_traits() -> Mapping[str, Trait]:
+    """Returns the traits of each operator, of its quantized form, and of TensorFlow's ops as Flex operators."""
+    own = load_traits("tflite")
+    return {
+        **own,
+        **{QUANTIZED + op: traits | Trait.QUANTIZES for op, traits in own.items()},
+        **{FLEX + op: traits for op, traits in load_traits("tensorflow").items()},
+    }
+
+
+class LiteRunner:
+    """Runs it in the interpreter `python`, or else in this process."""
+
+    def __init__(self, path: Path, options: ReadOptions, python: Path | None) -> None:
+        file = parse(path)
+        self._path, self._graph = path, file.entry_point(options.signature).graph
+        settings: dict[str, Any] = {
+            "path": str(path.absolute()),
+            "subgraph": self._graph.index,
+            "dynamic_range": [[one.index for one in g.operators if has_dynamic_range(one)] for g in file.subgraphs],
+            "has_flex": any(one.op.startswith(FLEX) for graph in file.subgraphs for one in graph.operators),
+            "rules": table("side_effects"),
+        }
+        self._worker = Channel(python, "tflite.worker", "LiteRT", {}, **settings) if python else self._local(settings)
+        self.description = self._worker.description
+        self._constants = set(self._graph.constants())
+        for node in self._graph.operators:
+            if all(name in self._constants for name in node.inputs if name) and node.op in ("DEQUANTIZE", "DENSIFY"):
+                self._constants.update(node.outputs)
+
+    def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        index = {name: str(self._graph.tensors[name].index) for name in (*feeds, *fetch) if name in self._graph.tensors}
+        with self._explained():
+            fed = {index[name]: value for name, value in feeds.items() if name in index}
+            results = self._worker.run(fed, fetch=list(dict.fromkeys(index[name] for name in fetch)))
+        return {name: results[index[name]] for name in fetch}
+
+    def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
+        constants = self._constants.difference(feeds, fetch)
+        return [
+            Step(
+                node.name,
+                QUANTIZED + node.op if isinstance(node, Operator) and _rounds(node) else node.op,
+                tuple(name for name in node.inputs if name and name not in constants),
+                tuple(node.outputs),
+            )
+            for node in upstream(self._graph.operators, fetch, {*feeds, *constants})
+        ]
+
+    def _local(self, settings: dict[str, Any]) -> Any:
+        needs_tensorflow = settings["has_flex"] or not is_installed("ai_edge_litert")
+        if needs_tensorflow and not is_installed("tensorflow"):
+            extra, package = ("tensorflow", "tensorflow") if settings["has_flex"] else ("tflite", "ai-edge-litert")
+            raise UnverifiedError(
+                f"{self._path}: checking parity needs the {extra} extra (pip install {package}). "
+                "Install it, or pass --no-verify."
+            )
+        if needs_tensorflow:
+            import_tensorflow()
+        from .worker import Worker
+
+        with reading(self._path, "TensorFlow Lite file"), self._explained():
+            return Worker({}, **settings)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise RejectedInputs(str(error)) from error
+        except NotImplementedError as error:
+            raise UnverifiedError(
+                f"{self._path}: TensorFlow Lite cannot check this model: {str(error).rstrip('.')}. "
+                "Pass --no-verify to do without."
+            ) from error
+
+
+def _rounds(node: Operator) -> bool:
+    """True if it computes quantized results."""
+    return node.op not in table("tflite")["kinds"]["unscaled"] and any(one.quantization for one in node.results)
