@@ -29,8 +29,6 @@ def _problems(options: Options) -> Iterator[str]:
         yield "--precision int8 needs real inputs to measure ranges on. Pass them with --calibration."
     if options.compression.precision == "fp32" and options.compression.calibration is not None:
         yield "--calibration is only for --precision fp16 or int8. Inputs to check a result on go in --data."
-    if options.writing.runtime != "cpu" and options.compression.precision != "int8":
-        yield f"--runtime {options.writing.runtime} chooses an int8 recipe. Add --precision int8, or leave it out."
     if options.writing.runtime == "tensorrt" and options.writing.sparse:
         yield "--runtime tensorrt does not go with --sparse: its parser takes only dense constants."
     for flag, value in {"--budget": options.compression.budget, "--labels": options.examples.labels}.items():

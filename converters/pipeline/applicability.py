@@ -102,7 +102,8 @@ def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[
         for name in sorted(reading - _reading_options(task)):
             what = "graph" if task.reads_graph else "weights"
             yield name, f"does not apply to the {what} of this {format_of(task.source).describe(task.source)} source"
-    if task.into and task.target is format_of(task.into) and isinstance(task.target, DefinitionTarget):
+    is_definition = task.into and task.target is format_of(task.into) and isinstance(task.target, DefinitionTarget)
+    if is_definition and "runtime" not in changed:
         yield "caffe_layers", "does not apply to a definition that is kept as it is"
     if task.weights_only:
         for name in _NEEDING_A_GRAPH:

@@ -95,7 +95,6 @@ def test_with_another_layout_preprocessing_and_opset(tmp_path, precision, opset)
         ("out.onnx --precision int8", "needs real inputs"),
         ("out.onnx --precision int8 --data x.npy", "needs real inputs"),
         ("out.onnx --calibration x.npy", "--calibration is only for"),
-        ("out.onnx --runtime tensorrt --precision fp16", "chooses an int8 recipe"),
         ("out.onnx --runtime tensorrt --precision int8 --calibration x.npy --sparse", "does not go with --sparse"),
         ("out.onnx --budget 0.1 --sparse", "--budget is for judging a lossy step"),
         ("out.onnx --prune 0.1 --budget 0.1 --no-verify", "which --no-verify skips"),

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from ...core.errors import InputError, UnverifiedError
 from ...core.options import Options, PathLike, Paths, ReadOptions, takes_options
 from ...core.options.keywords import TransplantKeywords
+from ...core.profiles import DEFAULT_RUNTIME
 from ...core.signature import Source, WrittenModel
 from ...formats.access import read_graph, read_weights, source_context, write_graph
 from ...formats.base import DefinitionTarget, GraphTarget
@@ -118,7 +119,11 @@ def _write(architecture: Architecture, weights: Weights, path: Path, options: Op
     target = target_of(path)
     assert isinstance(target, GraphTarget)
     with source_context(architecture.source):
-        if isinstance(target, DefinitionTarget) and target is architecture.format:
+        if (
+            isinstance(target, DefinitionTarget)
+            and target is architecture.format
+            and options.writing.runtime == DEFAULT_RUNTIME
+        ):
             return target.write_with(architecture.source, weights, path)
         model = architecture.lower(weights)
         transform(model, options, target)

@@ -88,7 +88,7 @@ def names_in(*groups: str, without: Collection[str] = ()) -> frozenset[str]:
 
 COMMANDS = {
     "convert": names_in("reading", "preprocessing", "writing", "compression", "examples", "parity"),
-    "transplant": names_in("reading", "writing", "examples", "parity", without={"labels", "runtime", "sparse"}),
+    "transplant": names_in("reading", "writing", "examples", "parity", without={"labels", "sparse"}),
     "verify": names_in("reading", "preprocessing", "examples", "parity", without={"labels", "verify"}),
     "record": names_in("reading", "preprocessing", "examples", "parity", without={"labels", "verify", "report"}),
     "inspect": names_in("reading"),

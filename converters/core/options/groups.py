@@ -56,9 +56,12 @@ class WriteOptions:
     opset: int = option(18, p.one_of(*range(13, 22)), "13..21", "the ONNX opset to write (default 18)")
     channels_first: bool = option(False, p.switch, "", "give an ONNX file NCHW inputs and outputs")
     keep_batchnorm: bool = option(False, p.switch, "", "do not fold batch norm into the layer before it")
-    runtime: str = option("cpu", p.one_of("cpu", "tensorrt"), "cpu|tensorrt", "what the int8 recipe is for")
+    runtime: str = option("cpu", p.runtime, "NAME|FILE.toml",
+                          "what will load the file: cpu, opencv, rknn, tensorrt, or your own profile")
     sparse: bool = option(False, p.switch, "", "store mostly-zero weights as sparse constants")
-    caffe_layers: tuple[str, ...] = option((), p.names, "TYPE,..", "fork layers that your Caffe has")
+    caffe_layers: tuple[str, ...] = option((), p.names, "TYPE,..",
+                                           "fork layers that your Caffe has, of Axpy, Clip, Interp, Normalize, "
+                                           "Permute, ReLU6, ShuffleChannel, Swish and Upsample")
     layout: str | None = option(None, p.one_of("caffe", "onnx", "tensorflow", "pytorch"),
                                 "caffe|onnx|tensorflow|pytorch", "transpose exported weights for this framework")
     force: bool = option(False, p.switch, "", "replace a .prototxt that modelport did not write")

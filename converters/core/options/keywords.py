@@ -55,6 +55,7 @@ class TransplantKeywords(InspectKeywords, total=False):
     opset: int | None
     channels_first: bool | None
     keep_batchnorm: bool | None
+    runtime: PathLike | None
     caffe_layers: str | Sequence[str] | None
     layout: str | None
     force: bool | None
@@ -74,7 +75,6 @@ class ConvertKeywords(TransplantKeywords, total=False):
     mean: PathLike | ArrayLike | None
     scale: PathLike | ArrayLike | None
     swap_rb: bool | None
-    runtime: str | None
     sparse: bool | None
     precision: str | None
     calibration: PathLike | ArrayLike | Iterable[Any] | None

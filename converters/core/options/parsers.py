@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+from ..profiles import BUILT_IN
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 Shapes: TypeAlias = Mapping[str, tuple[int, ...] | None]
@@ -141,6 +143,13 @@ def file_or_arrays(value: PathLike | ArrayLike | Iterable[Any]) -> Any:
 def path(value: PathLike) -> Path:
     """Parses one path."""
     return Path(value)
+
+
+def runtime(value: PathLike) -> str:
+    """Parses the name of a built-in runtime, or the path of a profile."""
+    if str(value) not in BUILT_IN and Path(value).suffix.lower() != ".toml":
+        raise ValueError(f"choose one of {', '.join(BUILT_IN)}, or name a .toml file")
+    return str(value)
 
 
 def text(value: str) -> str:

@@ -36,7 +36,7 @@ class Caffe(DefinitionTarget):
     takes_reference_python = True
 
     suffixes = (".caffemodel",)
-    write_options = frozenset({"caffe_layers", "channels_first", "keep_batchnorm"})
+    write_options = frozenset({"caffe_layers", "channels_first", "keep_batchnorm", "runtime"})
     needs_channels_first = True
 
     has_stored_values = False
@@ -105,10 +105,11 @@ class Caffe(DefinitionTarget):
 
     def legalize(self, model: "Model", options: WriteOptions) -> None:
         from .writer.legalize import legalize
+        from .writer.profile import load
         from .writer.static_shapes import fix_shapes_and_weights
 
         fix_shapes_and_weights(model, options.keep_batchnorm)
-        legalize(model, options.caffe_layers)
+        legalize(model, load(options.runtime, options.caffe_layers))
 
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
         from .writer import write

@@ -22,7 +22,7 @@ def write(model: Model, path: Path) -> WrittenModel:
     )
     write_caffemodel(path, [StoredLayer(layer.name, layer.type, layer.blobs) for layer in net.layers])
     files = Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel")))
-    return WrittenModel(files, model.channels_first, net.origins())
+    return WrittenModel(files, model.channels_first, net.origins(), net.cost())
 
 
 def _format_block(block: Message, indent: int, as_one_line: bool) -> str | None:

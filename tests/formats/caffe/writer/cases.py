@@ -58,10 +58,10 @@ case(None, one("Sub"), IMAGE, IMAGE, layers="Eltwise")
 case(None, one("Max"), IMAGE, IMAGE, IMAGE, layers="Eltwise")
 case(None, lambda op, x: op.Add(op.Mul(x, noise(4, 1, 1)), noise(1, 4, 1, 1)), layers="Scale")
 case(None, one("Add", noise(4, 1, 1)), layers="Scale")
-case(None, one("Add", noise(8)), layers="Bias")
+case(None, one("Add", noise(8)), layers="Scale")
 case(None, one("Mul", noise(2, 1, 6, 1)), layers="Scale")
 case(None, one("Mul"), (2, 4, 1, 1), IMAGE, layers="Flatten Scale")
-case(None, one("Add"), IMAGE, (6, 8), layers="Bias")
+case("broadcast_for_eltwise", one("Add"), IMAGE, (6, 8), layers="Power Scale Eltwise")
 case(None, one("Mul"), IMAGE, (1, 1), layers="Reshape Scale")
 case(None, one("Conv", noise(6, 2, 3, 2), noise(6), group=2, pads=(2, 0, 2, 0), dilations=(2, 1)), layers="Convolution")
 case(None, one("Conv", noise(3, 4, 3), strides=(2,), pads=(1, 1)), (2, 4, 9), layers="Convolution")
@@ -72,12 +72,13 @@ case(None, one("AveragePool", kernel_shape=(3, 3), strides=(2, 2), pads=(0, 0, 1
 case(None, one("GlobalAveragePool"), layers="Pooling")
 case(None, one("Gemm", noise(5, 5), noise(5)), (2, 5), layers="InnerProduct")
 case(None, lambda op, x: op.Add(op.MatMul(x, noise(8, 3)), noise(3)), layers="InnerProduct")
-case(None, one("MatMul", noise(8, 3)), (8,), layers="InnerProduct")
+case("multiply_by_constant_matrix", one("MatMul", noise(8, 3)), (8,), layers="Reshape InnerProduct Reshape")
 case(None, one("BatchNormalization", noise(4), positive(4), -positive(4), positive(4)), layers="BatchNorm Scale")
-case(None, one("LRN", size=3, alpha=0.1, bias=2.0), layers="LRN")
+case(None, one("LRN", size=3, alpha=0.1), layers="LRN")
+case("lrn_without_k", one("LRN", size=3, alpha=0.1, bias=2.0), layers="LRN Power")
 case(None, one("Softmax"), layers="Softmax")
-case(None, one("Concat", noise(2, 1, 6, 8), np.ones(IMAGE, "f"), axis=1), layers="Parameter DummyData Concat")
-case(None, lambda op, x: op.several("Split", 2, x, [1, 7], axis=-1), layers="Slice")
+case("compute_constants", one("Concat", noise(2, 1, 6, 8), np.ones(IMAGE, "f"), axis=1))
+case(None, lambda op, x: op.several("Split", 2, x, [1, 7], axis=-1), layers="Slice Split Split")
 case(None, one("Reshape", []), (1, 1), layers="Reshape")
 case(None, lambda op, x: op.Gather(noise(4, 3), op.ArgMax(x, axis=1, select_last_index=1)))
 case(None, lambda op, x: op.Gather(noise(20, 3), op.cast(op.Abs(x), np.int32)))
@@ -90,7 +91,7 @@ case(
     "pad_conv_evenly",
     one("Conv", noise(3, 16, 3, 3), noise(3), strides=(2, 2), pads=(0, 0, 1, 1)),
     (2, 16, 6, 8),
-    layers="Convolution Slice Slice Silence",
+    layers="Convolution Convolution",
 )
 case("pad_conv_evenly", one("Conv", noise(3, 4, 3, 3), strides=(2, 2), pads=(1, 1, 0, 0)), layers="Convolution")
 case("pad_conv_evenly", one("Conv", noise(3, 4, 2, 2), dilations=(3, 2), pads=(1, 2, 2, 0)))
@@ -102,7 +103,7 @@ case("crop_deconv", one("ConvTranspose", noise(4, 16, 3, 3), pads=(1, 1, 1, 1), 
 
 # Pooling.
 halving = {"kernel_shape": (3, 3), "strides": (2, 2)}
-case("pool_as_caffe_rounds", one("MaxPool", pads=(1, 1, 1, 1), **halving), layers="Pooling Slice Slice Silence")
+case("pool_as_caffe_rounds", one("MaxPool", pads=(1, 1, 1, 1), **halving), layers="Pooling Convolution")
 case("pool_as_caffe_rounds", one("AveragePool", kernel_shape=(3, 3), pads=(1, 1, 1, 1)), layers="Pooling Scale")
 case("pool_as_caffe_rounds", one("MaxPool", kernel_shape=(1, 1), strides=(2, 2)))
 case(
@@ -144,7 +145,7 @@ case("mean_as_sum", one("Mean"), IMAGE, IMAGE, IMAGE, layers="Eltwise Power")
 case("min_as_max", one("Min"), IMAGE, IMAGE)
 case("max_as_relu", lambda op, x: op.Max(0, x), layers="ReLU")
 case("broadcast_for_max", one("Max", noise(3, 1, 1, 1, 8)), IMAGE, (6, 1))
-case("broadcast_by_tiling", one("Mul"), IMAGE, (2, 1, 6, 8), layers="Tile Eltwise")
+case("broadcast_by_tiling", one("Mul"), IMAGE, (2, 1, 6, 8), layers="Concat Eltwise")
 case("broadcast_by_tiling", one("Add"), (2, 1, 6, 1), (4, 1, 8))
 case("broadcast_by_tiling", one("Add", noise(*IMAGE)), (8,))
 case("broadcast_by_tiling", one("Mul", floats([2])), (3,))
@@ -213,18 +214,22 @@ case("slice_axis_by_axis", one("Slice", [1, 0], [99, 99], [2, 3], [2, 2]))
 case("slice_axis_by_axis", one("Slice", [-1], [-99], [1], [-1]), layers="Slice Concat")
 case("slice_axis_by_axis", one("Slice", [-2], [0], [1], [-2]), (2, 50, 3))
 case("slice_axis_by_axis", one("Slice", [0, 1], [1, 50], [0, 1], [1, 3]), (2, 50, 3))
-case("slices_as_split", lambda op, x: [op.Slice(x, [a], [b], [3]) for a, b in ((4, 8), (0, 4))], layers="Slice")
+case(
+    "slices_as_split",
+    lambda op, x: [op.Slice(x, [a], [b], [3]) for a, b in ((4, 8), (0, 4))],
+    layers="Slice Split Split",
+)
 case("slices_as_split", lambda op, x: [op.Slice(x, [a], [b], [3]) for a, b in ((1, 5), (3, 7), (6, 8))])
 case("gather_by_slicing", one("Gather", [2, 1, 0], axis=1))
 case("gather_by_slicing", one("Gather", -1, axis=2))
 case("gather_by_slicing", one("Gather", [[0, 0], [1, -1]]))
 case("gather_by_slicing", one("Gather", np.arange(40) * 7 % 40, axis=1), (2, 40, 3, 3), layers="Convolution")
 case("pad_by_copying", one("Pad", [0, 0, 1, 2, 0, 0, 0, 2]), layers="Convolution")
-case("pad_by_copying", one("Pad", [0, 2, 0, 0, 0, 1, 0, 0]), layers="DummyData DummyData Concat")
+case("pad_by_copying", one("Pad", [0, 2, 0, 0, 0, 1, 0, 0]))
 case("pad_by_copying", one("Pad", [1, -1, -2, 2], 1.5, [-1, 2]))
 case("pad_by_copying", one("Pad", [0, 0, 3, 1, 0, 0, 2, 0], mode="reflect"))
 case("pad_by_copying", one("Pad", [1, 0, 3, 1, 0, 0, 2, 0], mode="edge"))
-case("tile_axis_by_axis", one("Tile", [1, 2, 1, 3]), layers="Tile Tile")
+case("tile_axis_by_axis", one("Tile", [1, 2, 1, 3]), layers="Concat Concat")
 case("tile_axis_by_axis", one("Expand", [2, 1, 5]), (3, 1))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(2)))
 case("cumulative_sum_as_matrix", one("CumSum", np.int64(-1), exclusive=1, reverse=1))
@@ -276,13 +281,13 @@ def resize(scales, mode="linear", coordinates="half_pixel", **more):
 # Resizing.
 RESIZE = "resize_as_deconv_or_matrices"
 case(RESIZE, resize((1, 1, 2, 3), "nearest", "asymmetric", nearest_mode="floor"), layers="Deconvolution")
-case(RESIZE, resize((1, 1, 2, 2)), layers="Deconvolution Scale")
-case(RESIZE, resize((1, 1, 4, 3), coordinates="asymmetric"), layers="Deconvolution Scale")
+case(RESIZE, resize((1, 1, 2, 2)), layers="Deconvolution Reshape Scale Reshape")
+case(RESIZE, resize((1, 1, 4, 3), coordinates="asymmetric"), layers="Deconvolution Reshape Scale Reshape")
 case(RESIZE, resize((1, 1, 2, 2), coordinates="align_corners"), layers="Reshape Convolution Reshape InnerProduct")
 case(RESIZE, resize((1, 1, 0.5, 0.4), antialias=1))
 case(RESIZE, resize((1, 1, 1.7, 2), "cubic"))
 case(RESIZE, resize((1, 1, 1.1, 2), "nearest", nearest_mode="floor"))
-case(RESIZE, resize((1, 1, 5, 7)), (2, 4, 1, 1), layers="Tile Tile")
+case(RESIZE, resize((1, 1, 5, 7)), (2, 4, 1, 1), layers="Concat Concat")
 case(RESIZE, resize((1, 1, 2), "nearest"), (2, 4, 30))
 case(RESIZE, resize((1, 1, 2, 1.5, 0.5)), (1, 2, 3, 4, 6))
 case(RESIZE, one("Resize", None, None, [5, 9], axes=(3, 2), mode="linear"))
@@ -306,3 +311,18 @@ case("unroll_recurrence", recurrent("GRU", 3, 2, linear_before_reset=1), (1, 2, 
 hard_gates = {"activations": ("HardSigmoid", "Tanh"), "activation_alpha": (0.3,), "activation_beta": (0.5,)}
 case("unroll_recurrence", recurrent("GRU", 3, 1, **hard_gates), (4, 2, 5))
 case("unroll_recurrence", recurrent("RNN", 1, 2), (4, 2, 5))
+
+
+def convolved(op, x):
+    return op.Conv(x, noise(4, 4, 3, 3), noise(4), pads=(1, 1, 1, 1))
+
+
+def two_relu6(op, x):
+    return op.Clip(convolved(op, op.Clip(convolved(op, x), 0, 6)), 0, 6)
+
+
+case("tile_as_concat", one("Tile", [1, 1, 1, 300]), layers="Concat Concat Concat")
+case("scale_along_channels", lambda op, x: op.Mul(op.Add(convolved(op, x), 1), noise(4)), (2, 4, 6, 4))
+case("fill_dilated_kernel", one("ConvTranspose", noise(4, 3, 2, 2), dilations=(2, 3)), layers="Deconvolution")
+case("negate_kernel", lambda op, x: op.Neg(convolved(op, x)), layers="Convolution")
+case("share_filled_blobs", two_relu6, layers="Convolution Power Eltwise Power ReLU Convolution Eltwise Power ReLU")

@@ -5,6 +5,7 @@ from google.protobuf import text_format
 from modelport.formats.caffe.schema import MESSAGES
 from modelport.formats.caffe.writer.emit.net import NetBuilder
 from modelport.formats.caffe.writer.legalize import legalize
+from modelport.formats.caffe.writer.profile import load
 from modelport.formats.onnx.writer import to_bytes
 from modelport.graph import static_shape
 from tests.support.graphs import noise
@@ -14,9 +15,9 @@ def feeds_for(model):
     return {name: noise(*static_shape(x), seed=seed) for seed, (name, x) in enumerate(model.inputs.items())}
 
 
-def layer_types(model, fork_layers=()):
+def layer_types(model, runtime="cpu"):
     """As one string, without the inputs."""
-    legalize(model, fork_layers)
+    legalize(model, load(runtime))
     return " ".join(layer.type for layer in NetBuilder(model).layers if layer.type != "Input")
 
 

@@ -3,20 +3,40 @@
 import numpy as np
 import pytest
 
-from modelport.formats.caffe.writer.legalize import PATTERNS, STOCK_RULES, legalize, rewrite_illegal, selection
+from modelport.formats.caffe.writer.legalize import (
+    PATTERNS,
+    STOCK_RULES,
+    economy,
+    legalize,
+    rewrite_illegal,
+    selection,
+    substitutes,
+)
 from modelport.graph.rewriting import rewrite
 from tests.formats.caffe.writer.cases import CASES, one
 from tests.formats.caffe.writer.nets import feeds_for, layer_types
 from tests.support.graphs import assert_close, build, run_onnx
 
 RULES = {rule.function.__name__: rule for rule in (*PATTERNS, *STOCK_RULES, *selection.last)}
+LATER = {rule.function.__name__ for rule in (*substitutes.rewrites, *economy.rewrites)}
+LATER |= {"compute_constants", "share_filled_blobs"}
 
 
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.rule or case.layers)
 
 
-@each([case for case in CASES if case.rule])
+@each([case for case in CASES if case.rule in LATER])
+def test_a_rule_for_legal_nodes_keeps_the_numbers(case):
+    model = case.model()
+    feeds = feeds_for(model)
+    wanted = run_onnx(model, feeds)
+    legalize(model)
+    assert model.rewrites[case.rule]
+    assert_close(run_onnx(model, feeds), wanted)
+
+
+@each([case for case in CASES if case.rule and case.rule not in LATER])
 def test_a_rule_alone_keeps_the_numbers(case):
     model, rule = case.model(), RULES[case.rule]
     feeds = feeds_for(model)

@@ -16,7 +16,7 @@ from modelport.formats.registry import identify
 from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.writer.cases import IMAGE, one, positive
 from tests.formats.caffe.writer.nets import saved, written_layers
-from tests.formats.caffe.writer.test_rules import RULES
+from tests.formats.caffe.writer.test_rules import LATER, RULES
 from tests.support import docs
 from tests.support.graphs import assert_close, build, noise
 from tests.support.models import FROZEN, save_convnet
@@ -38,9 +38,9 @@ def test_the_prototxt_reads_like_a_persons(tmp_path):
     assert " ".join((tmp_path / "net.prototxt").read_text().partition("\n")[2].split()) == (
         'name: "net" '
         'layer { name: "data" type: "Input" top: "data" input_param { shape { dim: 2 dim: 4 dim: 6 dim: 8 } } } '
-        'layer { name: "conv" type: "Convolution" bottom: "data" top: "y" '
+        'layer { name: "conv" type: "Convolution" bottom: "data" top: "norm" '
         "convolution_param { num_output: 3 pad: 1 kernel_size: 3 } } "
-        'layer { name: "relu" type: "ReLU" bottom: "y" top: "y" }'
+        'layer { name: "relu" type: "ReLU" bottom: "norm" top: "y" }'
     )
 
 
@@ -198,7 +198,7 @@ def test_only_our_own_unedited_prototxt_is_replaced(change, complaint, cli, tmp_
 
 def test_the_manual_names_every_rule_and_fork_layer():
     named = set(re.findall(r"`(\w+)`", docs.page("writing-caffe.md")))
-    assert RULES.keys() | FORK_LAYERS.keys() <= named
+    assert RULES.keys() | LATER | FORK_LAYERS.keys() <= named
 
 
 def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):

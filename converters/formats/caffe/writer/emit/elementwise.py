@@ -120,19 +120,19 @@ def eltwise(node: Node) -> Layers:
 
 
 def scale_by_constant(node: Node) -> Layers:
-    """A shift by channel is a Scale too, since more compilers take that than Bias."""
+    """A shift is a Scale too, since more compilers take that than Bias."""
     if (found := _with_constant(node)) is None:
         return None
     x, axes, blob = found
     placement = {"axis": unless(1, axes.start), "num_axes": unless(1, len(axes))}
-    if node.op_type == "Mul":
-        return [Layer("Scale", [x], node.outputs, {"scale_param": placement}, [blob])]
-    if (product := _with_constant(sole_producer(x, "Mul"))) and product[1] == axes:
+    if node.op_type == "Mul" and axes == range(1, 2):
+        return [Layer("Scale", [x], node.outputs, blobs=[blob])]
+    if node.op_type == "Mul":  # Rockchip's compiler reads `axis` and `num_axes` only beside a bias
+        factors, blob = blob, LazyArray.of(np.zeros(blob.shape, np.float32))
+    elif (product := _with_constant(sole_producer(x, "Mul"))) and product[1] == axes:
         x, _, factors = product
-    elif axes == range(1, 2):
-        factors = LazyArray.of(np.ones(blob.shape))
     else:
-        return [Layer("Bias", [x], node.outputs, {"bias_param": placement}, [blob])]
+        factors = LazyArray.of(np.ones(blob.shape, np.float32))
     return [Layer("Scale", [x], node.outputs, {"scale_param": placement | {"bias_term": True}}, [factors, blob])]
 
 
@@ -168,7 +168,7 @@ def scale_by_bottom(node: Node) -> Layers:
     if (earlier := producer(operand, "Reshape", "Unsqueeze")) and dims(operands(earlier)[0]) == shape:
         operand = operands(earlier)[0]
     elif dims(operand) != shape:
-        reshaped = intermediate()
+        reshaped = intermediate(shape)
         layers, operand = [reshape_layer(operand, reshaped, shape)], reshaped
     layer_type = "Scale" if node.op_type == "Mul" else "Bias"
     return [*layers, Layer(layer_type, [x, operand], [y], {f"{layer_type.lower()}_param": {"axis": unless(1, start)}})]

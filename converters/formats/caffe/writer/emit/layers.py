@@ -71,9 +71,9 @@ def obstacle(node: Node) -> str | None:
     return f"it computes in {other}, and Caffe in float32"
 
 
-def intermediate() -> Value:
+def intermediate(shape: tuple[int, ...] | None = None) -> Value:
     """Returns a new blob, to lie between two layers that together are one node."""
-    return new_value(ir.DataType.FLOAT, None)
+    return new_value(ir.DataType.FLOAT, shape)
 
 
 def unless(default: object, value: Any) -> Any:

@@ -1,5 +1,6 @@
 """A legal graph as a list of named layers and blobs."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -9,8 +10,11 @@ from .....graph import Model, Node, Value, is_constant, operands
 from .....graph.blobs import Blobs
 from .....graph.naming import Names
 from .....graph.source import SourceNode
+from .....graph.values import known_dims
+from ..profile import profile_of
 from .arrays import constant_layer, input_layer
-from .layers import Layer, layers_for
+from .layers import Layer, intermediate, layers_for
+from .limits import breaches
 from .refusal import read_by, refusal
 
 _WORKS_IN_PLACE = {"ReLU", "PReLU", "ELU", "Sigmoid", "TanH", "BatchNorm", "Scale", "ReLU6"}
@@ -25,18 +29,35 @@ class NetBuilder:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._profile = model, profile_of(model)
         self._io_names = {value: str(value.name) for value in model.graph.inputs}
         self.layers = self._select({marker for value in model.graph.outputs if (marker := self._spared_marker(value))})
         self._drop_aliases()
-        self._reads = Counter(bottom for layer in self.layers for bottom in layer.bottoms)
+        last = self._output_layers()
+        self.layers = [layer for layer in self.layers if layer not in last]
+        self._reads = Counter(bottom for layer in (*self.layers, *last) for bottom in layer.bottoms)
         unread = [
             top for layer in self.layers for top in layer.tops if not self._reads[top] and top not in self._io_names
         ]
-        if unread:  # Caffe would take them for outputs
+        if unread and "Silence" in self._profile.layers:  # Caffe would take them for outputs
             self.layers.append(Layer("Silence", unread, [], name="unused"))
+        self.layers += last
         self._name_layers()
         self._blobs = self._name_blobs()
+        self._rename_namesakes()
+
+    def cost(self) -> dict[str, object]:
+        """Returns the number of layers beside the source's, and the memory that the blobs take in BVLC Caffe."""
+        sizes: dict[str, int] = {}
+        for layer in self.layers:
+            for top in layer.tops if layer.type not in ("Reshape", "Flatten", "Split") else ():
+                shapes = (known_dims(blob) for blob in (top, *layer.bottoms, *self._model.graph.inputs))
+                sizes[self._blobs[top]] = math.prod(map(int, next(shape for shape in shapes if shape is not None)))
+        return {
+            "layers": len(self.layers),
+            "source_layers": self._model.signature.op_counts.total(),
+            "blob_megabytes": round(4 * sum(sizes.values()) / 1e6, 1),
+        }
 
     def definitions(self) -> list[dict[str, Any]]:
         """Returns the fields of each layer's LayerParameter."""
@@ -76,7 +97,8 @@ class NetBuilder:
         for node in reversed(self._model.graph):
             if node in spared or needed.keys().isdisjoint(node.outputs):
                 continue
-            if (layers := layers_for(node)) is None:
+            if (layers := layers_for(node)) is None or not self._fit(layers):
+                layers = None
                 refused.append(node)
                 needed.update(dict.fromkeys(read_by(node)))
             for layer in reversed(layers or ()):
@@ -89,6 +111,43 @@ class NetBuilder:
         for layer in sources:
             layer.name = self._io_names.get(layer.tops[0]) or layer.tops[0].name or "constant"
         return sources + backwards[::-1]
+
+    def _fit(self, layers: list[Layer]) -> bool:
+        """True if the runtime takes the layers. A Split is mostly a second name, which is dropped."""
+        sources = [constant_layer(bottom) for layer in layers for bottom in layer.bottoms if is_constant(bottom)]
+        written = [layer for layer in (*sources, *layers) if layer.type != "Split"]
+        return self._profile.is_default or not any(any(breaches(layer, self._profile)) for layer in written)
+
+    def _output_layers(self) -> list[Layer]:
+        """Returns a layer for each output, in order, whose one top nothing reads: that is how runtimes tell outputs."""
+        writers = {top: layer for layer in self.layers for top in layer.tops}
+        read = {bottom for layer in self.layers for bottom in layer.bottoms}
+        values = {name: value for value, name in self._io_names.items() if not value.is_graph_input()}
+        last = []
+        for name in filter(values.__contains__, self._model.outputs):
+            layer = writers[value := values[name]]
+            if value in read or len(layer.tops) > 1:
+                layer = Layer("Split", [value], [intermediate()], name=name)
+                self._io_names[layer.tops[0]] = self._io_names.pop(value)
+            last.append(layer)
+        return last
+
+    def _rename_namesakes(self) -> None:
+        """OpenCV and Rockchip's compiler name a layer after its top, so no other layer may have that name.
+
+        Weights are looked up by their layer's name. So there the blob gives way, and takes its first writer's name.
+        """
+        creators = {self._blobs[top]: layer for layer in reversed(self.layers) for top in layer.tops}
+        names, renamed = Names([*creators, *(layer.name for layer in self.layers)]), dict[str, str]()
+        for layer in self.layers:
+            if (creator := creators.get(layer.name, layer)) is layer:
+                continue
+            if layer.blobs and layer.name not in self._io_names.values():
+                is_free = creator.name not in creators and len(creator.tops) == 1
+                renamed[layer.name] = creator.name if is_free else names.unique(f"{layer.name}/blob")
+            else:
+                layer.name = names.unique(f"{layer.name}/{layer.type.lower()}")
+        self._blobs = {value: renamed.get(name, name) for value, name in self._blobs.items()}
 
     def _drop_aliases(self) -> None:
         """Only an output needs a second name for a blob."""
@@ -112,7 +171,10 @@ class NetBuilder:
         overwritten = {
             layer.bottoms[0]: layer.tops[0]
             for layer in self.layers
-            if layer.type in _WORKS_IN_PLACE and len(layer.bottoms) == 1 and self._is_spare(layer.bottoms[0], writers)
+            if layer.type in _WORKS_IN_PLACE
+            and len(layer.bottoms) == 1
+            and self._is_spare(layer.bottoms[0], writers)
+            and layer.tops[0] not in self._io_names  # OpenCV, asked for that blob, would stop at its first writer
         }
         blobs, names = dict(self._io_names), Names(self._io_names.values())
         nameless = [top for top in writers if top not in blobs and top not in overwritten]

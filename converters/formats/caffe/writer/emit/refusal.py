@@ -1,4 +1,4 @@
-"""Says which nodes stock Caffe cannot compute, and where to cut the model so that it can."""
+"""Says which nodes the runtime cannot compute, and where to cut the model so that it can."""
 
 import shlex
 from collections.abc import Sequence
@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from .....core.errors import Problem, UnsupportedError, listed
 from .....graph import Model, Node, Value
 from .....graph.model import nested_nodes, subgraphs
-from .layers import obstacle
+from ..profile import profile_of
+from .layers import layers_for, obstacle
+from .limits import shortfall
 
 REASON = "caffe.reason"
 """The key in `node.meta` under which legalization leaves why it gave up."""
@@ -23,7 +25,9 @@ def refusal(model: Model, refused: Sequence[Node]) -> UnsupportedError:
         lines.append(f"To convert what comes before, pass --outputs {shlex.quote(','.join(cut))}")
     else:
         lines.append("Start after them with --inputs, or convert to ONNX.")
-    return UnsupportedError("\n".join(["stock Caffe cannot compute these exactly:", *lines]), problems, model.signature)
+    return UnsupportedError(
+        "\n".join([f"{profile_of(model).title} cannot compute these exactly:", *lines]), problems, model.signature
+    )
 
 
 def read_by(node: Node) -> list[Value]:
@@ -44,6 +48,8 @@ def _problems(model: Model, refused: Sequence[Node]) -> list[Problem]:
 def _reason(node: Node) -> str:
     if subgraphs(node):
         return "Caffe has no loops or branches"
+    if layers_for(node):
+        return shortfall(node) or "it takes a constant blob, from DummyData or Parameter"
     return obstacle(node) or node.meta.get(REASON) or f"no layers compute this {node.op_type}"
 
 

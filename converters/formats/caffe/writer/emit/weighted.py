@@ -23,7 +23,7 @@ from .layers import Layer, Layers, emits, intermediate, unless
 def inner_product(node: Node) -> Layers:
     x, matrix, *bias = operands(node)
     attrs, y = attributes(node), node.outputs[0]
-    if not all(map(is_constant, (matrix, *bias))) or rank(matrix) != 2 or attrs.get("transA"):
+    if not all(map(is_constant, (matrix, *bias))) or rank(matrix) != 2 or attrs.get("transA") or rank(x) == 1:
         return None
     count = static_shape(y)[-1]
     if attrs.get("alpha", 1) != 1 or attrs.get("beta", 1) != 1:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .....core.arrays import Array
 from .....graph import Node, Window, attributes, is_constant, lazy, operands, rank, static_shape
+from ..profile import profile_of
 from .layers import Layer, Layers, emits, unless
 
 MOST_SUMMED_CELLS = 1 << 14
@@ -80,6 +81,10 @@ class PooledAxis:
         count -= drops_last and (count - 1) * self.stride >= self.size + pad
         return replace(self, dilation=1, before=pad, after=pad, count=count, counts_padding=True)
 
+    def rounded_down(self, pad: int) -> PooledAxis:
+        """Returns this axis as it is pooled, with `pad` at both ends, by a runtime that is told to round down."""
+        return replace(self.in_caffe(pad), count=(self.size + 2 * pad - self.kernel) // self.stride + 1)
+
     @property
     def overhang(self) -> int:
         """How far the last window reaches past the input. Negative if the last cells are never read."""
@@ -106,15 +111,25 @@ def pooling(node: Node) -> Layers:
     x = operands(node)[0]
     if rank(x) != 4:
         return None
-    axes = PooledAxis.of(node)
-    for axis in axes:
-        caffe = axis.in_caffe(axis.before, drops_last=any(other.before for other in axes))
-        if axis.dilation > 1 or axis.before >= axis.kernel or caffe.count != axis.count:
-            return None
-        if node.op_type == "AveragePool" and not np.array_equal(caffe.divisors, axis.divisors):
-            return None
-    window = Window.of(node)
-    return _pooling(node, _geometry(window.kernel, window.strides, window.before))
+    axes, window, profile = PooledAxis.of(node), Window.of(node), profile_of(node)
+    is_average, geometry = node.op_type == "AveragePool", _geometry(window.kernel, window.strides, window.before)
+    if any(axis.dilation > 1 or axis.before >= axis.kernel for axis in axes):
+        return None
+
+    def agrees(pooled: Sequence[PooledAxis]) -> bool:
+        return all(
+            own.count == axis.count and (not is_average or np.array_equal(own.divisors, axis.divisors))
+            for own, axis in zip(pooled, axes, strict=True)
+        )
+
+    # Runtimes differ on a window that overhangs or is dropped, so rounding down is the safer form.
+    is_ragged = any((axis.size + 2 * axis.before - axis.kernel) % axis.stride for axis in axes)
+    if profile.floor_field and is_ragged and agrees([axis.rounded_down(axis.before) for axis in axes]):
+        return _pooling(node, geometry | profile.floor_field)
+    if is_average and is_ragged and not profile.average_overhang:
+        return None
+    is_padded = any(window.before)
+    return _pooling(node, geometry) if agrees([axis.in_caffe(axis.before, is_padded) for axis in axes]) else None
 
 
 @emits("GlobalMaxPool", "GlobalAveragePool")

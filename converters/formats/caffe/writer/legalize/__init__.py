@@ -1,6 +1,6 @@
 """Rewrites a neutral graph, exactly, until every node is a Caffe layer. What no rule takes is left to be refused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
@@ -9,12 +9,15 @@ from .....graph import Builder, Model, Node
 from .....graph.rewriting import Rule, rewrite
 from .....passes import shapes
 from ..emit import layers_for, obstacle
+from ..emit.limits import shortfall
 from ..emit.refusal import REASON
+from ..profile import Profile, attach, load
 from . import (
     activations,
     arithmetic,
     conditions,
     convolution,
+    economy,
     forks,
     matrices,
     normalization,
@@ -23,6 +26,7 @@ from . import (
     reductions,
     resizing,
     selection,
+    substitutes,
     transposition,
 )
 
@@ -35,23 +39,32 @@ PATTERNS = [*arithmetic.patterns, *pooling.patterns, *transposition.patterns]
 """These span several nodes, so they come before any of those is taken apart."""
 
 
-def legalize(model: Model, fork_layers: Sequence[str] = ()) -> None:
-    """Rewrites the model in place. `fork_layers` are the layers beyond stock Caffe that it may use."""
-    rewrite(model, [*PATTERNS, *forks.chosen(forks.patterns, fork_layers)])
-    rewrite_illegal(model, [*forks.chosen(forks.rewrites, fork_layers), *STOCK_RULES])
+def legalize(model: Model, profile: Profile | None = None) -> None:
+    """Rewrites the model in place, for a runtime's profile or else for BVLC Caffe."""
+    attach(model, profile := profile or load())
+    rewrite(model, [*PATTERNS, *forks.chosen(forks.patterns, profile)])
+    illegal = [_only_where(_is_no_layer, rule) for rule in (*forks.chosen(forks.rewrites, profile), *STOCK_RULES)]
+    rewrite(model, [*illegal, *(_only_where(shortfall, rule) for rule in substitutes.rewrites)])
     rewrite_illegal(model, selection.last)
+    rewrite(model, economy.rewrites)
+    economy.share_filled_blobs(model)
+    substitutes.compute_constants(model)
     rewrite(model, [rule for rule in shapes.rewrites if rule.function is shapes.merge_reshapes])
 
 
 def rewrite_illegal(model: Model, rules: Iterable[Rule]) -> None:
     """Applies rules to the float32 nodes of fixed shape that are no layer yet. A rule may raise UnsupportedError."""
-    rewrite(model, map(_where_needed, rules))
+    rewrite(model, (_only_where(_is_no_layer, rule) for rule in rules))
 
 
-def _where_needed(rule: Rule) -> Rule:
+def _is_no_layer(node: Node) -> bool:
+    return not obstacle(node) and not layers_for(node)
+
+
+def _only_where(is_needed: Callable[[Node], object], rule: Rule) -> Rule:
     @wraps(rule.function)
     def attempt(op: Builder, node: Node) -> Any:
-        if obstacle(node) or layers_for(node):
+        if not is_needed(node):
             return None
         try:
             return rule.apply(op, node)

@@ -11,6 +11,7 @@ from .....core.errors import UnsupportedError
 from .....graph import Builder, Value, constant, rank, static_shape
 
 _MOST_PIECES = 16
+_LARGEST_CROPPING_KERNEL = 3
 _MOST_MATRIX_ELEMENTS = 1 << 26
 
 
@@ -37,7 +38,12 @@ def cut(op: Builder, x: Value, axis: int, start: int, stop: int) -> Value:
 
 
 def crop(op: Builder, x: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
-    """Cuts the spatial axes."""
+    """Cuts the spatial axes. A thin border goes by one depthwise Conv, in place of two Slices and a Silence."""
+    kernel = [own - size + 1 for own, size in zip(static_shape(x)[2:], sizes, strict=True)]
+    if rank(x) == 4 and min(kernel) > 1 and max(kernel) <= _LARGEST_CROPPING_KERNEL:
+        one_hot = np.zeros((static_shape(x)[1], 1, *kernel), np.float32)
+        one_hot[:, :, starts[0], starts[1]] = 1
+        return op.Conv(x, one_hot, group=len(one_hot))
     for axis, (start, size) in enumerate(zip(starts, sizes, strict=True), 2):
         x = cut(op, x, axis, start, start + size)
     return x

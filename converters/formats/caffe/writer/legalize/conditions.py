@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from .....graph import Builder, Value, dtype, is_constant
+from .....core.arrays import Array
+from .....graph import Builder, Value, constant, dtype, is_constant
 from .....graph.rewriting import Rules
+from ..profile import profile_of
 
 rewrites = Rules()
 
@@ -66,11 +68,17 @@ def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | N
     """
     if dtype(a) != np.float32:
         return None
+    if is_constant(flag) and "Threshold" not in profile_of(op.model).layers:  # such runtimes make NaN of 0 * inf
+        return op.Add(_masked(op, a, constant(flag)), _masked(op, b, ~constant(flag)))
     flag = as_number(op, flag)
     # A constant zero would turn a Min into a ReLU, which in Caffe makes NaN of minus infinity.
     a, b = (op.Add(op.Mul(flag, 0), branch) if is_constant(branch) else branch for branch in (a, b))
     bound = op.Mul(op.Add(flag, -0.5), math.inf)
     return op.Max(op.Min(a, bound), op.Min(b, op.Neg(bound)))
+
+
+def _masked(op: Builder, x: Value, mask: Array) -> Value:
+    return op.constant(np.where(mask, constant(x), 0)) if is_constant(x) else op.Mul(x, mask.astype(np.float32))
 
 
 def as_number(op: Builder, flag: Value) -> Value:

@@ -30,7 +30,7 @@ def pad_conv_kernel(op: Builder, node: Node) -> Value | None:
     zeros = [(pad - first, pad - last) for pad, first, last in zip(pads, window.before, after, strict=True)]
     if max(window.dilations) > 1 or not 0 < _added_products(node, window, zeros) <= _CHEAP_PRODUCTS:
         return None
-    return _padded_evenly(op, node, window, pads, zeros)
+    return padded_evenly(op, node, window, pads, zeros)
 
 
 @rewrites("Conv", whole_node=True)
@@ -40,7 +40,7 @@ def pad_conv_evenly(op: Builder, node: Node) -> Value:
     counts = replace(window, after=window.before).output_sizes(sizes)
     skipped = [max(size - count, 0) for size, count in zip(output_sizes, counts, strict=True)]
     pads = [pad + skip * stride for pad, skip, stride in zip(window.before, skipped, window.strides, strict=True)]
-    return crop(op, _padded_evenly(op, node, window, pads), skipped, output_sizes)
+    return crop(op, padded_evenly(op, node, window, pads), skipped, output_sizes)
 
 
 @rewrites("ConvTranspose", whole_node=True)
@@ -52,7 +52,7 @@ def pad_deconv_kernel(op: Builder, node: Node) -> Value | None:
     can_be_cut = min(window.before + window.after) >= 0
     if can_be_cut and _added_products(node, window, zeros) > _CHEAP_PRODUCTS:
         return None
-    return _padded_evenly(op, node, window, pads, zeros)
+    return padded_evenly(op, node, window, pads, zeros)
 
 
 @rewrites("ConvTranspose", whole_node=True)
@@ -61,7 +61,7 @@ def crop_deconv(op: Builder, node: Node) -> Value:
     window = transposed_window(node)
     pads = list(map(min, window.before, window.after))
     starts = [first - pad for first, pad in zip(window.before, pads, strict=True)]
-    return crop(op, _padded_evenly(op, node, window, pads), starts, static_shape(node.outputs[0])[2:])
+    return crop(op, padded_evenly(op, node, window, pads), starts, static_shape(node.outputs[0])[2:])
 
 
 def _geometry(node: Node) -> tuple[Window, Sequence[int], Sequence[int]]:
@@ -76,15 +76,21 @@ def _added_products(node: Node, window: Window, zeros: Sequence[tuple[int, int]]
     return static_shape(operands(node)[1])[1] * (math.prod(_grown(window, zeros)) - math.prod(window.kernel))
 
 
-def _padded_evenly(
-    op: Builder, node: Node, window: Window, pads: Sequence[int], zeros: Sequence[tuple[int, int]] = ()
+def padded_evenly(
+    op: Builder,
+    node: Node,
+    window: Window,
+    pads: Sequence[int],
+    zeros: Sequence[tuple[int, int]] = (),
+    *,
+    fills_holes: bool = False,
 ) -> Value:
     """The node again with even pads, and with zeros before and after its kernel. Those fill a dilation's holes too."""
     x, weight, *bias = operands(node)
     for parameter in (weight, *bias):
         lazy(parameter)  # refuses one that is computed
     dilations = window.dilations
-    if np.any(zeros):
+    if fills_holes or np.any(zeros):
         shape = [*static_shape(weight)[:2], *_grown(window, zeros)]
         axes = zip(zeros, window.extents, window.dilations, strict=True)
         taps = [slice(first, first + extent, dilation) for (first, _), extent, dilation in axes]

@@ -7,13 +7,14 @@ import numpy as np
 import onnx_ir as ir
 
 from .....core.arrays import Array, LazyArray
-from .....core.errors import InputError, suggestion
 from .....graph import Builder, Node, Value, attributes, dims, ints, is_constant, operands, producer, rank, static_shape
 from .....graph.rewriting import Rule, Rules
 from .....graph.values import new_value
 from ..emit import obstacle
 from ..emit.elementwise import with_scalar
-from ..emit.layers import FORK
+from ..emit.layers import FORK, Layer
+from ..emit.limits import breaches
+from ..profile import Profile, profile_of
 from .axes import number
 from .normalization import SMALLEST
 from .resizing import axis_matrices
@@ -23,7 +24,7 @@ patterns, rewrites = Rules(), Rules()
 
 
 @rewrites("Transpose", whole_node=True)
-def use_permute(op: Builder, node: Node) -> Value:
+def use_permute(op: Builder, node: Node) -> Value | None:
     """Transpose(x)  ->  Permute(x)"""
     return _layer(op, node, "Permute", operands(node), permute_param={"order": attributes(node)["perm"]})
 
@@ -41,6 +42,15 @@ def use_clip(op: Builder, node: Node) -> Value | None:
     if not -np.inf < low <= high < np.inf:
         return None
     return _layer(op, node, "Clip", operands(node)[:1], clip_param={"min": low, "max": high})
+
+
+@rewrites("HardSigmoid", whole_node=True)
+def use_scaled_relu6(op: Builder, node: Node) -> Value | None:
+    """HardSigmoid(x)  ->  ReLU6(6 * alpha * x + 6 * beta) / 6, where there is no Clip layer."""
+    if "Clip" in profile_of(node).layers:
+        return None
+    alpha, beta = attributes(node).get("alpha", 0.2), attributes(node).get("beta", 0.5)
+    return op.Mul(op.Clip(op.Add(op.Mul(operands(node)[0], 6 * alpha), 6 * beta), 0, 6), 1 / 6)
 
 
 @rewrites("Resize", whole_node=True)
@@ -119,24 +129,21 @@ def use_normalize(op: Builder, node: Node) -> Value | None:
 
 
 FORK_LAYERS = {
-    "Axpy": use_axpy,
-    "Clip": use_clip,
-    "Interp": use_interp,
-    "Normalize": use_normalize,
-    "Permute": use_permute,
-    "ReLU6": use_relu6,
-    "ShuffleChannel": use_shuffle_channel,
-    "Swish": use_swish,
-    "Upsample": use_upsample,
+    "Axpy": [use_axpy],
+    "Clip": [use_clip],
+    "Interp": [use_interp],
+    "Normalize": [use_normalize],
+    "Permute": [use_permute],
+    "ReLU6": [use_relu6, use_scaled_relu6],
+    "ShuffleChannel": [use_shuffle_channel],
+    "Swish": [use_swish],
+    "Upsample": [use_upsample],
 }
 
 
-def chosen(rules: Rules, layer_types: Sequence[str]) -> list[Rule]:
-    """Returns the rules that write the layers named by --caffe-layers, and refuses an unknown name."""
-    for name in layer_types:
-        if name not in FORK_LAYERS:
-            raise InputError(f"--caffe-layers: no layer {name!r} can be written.{suggestion(name, FORK_LAYERS)}")
-    return [rule for rule in rules if rule.function in map(FORK_LAYERS.get, layer_types)]
+def chosen(rules: Rules, profile: Profile) -> list[Rule]:
+    """Returns the rules that write the fork layers which a runtime has."""
+    return [rule for rule in rules if any(rule.function in FORK_LAYERS.get(name, ()) for name in profile.layers)]
 
 
 def _layer(
@@ -146,8 +153,11 @@ def _layer(
     bottoms: Sequence[Value],
     blobs: Sequence[LazyArray] = (),
     **parameters: Any,
-) -> Value:
+) -> Value | None:
+    """Returns the layer's result, or None if it is beyond the runtime's limits."""
     result = new_value(ir.DataType.FLOAT, dims(node.outputs[0]))
+    if any(breaches(Layer(layer_type, bottoms, [result], parameters, blobs), profile_of(node))):
+        return None
     op.add(fork := ir.Node("", FORK, bottoms, outputs=[result]))
     fork.meta[FORK] = layer_type, parameters, blobs
     return result

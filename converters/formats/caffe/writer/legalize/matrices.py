@@ -38,10 +38,10 @@ def gemm_as_plain_product(
 
 @rewrites("MatMul", whole_node=True)
 def multiply_by_constant_matrix(op: Builder, node: Node) -> Value | None:
-    """MatMul(w, x)  ->  a 1x1 Conv over the rows of x. A w that is a vector, or a stack of one, is made a matrix."""
+    """MatMul(w, x)  ->  a 1x1 Conv over the rows of x. A vector, or a stack of one, is made a matrix."""
     a, b = operands(node)
     if is_constant(b) and math.prod(static_shape(b)[:-2]) == 1:
-        y = op.MatMul(a, op.Reshape(b, [static_shape(a)[-1], -1]))
+        y = op.MatMul(op.Reshape(a, [1, -1]) if rank(a) == 1 else a, op.Reshape(b, [static_shape(a)[-1], -1]))
     elif is_constant(a) and math.prod(static_shape(a)[:-2]) == 1:
         y = multiply(op, b, max(rank(b) - 2, 0), op.Reshape(a, [-1, static_shape(a)[-1]]))
     else:

@@ -1,7 +1,7 @@
 """Caffe pools over two axes, pads both ends alike, rounds the size up, and counts padding in an average."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from .....graph.rewriting import Rules
 from .....passes.padding import spatial_zero_padding
 from ..emit import obstacle
 from ..emit.windows import PooledAxis
+from ..profile import profile_of
 from .axes import blank_matrix, crop, multiply, take
 
 patterns, rewrites = Rules(), Rules()
@@ -96,15 +97,23 @@ def _in_caffe(
 ) -> Value | None:
     # Between windows that do not touch, rounding up could add one that is empty: so unread cells go first.
     source = [replace(a, size=a.size + min(a.overhang, 0)) if a.kernel < a.stride else a for a in source]
-    axes = [found for axis in source if (found := _covering(axis))]
-    if len(axes) < len(source):
+    profile = profile_of(op.model)
+    may_overhang = op_type == "MaxPool" or profile.average_overhang
+    choices = [
+        axes
+        for rounding in [PooledAxis.rounded_down] * bool(profile.floor_field) + [PooledAxis.in_caffe]
+        if len(axes := [found for axis in source if (found := _covering(axis, rounding))]) == len(source)
+        and (may_overhang or rounding is PooledAxis.rounded_down or all(map(_fits_evenly, axes)))
+    ]
+    if not choices:
         return None
+    axes = min(choices, key=lambda axes: sum(axis.count for axis in axes))
     y = op.apply(
         op_type,
         crop(op, x, (0, 0), [axis.size for axis in axes]),
         kernel_shape=[axis.kernel for axis in axes],
         strides=[axis.stride for axis in axes],
-        pads=[axis.before for axis in axes] + [min(axis.after, axis.overhang) for axis in axes],
+        pads=[axis.before for axis in axes] + [max(min(axis.after, axis.overhang), 0) for axis in axes],
         ceil_mode=int(any(axis.overhang > axis.after for axis in axes)),
         count_include_pad=1 if op_type == "AveragePool" else None,
     )
@@ -117,12 +126,16 @@ def _in_caffe(
     return y if op_type == "MaxPool" or (factors == 1).all() else op.Mul(y, factors)
 
 
-def _covering(source: PooledAxis) -> PooledAxis | None:
+def _fits_evenly(axis: PooledAxis) -> bool:
+    return (axis.size + 2 * axis.before - axis.kernel) % axis.stride == 0
+
+
+def _covering(source: PooledAxis, rounding: Callable[[PooledAxis, int], PooledAxis]) -> PooledAxis | None:
     """Returns the least padded Caffe pooling whose windows include the source's. A pad must be below the kernel."""
     if source.dilation > 1 or source.size < 1:
         return None
     for skipped, pad in enumerate(range(source.before, source.kernel, source.stride)):
-        axis = source.in_caffe(pad)
+        axis = rounding(source, pad)
         if axis.count >= skipped + source.count and source.size + 2 * pad >= source.kernel - source.stride + 1:
             return axis
     return None

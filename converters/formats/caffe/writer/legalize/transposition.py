@@ -8,6 +8,7 @@ from .....core.arrays import Array
 from .....graph import Builder, Ints, Node, Value, attributes, operands, sole_producer, static_shape
 from .....graph.rewriting import Rules
 from ..emit import obstacle
+from ..profile import profile_of
 from .axes import cut, identity_matrix
 
 patterns, rewrites = Rules(), Rules()
@@ -59,6 +60,9 @@ def _swapped(op: Builder, x: Value, a: int, b: int, c: int, d: int) -> Value:
     A short axis is sliced, and joined again on the other side. Otherwise a kernel of one-hot rows moves it between the
     channels and the width.
     """
+    profile = profile_of(op.model)
+    if "Permute" in profile.layers and [0, 2, 1, 3] in (profile.permute_orders or [[0, 2, 1, 3]]):
+        return op.Transpose(op.Reshape(x, [a, b, c, d]), perm=(0, 2, 1, 3))
     if min(b, c) <= _MOST_PIECES:
         x, (axis, count, shape) = op.Reshape(x, [a, b, c, d]), (1, b, [a, c, 1, d]) if b <= c else (2, c, [a, 1, b, d])
         pieces = [op.Reshape(cut(op, x, axis, index, index + 1), shape) for index in range(count)]
