@@ -42,6 +42,7 @@ def _describe_graph(report: Report, source: Source, options: ReadOptions) -> boo
         signature, problems, has_weights = error.signature, error.problems, format_of(source).has_weights(source)
     else:
         signature, problems, has_weights = model.signature, [], not model.missing_weights
+        has_weights &= format_of(source).has_weights(source)  # a net may need none
         report.notes += [*model.notes, *model.preprocessing_notes]
         report.facts |= model.facts
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)

@@ -116,7 +116,7 @@ def convolve_transposed(
     if any(sum(pad) >= size for pad, size in zip(pads, full, strict=True)):
         raise ValueError(f"the padding leaves nothing of a {full} result")
     result = np.zeros((len(x), channels, *full), np.result_type(x, weight))
-    grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, -1)
+    grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, math.prod(sizes))
     for cell in itertools.product(*map(range, kernel)):
         matrices = np.ascontiguousarray(at(weight, *cell)).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
         per_axis = zip(cell, dilations, extents, strides, strict=True)
@@ -160,3 +160,33 @@ def lrn(x: Array, size: int, alpha: float, beta: float, bias: float) -> Array:
     squares = np.square(x).reshape(len(x), 1, x.shape[1], -1)
     sums = sum_pool(squares, (size, 1), (1, 1), [(before, size - 1 - before), (0, 0)]).reshape(x.shape)
     return np.asarray(x * (bias + alpha / size * sums) ** -beta)
+
+
+def tile_anchors(anchors: Array, plane: Ints, stride: float) -> Array:
+    """Returns a copy of the anchors for each cell, row by row. A box is left, top, right and bottom."""
+    rows, columns = np.indices(plane, np.float32).reshape(2, -1, 1) * np.float32(stride)
+    return np.asarray((np.stack([columns, rows, columns, rows], -1) + anchors).reshape(-1, 4))
+
+
+def move_boxes(boxes: Array, deltas: Array, extra: int) -> Array:
+    """Returns boxes after Faster R-CNN's regression. `extra` is 1 where a box includes its last pixel."""
+    sizes = boxes[..., 2:] - boxes[..., :2] + extra
+    centres, sizes = deltas[..., :2] * sizes + (boxes[..., :2] + sizes / 2), np.exp(deltas[..., 2:]) * sizes
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
+
+
+def clip_boxes(boxes: Array, bottom: float, right: float) -> Array:
+    """Returns the boxes with each corner between the origin and the given edges."""
+    return np.asarray(np.minimum(boxes, np.array([right, bottom] * 2, boxes.dtype)).clip(0))
+
+
+def suppress_boxes(boxes: Array, order: Array, overlap: float, extra: int = 0, count: int = 0) -> list[int]:
+    """Returns those of `order` that overlap no earlier one that is kept by more than `overlap`. At most `count`."""
+    areas, kept = np.prod(boxes[:, 2:] - boxes[:, :2] + extra, axis=1), list[int]()
+    while len(order) and not 0 < count <= len(kept):
+        best, order = order[0], order[1:]
+        kept.append(best)
+        sides = np.minimum(boxes[order, 2:], boxes[best, 2:]) - np.maximum(boxes[order, :2], boxes[best, :2]) + extra
+        shared = np.prod(np.maximum(sides, 0), axis=1)
+        order = order[~(shared / (areas[best] + areas[order] - shared) > overlap)]
+    return kept

@@ -15,7 +15,9 @@ OP_TYPE = rb"[A-Z_][\w:>]*"
 """How TensorFlow and Caffe2 spell the type of an operator."""
 
 _HEAD_BYTES = 1 << 16
-_COMMENT_OR_STRING = rb"""#[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_COMMENTED_BYTES = 1 << 24
+_COMMENT_LINE = re.compile(rb"(?<![^\r\n])(?:\xef\xbb\xbf)?[ \t]*#[^\r\n]*[\r\n]*")
+_COMMENT_OR_STRING = rb"""#[^\r\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _TEXT_BLOCK = re.compile(_COMMENT_OR_STRING + rb"|\b(\w+)\s*(?::\s*)?(?:\[\s*)?[{<]")
 
 
@@ -70,9 +72,11 @@ class Probe:
 
     @cached_property
     def text(self) -> bytes:
-        """The start of a text file; nothing for any other."""
+        """The start of a text file, without the lines that are only a comment; nothing for any other file."""
         head = self.data[:_HEAD_BYTES]
-        return b"" if re.search(rb"[\x00-\x08\x0e-\x1f]", head) else head
+        if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
+            return b""
+        return _COMMENT_LINE.sub(b"", self.data[:_COMMENTED_BYTES])[:_HEAD_BYTES] if b"#" in head else head
 
     @cached_property
     def text_blocks(self) -> list[str]:

@@ -1,4 +1,6 @@
-"""A plugin for the Python layer of Faster R-CNN, which turns anchors into regions. The whole net then converts:
+"""A plugin for the Python layer of Faster R-CNN, which turns anchors into regions.
+
+The usual form of that layer is built in. Start from this file if your code differs:
 
     modelport convert test.prototxt faster_rcnn.caffemodel --plugin caffe_plugin.py -o faster_rcnn.onnx \\
         --inputs 'data[1,3,600,800]'

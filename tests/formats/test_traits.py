@@ -56,7 +56,7 @@ def test_an_op_has_every_trait_that_lists_it():
 
 
 def test_caffe_layers_exist():
-    assert load_traits("caffe").keys() - CONVERTED["caffe"] == {"Proposal", "PSROIPooling", "ROIAlign"}  # of forks
+    assert load_traits("caffe").keys() - CONVERTED["caffe"] == {"ROIAlign"}  # of a fork
 
 
 def test_caffe2_operators_exist(caffe2_python):

@@ -49,6 +49,8 @@ def random_blobs(prototxt):
     for name, slot in slots(identify(prototxt), ReadOptions()).items():
         positive = slot.role in ("variance", "factor")
         blobs[name] = np.float32(random.uniform(0.5 if positive else -1, 1, slot.shape))
+        if slot.role == "unused":  # NVCaffe's third blob, by which OpenCV divides
+            blobs[name][...] = 1
     return blobs
 
 

@@ -31,6 +31,7 @@ class ReadOptions:
                                        "settle what the files cannot tell; a refusal prints the choices")
     signature: str = option("serving_default", p.text, "KEY", "the SavedModel signature to take")
     plugin: tuple[Path, ...] = option((), p.as_paths, "FILE.py...", "run this, to add custom Caffe layers")
+    blob: Mapping[str, Any] = option({}, p.arrays, "LAYER/N=FILE...", "give a Caffe layer a .npy, or one number")
     trust_source: bool = option(False, p.switch, "", "let a model run the Python code that it holds")
     engine: str = option("auto", p.one_of("auto", "native", "tf2onnx"), "auto|native|tf2onnx",
                          "what reads a TensorFlow model")

@@ -72,6 +72,17 @@ def assignments(value: str | Sequence[str] | Mapping[str, Any]) -> Mapping[str, 
     return values
 
 
+def arrays(value: str | Sequence[str] | Mapping[str, Any]) -> Mapping[str, Any]:
+    """Parses what `assignments` does, and also `name=file.npy`, whose value is then a path."""
+    if isinstance(value, Mapping):
+        return {name: Path(item) if isinstance(item, str) else item for name, item in value.items()}
+    values: dict[str, Any] = {}
+    for item in [value] if isinstance(value, str) else value:
+        name, _, file = item.partition("=")
+        values |= {name.strip(): Path(file)} if file.lower().endswith(".npy") else assignments(item)
+    return values
+
+
 def choices(value: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]:
     """Parses `crop=aligned`, a list of such items, or a mapping."""
     if isinstance(value, Mapping):

@@ -32,7 +32,7 @@ def aligning_offsets(net: InferenceNet) -> dict[Layer, Offsets | None]:
         if not node.inputs:
             continue
         grid, *others = (grids.get(name, _Grid(name)) for name in node.inputs)
-        if node.op != "Crop":
+        if node.op not in ("Crop", "AutoCrop"):
             moved = _after(node, grid)
         elif layer.message.HasField("crop_param"):
             moved = None
@@ -65,6 +65,7 @@ def _after(node: SourceNode, grid: _Grid) -> _Grid | None:
         )
         if stride < 1:
             return None
+        pad = node.attributes.get("pad_t" if side == "h" else "pad_l") or pad
         centre = Fraction(dilation * (kernel - 1), 2) - pad
         if node.op == "Deconvolution":
             axes.append(_Axis(start - centre * step / stride, step / stride))
@@ -74,7 +75,8 @@ def _after(node: SourceNode, grid: _Grid) -> _Grid | None:
 
 
 def _setting(node: SourceNode, side: str, name: str, default: int) -> int:
-    value = node.attributes.get(f"{name.removesuffix('_size')}_{side}") or node.attributes.get(name)
+    spellings = (f"{name.removesuffix('_size')}_{side}", f"{name}_per_axis", name)
+    value = next(filter(None, map(node.attributes.get, spellings)), node.attributes.get(name))
     if isinstance(value, tuple):
         value = value[0 if side == "h" else -1]
     return default if value is None else int(value)

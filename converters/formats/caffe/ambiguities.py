@@ -23,5 +23,20 @@ ARGMAX = Ambiguity(
         "per-image": "one index into the whole image, as in BVLC Caffe, DeepLab v2 and PSPNet",
     },
 )
+PRIORS = Ambiguity(
+    "priors",
+    {
+        "ssd": "one box of each size in a cell",
+        "textboxes": "each box again, half a cell lower, as in TextBoxes",
+        "faceboxes": "16 boxes of size 32 and 4 of size 64 in a cell, as in FaceBoxes",
+    },
+)
+BILINEAR = Ambiguity(
+    "bilinear",
+    {
+        "off-centre": "the peak of the kernel lies beside its centre, as in BVLC Caffe 1.0 and older forks",
+        "centred": "the kernel is symmetric, as in BVLC Caffe after 1.0",
+    },
+)
 
-AMBIGUITIES = (CROP, BN, ARGMAX)
+AMBIGUITIES = (CROP, BN, ARGMAX, PRIORS, BILINEAR)

@@ -7,7 +7,9 @@ from ...core.assumptions import Ambiguity
 from ...core.errors import UnsupportedError
 from ...core.tables import table
 from .alignment import Offsets, aligning_offsets
+from .ambiguities import PRIORS
 from .net import InferenceNet
+from .priors import predicted_reading
 from .schema import Layer, StoredLayer
 
 _SIGNS = table("caffe")["signs"]
@@ -32,6 +34,11 @@ class Dialect:
     def aligning_offsets(self) -> dict[Layer, Offsets | None]:
         """For each Crop without a crop_param, where HED's fork would crop. None where it would abort."""
         return aligning_offsets(self._net)
+
+    @cached_property
+    def priors(self) -> str:
+        """Whose PriorBox the net has: a value of `--assume priors`."""
+        return self.assumed.get(PRIORS.key) or predicted_reading(self._net)
 
     @cached_property
     def may_be_hed(self) -> bool:

@@ -58,7 +58,7 @@ class Caffe(DefinitionTarget):
         return bool(source.find("caffemodel", "hdf5"))
 
     def graph_options(self, source: Source) -> frozenset[str]:
-        return CUTS | {"assume", "plugin"}
+        return CUTS | {"assume", "blob", "plugin"}
 
     def weights_options(self, source: Source) -> frozenset[str]:
         return frozenset({"assume"})
@@ -85,6 +85,8 @@ class Caffe(DefinitionTarget):
 
         if python is None:
             return CaffeRunner(source, options)
+        if options.blob:
+            raise InputError("real Caffe reads only the model's own files. Leave out --blob or --reference-python.")
         from .remote import RealCaffe
 
         return ForkCheckingRunner(RealCaffe(python, source, options), source)

@@ -72,7 +72,7 @@ def _node(layer: Layer) -> SourceNode:
     message, block = layer.message, _FACTS["blocks"].get(layer.message.type)
     attributes = _settings(getattr(message, block)) if block else {}
     attributes |= dict.fromkeys(layer.unknown + _doubtful_blocks(message, block))
-    return SourceNode(message.name, message.type, list(message.bottom), list(message.top), attributes)
+    return SourceNode(message.name, layer.op, list(message.bottom), list(message.top), attributes)
 
 
 def _doubtful_blocks(layer: Message, own: str | None) -> list[str]:

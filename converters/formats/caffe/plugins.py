@@ -76,7 +76,7 @@ class Plugins:
     def find(self, layer: Layer) -> Plugin | None:
         """Returns the layer's plugin, if any. A name wins over a type, and a later plugin over an earlier one."""
         message = layer.message
-        types = (None, message.type, message.python_param.layer)
+        types = (None, message.type, layer.parameters.get("type"), message.python_param.layer)
         matches = [plugin for plugin in self._plugins if plugin.type in types and plugin.name in (None, message.name)]
         return max(reversed(matches), key=lambda plugin: plugin.name is not None, default=None)
 

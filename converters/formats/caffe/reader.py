@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core.errors import InputError, ModelportError, ProblemKind, UnsupportedError, listed
+from ...core.errors import InputError, ModelportError, ProblemKind, UnsupportedError, listed, suggestion
 from ...core.options import ReadOptions
 from ...core.signature import Signature, Source
 from ...graph import Builder, Model, Value
@@ -15,12 +15,13 @@ from ...graph.selection import Shape, TensorType
 from ...graph.source import SourceNode, nodes_within
 from ...graph.values import GIVE_SHAPES, is_static, known_dims
 from ...weights import Weights
+from .advice import add_advice
 from .dialect import Dialect
 from .layers import lowers
 from .memory import fails_in_place
 from .net import InferenceNet
 from .plugins import CustomLayer, Plugin, Plugins
-from .schema import StoredBlob, StoredLayer
+from .schema import StoredBlob, StoredLayer, with_given_blobs
 from .signature import SignatureFinder
 from .store import LayerContext, Store, placeholder
 from .weights import as_stored, as_weights, described, read_stored
@@ -49,8 +50,11 @@ class _Reader:
     def __init__(self, source: Source, options: ReadOptions, stored: list[StoredLayer] | None) -> None:
         if not (prototxts := source.find("prototxt")):
             raise InputError(f"{source}: a caffemodel needs its prototxt. Name both files.")
-        self.options, self.stored = options, stored
         self.net = InferenceNet.read(prototxts[0].path)
+        if options.blob:
+            _check_names(with_given_blobs([], options.blob), [node.name for node in self.net.layers])
+            stored = with_given_blobs(stored or [], options.blob)
+        self.options, self.stored = options, stored
         self.dialect = Dialect(self.net, stored or (), options.assume)
         plugins = Plugins(options.plugin)
         self.plugins = {node: plugin for node, layer in self.net.layers.items() if (plugin := plugins.find(layer))}
@@ -61,7 +65,11 @@ class _Reader:
     def read(self) -> tuple[Model, Store]:
         """Returns the model and its blobs. The batch axis is open, unless the net needs its declared size."""
         declared = self.finder.signature(self.options, self._measure)
-        model, store = self._lower_with_open_batch(declared) or self._lower(declared)
+        try:
+            model, store = self._lower_with_open_batch(declared) or self._lower(declared)
+        except UnsupportedError as error:
+            add_advice(error, self.net)
+            raise
         model.missing_weights = store.lacking
         model.notes += store.notes if store.has_file else []
         model.preprocessing_notes = self.finder.preprocessing_notes(model.signature)
@@ -119,6 +127,12 @@ class _Lowerings(Registry):
 
     def find(self, node: SourceNode) -> Lowering | None:
         return self._special.get(node) or lowers.find(node)
+
+
+def _check_names(given: list[StoredLayer], names: list[str]) -> None:
+    for layer in given:
+        if layer.name not in names:
+            raise InputError(f"--blob: no layer is named {layer.name!r}.{suggestion(layer.name, names)}")
 
 
 def _lower_by_plugin(plugin: Plugin, op: Builder, *bottoms: Value, layer: LayerContext, **_: Any) -> Any:

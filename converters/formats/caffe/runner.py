@@ -15,7 +15,7 @@ from ..runner import Step
 from .ambiguities import AMBIGUITIES
 from .plugins import CustomLayer, Plugins
 from .reference import LAYERS, Call, ConnectedLayer, NetError, ReferenceNet, Undecided
-from .schema import read_caffemodel, read_prototxt
+from .schema import read_caffemodel, read_prototxt, with_given_blobs
 
 _AMBIGUITIES = {ambiguity.key: ambiguity for ambiguity in AMBIGUITIES}
 
@@ -33,7 +33,7 @@ class CaffeRunner:
         assumed = {key: value for key, value in options.assume.items() if key in _AMBIGUITIES}
         stored = [layer for file in source.find("caffemodel", "hdf5") for layer in read_caffemodel(file)]
         with self._explained():
-            self._net = ReferenceNet(read_prototxt(prototxts[0].path), stored, assumed)
+            self._net = ReferenceNet(read_prototxt(prototxts[0].path), with_given_blobs(stored, options.blob), assumed)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         with self._explained():
@@ -52,7 +52,7 @@ class CaffeRunner:
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         with self._explained():
             layers = self._net.between(set(feeds), fetch)
-        return [Step(each.message.name, each.message.type, tuple(each.bottoms), tuple(each.tops)) for each in layers]
+        return [Step(each.message.name, each.source.op, tuple(each.bottoms), tuple(each.tops)) for each in layers]
 
     def declared(self) -> Signature:
         inputs = []
@@ -74,18 +74,18 @@ class CaffeRunner:
 
     def _function(self, layer: ConnectedLayer) -> Any:
         """Returns the function that computes a layer's tops from its bottoms."""
-        message, plugin = layer.message, self._plugins.find(layer.source)
+        message, op, plugin = layer.message, layer.source.op, self._plugins.find(layer.source)
         if plugin is not None and (compute := plugin.compute) is not None:
             return lambda *bottoms: _run_plugin(compute, CustomLayer.of(layer.source, layer.blobs), bottoms)
-        if plugin is not None and message.type not in LAYERS:
+        if plugin is not None and op not in LAYERS:
             problem: str | None = "its plugin has no NumPy function (add one with @<its function>.numpy)"
-        elif message.type not in LAYERS:
+        elif op not in LAYERS:
             problem = "nothing is fed to it" if not message.bottom else "its type is not supported"
         else:
             problem = f"{listed(layer.source.unknown)} is unknown" if layer.source.unknown else layer.problem
         if problem:
             raise NetError(f"{message.type} {message.name!r}: {problem}")
-        return partial(LAYERS[message.type], Call(message, layer.blobs, self._net.dialect, layer.aligning_offsets))
+        return partial(LAYERS[op], Call(layer.source, layer.blobs, self._net.dialect, layer.aligning_offsets))
 
     def _depends_on_fork(self, layer: ConnectedLayer) -> bool:
         message = layer.message

@@ -42,9 +42,26 @@ def require_same(op: Builder, actual: Sequence[Dim], expected: Sequence[Dim]) ->
     """Refuses shapes that differ: Caffe never broadcasts, as ONNX would."""
     pairs = [(a, b) for a, b in zip(actual, expected, strict=False) if a != b]
     if len(actual) != len(expected) or any(isinstance(a, int) and isinstance(b, int) for a, b in pairs):
-        raise InputError(f"the shapes {shown(actual)} and {shown(expected)} must agree")
+        raise InputError(
+            f"the shapes {shown(actual)} and {shown(expected)} must agree. Check the size of the input; "
+            "if that is right, the net is for a fork that changes this layer or one before it, which a --plugin can do"
+        )
     if any(isinstance(a, int) or isinstance(b, int) for a, b in pairs) and batch_is_open(op):
         raise BatchIsFixed
+
+
+def require_one_image(*blobs: Value) -> None:
+    """Refuses a batch, for a layer that has no way to tell its images apart."""
+    for blob in blobs:
+        if dims(blob)[:1] == (BATCH,):
+            raise BatchIsFixed
+        if dims(blob)[:1] != (1,):
+            raise UnsupportedError("it takes one image at a time: give a batch size of 1 in --inputs")
+
+
+def is_gate(gate: Value, x: Value) -> bool:
+    """True if `gate` has one number for each of the planes of `x`. OpenCV broadcasts it, though Caffe does not."""
+    return rank(gate) == rank(x) == 4 and dims(gate)[2:] == (1, 1) != dims(x)[2:]
 
 
 def product(sizes: Sequence[Dim]) -> Dim:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from ...core.tables import table
 from ...graph import Value
 from ...graph.values import is_static, new_constant
 from .dialect import Dialect
+from .fillers import filled
 from .schema import Layer, StoredBlob, StoredLayer
 from .sizes import BATCH, BatchIsFixed, shown
 
@@ -80,7 +82,7 @@ class Store:
         if expected and name in self._twins:
             return [f"several layers are named {name!r}, and Caffe would load all their weights into the first"]
         if context.lacks_blobs and not stored:
-            return [f"no weights are stored for {name!r}.{suggestion(name, self.unused())}"]
+            return [f"no weights are stored for {name!r}.{suggestion(name, self.unused()) or _give(name)}"]
         if context.lacks_blobs or max(stored, default=-1) >= expected:
             return [f"{name!r} needs {expected} blobs, but {len(stored)} are stored"]
         return context.misfits
@@ -135,6 +137,7 @@ class LayerContext:
         index = len(self.taken)
         self.taken.append(shape)
         name, blob, permissive = self._find(index)
+        blob = blob or self._from_filler(index, shape)
         values = blob and _fitted(blob, shape, any_layout or permissive)
         if blob is None:
             self.lacks_blobs = True
@@ -152,11 +155,31 @@ class LayerContext:
         blob = self._find(index)[1]
         return None if blob is None else blob.values.shape
 
+    def _from_filler(self, index: int, shape: Sequence[Dim]) -> StoredBlob | None:
+        """Returns a blob that Caffe would make, unless there is a sign that the layer has lost trained weights."""
+        if not self.store.has_file or self.lacks_blobs or not all(blob.is_given for blob in self.stored.values()):
+            return None
+        if (filler := self.source.filler(index)) is None or not is_static(shape):
+            return None
+        if index == 0:
+            is_zero = filler["type"] == "constant" and not filler["value"] and self.source.op != "Bias"
+            spare = (self.store.stored[name].blobs.get(0) for name in self.store.unused())
+            if is_zero or any(blob and _fitted(blob, shape, False) for blob in spare):  # untrained, or renamed
+                return None
+        if (values := filled(filler, list(map(int, shape)), self.dialect)) is None:
+            return None
+        self.note(f"its blob {index} is not stored, so its {filler['type']} filler gives it, as in Caffe.")
+        return StoredBlob(values)
+
     def _find(self, index: int) -> tuple[str, StoredBlob | None, bool]:
         for param in self.source.message.param[index : index + 1]:
             if param.name in self.store.shared:
                 return *self.store.shared[param.name], param.share_mode == param.PERMISSIVE
         return f"{self.name}/{index}", self.stored.get(index), False
+
+
+def _give(layer: str) -> str:
+    return f" If your code sets them, pass --blob {shlex.quote(layer + '/0=FILE.npy')}"
 
 
 def placeholder(shape: Sequence[int]) -> LazyArray:
@@ -167,6 +190,12 @@ def placeholder(shape: Sequence[int]) -> LazyArray:
 
 def _fitted(blob: StoredBlob, shape: Sequence[Dim], by_count: bool) -> LazyArray | None:
     values = blob.values
+    if blob.is_given and is_static(shape):
+        whole = list(map(int, shape))
+        if not values.shape:
+            check_tensor("a blob", whole, 4)
+            return LazyArray.of(np.broadcast_to(values.numpy(), whole))
+        by_count = [size for size in values.shape if size != 1] == [size for size in whole if size != 1]
     if by_count:
         known = [size for size in shape if isinstance(size, int)]
         rest = values.size // max(math.prod(known), 1)

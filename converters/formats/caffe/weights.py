@@ -85,12 +85,12 @@ def as_stored(weights: Weights) -> list[StoredLayer]:
 
 def _named(layer: StoredLayer, assumed: Mapping[str, str]) -> Iterator[tuple[str, Weight]]:
     roles = dict(enumerate(_roles(layer, assumed)))
-    for index, (values, legacy) in layer.blobs.items():
+    for index, (values, legacy, _) in layer.blobs.items():
         role = roles.get(index)
         if legacy and role and role not in _KERNELS:  # back to the shape that Caffe gives it on loading
             sizes = values.shape[-2:] if role in _MATRICES else values.shape[-1:]
             values = values.reshape(sizes) if math.prod(sizes) == values.size else values
-        gates = gate_order("lstm", "caffe") if layer.type == "LSTM" else None
+        gates = gate_order("lstm", "caffe") if layer.type in ("LSTM", "Lstm") else None
         # The fork's depthwise layer ignores `group`, and has one filter for each channel.
         groups = values.shape[0] if role == "depthwise" and layer.type == "ConvolutionDepthwise" else layer.group
         use = Use(role, _layout(role, len(values.shape), layer.transpose), gates, groups)
@@ -102,6 +102,9 @@ def _roles(layer: StoredLayer, assumed: Mapping[str, str]) -> list[str]:
     if layer.type == "BN" and 3 in layer.blobs and layer.blobs[3].values.shape[2:] != (1, 1):
         last = {"variance": "variance", "inverse-std": _INVERSE_STD}.get(assumed.get(BN.key, ""), _UNDECIDED)
         return [*roles[:3], last]
+    if layer.type == "BatchNorm" and {2, 4} <= layer.blobs.keys():  # NVCaffe's, in either order
+        is_old = layer.blobs[4].values.size == 1 != layer.blobs[2].values.size
+        return ["gamma", "beta", *roles[:2], _UNUSED] if is_old else [*roles[:2], _UNUSED, "gamma", "beta"]
     if layer.type == "BatchNorm" and layer.is_raw and 2 in layer.blobs and (layer.blobs[2].values.numpy() != 1).any():
         return [*roles[:2], _UNUSED]
     if layer.type == "Scale" and layer.bottoms == 2:

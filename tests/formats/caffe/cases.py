@@ -203,6 +203,30 @@ OPENCV = {
     "detection_by_class": _detector(
         f"share_location: false background_label_id: 0 code_type: CENTER_SIZE clip: true {_NMS}", 3
     ),
+    "other_priors": inputs(x=(1, 1, 2, 3), image=(1, 3, 30, 40))
+    + "".join(
+        layer("PriorBox", "x image", name, f"prior_box_param {{ {settings} variance: 0.1 }}")
+        for name, settings in {
+            "offsets": "min_size: 12.5 max_size: 20 aspect_ratio: 3 flip: true offset_h: [0.5, 1] offset_w: [0.2, 0.5]",
+            "sizes": "width: [9.4, 25.1] height: [15, 39.6] step: 16 clip: false",
+        }.items()
+    ),
+    "proposal": inputs(x=(1, 12, 5, 7), moves=(1, 24, 5, 7), im_info=(1, 3))
+    + one("Sigmoid", tops="scores")
+    + one("Power", "scale: 0.1", "moves", "deltas")
+    + one(
+        "Proposal",
+        "ratio: [0.5, 1.5] scale: [2, 3, 5] base_size: 9 feat_stride: 12 min_size: 1 "
+        "pre_nms_topn: 80 post_nms_topn: 20 nms_thresh: 0.5",
+        "scores deltas im_info",
+    ),
+    "psroi_pooling": inputs(x=(1, 18, 5, 7), rois=(3, 5))
+    + layer("PSROIPooling", "x rois", "y", "psroi_pooling_param { output_dim: 2 group_size: 3 spatial_scale: 0.5 }"),
+    "yolo_layers": inputs(x=(2, 8, 4, 6)) + one("Reorg", "stride: 2") + one("Mish", tops="mish"),
+    "gates": inputs(x=(2, 4, 5, 7), gate=(2, 4, 1, 1))
+    + one("Scale", "axis: 0", "x gate", "scaled")
+    + each("Eltwise", "operation: PROD", "operation: SUM", bottoms="x gate"),
+    "five_blobs": X + one("BatchNorm", "scale_bias: true eps: 0.001"),
 }
 
 CASES = BVLC | OPENCV
@@ -211,6 +235,7 @@ CASES = BVLC | OPENCV
 FEEDS = {
     "cont": [[0, 0], [1, 1], [1, 0], [1, 1]],
     "flags": [[1], [0], [2]],
+    "im_info": [[60, 84, 1]],
     "ids": [2, 0, 1, 2],
     "rois": [[0, 0, 0, 12, 8], [0, 3, 1, 9, 5], [0, 10, 6, 30, 20]],
 }

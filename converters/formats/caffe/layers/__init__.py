@@ -12,8 +12,10 @@ from . import (
     normalization,
     pooling,
     recurrent,
+    regions,
     resampling,
     shaping,
+    yolo,
 )
 from .registry import lowers
 
@@ -27,6 +29,8 @@ __all__ = [
     "normalization",
     "pooling",
     "recurrent",
+    "regions",
     "resampling",
     "shaping",
+    "yolo",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from ....core.errors import InputError, UnsupportedError
 from ....graph import Builder, Floats, Value, dims, rank
 from ..ambiguities import ARGMAX
-from ..sizes import aligned, canonical, measured, product, require_same
+from ..sizes import aligned, canonical, is_gate, measured, product, require_same
 from ..store import LayerContext
 from .activations import affine
 from .registry import lowers
@@ -25,8 +25,10 @@ def eltwise(
     coeff: Floats = (),
 ) -> Value:
     terms = [first, second, *more]
-    for term in terms[1:]:
-        require_same(op, dims(term), dims(first))
+    whole = next((term for term in terms if is_gate(first, term)), first)
+    for term in terms:
+        compared = 2 if is_gate(term, whole) and not layer.in_place else None
+        require_same(op, dims(term)[:compared], dims(whole)[:compared])
     if coeff and (len(coeff) != len(terms) or operation == "PROD"):
         raise InputError("coeff is for a SUM, and needs one value for each bottom")
     if operation == "PROD":
@@ -56,6 +58,9 @@ def scale(
     num_axes: int = 1,
     bias_term: bool = False,
 ) -> Value:
+    if factor is not None and is_gate(factor, x) and axis in (0, 1) and not bias_term:
+        require_same(op, dims(factor)[:2], dims(x)[:2])
+        return op.Mul(x, factor)
     y = op.Mul(x, _operand(op, x, factor, layer, axis, num_axes))
     if not bias_term:
         return y

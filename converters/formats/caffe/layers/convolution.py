@@ -9,14 +9,16 @@ import numpy as np
 
 from ....core.errors import InputError
 from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
+from ....core.protobuf.schemas import Message
 from ....graph import Builder, Ints, Value, Window, dims, rank, static_dim
 from ..sizes import canonical, measured, require_same, reshape_to
 from ..store import LayerContext
 from .registry import lowers
 
+EDGE_PADS = ("pad_t", "pad_l", "pad_b", "pad_r")
 # `_window` reads these.
 _SIDES = ("kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w")
-_WINDOW_FIELDS = ("kernel_size", "stride", "pad", "dilation", *_SIDES)
+_WINDOW_FIELDS = ("kernel_size", "stride", "pad", "dilation", *_SIDES, *EDGE_PADS)
 
 
 def per_axis(
@@ -32,6 +34,15 @@ def per_axis(
     return height or 0, width or 0
 
 
+def edge_pads(block: Message, pads: tuple[int, ...]) -> tuple[int, ...]:
+    """Returns the pads in ONNX's order: Synopsys's one for each edge, or else `pads` at both ends."""
+    if not any(edges := tuple(getattr(block, name) for name in EDGE_PADS)):
+        return pads * 2
+    if pads != (0, 0):
+        raise InputError("pad_t, pad_l, pad_b and pad_r are for two spatial axes, and replace the other spellings")
+    return edges
+
+
 def _window(x: Value, axis: int, layer: LayerContext) -> Window:
     block, count = layer.source.message.convolution_param, rank(x) - canonical(axis, x) - 1
 
@@ -45,14 +56,15 @@ def _window(x: Value, axis: int, layer: LayerContext) -> Window:
     if min(kernel) < 1:
         raise InputError("it needs a kernel_size, or kernel_h and kernel_w")
     dilations = per_axis("dilation", count, block.dilation, None, None, 1)
-    return Window(kernel, setting("stride", block.stride, 1), dilations, pads, pads)
+    return Window.make(kernel, setting("stride", block.stride, 1), dilations, edge_pads(block, pads))
 
 
 def _covering(window: Window, x: Value) -> Window:
     """Caffe's division rounds towards zero, so an image that falls short by less than a stride still gets a window."""
     after = []
-    for size, pad, extent, stride in zip(dims(x)[2:], window.before, window.extents, window.strides, strict=True):
-        short = max(extent - size - 2 * pad, 0) if isinstance(size, int) else 0
+    axes = zip(dims(x)[2:], window.before, window.after, window.extents, window.strides, strict=True)
+    for size, before, pad, extent, stride in axes:
+        short = max(extent - size - before - pad, 0) if isinstance(size, int) else 0
         after.append(pad + short if short < stride else pad)
     return replace(window, after=tuple(after))
 

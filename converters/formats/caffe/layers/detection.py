@@ -1,31 +1,32 @@
 """SSD's two layers: the boxes that it starts from, and the detections that it ends with."""
 
-import math
-from typing import Any
-
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
 from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
 from ....graph import Builder, Floats, Value, dims, rank
+from ....graph.proposals import best, halves, positions
+from ..priors import cell_priors
 from ..sizes import image_dims, measured, product, require_same
+from ..store import LayerContext
 from .registry import lowers
 
 _LOWEST = float(np.finfo(np.float32).min)
 _MOST_CLASSES = 100_000
 
 
-@lowers("PriorBox")
+# `cell_priors` reads these.
+_CELL_FIELDS = ("min_size", "max_size", "aspect_ratio", "flip", "offset", "offset_h", "offset_w", "width", "height")
+
+
+@lowers("PriorBox", "PriorBoxClustered", ignores=_CELL_FIELDS)
 def prior_box(
     op: Builder,
     x: Value,
     image: Value,
     *,
-    min_size: Floats,
-    max_size: Floats = (),
-    aspect_ratio: Floats = (),
-    flip: bool = True,
-    clip: bool = False,
+    layer: LayerContext,
+    clip: bool | None = None,
     variance: Floats = (0.1,),
     img_size: int = 0,
     img_h: int = 0,
@@ -33,26 +34,30 @@ def prior_box(
     step: float = 0,
     step_h: float = 0,
     step_w: float = 0,
-    offset: float = 0.5,
 ) -> Value:
     """(1, 2, 4 * boxes): the corners, as shares of the image, and then their variances. For fixed sizes, a constant."""
-    if len(max_size) not in (0, len(min_size)) or len(variance) not in (1, 4):
-        raise InputError("it needs a max_size for each min_size or none, and one variance or four")
-    if not all(0 < number < math.inf for number in (*min_size, *max_size, *aspect_ratio)):
-        raise InputError("it needs positive sizes and aspect ratios")
-    halves = np.array(_box_sizes(min_size, max_size, _ratios(aspect_ratio, flip)), np.float32) / 2
+    if len(variance) not in (1, 4):
+        raise InputError("it needs one variance or four")
+    block, is_clustered = layer.source.message.prior_box_param, layer.source.op == "PriorBoxClustered"
+    reading = "ssd" if is_clustered else layer.dialect.priors
+    priors = cell_priors({field.name: value for field, value in block.ListFields()}, reading)
+    if clip is None:  # TextBoxes and OpenCV clip unless told not to
+        clip = reading == "textboxes" or (not is_clustered and bool(block.offset_h or block.width))
+    sizes, offsets, shifts = (np.array(column, np.float32) for column in zip(*priors, strict=True))
     fixed_sizes = [size for size in image_dims(x)[2:] if isinstance(size, int)]
-    check_tensor("its top", [*fixed_sizes, len(halves)], 32, MAX_IMPLIED_BYTES)
+    check_tensor("its top", [*fixed_sizes, len(priors)], 32, MAX_IMPLIED_BYTES)
     image_dims(image)
     corners = []
-    for axis, half, given_extent, given_step in (
-        (3, halves[:, 0], img_w or img_size, step_w or step),
-        (2, halves[:, 1], img_h or img_size, step_h or step),
+    for side, given_extent, given_step in (
+        (0, img_w or img_size, step_w or step),
+        (1, img_h or img_size, step_h or step),
     ):
+        axis, half = 3 - side, sizes[:, side] / 2
         extent = op.constant([float(given_extent)]) if given_extent else _length(op, image, axis)
         stride = given_step or op.Div(extent, _length(op, x, axis))
-        centres = op.Reshape(op.Mul(op.Add(_positions(op, x, axis), offset), stride), [-1] + [1] * (5 - axis))
-        corners.append(op.Div(op.Add(centres, np.stack([-half, half], axis=1)), extent))
+        cells = op.Reshape(positions(op, x, axis), [-1] + [1] * (5 - axis))
+        centres = op.Mul(op.Add(cells, offsets[:, side, None]), stride)
+        corners.append(op.Div(op.Add(centres, np.stack([-half, half], axis=1) + shifts[:, side, None]), extent))
     # Across is (W, boxes, 2) and down is (H, 1, boxes, 2). Interleaved, they are x1, y1, x2, y2.
     across = op.Mul(op.Unsqueeze(corners[0], [-1]), [1, 0])
     down = op.Mul(op.Unsqueeze(corners[1], [-1]), [0, 1])
@@ -62,33 +67,8 @@ def prior_box(
     return op.Reshape(op.Concat(boxes, variances, axis=1), [1, 2, -1])
 
 
-def _ratios(declared: Floats, flip: bool) -> list[float]:
-    ratios = [1.0]
-    for ratio in declared:
-        if all(abs(ratio - other) >= 1e-6 for other in ratios):
-            ratios += [ratio, 1 / ratio] if flip else [ratio]
-    return ratios[1:]
-
-
-def _box_sizes(min_sizes: Floats, max_sizes: Floats, ratios: Floats) -> list[tuple[float, float]]:
-    """The width and height of each box of a cell. SSD keeps the given sizes in integers."""
-    sizes: list[tuple[float, float]] = []
-    for index, side in enumerate(map(int, min_sizes)):
-        squares = [side, math.sqrt(side * int(max_sizes[index]))] if max_sizes else [side]
-        sizes += [(square, square) for square in squares]
-        sizes += [(side * math.sqrt(ratio), side / math.sqrt(ratio)) for ratio in ratios]
-    return sizes
-
-
 def _length(op: Builder, x: Value, axis: int) -> Value:
     return op.cast(measured(op, x, axis, axis + 1), np.float32)
-
-
-def _positions(op: Builder, x: Value, axis: int) -> Value:
-    """0, 1, 2 ... along an axis of `x`."""
-    if isinstance(size := dims(x)[axis], int):
-        return op.constant(np.arange(size, dtype=np.float32))
-    return op.Range(0, op.Squeeze(_length(op, x, axis), [0]), 1)
 
 
 def _clipped(op: Builder, boxes: Value) -> Value:
@@ -129,6 +109,11 @@ def detection_output(
     require_same(op, dims(offsets)[:1], dims(confidences)[:1])
     if isinstance(count, int):
         found = [product(dims(blob)[1:]) for blob in (offsets, confidences)]
+        if isinstance(found[0], int) and found[0] != count * box_sets:
+            raise InputError(
+                f"it gets {count // 4:,} priors, and offsets for {found[0] // (4 * box_sets):,}. "
+                "Was the net made for a fork whose PriorBox gives other boxes? Then write a --plugin for that layer"
+            )
         require_same(op, found, [count * box_sets, count // 4 * num_classes])
 
     moves = op.Reshape(offsets, [0, -1, box_sets, 4])
@@ -137,7 +122,7 @@ def detection_output(
     scores = op.Gather(op.Transpose(op.Reshape(confidences, [0, -1, num_classes]), perm=(0, 2, 1)), labels, axis=1)
 
     # The candidates of each image and label, best first: scores (N, labels, K) and boxes (N, labels * K, 4).
-    scores, places = _best(op, scores, top_k)
+    scores, places = best(op, scores, top_k)
     if not share_location:
         places = op.Add(op.Mul(places, box_sets), np.array(labels)[:, None])
     places = op.Reshape(places, [0, -1, 1])
@@ -156,26 +141,14 @@ def _decoded(op: Builder, moves: Value, priors: Value, code_type: str, variance_
     first_image = op.Gather(priors, 0)
     corners, variances = (op.Reshape(op.Gather(first_image, index), [-1, 1, 4]) for index in (0, 1))
     moves = moves if variance_is_applied else op.Mul(moves, variances)
-    low, high = _halves(op, corners)
+    low, high = halves(op, corners)
     size = op.Sub(high, low)
     if code_type == "CENTER_SIZE":
-        shift, growth = _halves(op, moves)
+        shift, growth = halves(op, moves)
         centre = op.Add(op.Mul(shift, size), op.Mul(op.Add(low, high), 0.5))
         reach = op.Mul(op.Exp(growth), op.Mul(size, 0.5))
         return op.Concat(op.Sub(centre, reach), op.Add(centre, reach), axis=3)
     return op.Add(corners, moves if code_type == "CORNER" else op.Mul(moves, op.Concat(size, size, axis=2)))
-
-
-def _halves(op: Builder, boxes: Value) -> tuple[Value, Value]:
-    axis = [rank(boxes) - 1]
-    return op.Slice(boxes, [0], [2], axis), op.Slice(boxes, [2], [4], axis)
-
-
-def _best(op: Builder, scores: Value, count: int) -> Any:
-    """The `count` largest along the last axis, or all of them in order, and their indices."""
-    axis = rank(scores) - 1
-    available = measured(op, scores, axis)
-    return op.several("TopK", 2, scores, available if count < 0 else op.Min(available, count), axis=axis)
 
 
 def _survivors(
@@ -183,7 +156,7 @@ def _survivors(
 ) -> Value:
     """(N, labels * K): 1 for each candidate that passes the threshold and is not suppressed, else 0."""
     if may_be_inverted:  # such a box overlaps nothing in SSD, but ONNX would turn it the right way round
-        low, high = _halves(op, boxes)
+        low, high = halves(op, boxes)
         boxes = op.Concat(low, op.Max(low, high), axis=2)
     count = measured(op, scores, 2)
     separate_boxes = op.Reshape(boxes, op.Concat([-1], count, [4], axis=0))
@@ -196,13 +169,13 @@ def _survivors(
 
 
 def _at_most(op: Builder, kept: Value, scores: Value, count: int) -> Value:
-    _, places = _best(op, op.Where(op.Greater(kept, 0), scores, _LOWEST), count)
+    _, places = best(op, op.Where(op.Greater(kept, 0), scores, _LOWEST), count)
     return op.Mul(kept, op.ScatterElements(_filled(op, kept, 0), places, _filled(op, places, 1), axis=1))
 
 
 def _rows(op: Builder, kept: Value, labels: list[int], scores: Value, boxes: Value) -> Value:
     """If no image has a detection, SSD gives each one a row of its number and six times -1."""
-    images, zeros = op.Reshape(_positions(op, scores, 0), [-1, 1]), _filled(op, scores, 0)
+    images, zeros = op.Reshape(positions(op, scores, 0), [-1, 1]), _filled(op, scores, 0)
     columns = [op.Add(zeros, op.Unsqueeze(images, [2])), op.Add(zeros, [[label] for label in labels]), scores]
     rows = op.Concat(*(op.Reshape(column, [-1, 1]) for column in columns), op.Reshape(boxes, [-1, 4]), axis=1)
     blanks = op.Add(op.Mul(images, [1] + [0] * 6), [0] + [-1] * 6)

@@ -1,5 +1,7 @@
 """Layers that scale numbers by their neighbours, or by stored statistics."""
 
+import math
+
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
@@ -18,9 +20,18 @@ _PSPNET_FIELDS = {"eps", "frozen"}
 
 @lowers("BatchNorm")
 def batch_norm(
-    op: Builder, x: Value, *, layer: LayerContext, use_global_stats: bool | None = None, eps: float = 1e-5
+    op: Builder,
+    x: Value,
+    *,
+    layer: LayerContext,
+    use_global_stats: bool | None = None,
+    eps: float = 1e-5,
+    scale_bias: bool = False,
 ) -> Value:
     """The third blob is the weight of the sums in the first two. Gamma and beta are left to a Scale."""
+    has_filler = not {"scale_filler", "bias_filler"}.isdisjoint(layer.source.parameters.get("batch_norm_param", ()))
+    if scale_bias or len(layer.stored) == 5 or (has_filler and not layer.stored):
+        return _with_gain(op, x, layer, max(eps, _NVCAFFE_LEAST_EPSILON), scale_bias, has_filler)
     channels = dims(x)[canonical(1, x)]
     mean, variance, factor = layer.blob(channels), layer.blob(channels), constant(layer.blob(1))[0]
     if layer.dialect.is_nvcaffe:
@@ -35,6 +46,27 @@ def batch_norm(
     ones = np.ones(constant(mean).shape, np.float32)
     statistics = [op.derive(total, lambda array: array * ratio) for total in (mean, variance)]
     return op.BatchNormalization(x, ones, ones * 0, *statistics, epsilon=eps)
+
+
+def _with_gain(op: Builder, x: Value, layer: LayerContext, eps: float, scale_bias: bool, has_filler: bool) -> Value:
+    """NVCaffe's five blobs. The statistics are averages, and the blob of one number is not used.
+
+    That blob is the third since release 0.16. Before, and in DIGITS and Xilinx's fork, it is the last.
+    """
+    channels, is_recent = dims(x)[canonical(1, x)], scale_bias or layer.dialect.is_nvcaffe
+    third, last = (math.prod(layer.stored_shape(index) or [0]) for index in (2, 4))
+    if third == last == 1 and not is_recent:
+        raise UnsupportedError("with one channel, its blobs' order is unknown: for NVCaffe 0.16, add scale_bias: true")
+    if last == 1 != third:
+        gamma, beta, mean, variance, _ = (layer.blob(size, any_layout=True) for size in (*[channels] * 4, 1))
+    else:
+        sizes = (channels, channels, 1, channels, channels)
+        mean, variance, factor, gamma, beta = (layer.blob(size, any_layout=True) for size in sizes)
+        if not (is_recent or has_filler) and constant(factor)[0] != 1:
+            raise UnsupportedError("forks differ on its third blob: for NVCaffe, add scale_bias: true")
+    if layer.is_training:
+        return composites.scale_channels(op, _by_batch(op, x, layer, eps), gamma, beta)
+    return op.BatchNormalization(x, gamma, beta, mean, variance, epsilon=eps)
 
 
 @lowers("BN")

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Value, Window, dims, static_dim
+from ....graph import Builder, Ints, Value, Window, dims, rank, static_dim
 from ....graph.values import GIVE_SHAPES, is_static
 from ..sizes import image_dims, measured
 from ..store import LayerContext
-from .convolution import per_axis
+from .convolution import EDGE_PADS, edge_pads, per_axis
 from .registry import lowers
 
 
-@lowers("Pooling")
+@lowers("Pooling", ignores=EDGE_PADS)
 def pooling(
     op: Builder,
     x: Value,
@@ -30,23 +30,29 @@ def pooling(
     pad: int | None = None,
     pad_h: int | None = None,
     pad_w: int | None = None,
+    kernel_size_per_axis: Ints = (),
+    stride_per_axis: Ints = (),
+    pad_per_axis: Ints = (),
     global_pooling: bool = False,
     round_mode: str = "CEIL",
     ceil_mode: bool = True,
     avg_include_pad: bool = True,
 ) -> list[Value]:
     """A MAX pooling's second top tells where in its plane each maximum lay."""
-    image_dims(x)
-    kernel = per_axis("kernel", 2, _listed(kernel_size), kernel_h, kernel_w, 0)
-    strides = per_axis("stride", 2, _listed(stride), stride_h, stride_w, 1)
-    pads = per_axis("pad", 2, _listed(pad), pad_h, pad_w, 0)
+    if rank(x) != 5 or result_count > 1:
+        image_dims(x)
+    count = rank(x) - 2
+    kernel = per_axis("kernel", count, kernel_size_per_axis or _listed(kernel_size), kernel_h, kernel_w, 0)
+    strides = per_axis("stride", count, stride_per_axis or _listed(stride), stride_h, stride_w, 1)
+    pads = per_axis("pad", count, pad_per_axis or _listed(pad), pad_h, pad_w, 0)
+    pads = edge_pads(layer.source.message.pooling_param, pads)
     if global_pooling:
         if any(kernel) or any(pads) or max(strides) > 1:
             raise InputError("global_pooling goes with no kernel, stride or pad")
         if result_count == 1 and pool != "STOCHASTIC":
             return [op.GlobalMaxPool(x) if pool == "MAX" else op.GlobalAveragePool(x)]
-        kernel = (static_dim(x, 2), static_dim(x, 3))
-    window = Window.make(kernel, strides, pads=pads * 2)
+        kernel = tuple(static_dim(x, axis) for axis in range(2, rank(x)))
+    window = Window.make(kernel, strides, pads=pads)
     rounds_up = ceil_mode and round_mode == "CEIL"
     return _pool(op, x, pool, window, rounds_up, avg_include_pad, result_count > 1, layer.dialect.is_intel)
 
@@ -67,24 +73,25 @@ def _pool(
 ) -> list[Value]:
     if window.may_see_only_padding:
         raise InputError("its kernel must be larger than its pad, and its stride positive")
-    drops_last = any(window.before) or (is_intel and 1 in window.kernel)
-    whole = window.rounded_up(image_dims(x)[2:], drops_last=drops_last) if rounds_up else window
+    is_padded, zeros = any(window.before + window.after), (0,) * len(window.kernel)
+    drops_last = is_padded or (is_intel and 1 in window.kernel)
+    whole = window.rounded_up(dims(x)[2:], drops_last=drops_last) if rounds_up else window
     extra = tuple(padded - pad for padded, pad in zip(whole.after, window.after, strict=True))
     if whole.may_see_only_padding and (method != "MAX" or masks):
         advice = "" if is_static(dims(x)[2:]) else f"; {GIVE_SHAPES}"
         raise UnsupportedError(f"its last window may lie outside the image, where Caffe's result is undefined{advice}")
     if method == "MAX":
         if whole.may_see_only_padding:
-            lowest = op.Pad(x, [0] * 6 + list(extra), np.finfo(np.float32).min)
+            lowest = op.Pad(x, [0, 0, *zeros, 0, 0, *extra], np.finfo(np.float32).min)
             return [op.MaxPool(lowest, **window.attributes())]
         return _max_with_mask(op, x, whole) if masks else [op.MaxPool(x, **whole.attributes())]
     if method == "STOCHASTIC":  # in a TEST net, each number is weighted by itself
         squares, sums = (op.AveragePool(t, **whole.attributes(), count_include_pad=1) for t in (op.Mul(x, x), x))
         return [op.Div(squares, op.Add(sums, np.finfo(np.float32).tiny))]
-    counts_pad = counts_pad and any(window.before)
+    counts_pad = counts_pad and is_padded
     if counts_pad and any(extra):  # the declared padding counts in an average, but the overhang does not
-        padded = op.Pad(x, [0, 0, *window.before] * 2)
-        return [op.AveragePool(padded, **replace(window, before=(0, 0), after=extra).attributes())]
+        padded = op.Pad(x, [0, 0, *window.before, 0, 0, *window.after])
+        return [op.AveragePool(padded, **replace(window, before=zeros, after=extra).attributes())]
     return [op.AveragePool(x, **whole.attributes(), count_include_pad=int(counts_pad))]
 
 

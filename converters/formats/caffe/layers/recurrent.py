@@ -1,5 +1,6 @@
-"""LSTM and RNN. Their second bottom, `cont`, multiplies the state before each step, which ONNX's cells cannot do.
+"""Layers that read sequences.
 
+The second bottom of LSTM and RNN, `cont`, multiplies the state before each step, which ONNX's cells cannot do.
 So the sequence is cut wherever `cont` may be other than 1, and each piece is one ONNX cell.
 """
 
@@ -12,7 +13,7 @@ from ....core.errors import InputError, UnsupportedError
 from ....graph import Builder, Value, constant, dims, is_constant, rank, static_dim
 from ....graph.recurrent import CellWeights, pack_weights
 from ....weights.gates import gate_order
-from ..sizes import product, require_same
+from ..sizes import measured, product, require_same
 from ..store import LayerContext
 from .registry import lowers
 from .shaping import flatten
@@ -35,6 +36,44 @@ def rnn(
     hidden, *state = _recurrent(op, "RNN", x, cont, more, layer, num_output, expose_hidden)
     weight, bias = layer.blob(num_output, num_output), layer.blob(num_output)
     return [op.Tanh(op.Add(op.MatMul(hidden, op.Transpose(weight)), bias)), *state]
+
+
+@lowers("Lstm")
+def ocr_lstm(op: Builder, x: Value, *, layer: LayerContext, num_output: int, batch_size: int = 1) -> Value:
+    """The layer of CTPN and caffe_ocr. It has no `cont`: each column of its bottom is one whole sequence."""
+    if rank(x) < 3 or batch_size not in (1, dims(x)[1]):
+        raise UnsupportedError("its bottom must be (steps, batch, ...), as in CTPN; for another fork, write a --plugin")
+    rows = 4 * num_output
+    blobs = layer.blob(rows, product(dims(x)[2:])), layer.blob(rows, num_output), layer.blob(rows)
+    weights = pack_weights(op, "lstm", [CellWeights(*blobs, gate_order("lstm", "caffe"))])
+    return op.Squeeze(op.LSTM(_features(op, x, 2), *weights, hidden_size=num_output), [1])
+
+
+@lowers("CTCGreedyDecoder")
+def ctc_greedy_decoder(
+    op: Builder, x: Value, cont: Value | None = None, *, blank_index: int | None = None, ctc_merge_repeated: bool = True
+) -> Value:
+    """(batch, steps, 1, 1): each sequence's labels, then -1. It ends before the second 0 in `cont`, if there is one.
+
+    The blank is the last class in Intel's fork, which takes `cont`, and the first in caffe_ocr, which does not.
+    """
+    if rank(x) != 3:
+        raise InputError("its bottom must be (steps, batch, classes)")
+    blank = (0 if cont is None else -1) if blank_index is None else blank_index
+    labels = op.cast(op.ArgMax(x, axis=2, keepdims=0), np.float32)
+    kept = op.Not(op.Equal(labels, blank if blank >= 0 else static_dim(x, 2) - 1))
+    if ctc_merge_repeated:
+        kept = op.And(kept, op.Not(op.Equal(labels, op.Pad(op.Slice(labels, [0], [-1], [0]), [1, 0, 0, 0], -1))))
+    if cont is not None:
+        require_same(op, dims(cont), dims(x)[:2])
+        ends = op.cast(op.Equal(op.Slice(cont, [1], measured(op, x, 0, 1), [0]), 0), np.float32)
+        kept = op.And(kept, op.Equal(op.CumSum(op.Pad(ends, [1, 0, 0, 0]), op.constant(0)), 0))
+    # Each label that is kept moves up to its place. All the others land in a row 0, which is then cut off.
+    counts = op.cast(kept, np.float32)
+    places = op.cast(op.Mul(op.CumSum(counts, op.constant(0)), counts), np.int64)
+    empty = op.Expand(op.constant(-1.0), op.Add(op.Shape(labels), [1, 0]))
+    decoded = op.Slice(op.ScatterElements(empty, places, labels), [1], [np.iinfo(np.int64).max], [0])
+    return op.Unsqueeze(op.Transpose(decoded), [2, 3])
 
 
 def _recurrent(

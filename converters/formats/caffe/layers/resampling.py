@@ -8,6 +8,9 @@ from ..sizes import image_dims, measured, require_same, reshape_to
 from .registry import lowers
 from .shaping import trimmed
 
+_NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+_LINEAR = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+
 
 @lowers("Interp")
 def interp(
@@ -21,9 +24,12 @@ def interp(
     shrink_factor: int | None = None,
     pad_beg: int = 0,
     pad_end: int = 0,
+    use_blob_size: bool = False,
 ) -> Value:
     """Bilinear, with the corners aligned. It shrinks before it zooms, and its pads can only crop."""
     image_dims(x)
+    if use_blob_size:  # it wins over any other size
+        height = width = zoom_factor = shrink_factor = None
     factors = [factor for factor in (zoom_factor, shrink_factor) if factor is not None]
     if (like is not None) + bool(factors) + bool(height or width) != 1 or bool(height) != bool(width):
         raise UnsupportedError("its size must come from exactly one of: factors, height and width, a second bottom")
@@ -37,6 +43,27 @@ def interp(
         plane = op.constant([height, width]) if like is None else measured(op, like, 2)
     sizes = op.Concat(measured(op, x, 0, 2), plane, axis=0)
     return op.Resize(x, None, None, sizes, mode="linear", coordinate_transformation_mode="align_corners")
+
+
+@lowers("DeephiResize")
+def deephi_resize(
+    op: Builder,
+    x: Value,
+    *,
+    resize_type: str,
+    new_height: int = 0,
+    new_width: int = 0,
+    scale_h: float = 0,
+    scale_w: float = 0,
+) -> Value:
+    """Xilinx's layer resizes as `cv::resize` does."""
+    image_dims(x)
+    method = _NEAREST if resize_type == "NEAREST" else _LINEAR
+    if new_height and new_width:
+        return op.Resize(x, None, None, op.Concat(measured(op, x, 0, 2), [new_height, new_width], axis=0), **method)
+    if new_height or new_width or not all(scale >= 1 and scale % 1 == 0 for scale in (scale_h, scale_w)):
+        raise UnsupportedError("it needs new_height and new_width, or whole numbers for scale_h and scale_w")
+    return op.Resize(x, None, [1, 1, scale_h, scale_w], **method)
 
 
 @lowers("Upsample")
@@ -62,8 +89,7 @@ def upsample(
             raise UnsupportedError("without a mask it takes a scale, and nothing else")
         if scale == 1:
             raise UnsupportedError("scale: 1 does nothing in the YOLO ports, but doubles the size in Ascend's Caffe")
-        nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        return op.Resize(x, None, [1, 1, scale, scale], **nearest)
+        return op.Resize(x, None, [1, 1, scale, scale], **_NEAREST)
     if upsample_h and upsample_w:
         return _unpool(op, x, mask, op.constant([upsample_h, upsample_w]))
     factors = [int(factor or scale or 2) for factor in (scale_h, scale_w)]

@@ -120,6 +120,18 @@ def permute(op: Builder, x: Value, *, order: Ints = ()) -> Value:
     return op.Transpose(x, perm=[*order, *(axis for axis in range(rank(x)) if axis not in order)])
 
 
+@lowers("Transpose")
+def transpose(op: Builder, x: Value, *, dim: Ints) -> Value:
+    if sorted(dim) != list(range(rank(x))):
+        raise InputError(f"{list(dim)} is no order for the axes of {shown(dims(x))}")
+    return op.Transpose(x, perm=dim)
+
+
+@lowers("Reverse")
+def reverse(op: Builder, x: Value, *, axis: int = 0) -> Value:
+    return op.Slice(x, [-1], [-_END], [canonical(axis, x)], [-1])
+
+
 @lowers("ShuffleChannel")
 def shuffle_channel(op: Builder, x: Value, *, group: int = 1) -> Value:
     batch, _, *plane = image_dims(x)
@@ -141,9 +153,22 @@ def tile(op: Builder, x: Value, *, tiles: int, axis: int = 1) -> Value:
 @lowers("Crop")
 def crop(op: Builder, x: Value, like: Value, *, layer: LayerContext, axis: int = 2, offset: Ints = ()) -> Value:
     """From `axis` on, the top has the sizes of the second bottom."""
-    axes = range(canonical(axis, x), rank(x))
     if not layer.source.message.HasField("crop_param") and rank(x) == rank(like) == 4:
         offset = _unstated_offsets(x, like, layer)
+    return _cropped(op, x, like, axis, offset)
+
+
+@lowers("AutoCrop")
+def auto_crop(op: Builder, x: Value, like: Value, *, layer: LayerContext) -> Value:
+    """HED's Crop under a name of its own: the offsets are those that align the two bottoms."""
+    image_dims(x)
+    if (offsets := layer.dialect.aligning_offsets.get(layer.source)) is None:
+        raise UnsupportedError("no whole offsets align its bottoms: make it a Crop with a crop_param")
+    return _cropped(op, x, like, 2, offsets)
+
+
+def _cropped(op: Builder, x: Value, like: Value, axis: int, offset: Ints) -> Value:
+    axes = range(canonical(axis, x), rank(x))
     if rank(like) != rank(x) or len(offset) not in (0, 1, len(axes)):
         raise InputError("its bottoms need as many axes, and it needs one offset, or one for each cropped axis")
     starts = list(offset) if len(offset) == len(axes) else [offset[0] if offset else 0] * len(axes)

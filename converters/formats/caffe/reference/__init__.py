@@ -4,9 +4,20 @@ It shares only the parsing of files with the converter. Phases, wiring, weights 
 here, on purpose: a mistake in either then shows as a difference.
 """
 
-from . import forks, layers, windows
+from . import detectors, forks, layers, windows
 from .call import LAYERS, Call
 from .dialect import Undecided
 from .net import ConnectedLayer, NetError, ReferenceNet
 
-__all__ = ["LAYERS", "Call", "ConnectedLayer", "NetError", "ReferenceNet", "Undecided", "forks", "layers", "windows"]
+__all__ = [
+    "LAYERS",
+    "Call",
+    "ConnectedLayer",
+    "NetError",
+    "ReferenceNet",
+    "Undecided",
+    "detectors",
+    "forks",
+    "layers",
+    "windows",
+]

@@ -1,17 +1,19 @@
-"""The layers of Caffe's forks."""
+"""The layers of Caffe's forks, but for those that deal with boxes."""
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
 
 from ....core.arrays import Array
-from ....core.protobuf.schemas import Message
+from ...numpy_kernels import sigmoid
 from .call import LAYERS, Call, along, check, choice, computes, same_shape
 from .layers import leaky, standardized
 
 LAYERS["ReLU6"] = lambda call, x: np.minimum(leaky(x, call.layer.relu6_param.negative_slope), 6)
+LAYERS["Mish"] = lambda call, x: x * np.tanh(np.logaddexp(0, x))
+LAYERS["Reverse"] = lambda call, x: np.flip(x, call.layer.reverse_param.axis)
+LAYERS["Transpose"] = lambda call, x: x.transpose(list(call.layer.transpose_param.dim))
 
 
 @computes("Permute")
@@ -103,96 +105,56 @@ def upsample(call: Call, x: Array, mask: Array | None = None) -> Any:
     return y.reshape(*x.shape[:2], height, width)
 
 
-@computes("ROIPooling")
-def roi_pooling(call: Call, x: Array, rois: Array) -> Any:
-    block = call.layer.roi_pooling_param
-    y = np.zeros((len(rois), x.shape[1], block.pooled_h, block.pooled_w), np.float32)
-    for top, (image, *corners) in zip(y, rois.reshape(len(rois), 5), strict=True):
-        check(-1 < image < len(x), f"a region is of image {image:g}, and there are {len(x)}")
-        scaled = np.array(corners) * np.float32(block.spatial_scale)
-        left, upper, right, lower = (int(value + math.copysign(0.5, value)) for value in scaled.tolist())
-        rows, columns = _bins(upper, lower, block.pooled_h), _bins(left, right, block.pooled_w)
-        for (row, down), (column, across) in itertools.product(enumerate(rows), enumerate(columns)):
-            if (cells := x[int(image), :, down, across]).size:
-                top[:, row, column] = cells.max((1, 2))
+@computes("DeephiResize")
+def deephi_resize(call: Call, x: Array) -> Any:
+    block = call.layer.deephi_resize_param
+    for axis, stated, scale in ((2, block.new_height, block.scale_h), (3, block.new_width, block.scale_w)):
+        size = x.shape[axis]
+        count = stated or int(size * scale)
+        if choice(block, "resize_type") == "NEAREST":
+            x = x.take(np.arange(count) * size // count, axis)
+        else:
+            places = ((np.arange(count) + 0.5) * size / count - 0.5).clip(0, size - 1)
+            share = along((places % 1).astype(np.float32), x, axis)
+            x = x.take(places.astype(int), axis) * (1 - share) + x.take(np.ceil(places).astype(int), axis) * share
+    return x
+
+
+@computes("Reorg")
+def reorg(call: Call, x: Array) -> Any:
+    block, (count, channels, height, width) = call.layer.reorg_param, x.shape
+    step = block.stride
+    phase, plane = np.divmod(np.arange(channels)[:, None, None], channels // step**2)
+    row, column = np.arange(height)[:, None] * step + phase // step, np.arange(width) * step + phase % step
+    places = ((plane * height * step + row) * width * step + column).ravel()
+    if block.reverse:
+        return x.reshape(count, -1)[:, np.argsort(places)].reshape(count, -1, height * step, width * step)
+    return x.reshape(count, -1)[:, places].reshape(count, channels * step**2, height // step, width // step)
+
+
+@computes("Lstm")
+def ocr_lstm(call: Call, x: Array) -> Any:
+    units, steps = call.layer.lstm_param.num_output, x.reshape(*x.shape[:2], -1)
+    w_input, w_hidden, shift = call.blobs([4 * units, steps.shape[2]], [4 * units, units], [4 * units])
+    cell = np.zeros((x.shape[1], units), np.float32)
+    outputs = [cell]
+    for step in steps @ w_input.T + shift:
+        enter, forget, leave, candidate = np.hsplit(step + outputs[-1] @ w_hidden.T, 4)
+        cell = sigmoid(forget) * cell + sigmoid(enter) * np.tanh(candidate)
+        outputs.append(sigmoid(leave) * np.tanh(cell))
+    return np.stack(outputs[1:])
+
+
+@computes("CTCGreedyDecoder")
+def ctc_greedy_decoder(call: Call, x: Array, cont: Array | None = None) -> Any:
+    block, (steps, count, classes) = call.layer.ctc_decoder_param, x.shape
+    uses_last = block.blank_index < 0 if block.HasField("blank_index") else cont is not None
+    blank, y = classes - 1 if uses_last else block.blank_index, np.full((count, steps, 1, 1), -1)
+    for item in range(count):
+        length = steps if cont is None else [*cont[1:, item], 0].index(0) + 1
+        labels = x[:length, item].argmax(1).tolist()
+        if block.ctc_merge_repeated:
+            labels = [label for label, _ in itertools.groupby(labels)]
+        labels = [label for label in labels if label != blank]
+        y[item, : len(labels), 0, 0] = labels
     return y
-
-
-def _bins(first: int, last: int, count: int) -> list[slice]:
-    """Returns the cells of each bin. It computes in float32, whose rounding decides where a bin ends."""
-    edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / np.float32(count))
-    return [slice(max(first + math.floor(a), 0), max(first + math.ceil(b), 0)) for a, b in itertools.pairwise(edges)]
-
-
-@computes("PriorBox")
-def prior_box(call: Call, x: Array, image: Array) -> Any:
-    block = call.layer.prior_box_param
-    extent = np.array(
-        [block.img_w or block.img_size or image.shape[3], block.img_h or block.img_size or image.shape[2]]
-    )
-    steps = np.array([block.step_w or block.step, block.step_h or block.step])
-    ratios = [1.0]
-    for ratio in block.aspect_ratio:
-        if not np.isclose(ratios, ratio, rtol=0, atol=1e-6).any():
-            ratios += [ratio, 1 / ratio][: 1 + block.flip]
-    sizes: list[Array] = []
-    for small, large in itertools.zip_longest(np.trunc(block.min_size), np.trunc(block.max_size)):
-        boxes = [small * np.sqrt([ratio, 1 / ratio]) for ratio in ratios]
-        sizes += boxes if large is None else [boxes[0], np.sqrt([small * large] * 2), *boxes[1:]]
-    cells = np.stack(np.meshgrid(np.arange(x.shape[3]), np.arange(x.shape[2])), -1).reshape(-1, 1, 2)
-    centres, reach = (cells + block.offset) * (steps if steps.all() else extent / x.shape[:1:-1]), np.array(sizes) / 2
-    corners = np.concatenate([(centres - reach) / extent, (centres + reach) / extent], -1)
-    variances = np.broadcast_to(block.variance or 0.1, corners.shape)
-    return np.stack([corners.clip(0, 1) if block.clip else corners, variances]).reshape(1, 2, -1)
-
-
-@computes("DetectionOutput")
-def detection_output(call: Call, offsets: Array, confidences: Array, priors: Array) -> Any:
-    block = call.layer.detection_output_param
-    adapts = block.nms_param.eta < 1 and block.nms_param.nms_threshold > 0.5
-    check(block.normalized_bbox and not adapts, "its settings are not supported")
-    corners, variances = priors[0].reshape(2, -1, 4)
-    offsets = offsets.reshape(len(offsets), len(corners), 1 if block.share_location else block.num_classes, 4)
-    confidences = confidences.reshape(len(offsets), len(corners), block.num_classes)
-    rows = []
-    for image, (moves, scores) in enumerate(zip(offsets, confidences, strict=True)):
-        box_sets = [_decode(block, moves[:, index], corners, variances) for index in range(moves.shape[1])]
-        found = []
-        for label in range(block.num_classes):
-            if label != block.background_label_id:
-                boxes = box_sets[0 if block.share_location else label]
-                found += [
-                    [image, label, scores[i, label], *boxes[i]] for i in _suppress(block, boxes, scores[:, label])
-                ]
-        if block.keep_top_k > -1:
-            found = sorted(sorted(found, key=lambda row: -row[2])[: block.keep_top_k], key=lambda row: row[1])
-        rows += found
-    return np.array(rows or [[image, *[-1] * 6] for image in range(len(offsets))]).reshape(1, 1, -1, 7)
-
-
-def _decode(block: Message, moves: Array, priors: Array, variances: Array) -> Any:
-    moves = moves if block.variance_encoded_in_target else moves * variances
-    sizes = priors[:, 2:] - priors[:, :2]
-    if choice(block, "code_type") == "CENTER_SIZE":
-        centres, sizes = (priors[:, :2] + priors[:, 2:]) / 2 + moves[:, :2] * sizes, np.exp(moves[:, 2:]) * sizes
-        boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
-    else:
-        boxes = priors + moves * (np.tile(sizes, 2) if choice(block, "code_type") == "CORNER_SIZE" else 1)
-    return boxes.clip(0, 1) if block.clip else boxes
-
-
-def _suppress(block: Message, boxes: Array, scores: Array) -> list[int]:
-    """Returns the boxes that non-maximum suppression keeps, best first."""
-    waiting = np.argsort(-scores, kind="stable")
-    if block.HasField("confidence_threshold"):
-        waiting = waiting[scores[waiting] > block.confidence_threshold]
-    if block.nms_param.top_k > -1:
-        waiting = waiting[: block.nms_param.top_k]
-    areas, kept = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1), []
-    while len(waiting):
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        sides = np.minimum(boxes[waiting, 2:], boxes[best, 2:]) - np.maximum(boxes[waiting, :2], boxes[best, :2])
-        shared = np.prod(np.maximum(sides, 0), axis=1)
-        waiting = waiting[~(shared / (areas[best] + areas[waiting] - shared) > block.nms_param.nms_threshold)]
-    return kept

@@ -71,7 +71,10 @@ def log(call: Call, x: Array) -> Any:
 def eltwise(call: Call, first: Array, second: Array, *more: Array) -> Any:
     """Combines the bottoms. SUM and MAX start by filling their top, and in place that is their first bottom."""
     block, bottoms = call.layer.eltwise_param, [first, second, *more]
-    same_shape(*bottoms)
+    if len({x.shape for x in bottoms}) > 1:  # OpenCV spreads one number over each plane
+        same_shape(*(x for x in bottoms if x.ndim != 4 or x.shape[2:] != (1, 1)))
+        check(len({(x.ndim, x.shape[:2]) for x in bottoms}) == 1, "its bottoms do not fit")
+        bottoms = list(np.broadcast_arrays(*bottoms))
     operation, start = choice(block, "operation"), int(call.layer.top[0] == call.layer.bottom[0])
     check(not block.coeff or (len(block.coeff) == len(bottoms) and operation != "PROD"), "its coeff does not fit")
     is_plain_sum = operation == "SUM" and all(factor == 1 for factor in block.coeff)
@@ -91,6 +94,9 @@ def _span(x: Array, axis: int, count: int) -> tuple[int, tuple[int, ...]]:
 @computes("Scale")
 def scale(call: Call, x: Array, second: Array | None = None) -> Any:
     block = call.layer.scale_param
+    if second is not None and x.ndim == 4 and second.shape == (*x.shape[:2], 1, 1) and not block.bias_term:
+        check(block.axis in (0, 1, -4), "its second bottom does not fit the first")
+        return x * second  # as in OpenCV
     axis, shape = _span(x, block.axis, block.num_axes if second is None else second.ndim)
     factor, shift = call.blobs(shape if second is None else None, shape if block.bias_term else None)
     check(second is None or second.shape == shape, "its second bottom does not fit the first")
@@ -122,6 +128,15 @@ def standardized(x: Array, eps: float, mean: Array | None = None, variance: Arra
 @computes("BatchNorm")
 def batch_norm(call: Call, x: Array) -> Any:
     block = call.layer.batch_norm_param
+    if len(call.stored) == 5:
+        is_digits = call.stored[2].values.size > 1
+        blobs = call.blobs(
+            *([1 if index == (4 if is_digits else 2) else x.shape[1]] for index in range(5)), by_count=True
+        )
+        gain, shift, *statistics = blobs[:4] if is_digits else blobs[3:] + blobs[:2]
+        y = standardized(x, max(block.eps, 1e-5), *(() if call.is_training else statistics))
+        return y * along(gain, x) + along(shift, x)
+    check(not block.scale_bias, "it needs 5 blobs")
     mean, variance, (weight,) = call.blobs([x.shape[1]], [x.shape[1]], [1])
     if call.dialect.is_nvcaffe:
         divisor = weight if weight and not call.dialect.has_raw_blobs else 1
@@ -253,6 +268,15 @@ def crop(call: Call, x: Array, like: Array) -> Any:
             offsets = np.asarray(aligned)
     y = at(x, *(slice(start, start + size) for start, size in zip(offsets, like.shape[first:], strict=True)))
     check(y.shape[first:] == like.shape[first:], "the crop does not fit")
+    return y
+
+
+@computes("AutoCrop")
+def auto_crop(call: Call, x: Array, like: Array) -> Any:
+    check(call.aligning_offsets is not None, "no offsets align its bottoms")
+    row, column = np.asarray(call.aligning_offsets)
+    y = x[:, :, row : row + like.shape[2], column : column + like.shape[3]]
+    check(y.shape[2:] == like.shape[2:], "the crop does not fit")
     return y
 
 

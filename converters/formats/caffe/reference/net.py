@@ -12,8 +12,8 @@ from .call import choice
 from .dialect import Dialect, trace_back, whole_offsets
 
 _IN_PLACE = (
-    *("BatchNorm", "Bias", "BN", "BNLL", "Clip", "Dropout", "ELU", "Eltwise", "Exp", "Log", "MVN", "Normalize"),
-    *("Power", "PReLU", "ReLU", "ReLU6", "Scale", "Sigmoid", "Softmax", "Swish", "TanH", "Threshold"),
+    *("BatchNorm", "Bias", "BN", "BNLL", "Clip", "Dropout", "ELU", "Eltwise", "Exp", "Log", "Mish", "MVN"),
+    *("Normalize", "Power", "PReLU", "ReLU", "ReLU6", "Scale", "Sigmoid", "Softmax", "Swish", "TanH", "Threshold"),
 )
 
 
@@ -58,6 +58,7 @@ class ReferenceNet:
         self._name_values()
         self._load(stored)
         self._align_crops()
+        self._count_priors()
 
     def between(self, feeds: Collection[str], fetch: Iterable[str]) -> list[ConnectedLayer]:
         """Returns the layers that compute `fetch` from `feeds`, in order."""
@@ -106,11 +107,26 @@ class ReferenceNet:
             return trace_back([(layer.message, layer.aligning_offsets) for layer in path])
 
         for layer in self.layers:
-            if layer.message.type == "Crop" and not layer.message.HasField("crop_param") and len(layer.bottoms) == 2:
+            is_crop = layer.message.type in ("Crop", "AutoCrop")
+            if is_crop and not layer.message.HasField("crop_param") and len(layer.bottoms) == 2:
                 first, second = map(ancestry, layer.bottoms)
                 if common := set(first).intersection(second):
                     layer.aligning_offsets = whole_offsets(cells(first, common), cells(second, common))
                 self.dialect.may_be_hed &= layer.aligning_offsets is not None
+
+    def _count_priors(self) -> None:
+        """Tells the dialect how many boxes the net predicts in one cell of each map, and which layers make them."""
+        origins: dict[str, list[Message]] = {}
+        for layer in self.layers:
+            message, sources = layer.message, [origins.get(blob, []) for blob in layer.bottoms]
+            if message.type == "DetectionOutput" and len(sources) > 2:
+                block = message.detection_output_param
+                values = sum(head.convolution_param.num_output for head in sources[0])
+                boxes = values / 4 / (1 if block.share_location else block.num_classes or 1)
+                self.dialect.choose_priors(boxes, [prior.prior_box_param for prior in sources[2]])
+            passes_on = message.type in ("Concat", "Flatten", "Permute", "Reshape")
+            joined = {id(origin): origin for source in sources for origin in source}
+            origins |= dict.fromkeys(layer.tops, [*joined.values()] if passes_on else [message])
 
     def _load(self, stored: list[schema.StoredLayer]) -> None:
         """Gives each stored layer to the first of its name. A named param is one blob in all layers that name it."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ....core.arrays import Array
 from ....core.protobuf.schemas import Message
 from ... import numpy_kernels as kernels
 from .call import Call, axis_of, check, choice, computes, same_shape
+from .dialect import listed
 
 
 def _setting(block: Message, stem: str, values: Sequence[int], count: int, default: int) -> list[int]:
@@ -19,16 +21,23 @@ def _setting(block: Message, stem: str, values: Sequence[int], count: int, defau
     return list(map(int, np.broadcast_to(values or default, count)))
 
 
+def _pads(block: Message, count: int) -> list[tuple[int, int]]:
+    if block.pad_t or block.pad_b or block.pad_l or block.pad_r:
+        check(count == 2, "it has a pad for each edge, but no plane")
+        return [(block.pad_t, block.pad_b), (block.pad_l, block.pad_r)]
+    return [(pad, pad) for pad in _setting(block, "pad", listed(block, "pad"), count, 0)]
+
+
 def _geometry(layer: Message, sizes: Sequence[int]) -> tuple[list[int], list[int], list[tuple[int, int]], list[int]]:
     """Returns the kernel, strides, pads and dilations."""
     block, count = layer.convolution_param, len(sizes)
     kernel = _setting(block, "kernel", block.kernel_size, count, 0)
     strides = _setting(block, "stride", block.stride, count, 1)
     dilations, pads = list(map(int, np.broadcast_to(block.dilation or 1, count))), []
-    for axis, pad in enumerate(_setting(block, "pad", block.pad, count, 0)):
-        slack = sizes[axis] + 2 * pad - (kernel[axis] - 1) * dilations[axis] - 1
+    for axis, (before, after) in enumerate(_pads(block, count)):
+        slack = sizes[axis] + before + after - (kernel[axis] - 1) * dilations[axis] - 1
         still_counts = layer.type != "Deconvolution" and -strides[axis] < slack < 0  # C divides towards zero
-        pads.append((pad, pad - slack if still_counts else pad))
+        pads.append((before, after - slack if still_counts else after))
     return kernel, strides, pads, dilations
 
 
@@ -61,17 +70,18 @@ def im2col(call: Call, x: Array) -> Any:
 @computes("Pooling")
 def pooling(call: Call, x: Array) -> Any:
     block = call.layer.pooling_param
-    check(x.ndim == 4, "it takes four axes")
-    kernel, strides, pads = (
-        _setting(block, stem, [getattr(block, field)] * block.HasField(field), 2, default)
-        for stem, field, default in (("kernel", "kernel_size", 0), ("stride", "stride", 1), ("pad", "pad", 0))
-    )
+    check(x.ndim in (4, 5), "it takes four or five axes")
+    kernel = _setting(block, "kernel", listed(block, "kernel_size"), x.ndim - 2, 0)
+    strides, pads = _setting(block, "stride", listed(block, "stride"), x.ndim - 2, 1), _pads(block, x.ndim - 2)
     if block.global_pooling:
-        check(kernel + pads + strides == [0, 0, 0, 0, 1, 1], "global pooling takes no kernel, stride or pad")
+        check(
+            not any(kernel) and not np.any(pads) and set(strides) == {1},
+            "global pooling takes no kernel, stride or pad",
+        )
         kernel = list(x.shape[2:])
     rounding = math.ceil if block.ceil_mode and choice(block, "round_mode") == "CEIL" else math.floor
     padding = _padding(x, kernel, strides, pads, rounding, call.dialect.is_intel)
-    y = _pooled(x, choice(block, "pool"), kernel, strides, padding, block.avg_include_pad)
+    y = _pooled(x, choice(block, "pool"), kernel, strides, padding, pads if block.avg_include_pad else None)
     if len(call.layer.top) == 1:
         return y
     check(choice(block, "pool") == "MAX", "only MAX pooling has a mask")
@@ -84,14 +94,14 @@ def pooling(call: Call, x: Array) -> Any:
 
 
 def _padding(
-    x: Array, kernel: list[int], strides: list[int], pads: list[int], rounding: Any, is_intel: bool = False
+    x: Array, kernel: list[int], strides: list[int], pads: kernels.Pads, rounding: Any, is_intel: bool = False
 ) -> list[tuple[int, int]]:
     """Returns the padding that gives as many windows as Caffe counts."""
     padding = []
-    for size, cell, stride, pad in zip(x.shape[2:], kernel, strides, pads, strict=True):
-        check(pad < cell and stride, "its pad must be smaller than its kernel")
-        count = rounding((size + 2 * pad - cell) / stride) + 1
-        if (any(pads) or (is_intel and 1 in kernel)) and (count - 1) * stride >= size + pad:
+    for size, cell, stride, (pad, after) in zip(x.shape[2:], kernel, strides, pads, strict=True):
+        check(max(pad, after) < cell and stride, "its pad must be smaller than its kernel")
+        count = rounding((size + pad + after - cell) / stride) + 1
+        if (np.any(pads) or (is_intel and 1 in kernel)) and (count - 1) * stride >= size + pad:
             count -= 1
         check(count > 0, f"{list(x.shape)} is too small for it")
         padding.append((pad, max((count - 1) * stride + cell - size - pad, 0)))
@@ -104,7 +114,7 @@ def _pooled(
     kernel: list[int],
     strides: list[int],
     padding: list[tuple[int, int]],
-    counts_pad: bool = True,
+    counted_pads: kernels.Pads | None,
 ) -> Any:
     if method == "MAX":
         return kernels.max_pool(x, kernel, strides, padding)
@@ -112,10 +122,10 @@ def _pooled(
     if method == "STOCHASTIC":
         return kernels.sum_pool(x * x, kernel, strides, padding) / (sums + np.finfo(np.float32).tiny)
     lengths = []
-    for size, count, cell, stride, (pad, _) in zip(x.shape[2:], sums.shape[2:], kernel, strides, padding, strict=True):
-        starts, margin = np.arange(count) * stride - pad, pad * counts_pad
-        lengths.append(np.minimum(starts + cell, size + margin) - np.maximum(starts, -margin))
-    return sums / np.outer(*lengths).astype(np.float32)
+    for axis, (before, after) in enumerate(counted_pads or [(0, 0)] * len(kernel)):
+        starts = np.arange(sums.shape[2 + axis]) * strides[axis] - padding[axis][0]
+        lengths.append(np.minimum(starts + kernel[axis], x.shape[2 + axis] + after) - np.maximum(starts, -before))
+    return sums / reduce(np.multiply.outer, lengths).astype(np.float32)
 
 
 @computes("SPP")
@@ -124,8 +134,12 @@ def spatial_pyramid(call: Call, x: Array) -> Any:
     check(x.ndim == 4, "it takes four axes")
     for bins in (1 << level for level in range(block.pyramid_height)):
         kernel = [math.ceil(size / bins) for size in x.shape[2:]]
-        pads = [math.ceil((cell * bins - size) / 2) for cell, size in zip(kernel, x.shape[2:], strict=True)]
-        levels.append(_pooled(x, choice(block, "pool"), kernel, kernel, _padding(x, kernel, kernel, pads, math.ceil)))
+        pads = [
+            (pad := math.ceil((cell * bins - size) / 2), pad) for cell, size in zip(kernel, x.shape[2:], strict=True)
+        ]
+        levels.append(
+            _pooled(x, choice(block, "pool"), kernel, kernel, _padding(x, kernel, kernel, pads, math.ceil), pads)
+        )
     return levels[0] if len(levels) == 1 else np.hstack([level.reshape(len(x), -1) for level in levels])
 
 

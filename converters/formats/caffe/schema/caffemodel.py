@@ -1,14 +1,15 @@
 """Lists the layers of a caffemodel, binary or HDF5, and leaves their numbers in the file."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....core.arrays import LazyArray
 from ....core.errors import InputError, reading
-from ....core.files import MappedFile
+from ....core.files import MappedFile, check_readable
 from ....core.limits import check_tensor
 from ....core.protobuf.parsing import parse_binary, payload
 from ....core.protobuf.schemas import Message
@@ -29,6 +30,8 @@ class StoredBlob(NamedTuple):
     """In the stored type and shape."""
     legacy: bool = False
     """Whether the shape was given as four numbers, whatever the blob's rank: a bias is then 1x1x1xN."""
+    is_given: bool = False
+    """Whether it comes from `--blob`. Then it may lack axes of size 1, or be one number for all."""
 
 
 class StoredLayer(NamedTuple):
@@ -56,6 +59,24 @@ def read_caffemodel(file: File) -> list[StoredLayer]:
     return [layer for layer in layers if layer.blobs]
 
 
+def with_given_blobs(stored: list[StoredLayer], given: Mapping[str, Any]) -> list[StoredLayer]:
+    """Returns the layers with the arrays of `--blob`, which take the place of any that are stored."""
+    layers = list(stored)
+    for key, value in given.items():
+        name, index = (match[1], int(match[2])) if (match := re.fullmatch(r"(.+)/(\d)", key)) else (key, 0)
+        if isinstance(value, Path):
+            check_readable(value)
+            with reading(value, ".npy file"):
+                value = np.load(value, mmap_mode="r")
+        if np.asarray(value).dtype.kind not in "fiu":
+            raise InputError(f"--blob {key} must be a number, a list of numbers or a .npy file.")
+        if all(layer.name != name for layer in layers):
+            layers.append(StoredLayer(name, {}))
+        blob = {index: StoredBlob(LazyArray.of(np.asarray(value, np.float32)), is_given=True)}
+        layers = [layer._replace(blobs=layer.blobs | blob) if layer.name == name else layer for layer in layers]
+    return layers
+
+
 def _layer(file: MappedFile, layer: Message) -> StoredLayer:
     layer_type, group, transpose, bottoms = layer.type, layer.convolution_param.group, False, 1
     if isinstance(layer_type, str):
@@ -65,9 +86,10 @@ def _layer(file: MappedFile, layer: Message) -> StoredLayer:
         layer_type, group = V0_TYPES.get(layer.type, layer.type), layer.group
     else:
         layer_type = V1_TYPES.get(layer_type, "")
-    blobs = [stored_blob(file, blob, f"{file.path}: a blob of {layer.name!r}") for blob in layer.blobs]
+    name = layer.name.decode(errors="backslashreplace") if isinstance(layer.name, bytes) else layer.name
+    blobs = [stored_blob(file, blob, f"{file.path}: a blob of {name!r}") for blob in layer.blobs]
     is_raw = any(blob.HasField("raw_data_type") for blob in layer.blobs)
-    return StoredLayer(layer.name, dict(enumerate(blobs)), layer_type, group, transpose, bottoms, is_raw)
+    return StoredLayer(name, dict(enumerate(blobs)), layer_type, group, transpose, bottoms, is_raw)
 
 
 def stored_blob(file: MappedFile | None, blob: Message, what: str) -> StoredBlob:

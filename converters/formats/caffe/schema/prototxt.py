@@ -8,15 +8,17 @@ from typing import Any
 from google.protobuf import text_format
 
 from ....core.errors import InputError
-from ....core.files import read_text
+from ....core.files import check_readable
 from ....core.protobuf.schemas import Message
 from ....core.tables import table
 from .caffemodel import StoredBlob, stored_blob
 from .messages import MESSAGES
+from .spelling import respelled
 from .text import Field, parse_fields, plain
 from .upgrade import upgraded
 
-_HARMLESS = frozenset(table("caffe")["harmless_fields"])
+_FACTS = table("caffe")
+_HARMLESS = frozenset(_FACTS["harmless_fields"])
 
 
 @dataclass(eq=False)
@@ -28,6 +30,25 @@ class Layer:
     unknown: list[str]
     """The fields that the schema lacks and that might change the result, such as `pooling_param.torch_pooling`."""
     fields: list[Field]
+
+    @property
+    def op(self) -> str:
+        """Its type or, for a Python layer that is built in, the name that this goes by."""
+        if self.message.type == "Python" and len(self.message.bottom) == 3:  # with others, its code was changed
+            path = f".{self.message.python_param.module}.{self.message.python_param.layer}"
+            return next((op for end, op in _FACTS["python_layers"].items() if path.endswith(f".{end}")), "Python")
+        return str(self.message.type)
+
+    def filler(self, index: int) -> dict[str, Any] | None:
+        """Returns the fields of a blob's filler. None if the first blob's is not stated, or the type has none."""
+        kind = self.message.type
+        if kind not in _FACTS["fillers"] or len(self.message.bottom) != 1:
+            return None
+        block = self.parameters.get(_FACTS["blocks"][kind], {})
+        block = block if isinstance(block, dict) else {}
+        stated = block.get("bias_filler", {}) if index else block.get(_FACTS["fillers"][kind])
+        filler = {"type": "constant", "value": 0} | stated if isinstance(stated, dict) else None
+        return filler if filler and isinstance(filler["value"], int | float) else None
 
     @property
     def blobs(self) -> dict[int, StoredBlob]:
@@ -57,7 +78,8 @@ class Prototxt:
 
 def read_prototxt(path: Path) -> Prototxt:
     """Reads a prototxt of any age, with old layers upgraded."""
-    text = read_text(path)
+    check_readable(path)
+    text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")  # Caffe takes any bytes in a comment
     try:
         fields = upgraded(as_written := parse_fields(text))
         net = MESSAGES["NetParameter"]()
@@ -65,7 +87,7 @@ def read_prototxt(path: Path) -> Prototxt:
         layers = [_layer(field) for field in fields if field.name == "layer"]
         names = frozenset(field.name for field in _flattened(as_written))
         engines = frozenset(str(field.value) for field in _flattened(as_written) if field.name == "engine")
-        return Prototxt(_declared_inputs(net) + layers, net.state, unknown, names, engines)
+        return Prototxt(_declared_inputs(net, layers) + layers, net.state, unknown, names, engines)
     except ValueError as error:
         raise InputError(f"{path}: not a readable prototxt: {error}.") from error
 
@@ -81,11 +103,15 @@ def _layer(field: Field) -> Layer:
     if isinstance(field.value, str):
         raise ValueError(f"line {field.line}: layer must be a block")
     message = MESSAGES["LayerParameter"]()
-    return Layer(message, _fill(message, field.value), field.value)
+    return Layer(message, _fill(message, respelled(field.value)), field.value)
 
 
-def _declared_inputs(net: Message) -> list[Layer]:
-    if not net.input:
+def _declared_inputs(net: Message, layers: list[Layer]) -> list[Layer]:
+    names = list(net.input)
+    if not net.input_shape and not net.input_dim:  # Caffe ignores these lines then, so a layer may give the same blobs
+        given = {top for layer in layers if not layer.message.bottom for top in layer.message.top}
+        names = [name for name in names if name not in given]
+    if not names:
         return []
     shapes = [shape.dim for shape in net.input_shape]
     if not shapes and net.input_dim:
@@ -93,7 +119,7 @@ def _declared_inputs(net: Message) -> list[Layer]:
             raise ValueError(f"there are {len(net.input_dim)} input_dim values, and each input needs four")
         shapes = [net.input_dim[start : start + 4] for start in range(0, len(net.input_dim), 4)]
     sizes = {"shape": [{"dim": shape} for shape in shapes]}
-    return [Layer(MESSAGES["LayerParameter"](name="input", type="Input", top=net.input, input_param=sizes), [], [])]
+    return [Layer(MESSAGES["LayerParameter"](name="input", type="Input", top=names, input_param=sizes), [], [])]
 
 
 def _fill(message: Message, fields: list[Field]) -> list[str]:

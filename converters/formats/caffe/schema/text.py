@@ -86,7 +86,9 @@ class _Parser:
             pieces.append(self._take()[1:-1])
         if pieces:
             text = "".join(pieces)
-            return Field(name, text_encoding.CUnescape(text).decode() if "\\" in text else text, line, quoted=True)
+            if "\\" in text:
+                text = text_encoding.CUnescape(text).decode(errors="backslashreplace")
+            return Field(name, text, line, quoted=True)
         if not self.token[-1:].isalnum() and not self.token.endswith((".", "_")):
             raise self._expected(f"a value for {name!r}")
         return Field(name, self._take(), line)

@@ -51,6 +51,8 @@ def _from_v1(fields: list[Field]) -> list[Field]:
     for field in fields:
         if field.name == "type" and str(field.value) in _OLD["v1_types"]:
             result.append(field._replace(value=_OLD["v1_types"][field.value]["type"]))
+        elif field.name == "type" and str(field.value) in _OLD["v1_fork_types"]:
+            result.append(field._replace(value=_OLD["v1_fork_types"][field.value]))
         elif field.name == "param" and isinstance(field.value, str):
             param = filter(None, [field._replace(name="name"), next(modes, None)])
             result.append(field._replace(value=list(param)))
