@@ -106,7 +106,10 @@ def input_sizes(name: str, uses: Uses, supplied: Supplied) -> tuple[int, ...] | 
             return (-1,) * max(node.attributes.get("axis", 1), 1) + (_row_length(node, weight) if weight else -1,)
     if sizes is None and any(use.node.op.startswith("SparseLengths") for use in uses.get(name, ())):
         return (-1,)
-    if sizes is None and any(use.node.op in ("RoIAlign", "RoIPool") for use in uses.get(name, ())):
+    operands = {(use.node.op.removesuffix("CPP"), use.position) for use in uses.get(name, ())}
+    if sizes is None and operands & {("GenerateProposals", 2), ("BBoxTransform", 2)}:
+        return (1, 3)  # im_info, of one image
+    if sizes is None and operands & {("RoIAlign", 1), ("RoIPool", 1), ("BBoxTransform", 0)}:
         return (-1, 5)
     return sizes
 

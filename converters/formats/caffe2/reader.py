@@ -13,6 +13,7 @@ from ...graph.source import SourceNode, nodes_within, upstream
 from .inputs import Supplied, input_sizes, input_type, placeholders
 from .operands import Uses, uses_in
 from .ops import lowers
+from .ops.branches import without_scratch
 from .schema import Program, load_program
 from .stored import filled
 from .training import ForwardPass, forward_pass
@@ -24,8 +25,8 @@ def read(source: Source, options: ReadOptions) -> Model:
     if program.net is None:  # with a signature, so that `inspect` goes on to list the weights
         raise UnsupportedError("this holds weights but no net. Name the predict net too.", [], Signature([], []))
     forward = forward_pass(program)
-    nodes = [*program.setup, *forward.nodes]
     signature, missing = _signature(program, forward, options)
+    nodes = without_scratch([*program.setup, *forward.nodes], [spec.tensor for spec in signature.outputs])
     model = _outline(nodes, signature, missing) if missing else lower(nodes, signature, lowers, program.stored)
     if missing and (program.init or program.checkpoint.tensors):
         raise InputError(

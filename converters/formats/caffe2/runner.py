@@ -15,7 +15,10 @@ from .reference import OPERATORS
 from .schema import Program, load_program
 
 _INPUTS_AT_INFERENCE = {"FC_Prune": 4, "SoftmaxWithLoss": 1, "SpatialBN": 5}
-_SEVERAL_RESULTS = ("Split", "DepthSplit", "TopK")
+_SEVERAL_RESULTS = (
+    *("BBoxTransform", "BoxWithNMSLimit", "CollectAndDistributeFpnRpnProposals", "DepthSplit"),
+    *("DistributeFpnProposals", "GenerateProposals", "GenerateProposalsCPP", "If", "Split", "TopK"),
+)
 
 
 def inference_nodes(program: Program) -> list[SourceNode]:
@@ -49,7 +52,7 @@ class Caffe2Runner:
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         nodes = upstream(self._nodes, fetch, feeds)
-        if unknown := {node.op for node in nodes} - OPERATORS.keys():
+        if unknown := _types(nodes) - OPERATORS.keys():
             raise UnverifiedError(
                 f"{self._source}: the interpreter has no {listed(sorted(unknown))}. "
                 "Pass --reference-python to run real Caffe2, or --no-verify."
@@ -68,6 +71,12 @@ class Caffe2Runner:
         if name not in values and name not in self._stored:
             raise UnverifiedError(f"{self._source}: nothing gives {name!r} a value.")
         return values[name] if name in values else self._stored[name].numpy()
+
+
+def _types(nodes: Sequence[SourceNode]) -> set[str]:
+    """Returns the types of the operators, and of those in their branches."""
+    nets = [node.attributes.get(name, ()) for node in nodes if node.op == "If" for name in ("then_net", "else_net")]
+    return {node.op for node in nodes}.union(*map(_types, nets))
 
 
 def _computed(node: SourceNode, inputs: list[Array]) -> list[Array]:

@@ -44,7 +44,8 @@ NESTED = {
     "while": ([nesting("While", "yes", "", loop_net=[DOUBLE, STOP])], 2),
     "do": (do(), 2),
 }
-WRITERS = {name: operators for name, (operators, _) in NESTED.items()} | {
+BRANCHES = {name: case for name, case in NESTED.items() if case[0][-1].type == "If"}
+WRITERS = {name: operators for name, (operators, _) in NESTED.items() if name not in BRANCHES} | {
     "in_place": [operator("ATen", "y", "", operator="zero_")],
     "load_all": [operator("Load", "", "", load_all=1, db="absent")],
 }
@@ -57,6 +58,16 @@ def test_a_hidden_write_is_refused_by_name(operators, tmp_path):
         modelport.load(paths, inputs="x[2,3]")
     with pytest.raises(UnverifiedError, match=kind):
         runner(paths).run({"x": X, "x@input": X}, ["z"])
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+@pytest.mark.parametrize("operators, factor", BRANCHES.values(), ids=BRANCHES)
+def test_a_branch_writes_the_blobs_around_it(operators, factor, is_fed, tmp_path):
+    paths, flag = around(*operators).save(tmp_path), operators[0].input[0]
+    feeds = {"x": X, flag: np.array(flag == "yes")} if is_fed else {"x": X}
+    expected = {"z": -np.maximum(X, 0) * np.float32(factor)}
+    assert_close(converted(paths, feeds), expected)
+    assert_close(runner(paths).run(feeds, ["z"]), expected)
 
 
 @pytest.mark.parametrize("operators, factor", NESTED.values(), ids=NESTED)
@@ -76,8 +87,7 @@ def test_real_caffe2_writes_no_file_for_a_branch(caffe2_python, tmp_path):
 def test_a_branch_of_the_init_net_counts(tmp_path):
     net = around(TIMES_K)
     net.setup.append(nesting("If", "yes", "", then_net=[operator("Scale", "k", "k", scale=2.0)]))
-    with pytest.raises(UnsupportedError, match="If"):
-        modelport.load(net.save(tmp_path), inputs="x[2,3]")
+    assert_close(converted(net.save(tmp_path), {"x": X}), {"z": -np.maximum(X, 0) * np.float32([2, 4, 6])})
 
 
 def test_what_changes_no_result_is_left_out(tmp_path):

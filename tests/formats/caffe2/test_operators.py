@@ -8,6 +8,7 @@ from modelport.formats.caffe2.ops import lowers
 from modelport.formats.caffe2.reference import OPERATORS
 from tests.formats.caffe2.cases import CASES, RECORDING, all_together
 from tests.formats.caffe2.nets import converted, runner
+from tests.formats.caffe2.test_detectron import KINDS
 from tests.support.graphs import assert_close
 
 
@@ -54,4 +55,4 @@ def test_every_operator_is_interpreted_and_tested():
     converts = {*lowers, *facts["aliases"]} - set(facts["random_fills"])
     assert converts == OPERATORS.keys()
     tested_apart = {"FC_Prune", "FC_Sparse", "SoftmaxWithLoss", "UpsampleNearest", *facts["given_fills"]}
-    assert converts - tested_apart == {case.kind for case in CASES.values()}
+    assert converts - tested_apart - KINDS == {case.kind for case in CASES.values()}

@@ -63,6 +63,10 @@ def _node(operator: Message, access: Access, file: MappedFile | None) -> SourceN
         raise InputError(f"a name at the operator {name!r} is not UTF-8 text. Is the net damaged? Fetch it again.")
     if len(arguments) < len(operator.arg) and len({arg.SerializeToString() for arg in operator.arg}) > len(arguments):
         raise InputError(f"{operator.type} {name!r} gives one argument two different values.")
+    if operator.type == "If":  # its nets know their blobs by name, whatever the node's tensors come to be called
+        for argument in (argument for argument in operator.arg if argument.HasField("n")):
+            arguments[argument.name] = net_of(argument.n, Path(), file).operators
+        arguments |= {"reads": access.reads, "writes": access.writes}
     return SourceNode(name, operator.type, access.reads, access.writes, arguments)
 
 
