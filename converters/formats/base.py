@@ -151,6 +151,8 @@ class GraphTarget(Target):
 
     needs_channels_first: ClassVar[bool] = False
     """True if NHWC inputs and outputs always become NCHW."""
+    is_for_training: ClassVar[bool] = False
+    """True if layers keep their own weights, and no batch norm is folded or made up."""
 
     def legalize(self, model: "Model", options: WriteOptions) -> None:
         """Rewrites the model, in place, into what the target can hold. It is the last step before `write`."""

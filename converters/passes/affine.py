@@ -24,10 +24,13 @@ from ..graph.rewriting import Rules
 from ..graph.values import known_dims
 
 rewrites = Rules()
+training_rewrites = Rules()
+"""Those that only complete a layer, so that it trains as it did in the source."""
 
 _EPSILON = 2.0**-10
 
 
+@training_rewrites("MatMul")
 @rewrites("MatMul")
 def matmul_as_gemm(op: Builder, x: Value, w: Value) -> Value | None:
     """MatMul(x, w)  ->  Gemm(x, w), for a matrix x and a constant w: Gemm has room for a bias."""
@@ -44,6 +47,12 @@ def fold_channel_scale(op: Builder, y: Value, factor: Value) -> Value | None:
     return None if layer is None or scale is None else _absorbed(op, layer, scale, None)
 
 
+@training_rewrites("Mul", commutative=True)
+def fold_batch_norm_scale(op: Builder, y: Value, factor: Value) -> Value | None:
+    """BatchNorm(x, gamma, beta) * k  ->  BatchNorm(x, gamma * k, beta * k), as for Caffe's BatchNorm and Scale."""
+    return fold_channel_scale(op, y, factor) if sole_producer(y, "BatchNormalization") else None
+
+
 @rewrites("Div")
 def fold_channel_divisor(op: Builder, y: Value, divisor: Value) -> Value | None:
     """Conv(x, w, b) / k  ->  Conv(x, w / k, b / k)"""
@@ -52,6 +61,7 @@ def fold_channel_divisor(op: Builder, y: Value, divisor: Value) -> Value | None:
     return None if layer is None or scale is None or not scale.all() else _absorbed(op, layer, 1 / scale, None)
 
 
+@training_rewrites("Add", commutative=True)
 @rewrites("Add", commutative=True)
 def fold_bias(op: Builder, y: Value, term: Value) -> Value | None:
     """Conv(x, w, b) + k  ->  Conv(x, w, b + k)"""

@@ -53,7 +53,7 @@ def transform(model: "Model", options: Options, target: GraphTarget | None) -> N
         bake_preprocessing(model, model.signature.preprocessing)
     if options.writing.channels_first or (target and target.needs_channels_first):
         make_channels_first(model)
-    simplify(model, keep_batchnorm=options.writing.keep_batchnorm)
+    simplify(model, keep_batchnorm=options.writing.keep_batchnorm, for_training=bool(target and target.is_for_training))
     if options.writing.sparse or options.compression.prune is not None:
         from ..compression.pruning import remove_dead_units
 

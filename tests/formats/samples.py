@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import modelport
 from tests.formats.caffe2.nets import Net
 from tests.formats.darknet import nets as darknet_nets
 from tests.support.graphs import noise
@@ -39,11 +40,7 @@ def onnx(folder):
 
 
 def pytorch(folder):
-    from safetensors.numpy import save_file
-
-    (folder / "model.py").write_text("import torch\n")
-    save_file({"conv.weight": noise(4, 3, 2, 2)}, folder / "model.safetensors")
-    return [folder / "model.py", folder / "model.safetensors"]
+    return modelport.convert(save_convnet(folder / "model.onnx"), folder / "model.py", verify=False).written
 
 
 def tensorflow(folder):

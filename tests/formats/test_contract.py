@@ -21,6 +21,7 @@ from tests.support.graphs import assert_close, noise, run_onnx
 from tests.support.models import save_convnet
 from tests.support.weights import assert_same
 
+ONLY_RUN = {"pytorch"}  # as Python source
 SUFFIXES = [suffix for known in FORMATS if isinstance(known, Target) for suffix in known.suffixes]
 
 
@@ -83,6 +84,10 @@ def test_its_graph_computes_what_its_runner_does(known, source):
             with pytest.raises(modelport.InputError, match="no graph"):
                 refusing(source, ReadOptions())
         return
+    if known.name in ONLY_RUN:
+        with pytest.raises(modelport.InputError, match="cannot be converted"):
+            read_graph(source, ReadOptions())
+        return
     model, runner = read_graph(source, ReadOptions()), open_runner(source, ReadOptions())
     (image,), outputs = model.signature.inputs, model.signature.outputs
     assert image.dims[known.image_layout.index("C")] == 3
@@ -113,5 +118,9 @@ def test_what_is_written_reads_back(suffix, tmp_path):
         assert isinstance(target, GraphTarget)
         assert isinstance(open_runner(identify(written), ReadOptions()), DeclaringRunner)
         feeds = {"image": noise(1, 3, 8, 9)}
-        assert_close(run_onnx(modelport.load(written), feeds), run_onnx(original, feeds))
+        expected = run_onnx(original, feeds)
+        if target.name in ONLY_RUN:
+            assert_close(open_runner(identify(written), ReadOptions()).run(feeds, list(expected)), expected)
+        else:
+            assert_close(run_onnx(modelport.load(written), feeds), expected)
     assert modelport.convert(original, output), "its own output is its to replace"

@@ -1,6 +1,7 @@
 """Every op that a format converts has its traits stated, and the tables name only ops that exist."""
 
 import importlib
+import operator
 import subprocess
 
 import onnx
@@ -28,6 +29,7 @@ def ops_of(name):
 INTERPRETED = [file.parents[1].name for file in ROOT.glob("converters/formats/*/reference/__init__.py")]
 CONVERTED = {name: ops_of(name) for name in sorted(INTERPRETED)} | {
     "onnx": {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= OPSET},
+    "pytorch": set(table("pytorch")["traits"]["plain"]),  # any Python may run, so no table is complete
     # A name in lower case stands for a pattern of several nodes, which TensorFlow never sees.
     "tensorflow": {op for op in tensorflow_ops.lowers if not op.islower()},
     "tflite": set(tflite_ops.lowers),
@@ -73,3 +75,11 @@ def test_onnx_operators_exist():
 def test_tensorflow_ops_exist():
     tf = pytest.importorskip("tensorflow")
     assert load_traits("tensorflow").keys() - set(dir(tf.raw_ops)) == set()
+
+
+def test_pytorch_layers_and_functions_exist():
+    torch = pytest.importorskip("torch")
+    from modelport.formats.pytorch.writer import functions
+
+    places = (torch, torch.nn, torch.nn.functional, torch.linalg, torch.Tensor, operator, functions)
+    assert [name for name in load_traits("pytorch") if not any(hasattr(place, name) for place in places)] == []
