@@ -81,3 +81,12 @@ def test_each_head_is_an_output_unless_the_net_is_cut_before_it(tmp_path):
     ]:
         signature = read_graph(identify(files), ReadOptions(outputs=outputs)).signature
         assert {spec.name: spec.dims for spec in signature.outputs} == shapes
+
+
+def test_a_size_that_overflows_spoils_no_other_box_in_caffe(tmp_path):
+    files = save_net(tmp_path, "[yolo] classes=1 num=2 anchors=1,2,3,4", size=(12, 2, 3))
+    written = modelport.convert(files, tmp_path / "out.caffemodel", verify=False).written
+    image = np.zeros((1, 12, 2, 3), np.float32)
+    image[0, 2, 0, 0] = 200
+    rows = open_runner(identify(written), ReadOptions()).run({"data": image}, ["yolo_0"])["yolo_0"]
+    assert np.argwhere(~np.isfinite(rows)).tolist() == [[0, 0, 2]]

@@ -74,8 +74,10 @@ def detection(op: Builder, x: Value, *, side: int, classes: int, softmax: int) -
 def _fields(op: Builder, x: Value, anchors: Anchors, widths: list[int]) -> Sequence[Value]:
     """Splits the channels of each anchor. A net with no classes has no such field."""
     widths = [width for width in widths if width]
-    by_cell = op.Reshape(op.Transpose(x, perm=[0, 2, 3, 1]), [0, -1, len(anchors), sum(widths)])
-    return op.several("Split", len(widths), by_cell, widths, axis=3)
+    # Split as rows: with cells and anchors on one axis, the layout pass cannot move the Transpose further down.
+    rows = op.Reshape(op.Transpose(x, perm=[0, 2, 3, 1]), [0, -1, sum(widths)])
+    parts = op.several("Split", len(widths), rows, widths, axis=2)
+    return [op.Reshape(part, [0, -1, len(anchors), width]) for part, width in zip(parts, widths, strict=True)]
 
 
 def _extent(op: Builder, sizes: Dims, x: Value | None) -> Value:
