@@ -24,9 +24,15 @@ def verify(
 ) -> Report:
     """Compares the model `against` with `source`, or else `source` with the record `expect`.
 
-    The report is false if they differ. Where nothing could be shown, this raises UnverifiedError.
+    The report is false if they differ or, with a `budget`, if a lossy file costs more than that. Where nothing could be
+    shown, this raises UnverifiedError.
     """
     options, files = Options.parse(keywords, "verify"), identify(source)
+    if options.compression.budget is not None or options.examples.labels is not None:
+        from ..compression.other_files import check_budget_options
+
+        has_two_graphs = against is not None and not isinstance(format_of(identify(against)), WeightsTarget)
+        check_budget_options(options, has_two_graphs=has_two_graphs)
     if against is not None and expect is None:
         report = _against_model(files, identify(against), options)
     elif expect is not None and against is None:
@@ -51,7 +57,12 @@ def _against_model(source: Source, target: Source, options: Options) -> Report:
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["against"] = str(target)
     declared = None if isinstance(format_of(target), GraphTarget) else signature_of(target, Options())
-    report.parity = judge_other(source, signature, target, declared, options)
+    if options.compression.budget is None:
+        report.parity = judge_other(source, signature, target, declared, options)
+    else:
+        from ..compression.other_files import judge_lossy
+
+        judge_lossy(source, signature, target, declared, options, report)
     return report
 
 

@@ -17,7 +17,7 @@ from ..parity.models.model import ModelUnderTest
 from ..parity.tensor_ids import name_of
 from ..reporting import Table
 from .examples import Examples
-from .measures import Accuracy, Deviation, matched_detections, top_classes
+from .measures import Accuracy, Deviation, Similarity, matched_detections, top_classes
 from .results import selected_outputs
 
 Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
@@ -25,7 +25,7 @@ Run: TypeAlias = Callable[[Tensors], dict[str, Array]]
 
 @dataclass
 class Cost:
-    """The error, top-1 agreement and accuracy of each output, summed up a batch at a time."""
+    """The error, cosine similarity, top-1 agreement and accuracy of each output, summed up a batch at a time."""
 
     labels: Array | None
     selections: Collection[str] = ()
@@ -33,6 +33,7 @@ class Cost:
     detections: Collection[str] = ()
     """The outputs that hold SSD's rows."""
     deviations: dict[str, Deviation] = field(default_factory=lambda: defaultdict(Deviation))
+    similarities: dict[str, Similarity] = field(default_factory=lambda: defaultdict(Similarity))
     agreeing: Counter[str] = field(default_factory=Counter)
     examples: int = 0
 
@@ -52,6 +53,7 @@ class Cost:
                 continue
             real = slice(real_rows) if exact.shape[:1] == actual[name].shape[:1] == (rows,) else ...
             self.deviations[name].add(actual[name][real], exact[real])
+            self.similarities[name].add(actual[name][real], exact[real])
             ours, theirs = top_classes(actual[name], rows), top_classes(exact, rows)
             if ours is not None and theirs is not None and exact.size > rows:
                 self.agreeing[name] += int(np.count_nonzero((ours == theirs)[:real_rows]))
@@ -63,6 +65,9 @@ class Cost:
         agreement = {name: count / self.examples for name, count in self.agreeing.items()}
         shares = [agreement, *(accuracy.shares for accuracy in self.accuracies)]
         columns = dict(zip(["top-1 agreement", "source's accuracy", "accuracy"], shares, strict=False))
+        columns["cosine similarity"] = {
+            name: cosine for name, found in self.similarities.items() if (cosine := found.cosine) is not None
+        }
         columns = {heading: column for heading, column in columns.items() if column}
         rows = [
             [name, deviation.share, budget, *(column.get(name) for column in columns.values())]

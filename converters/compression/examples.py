@@ -45,7 +45,7 @@ class Examples:
     def batches(self, doing: str) -> Iterator[tuple[dict[str, Array], int]]:
         """Yields batches in the source's layout, each with the number of its rows that are not padding."""
         with step(doing, len(self.dataset)) as advance:
-            for batch in self.dataset.batches(self._rows()):
+            for batch in self.dataset.batches(rows_per_batch(self.dataset)):
                 rows = max((len(array) for array in batch.values() if array.ndim), default=1)
                 yield self.dataset.filled(batch), rows
                 advance(rows)
@@ -60,12 +60,14 @@ class Examples:
 
     def sample(self) -> list[Tensors]:
         """Returns a few batches from all over the data, which may be sorted by class."""
-        batches = max(len(self.dataset.parts), math.ceil(len(self.dataset) / self._rows()))
+        batches = max(len(self.dataset.parts), math.ceil(len(self.dataset) / rows_per_batch(self.dataset)))
         return list(islice(self.feeds("Sampling"), 0, None, math.ceil(batches / _SAMPLE_BATCHES)))
 
-    def _rows(self) -> int:
-        elements = sum(math.prod(column.shape[1:]) for column in self.dataset.parts[0].values())
-        return self.dataset.fixed_batch or min(max(_BATCH_BYTES // (4 * elements), 1), _MOST_ROWS)
+
+def rows_per_batch(dataset: Dataset) -> int:
+    """Returns how many examples to run at once."""
+    elements = sum(math.prod(column.shape[1:]) for column in dataset.parts[0].values())
+    return dataset.fixed_batch or min(max(_BATCH_BYTES // (4 * elements), 1), _MOST_ROWS)
 
 
 def _source_inputs(model: Model) -> list[TensorSpec]:

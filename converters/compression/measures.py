@@ -44,6 +44,30 @@ class Deviation:
         return self._error / self._signal if self._counts else math.sqrt(self._error / self._signal)
 
 
+@dataclass
+class Similarity:
+    """The mean cosine between each example's result and the exact one."""
+
+    _sum: float = 0.0
+    _examples: int = 0
+
+    def add(self, actual: Array, expected: Array) -> None:
+        """Adds one batch. Examples of one number, of zeros or with an infinity have no direction, and are left out."""
+        if expected.dtype.kind != "f" or actual.shape != expected.shape or expected.ndim < 2 or not expected.size:
+            return
+        ours, exact = (values.reshape(len(values), -1).astype(float) for values in (actual, expected))
+        with np.errstate(all="ignore"):
+            lengths = np.linalg.norm(exact, axis=1)
+            cosines = np.nan_to_num((ours * exact).sum(axis=1) / (np.linalg.norm(ours, axis=1) * lengths))
+        counts = np.isfinite(lengths) & (lengths > 0) & (exact.shape[1] > 1)
+        self._sum += float(cosines[counts].sum())
+        self._examples += int(counts.sum())
+
+    @property
+    def cosine(self) -> float | None:
+        return self._sum / self._examples if self._examples else None
+
+
 def matched_detections(rows: Array, others: Array) -> Array:
     """Returns for each confident one of SSD's rows (image, label, score, box) whether `others` has one like it."""
 

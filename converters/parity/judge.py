@@ -3,11 +3,12 @@
 from ..core.errors import listed
 from ..core.options import Options
 from ..core.progress import step
-from ..core.signature import Signature, Source, WrittenModel
+from ..core.signature import Signature, Source, TensorSpec, WrittenModel
 from ..formats.registry import format_of
 from ..formats.runner import DeclaringRunner
 from ..reporting import Verdict
 from .matching.by_name import match_by_name, match_by_origin
+from .matching.pairs import Matched
 from .matching.signatures import SignatureMismatch, TargetHints, check_types, format_dims, match_signatures, narrowed
 from .metric.tensor_error import tolerance_of
 from .models import deadline
@@ -48,9 +49,16 @@ def judge_other(
         )
 
 
-def _judge_other(
-    source: Source, signature: Signature, target: Source, declared: Signature | None, options: Options
-) -> Verdict:
+def open_other(
+    source: Source,
+    signature: Signature,
+    target: Source,
+    declared: Signature | None,
+    options: Options,
+    *,
+    is_lossy: bool = False,
+) -> tuple[Matched, list[TensorSpec], list[str]]:
+    """Returns both models matched by name, the inputs that both take, and notes. Raises SignatureMismatch."""
     source_model, runner = open_source(source, signature, options), target_runner(target, options, source)
     if isinstance(runner, DeclaringRunner):
         declared = runner.declared()
@@ -61,24 +69,26 @@ def _judge_other(
         target_model, notes = match_signatures(format_of(target), runner, signature, declared, hints)
         specs = narrowed(signature.inputs, declared.inputs, target_model)
         if source_model.format.has_element_types and target_model.format.has_element_types:
-            check_types(signature, declared, target_model)
+            check_types(signature, declared, target_model, is_lossy=is_lossy)
     except SignatureMismatch as error:
-        return Verdict(
-            False,
-            source_model.description,
-            runner.description,
-            tolerance_of(options.parity),
-            [],
-            [],
-            failure=str(error),
-        )
+        error.runners = source_model.description, runner.description
+        raise
     target_model.outline = declared.outline or read_outline(target, options)
-    comparator = Comparator(match_by_name(source_model, target_model), signature, options, guesses=True)
-    verdict, target_model = comparator.verdict(specs), comparator.target
-
     for spec in specs:
         if spec not in signature.inputs:
             notes.append(f"The target takes {spec.name!r} only as {format_dims(spec.dims or ())}.")
+    return match_by_name(source_model, target_model), specs, notes
+
+
+def _judge_other(
+    source: Source, signature: Signature, target: Source, declared: Signature | None, options: Options
+) -> Verdict:
+    try:
+        matched, specs, notes = open_other(source, signature, target, declared, options)
+    except SignatureMismatch as error:
+        return Verdict(False, *error.runners, tolerance_of(options.parity), [], [], failure=str(error))
+    comparator = Comparator(matched, signature, options, guesses=True)
+    verdict, target_model = comparator.verdict(specs), comparator.target
     if moved := [
         name_of(tensor_id)
         for tensor_id in (*target_model.ids(IN), *target_model.ids(OUT))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import onnxruntime
 import pytest
+from numpy.linalg import norm
 
 import modelport
 from modelport.compression.cost import Cost
@@ -36,6 +37,9 @@ def test_error_agreement_and_accuracy_are_those_of_the_examples(folder):
         "error": pytest.approx(relative_rms(pruned, exact), rel=1e-4),
         "budget": 0.9,
         "top-1 agreement": np.mean(classes == exact.argmax(axis=1)),
+        "cosine similarity": pytest.approx(
+            np.mean((pruned * exact).sum(1) / norm(pruned, axis=1) / norm(exact, axis=1))
+        ),
         "source's accuracy": 0.8,
         "accuracy": np.mean(classes == labels),
     }

@@ -89,7 +89,7 @@ def names_in(*groups: str, without: Collection[str] = ()) -> frozenset[str]:
 COMMANDS = {
     "convert": names_in("reading", "preprocessing", "writing", "compression", "examples", "parity"),
     "transplant": names_in("reading", "writing", "examples", "parity", without={"labels", "sparse"}),
-    "verify": names_in("reading", "preprocessing", "examples", "parity", without={"labels", "verify"}),
+    "verify": names_in("reading", "preprocessing", "examples", "parity", without={"verify"}) | {"budget"},
     "record": names_in("reading", "preprocessing", "examples", "parity", without={"labels", "verify", "report"}),
     "inspect": names_in("reading"),
     "load": names_in("reading", "preprocessing"),

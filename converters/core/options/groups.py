@@ -102,7 +102,7 @@ class ParityOptions:
 
     verify: bool = option(True, p.switch, "", "check parity before the file is kept")
     tolerance: float | None = option(None, p.amount, "SHARE",
-                                     "largest error as a share of an output's largest value (default 1e-4)")
+                                     "largest error as a share of an output's or a channel's scale (default 1e-4)")
     reference_python: Path | None = option(None, p.path, "PATH",
                                            "an interpreter that has the real Caffe, Caffe2 or TensorFlow")
     timeout: float | None = option(None, p.amount, "SECONDS", "give up on parity after this long")

@@ -49,6 +49,8 @@ class RunKeywords(LoadKeywords, total=False):
 
 
 class VerifyKeywords(RecordKeywords, total=False):
+    budget: str | float | None
+    labels: PathLike | ArrayLike | Iterable[Any] | None
     report: PathLike | None
 
 

@@ -17,6 +17,9 @@ _LAYOUTS = (None, TO_NCHW, TO_NHWC)
 class SignatureMismatch(InputError):
     """The target does not take or give what the source does."""
 
+    runners: tuple[str, str] = ("", "")
+    """What would have run the source and the target."""
+
 
 class TargetHints(NamedTuple):
     """What may be assumed of a target that we know nothing else about."""
