@@ -137,7 +137,7 @@ def test_detections_are_found_again_in_any_order():
     cat, dog, faint = [0, 1, 0.9, 0.1, 0.1, 0.4, 0.4], [0, 2, 0.8, 0.5, 0.5, 0.9, 0.9], [0, 1, 0.01, 0, 0.6, 0.2, 0.8]
 
     def error(*rows):
-        cost = Cost(None)
+        cost = Cost(None, detections=["y"])
         cost.add({"y": np.float32([[rows]])}, {"y": np.float32([[[cat, dog]]])}, 1, 1)
         return cost.deviations["y"].share
 

@@ -27,6 +27,11 @@ def test_values_beside_a_mask_count_wherever_it_falls(model, mask):
     assert not verify(source, wrong, data=noise(64, 16)).ok
 
 
+def test_a_constant_mask_does_not_make_an_output_look_constant(model):
+    path = model(VECTOR, "t = MatMul(x, w) y = Add(t, k)", w=MATRIX, k=[0.0] * 15 + [-1e9])
+    assert verify(path, path).ok
+
+
 def detector(model, factor):
     body = """a = MatMul(x, wb) b = Sigmoid(a) boxes = Mul(b, pixels) c = Gemm(x, ws, bias) s = Sigmoid(c)
         scores = Mul(s, factor) y = Concat<axis=1>(boxes, scores)"""

@@ -50,7 +50,8 @@ class Trace:
 
     def error_of(self, tensor_id: str, actual: Array, expected: Array) -> float:
         """Returns the error of any values for this tensor."""
-        return max(error_at(self.target, tensor_id, actual, expected), self.part_error(tensor_id, actual, expected))
+        error = error_at(self.target, tensor_id, actual, expected)
+        return max(error, self.part_error(tensor_id, actual, expected)) if 0 < error <= self.tolerance else error
 
     def part_error(self, tensor_id: str, actual: Array, expected: Array, noise: Array | None = None) -> float:
         """Returns the worst error of a small part beyond its `noise`, or 0 if parts are not measured."""

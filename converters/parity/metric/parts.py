@@ -53,18 +53,26 @@ class PartScales:
                 errors = _by_slice(apart, axis)
                 counts = (scales < top) & (errors > (0 if noise is None else _by_slice(noise, axis)))
                 worst = max(worst, float((errors / scales).max(initial=0, where=counts)))
-        for scale in _scales_below_gaps(sizes):
-            below = sizes <= scale
-            error = float(apart.max(initial=0, where=below))
-            if noise is None or error > noise.max(initial=0, where=below):
-                worst = max(worst, error / scale)
-        return worst
+        return max(worst, error_below_gaps(actual, expected, noise))
 
     def _scales(self, largest: Array) -> Array:
         """A dead slice, which has only ever held zeros, gets the median's scale."""
         median = np.median(largest[largest > 0])
         scales = _HEADROOM * np.where(largest > 0, largest, median)
         return np.asarray(np.maximum(scales, _FLOOR * max(median, 1.0)) if self._has_floor else scales)
+
+
+def error_below_gaps(actual: Array, expected: Array, noise: Array | None = None) -> float:
+    """Returns the worst error of the values that lie far below the largest, or 0 if there are none."""
+    if expected.dtype.kind != "f" or actual.shape != expected.shape:
+        return 0.0
+    worst, sizes = 0.0, _magnitudes(expected)
+    for scale in _scales_below_gaps(sizes):
+        below = sizes <= scale
+        error = float(differences(actual, expected).max(initial=0, where=below))
+        if noise is None or error > noise.max(initial=0, where=below):
+            worst = max(worst, error / scale)
+    return worst
 
 
 def _magnitudes(tensor: Array) -> Array:
@@ -81,7 +89,7 @@ def _scales_below_gaps(sizes: Array) -> list[float]:
 
     None is below 1, since what cancels leaves such a gap too.
     """
-    if sizes.max() < 2.0**_GAP_BITS:
+    if sizes.max(initial=0) < 2.0**_GAP_BITS:
         return []
     exponents = np.flatnonzero(np.bincount(np.frexp(sizes.ravel())[1].clip(0)))
     return [2.0 ** int(exponent) for exponent in exponents[:-1][np.diff(exponents) > _GAP_BITS]]

@@ -11,6 +11,7 @@ from ...core.arrays import Array
 from ...reporting import Difference
 from ..case import Case
 from ..metric.detections import detected_rows
+from ..metric.parts import error_below_gaps
 from ..metric.tensor_error import error_of, is_uniform, largest
 from ..tensor_ids import name_of
 
@@ -90,16 +91,21 @@ class ErrorStats:
             return
         sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
         is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.inputs.values())
-        if case.is_real and is_batch and error_of(tensor, np.broadcast_to(sample, tensor.shape)) > least:
+        if case.is_real and is_batch and _variation(tensor, np.broadcast_to(sample, tensor.shape)) > least:
             self._varied.add(tensor_id)
         elif (earlier := self._samples.get((tensor_id, sample.shape))) is None:
             self._samples[tensor_id, sample.shape] = sample.copy()
             if (case.is_real or are_detections) and _is_informative(tensor):
                 self._seen_once.add(tensor_id)
-        elif error_of(sample, earlier) > least:
+        elif _variation(sample, earlier) > least:
             self._varied.add(tensor_id)
         else:
             self._seen_once.discard(tensor_id)
+
+
+def _variation(tensor: Array, other: Array) -> float:
+    """Returns how far two results are apart. A constant mask does not hide that the values beside it move."""
+    return max(error_of(tensor, other), error_below_gaps(tensor, other))
 
 
 def _is_blank(tensor: Array) -> bool:
