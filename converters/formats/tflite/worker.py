@@ -79,13 +79,23 @@ class Worker:
         return {index: values[int(index)] for index in fetch}
 
     def _kernel(self, operator: Any) -> Any:
-        """Returns the function that runs an operator outside the interpreter, if it needs one."""
+        """Returns the function that runs an operator by itself, if the interpreter alone will not do."""
         code = self._model.operatorCodes[operator.opcodeIndex]
+        if code.customCode == b"TFLite_Detection_PostProcess":
+            return partial(self._detect, operator)
         if not (code.customCode or b"").startswith(b"Flex"):
             return KERNELS.get((code.customCode, code.version))
         types = self._schema.TensorType
         used = {self._graph.tensors[index].type for index in indices(operator.inputs) + indices(operator.outputs)}
         return None if used & {types.RESOURCE, types.VARIANT} else self._flex.run_node
+
+    def _detect(self, operator: Any, _: bytes, *inputs: Any) -> list[Any]:
+        """The kernel may leave the rows beyond its count as it found them in memory. Here they are zero."""
+        values = dict(zip(indices(operator.inputs), inputs))
+        *rows, count = self._invoke([operator], values, indices(operator.outputs)).values()
+        for result in rows:
+            result[:, int(count[0]) :] = 0
+        return [*rows, count]
 
     def _run_custom(self, operator: Any, values: Mapping[int, Any]) -> dict[int, Any]:
         inputs = indices(operator.inputs)

@@ -21,6 +21,11 @@ def unpack(schema: Any, content: bytes) -> Any:
     for buffer in model.buffers or ():
         if getattr(buffer, "offset", 0) > 1:
             buffer.data, buffer.offset, buffer.size = np.frombuffer(content, np.uint8, buffer.size, buffer.offset), 0, 0
+    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors or ()):
+        if tensor.quantization is not None and len(indices(tensor.shape)) == 1:
+            tensor.quantization.quantizedDimension = (
+                0  # early converters gave a bias its kernel's, which is now refused
+            )
     return model
 
 
