@@ -10,6 +10,7 @@ Each folder below those given holds one model, and a case.json with its files (`
 """
 
 import argparse
+import array
 import contextlib
 import importlib
 import io
@@ -31,8 +32,9 @@ from typing import NamedTuple
 SECONDS, MEMORY_BYTES = 10, 4 << 30
 PASSES = ("converted", "refused")
 PRELOADED = (
-    *("cli", "api.convert", "api.export", "passes", "weights.checkpoints", "onnx.writer", "caffe.writer"),
-    *("caffe.reader", "caffe2.reader", "onnx.reader", "tensorflow.reader"),
+    *("cli", "commands.convert", "commands.export", "passes", "formats.checkpoints.reader"),
+    *(f"formats.{name}.writer" for name in ("caffe", "onnx")),
+    *(f"formats.{name}.reader" for name in ("caffe", "caffe2", "onnx", "tensorflow", "tflite")),
 )
 SUFFIXES = {"onnx": ".onnx", "caffe": ".caffemodel", "weights": ".npz"}
 EXTREMES = (b"0", b"-1", b"1", b"65536", b"2147483647", b"99999999999", b"1e38", b"nan")
@@ -97,6 +99,14 @@ def with_a_field_changed(data: bytes, chance: random.Random) -> bytes | None:
     if wire_type == VARINT and chance.random() < 0.7:
         return before + varint(number << 3) + varint(chance.choice([0, 1, 2, 3, 7, 99, 2**64 - 1])) + after
     return before + data[len(before) : end] * chance.choice([0, 2]) + after
+
+
+def with_a_number_changed(data: bytes, chance: random.Random) -> bytes:
+    """Changes one small number of a flatbuffer, which is mostly an index, a size or an option."""
+    words = array.array("i", data[: len(data) // 4 * 4])
+    place = chance.choice([place for place, word in enumerate(words) if -1 <= word < 1024])
+    words[place] = chance.choice([-2, -1, 0, 1, 2, 3, 7, words[place] + 1, 2**31 - 1])
+    return words.tobytes()
 
 
 def with_a_line_changed(data: bytes, chance: random.Random) -> bytes:
@@ -177,8 +187,7 @@ def _answer(answers: Connection) -> str:
 def _import_modelport() -> None:
     """Then a fork is quick. No case runs in this process: a runtime that has started threads cannot be forked."""
     for name in PRELOADED:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(f"modelport.{name}")
+        importlib.import_module(f"modelport.{name}")
 
 
 @contextlib.contextmanager
@@ -195,6 +204,8 @@ def mutation(case: Case, seed: str) -> tuple[Path, bytes]:
     chance = random.Random(f"{seed} {case.folder.name} {case.arguments}")
     file = chance.choice(case.files)
     data = (case.folder / file).read_bytes()
+    if case.by_field and data[4:8] == b"TFL3":
+        return file, with_a_number_changed(data, chance)
     if case.by_field:
         return file, with_a_field_changed(data, chance) or with_a_line_changed(data, chance)
     return file, damaged(data, chance)
@@ -247,9 +258,10 @@ def without_tensorflow(case: Case) -> Case | None:
 
     with contextlib.chdir(case.folder):
         kind = identify(json.loads(Path("case.json").read_text())["source"]).format
-    if kind in ("keras", "tflite") and not case.arguments[-1].endswith(".npz"):
+    is_export = case.arguments[-1].endswith(".npz")
+    if kind == "keras" and not is_export:
         return None
-    has_fallback = kind in ("graphdef", "saved_model", "meta", "tf_checkpoint") and case.arguments[-1][-4:] != ".npz"
+    has_fallback = kind in ("tensorflow", "tflite") and not is_export
     return case._replace(arguments=[*case.arguments, "--engine", "native"]) if has_fallback else case
 
 

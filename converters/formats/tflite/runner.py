@@ -52,6 +52,17 @@ class LiteRunner:
                 self._constants.update(node.outputs)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
+        results = self._run(feeds, fetch)
+        if not all(result.size for result in results.values()):
+            # Where TensorFlow would refuse, the interpreter slides a window over nothing, and goes on.
+            windows = [
+                node.name for node in upstream(self._graph.operators, fetch, feeds) if "padding" in node.attributes
+            ]
+            if not all(result.size for result in self._run(feeds, windows).values()):
+                raise RejectedInputs("an input is smaller than the window of a convolution or a pooling")
+        return results
+
+    def _run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         index = {name: str(self._graph.tensors[name].index) for name in (*feeds, *fetch) if name in self._graph.tensors}
         with self._explained():
             fed = {index[name]: value for name, value in feeds.items() if name in index}

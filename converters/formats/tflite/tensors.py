@@ -114,7 +114,7 @@ def _unpacked(stored: LazyArray, bits: int, count: int) -> LazyArray:
 
     def unpack(packed: Array) -> Array:
         highest = packed[:, None] << np.arange(8 - bits, -1, -bits, dtype=packed.dtype)
-        return (highest >> (8 - bits)).ravel()[:count]
+        return np.ravel(highest >> (8 - bits))[:count]
 
     return derive(unpack, stored, shape=[min(count, stored.size * 8 // bits)])
 

@@ -59,7 +59,24 @@ def table(op):
     return op.title().replace("_", "")
 
 
-@case(*"ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1".split())
+@case(
+    *[
+        "ABS",
+        "CEIL",
+        "COS",
+        "ELU",
+        "EXP",
+        "FLOOR",
+        "HARD_SWISH",
+        "LOGISTIC",
+        "LOG_SOFTMAX",
+        "NEG",
+        "RELU",
+        "RELU6",
+        "RELU_0_TO_1",
+        "RELU_N1_TO_1",
+    ]
+)
 def _(op, d, apply):
     apply(op, d.x())
 
@@ -323,7 +340,10 @@ def _(op, d, apply):
     has_extras, time_major = d.flag(), d.flag()
     options = {"timeMajor": time_major, "fusedActivationFunction": [4, 4, 1][d(0, 2)], "projClip": d(0, 1)}
     options["cellClip"] = [0, 0.5, 10][d(0, 2)]
-    x, XX(*[5, 2] if time_major else [2, 5], 3), _lstm_inputs(d, 3, has_extras, 3 if "UNI" in op else 4)
+    x, (forward, width) = (
+        d.x(*[5, 2] if time_major else [2, 5], 3),
+        _lstm_inputs(d, 3, has_extras, 3 if "UNI" in op else 4),
+    )
     if op.startswith("UNI"):
         norms = [gate if gate is None else d.array(4) / 3 for gate in forward[:4]] if has_extras and d.flag() else []
         apply(op, x, *forward, *_states(d, width, 4), *norms, options="UnidirectionalSequenceLSTM", **options)

@@ -35,7 +35,8 @@ def cut_out(
     """Returns a file that runs only these operators of a subgraph. It holds only the weights that they need."""
     part, main = schema.ModelT(), schema.SubGraphT()
     part.version, part.buffers = model.version, [schema.BufferT()]
-    tensors, codes = {-1: -1}, {}  # the new place of each
+    tensors = {-1: -1}  # the new place of each
+    codes: dict[int, int] = {}
 
     def kept_tensor(tensor: Any, is_fed: bool = False) -> Any:
         tensor = copy(tensor)

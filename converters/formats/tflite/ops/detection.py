@@ -58,7 +58,7 @@ def _decoded(op: Builder, offsets: Value, anchors: Value, scales: Sequence[float
 
 def _suppressed(op: Builder, boxes: Value, by_class: Value, most: int, options: dict[str, Any]) -> Value:
     """Rows of class and box. A score that equals the threshold stays, where ONNX would drop it."""
-    least = np.nextafter(np.float32([options["nms_score_threshold"]]), -math.inf)
+    least = np.nextafter(np.array([options["nms_score_threshold"]], FLOAT32), -math.inf)
     least[np.abs(least) < np.finfo(FLOAT32).tiny] = -np.finfo(FLOAT32).tiny  # a runtime may take a subnormal for zero
     inputs = (op.Unsqueeze(x, [0]) for x in (boxes, by_class))
     return op.Slice(op.NonMaxSuppression(*inputs, [most], [options["nms_iou_threshold"]], least), [1], [3], [1])

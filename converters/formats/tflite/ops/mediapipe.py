@@ -126,7 +126,10 @@ def transform_image(op: Builder, x: Value, matrix: Value, *, node: Operator) -> 
     _check_version(node, x, 4)
     width, height = _output_size(named_options(node, output_width=int, output_height=int))
     centres = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1)[None].astype(FLOAT32) + 0.5
-    places, last = op.Sub(_mapped(op, op.constant(centres), matrix), 0.5), np.float32(static_shape(x)[2:0:-1]) - 1
+    places, last = (
+        op.Sub(_mapped(op, op.constant(centres), matrix), 0.5),
+        np.array(static_shape(x)[2:0:-1], FLOAT32) - 1,
+    )
     grid = op.Sub(op.Mul(places, 2 / np.maximum(last, 1)), 1)
     samples = op.relayout(op.GridSample(op.relayout(x, "NHWC", "NCHW"), grid, align_corners=1), "NCHW", "NHWC")
     margin = op.ReduceMin(op.Min(places, op.Sub(last, places)), [3])
