@@ -142,7 +142,8 @@ def build_parser() -> argparse.ArgumentParser:
     record = command("record", "store inputs and a model's results, to verify against later")
     record.add_argument("-o", "--output", required=True, metavar="RECORD.npz")
 
-    command("inspect", "list a model's inputs, outputs, ops and weights, and what is not supported")
+    inspect = command("inspect", "list a model's inputs, outputs, ops and weights, and what is not supported")
+    inspect.add_argument("--target", metavar="FORMAT", help="answer for writing this format, such as caffe or onnx")
 
     run = command("run", "run a model on your data", "MODEL")
     run.add_argument("-o", "--output", required=True, metavar="RESULT", help=".npz, or .npy for a single output")

@@ -73,6 +73,21 @@ def caffe2_python():
     return _oracle("caffe2")
 
 
+@pytest.fixture(scope="session")
+def opencv4_python():
+    return _oracle("opencv4")
+
+
+@pytest.fixture(scope="session")
+def opencv5_python():
+    return _oracle("opencv5")
+
+
+@pytest.fixture(scope="session")
+def rknn_python():
+    return _oracle("rknn")
+
+
 class Outcome(NamedTuple):
     code: int
     out: str

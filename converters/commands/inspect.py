@@ -1,25 +1,35 @@
 """Says what a file holds, and whether it can be converted."""
 
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
-from ..core.errors import UnsupportedError
-from ..core.options import Options, Paths, ReadOptions, takes_options
+from ..core.errors import InputError, Problem, UnsupportedError, listed
+from ..core.options import Options, Paths, flag, names_in, takes_options
 from ..core.options.keywords import InspectKeywords
 from ..core.signature import Source
-from ..formats.access import has_graph, read_graph, read_weights
-from ..formats.registry import format_of, identify
+from ..formats.access import has_graph, read_graph, read_weights, source_context
+from ..formats.base import GraphTarget
+from ..formats.registry import FORMATS, format_of, identify
 from ..pipeline.applicability import Task, check_options
+from ..pipeline.preparation import transform
 from ..reporting import Report, Table
 from .describe import describe_specs, new_report
 
+if TYPE_CHECKING:
+    from ..graph import Model
+
 
 @takes_options("inspect")
-def inspect(source: Paths, **keywords: Unpack[InspectKeywords]) -> Report:
-    """Lists the format, inputs, outputs, op counts and weights of a source, and any ops that are not supported."""
+def inspect(source: Paths, *, target: str | None = None, **keywords: Unpack[InspectKeywords]) -> Report:
+    """Lists the format, inputs, outputs, op counts and weights of a source, and any ops that are not supported.
+
+    With a `target`, such as "caffe", those include the ops that cannot be written for it and its `runtime`.
+    """
     options, files = Options.parse(keywords, "inspect"), identify(source)
-    check_options(options, Task(files))
+    writer = _writer(target, files, options)
+    check_options(options, Task(files, writer))
     report = new_report("inspect", files)
-    has_weights = _describe_graph(report, files, options.reading) if has_graph(files) else True
+    has_weights = _describe_graph(report, files, options, writer) if has_graph(files) else True
     if has_weights:
         weights = read_weights(files, options.reading)
         report.notes += weights.notes
@@ -32,10 +42,35 @@ def inspect(source: Paths, **keywords: Unpack[InspectKeywords]) -> Report:
     return report
 
 
-def _describe_graph(report: Report, source: Source, options: ReadOptions) -> bool:
+def _writer(target: str | None, source: Source, options: Options) -> GraphTarget | None:
+    writers = {known.name: known for known in FORMATS if isinstance(known, GraphTarget)}
+    if target is None:
+        if given := sorted(options.changed().keys() & names_in("writing")):
+            raise InputError(f"{flag(given[0])} needs --target, which is one of {listed(writers)}.")
+        return None
+    if target not in writers:
+        raise InputError(f"Bad value for --target: choose one of {listed(writers)}.")
+    if not has_graph(source):
+        raise InputError(f"{source}: this file holds weights but no graph, so --target does not apply. Leave it out.")
+    return writers[target]
+
+
+def _try_writing(report: Report, model: "Model", options: Options, target: GraphTarget) -> Sequence[Problem]:
+    """Adds the cost of the written model to the report, or returns what stops it from being written."""
+    try:
+        transform(model, options, target)
+        report.facts |= target.cost(model)
+    except UnsupportedError as error:
+        report.notes += str(error).splitlines()[-1:] if error.problems else []
+        return error.problems or [Problem("", "", str(error))]
+    report.rewrites = dict(model.rewrites)
+    return []
+
+
+def _describe_graph(report: Report, source: Source, options: Options, target: GraphTarget | None) -> bool:
     """Returns whether the source has weights to list."""
     try:
-        model = read_graph(source, options)
+        model = read_graph(source, options.reading)
     except UnsupportedError as error:
         if error.signature is None:
             raise
@@ -45,6 +80,9 @@ def _describe_graph(report: Report, source: Source, options: ReadOptions) -> boo
         has_weights &= format_of(source).has_weights(source)  # a net may need none
         report.notes += [*model.notes, *model.preprocessing_notes]
         report.facts |= model.facts
+        if target:
+            with source_context(source):
+                problems = _try_writing(report, model, options, target)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["unsupported"] = len(problems)
     report.tables.append(Table("Operators", ["op", "count"], list(map(list, signature.op_counts.most_common()))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from .errors import InputError, suggestion
@@ -43,6 +44,8 @@ def _check_keys(where: str, content: Mapping[str, Any], types: Mapping[str, Any]
 
 
 def _is_of(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return type(value) in get_args(kind)
     if type(value) is not (get_origin(kind) or kind):
         return False
     items = value.values() if isinstance(value, dict) else value
@@ -50,5 +53,7 @@ def _is_of(value: Any, kind: Any) -> bool:
 
 
 def _in_words(kind: Any) -> str:
+    if isinstance(kind, UnionType):
+        return " or ".join(map(_in_words, get_args(kind)))
     container = "a list" if get_origin(kind) is list else "a table"
     return _WORDS.get(kind) or container + "".join(f", each entry {_in_words(item)}" for item in get_args(kind)[-1:])

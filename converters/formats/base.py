@@ -157,6 +157,10 @@ class GraphTarget(Target):
     def legalize(self, model: "Model", options: WriteOptions) -> None:
         """Rewrites the model, in place, into what the target can hold. It is the last step before `write`."""
 
+    def cost(self, model: "Model") -> dict[str, object]:
+        """Returns the facts that `write` would report of a legalized model, or refuses it as `write` would."""
+        return {}
+
     @abstractmethod
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
         """Writes a legalized model to `path`, which is in a scratch folder. The model stays as it is."""

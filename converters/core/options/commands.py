@@ -91,7 +91,7 @@ COMMANDS = {
     "transplant": names_in("reading", "writing", "examples", "parity", without={"labels", "sparse"}),
     "verify": names_in("reading", "preprocessing", "examples", "parity", without={"verify"}) | {"budget"},
     "record": names_in("reading", "preprocessing", "examples", "parity", without={"labels", "verify", "report"}),
-    "inspect": names_in("reading"),
+    "inspect": names_in("reading") | {"caffe_layers", "keep_batchnorm", "runtime"},
     "load": names_in("reading", "preprocessing"),
     "run": names_in("reading", "preprocessing", "examples", "running"),
 }

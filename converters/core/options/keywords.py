@@ -18,9 +18,20 @@ class InspectKeywords(TypedDict, total=False):
     blob: str | Sequence[str] | Mapping[str, Any] | None
     trust_source: bool | None
     engine: str | None
+    keep_batchnorm: bool | None
+    runtime: PathLike | None
+    caffe_layers: str | Sequence[str] | None
 
 
-class LoadKeywords(InspectKeywords, total=False):
+class LoadKeywords(TypedDict, total=False):
+    inputs: str | Sequence[str] | Mapping[str, Sequence[int | None] | None] | None
+    outputs: str | Sequence[str] | None
+    set: str | Sequence[str] | Mapping[str, Any] | None
+    assume: str | Sequence[str] | Mapping[str, str] | None
+    signature: str | None
+    plugin: Paths | None
+    trust_source: bool | None
+    engine: str | None
     mean: PathLike | ArrayLike | None
     scale: PathLike | ArrayLike | None
     swap_rb: bool | None
@@ -57,9 +68,6 @@ class VerifyKeywords(RecordKeywords, total=False):
 class TransplantKeywords(InspectKeywords, total=False):
     opset: int | None
     channels_first: bool | None
-    keep_batchnorm: bool | None
-    runtime: PathLike | None
-    caffe_layers: str | Sequence[str] | None
     layout: str | None
     force: bool | None
     data: PathLike | ArrayLike | Iterable[Any] | None

@@ -113,6 +113,11 @@ class Caffe(DefinitionTarget):
         fix_shapes_and_weights(model, options.keep_batchnorm)
         legalize(model, load(options.runtime, options.caffe_layers))
 
+    def cost(self, model: "Model") -> dict[str, object]:
+        from .writer.emit.net import NetBuilder
+
+        return NetBuilder(model).cost()
+
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
         from .writer import write
 

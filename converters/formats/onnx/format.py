@@ -61,6 +61,14 @@ class Onnx(GraphTarget, ArchitectureFormat):
     def files_written(self, output: Path) -> list[Path]:
         return [output, output.with_name(f"{output.name}.data")]
 
+    def legalize(self, model: "Model", options: WriteOptions) -> None:
+        from ...graph.rewriting import rewrite
+        from .profile import check_profile
+        from .regions import rewrites
+
+        rewrite(model, rewrites)
+        check_profile(model, options)
+
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:
         from .writer import write
 

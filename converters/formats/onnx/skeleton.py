@@ -9,11 +9,13 @@ from ...core.arrays import LazyArray
 from ...core.errors import UnsupportedError
 from ...core.signature import Origin
 from ...graph import OPSET, Model, Node, Value, lazy, operands
+from ...graph.inference import schema
 from ...graph.model import subgraphs
 from ...graph.naming import Names
 from ...graph.values import element_type, known_dims
 
 _MOST_INLINE_BYTES = 256  # shape inference has to see operands such as pads and axes
+_STATED_DEFAULTS = {"Resize": ("mode",)}  # OpenCV 5 does not load the node without them
 
 
 class Skeleton:
@@ -75,6 +77,9 @@ class Skeleton:
                 self._scope, self._alike = outer
             else:
                 ir.serde.serialize_attribute_into(proto.attribute.add(), attribute)
+        for name in _STATED_DEFAULTS.get(node.op_type, ()):
+            if name not in node.attributes:
+                proto.attribute.append(schema(node.op_type).attributes[name].default_value)
 
     def _declaration(self, value: Value) -> onnx.ValueInfoProto:
         sizes = known_dims(value)

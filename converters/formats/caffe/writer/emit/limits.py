@@ -21,7 +21,7 @@ def breaches(layer: Layer, profile: Profile) -> Iterator[str]:
     """Yields each way in which a layer goes beyond a profile."""
     fields = {name: value for block in layer.parameters.values() for name, value in block.items() if value is not None}
     ranks = [len(shape) for blob in (*layer.bottoms, *layer.tops) if (shape := known_dims(blob)) is not None]
-    if layer.type not in profile.layers:
+    if layer.type not in (*profile.layers, "Split"):  # mostly a second name for a blob, which is dropped
         yield f"it takes the layer {layer.type}"
     for name in fields:
         if f"{layer.type}.{name}" in profile.missing_parameters:
@@ -42,6 +42,8 @@ def _breaches_of_its_type(layer: Layer, fields: dict[str, Any], profile: Profile
         case "Convolution" | "Deconvolution" if profile.convolution_ranks:
             if rank(layer.bottoms[0]) not in profile.convolution_ranks:
                 yield f"it takes a {rank(layer.bottoms[0]) - 2}-D {layer.type}"
+        case "Slice" if "Silence" not in profile.layers and not all(top.uses() for top in layer.tops):
+            yield "it takes the layer Silence, for the cells that it cuts off"
         case "Eltwise" if 0 < profile.max_eltwise_bottoms < len(layer.bottoms):
             yield f"it takes an Eltwise of {len(layer.bottoms)} bottoms"
         case "Permute" if profile.permute_orders and list(fields["order"]) not in profile.permute_orders:

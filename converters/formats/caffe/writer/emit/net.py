@@ -9,13 +9,14 @@ from .....core.signature import Origin
 from .....graph import Model, Node, Value, is_constant, operands
 from .....graph.blobs import Blobs
 from .....graph.naming import Names
+from .....graph.refusal import read_by
 from .....graph.source import SourceNode
 from .....graph.values import known_dims
 from ..profile import profile_of
 from .arrays import constant_layer, input_layer
 from .layers import Layer, intermediate, layers_for
 from .limits import breaches
-from .refusal import read_by, refusal
+from .refusal import refusal
 
 _WORKS_IN_PLACE = {"ReLU", "PReLU", "ELU", "Sigmoid", "TanH", "BatchNorm", "Scale", "ReLU6"}
 # Writing over one of their tops would change an input, a weight or another blob.
@@ -39,7 +40,7 @@ class NetBuilder:
         unread = [
             top for layer in self.layers for top in layer.tops if not self._reads[top] and top not in self._io_names
         ]
-        if unread and "Silence" in self._profile.layers:  # Caffe would take them for outputs
+        if unread:  # Caffe would take them for outputs
             self.layers.append(Layer("Silence", unread, [], name="unused"))
         self.layers += last
         self._name_layers()
@@ -113,9 +114,9 @@ class NetBuilder:
         return sources + backwards[::-1]
 
     def _fit(self, layers: list[Layer]) -> bool:
-        """True if the runtime takes the layers. A Split is mostly a second name, which is dropped."""
+        """True if the runtime takes the layers."""
         sources = [constant_layer(bottom) for layer in layers for bottom in layer.bottoms if is_constant(bottom)]
-        written = [layer for layer in (*sources, *layers) if layer.type != "Split"]
+        written = [*sources, *layers]
         return self._profile.is_default or not any(any(breaches(layer, self._profile)) for layer in written)
 
     def _output_layers(self) -> list[Layer]:
