@@ -51,6 +51,7 @@ CASES = {}
 def case(*ops):
     def register(function):
         CASES.update(dict.fromkeys(ops, function))
+        return function
 
     return register
 
@@ -59,29 +60,10 @@ def table(op):
     return op.title().replace("_", "")
 
 
-@case(
-    *[
-        "ABS",
-        "CEIL",
-        "COS",
-        "ELU",
-        "EXP",
-        "FLOOR",
-        "HARD_SWISH",
-        "LOGISTIC",
-        "LOG_SOFTMAX",
-        "NEG",
-        "RELU",
-        "RELU6",
-        "RELU_0_TO_1",
-        "RELU_N1_TO_1",
-    ]
-)
+@case("ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "L2_NORMALIZATION", "LOGISTIC", "LOG_SOFTMAX")
+@case("MATRIX_DIAG", "NEG", "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "ROUND", "SIGN", "SIN", "SQUARE", "TANH")
 def _(op, d, apply):
     apply(op, d.x())
-
-
-CASES.update(dict.fromkeys(["ROUND", "SIGN", "SIN", "SQUARE", "TANH", "MATRIX_DIAG", "L2_NORMALIZATION"], CASES["ABS"]))
 
 
 @case("LOG", "SQRT", "RSQRT", "POW")
@@ -340,15 +322,14 @@ def _(op, d, apply):
     has_extras, time_major = d.flag(), d.flag()
     options = {"timeMajor": time_major, "fusedActivationFunction": [4, 4, 1][d(0, 2)], "projClip": d(0, 1)}
     options["cellClip"] = [0, 0.5, 10][d(0, 2)]
-    x, (forward, width) = (
-        d.x(*[5, 2] if time_major else [2, 5], 3),
-        _lstm_inputs(d, 3, has_extras, 3 if "UNI" in op else 4),
-    )
+    x = d.x(*[5, 2] if time_major else [2, 5], 3)
+    forward, width = _lstm_inputs(d, 3, has_extras, 3 if op.startswith("UNI") else 4)
     if op.startswith("UNI"):
         norms = [gate if gate is None else d.array(4) / 3 for gate in forward[:4]] if has_extras and d.flag() else []
         apply(op, x, *forward, *_states(d, width, 4), *norms, options="UnidirectionalSequenceLSTM", **options)
         return
-    (backward, other), merges = _lstm_inputs(d, 3, has_extras), d.flag()
+    # With merged outputs and the batch first, the kernel steps through its states by the merged width, past their end.
+    (backward, other), merges = _lstm_inputs(d, 3, has_extras), d.flag() and time_major
     inputs, to = [*forward, *backward, *_states(d, width, 4, other, 4), *[None] * 9], ["float32"] * (2 - merges)
     apply(op, x, *inputs, to=to, options="BidirectionalSequenceLSTM", mergeOutputs=merges, **options)
 

@@ -24,7 +24,23 @@ def reshape(op: Builder, x: Value, target: Value | None = None, *, new_shape: In
 
 @lowers("CONCATENATION")
 def concatenation(op: Builder, first: Value, *rest: Value, axis: int) -> Value:
+    if not all(rest) or any(rank(x) != rank(first) for x in rest):
+        raise InputError("its inputs differ in rank")
     return arrays.concat(op, first, *rest, op.constant(axis))
+
+
+@lowers("SPLIT")
+def split(op: Builder, axis: Value, x: Value, *, num_split: int, result_count: int) -> Sequence[Value]:
+    if not 0 < num_split == result_count:
+        raise InputError(f"it has {result_count} results for {num_split} parts")
+    return slicing.split(op, axis, x, num_split=num_split)
+
+
+@lowers("UNPACK")
+def unpack(op: Builder, x: Value, *, num: int, axis: int, result_count: int) -> Sequence[Value]:
+    if not 0 < num == result_count:
+        raise InputError(f"it has {result_count} results for {num} parts")
+    return slicing.unpack(op, x, num=num, axis=axis)
 
 
 @lowers("CAST")

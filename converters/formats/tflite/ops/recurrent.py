@@ -83,6 +83,8 @@ def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str 
         forget, *others = _required(op, rest)
         # Without an input gate of its own, that gate is 1 - sigmoid(f), which is sigmoid(-f).
         packed.append(op.Concat(as_constant(op, first) if first else op.Neg(forget), forget, *others, axis=0))
+    if static_dim(packed[1], 0) % 4 or len({static_dim(part, 0) for part in packed}) > 1 or rank(packed[2]) != 1:
+        raise InputError("the weights of its gates differ in size")
     weights, name = CellWeights(packed[0], packed[1], packed[2], "ifgo"), _activation(layer.activation)
     if rank(x) != 3:
         raise InputError("its input must be a sequence")
