@@ -73,7 +73,7 @@ def _with_reset_gate(hidden: Value, result: Value, update: Value, candidate: Val
             if (found := _gates([update, reset], candidate, hidden)) is None or _width(operand) != _width(hidden):
                 continue
             gates, activations = found
-            inner = {hidden: gates[2].pop(product)} if operand is hidden else _terms(operand)
+            inner: Terms = {hidden: gates[2].pop(product)} if operand is hidden else _terms(operand)
             if operand is hidden:
                 return Cell("GRU", [hidden], [result], [*gates[:2], gates[2] | inner], activations)
             if inner.keys() - {None} == {hidden} and np.array_equal(gates[2].pop(product), np.eye(_width(hidden) or 0)):
@@ -105,6 +105,10 @@ def _activated(value: Value) -> tuple[str, Terms] | None:
         return None
     if node := producer(value, *_ACTIVATIONS):
         return node.op_type, _terms(operands(node)[0])
+    if (split := producer(value, "Split")) and attributes(split).get("axis") in (1, -1):
+        start, (name, terms) = _offset(value), _activated(operands(split)[0]) or ("", {})
+        part = {operand: matrix[:, start:][:, : _width(value)] for operand, matrix in terms.items()}
+        return (name, part) if name else None
     for capped, low in _pairs(value, "Max"):
         for x, high in _pairs(capped, "Min"):
             if _is_number(low, 0) and _is_number(high, 1) and _width(x) == _width(value):
@@ -133,6 +137,8 @@ def _expanded(value: Value, matrix: Array) -> list[tuple[Value, Array]] | None:
     inputs, settings, width = operands(node), attributes(node), len(matrix)
     widths = [_width(each) for each in inputs if each is not None]
     match node.op_type:
+        case "Add" if all(map(_is_gated, inputs)):  # the output of a GRU, which the next cell reads whole
+            return None
         case "Add" if all(_is_row(each) or _width(each) == width for each in inputs):
             return [(each, matrix) for each in inputs]
         case "Mul":
@@ -144,13 +150,19 @@ def _expanded(value: Value, matrix: Array) -> list[tuple[Value, Array]] | None:
         case "Concat" if settings["axis"] in (1, -1) and all(widths):
             return list(zip(inputs, np.split(matrix, np.cumsum([each or 0 for each in widths])[:-1]), strict=True))
         case "Split" if settings.get("axis") in (1, -1) and widths[0]:
-            before = node.outputs[: value.index()]
-            return [(inputs[0], _placed(matrix, sum(_width(each) or 0 for each in before), widths[0]))]
+            return [(inputs[0], _placed(matrix, _offset(value), widths[0]))]
         case "Slice" if len(inputs) == 4 and all(map(is_constant, inputs[1:])) and widths[0]:
             if ints(inputs[3]) in ((1,), (-1,)):
                 start = range(widths[0])[ints(inputs[1])[0] :].start
                 return [(inputs[0], _placed(matrix, start, widths[0]))]
     return None
+
+
+def _offset(part: Value) -> int:
+    """Returns the column at which a result of a Split starts."""
+    split = part.producer()
+    assert split is not None
+    return sum(_width(each) or 0 for each in split.outputs[: part.index()])
 
 
 def _placed(matrix: Array, start: int, rows: int) -> Array:
@@ -167,6 +179,10 @@ def _pairs(value: Value, op_type: str) -> Iterator[tuple[Value, Value]]:
 def _width(value: Value) -> int | None:
     sizes = known_dims(value) or ()
     return sizes[1] if len(sizes) == 2 and isinstance(sizes[1], int) else None
+
+
+def _is_gated(value: Value) -> bool:
+    return (product := producer(value, "Mul")) is not None and not any(map(is_constant, product.inputs))
 
 
 def _is_row(value: Value) -> bool:

@@ -116,6 +116,7 @@ class _Loop:
         self.op, self.condition, self.step, self.initial = op, condition, step, initial
         self.roles = [_Role.COLLECTED if isinstance(s, TensorList) and s.is_blank else _Role.CARRIED for s in initial]
         self.starts = {i: _as_tensor(op, s) for i, s in enumerate(initial) if self.roles[i] is _Role.CARRIED}
+        self.joins: dict[Value, Value] = {}
         self.shapes = {index: known_dims(start) for index, start in self.starts.items()}
 
     def trace(self) -> None:
@@ -153,6 +154,9 @@ class _Loop:
             again = _truth(inner, self.condition(inner, self.results))
         rounds = (op.contents(count) or [None])[0] if count is not None else None
         rounds = op.model.new_dim() if rounds is None else rounds
+        for element in self.collected:
+            if (sizes := dims(element)) and self._varies(sizes[0]) and not any(map(self._varies, sizes[1:])):
+                self._join(element)
         results = [
             value_like(value, common_dims(op, known_dims(value), known_dims(start)))
             for value, start in self.body.initial.items()
@@ -170,14 +174,29 @@ class _Loop:
             value = op.Unsqueeze(value, [0]) if self.roles[index] is _Role.LAST else value
             states[index] = _like_state(op, value, states[index])
         lists = [index for index, role in enumerate(self.roles) if role is _Role.COLLECTED]
-        for index, rows in zip(lists, results[len(self.inputs) :], strict=True):
+        last = dict(zip(self.body.initial, results, strict=False))
+        for index, element, rows in zip(lists, self.collected, results[len(last) :], strict=True):
             blank = states[index]
-            size = op.Max(blank.size, row_count(op, rows)) if blank.grows else blank.size
-            if blank.grows and is_constant(blank.size) and not ints(blank.size)[0]:
-                size = row_count(op, rows)
-            ragged = any(isinstance(each, str) and each not in self.outer_sizes for each in dims(rows)[1:])
+            size, count = blank.size, row_count(op, rows)
+            if self.results[index].grows:
+                size = count if op.contents(size) == [0] else op.Max(size, count)
+            ragged = any(map(self._varies, dims(rows)[1:]))
             states[index] = replace(blank, size=size, stacked=padded_rows(op, rows, size), may_be_ragged=ragged)
+            if element in self.joins:
+                states[index] = replace(states[index], joined=last[self.joins[element]])
         return states
+
+    def _varies(self, size: Dim) -> bool:
+        return isinstance(size, str) and size not in self.outer_sizes
+
+    def _join(self, element: Value) -> None:
+        """Also carries the elements joined, which works where stacking does not. What is not read goes later."""
+        op, inner, row = self.op, self.body.op, dims(element)[1:]
+        self.joins[element] = state = inner.input("joined", dtype(element), (op.model.new_dim(), *row))
+        self.body.next[state] = inner.Concat(state, element, axis=0)
+        self.body.initial[state] = op.Expand(
+            op.constant(0, dtype(element)), op.Concat([0], *map(self._measured, row), axis=0)
+        )
 
     def _entering(self, index: int) -> State:
         state, role = self.initial[index], self.roles[index]
@@ -206,12 +225,10 @@ class _Loop:
     def _is_collected(self, index: int, state: TensorList, result: TensorList) -> bool:
         op = self.op
         only_writes = not state.reads and result.stacked is None and len(result.writes) == 1
-        # A list that grows has no size inside the loop, unless it is carried.
-        sized = state.grows and any(use.node.op_type != "Max" for use in state.size.uses())
-        if only_writes and not sized and self.body.is_index(result.writes[0][0]):
+        if only_writes and self.body.is_index(result.writes[0][0]):
             return True
         sizes = dims(result.writes[0][1]) if result.writes else dims(result.stack(self.body.op))[1:]
-        if only_writes and not state.grows and op.contents(state.size) == [1]:
+        if only_writes and not result.grows and op.contents(state.size) == [1]:
             self.roles[index] = _Role.LAST
             start = op.constant(np.zeros([size if isinstance(size, int) else 0 for size in sizes], state.dtype))
         else:

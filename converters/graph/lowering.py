@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..core.limits import check_tensor
 from ..core.signature import Origin, Signature, TensorSpec
 from .builder import Builder
 from .model import Model
+from .pruning import prune_bodies
 from .registry import Registry
 from .source import SourceNode, upstream
 from .values import Value, dtype, known_dims
@@ -30,6 +31,24 @@ DEAD = Absent.DEAD
 """What a lowering returns for a result that is never computed. Whatever reads it is dropped, supported or not."""
 
 NOT_SUPPORTED = "not supported"
+
+
+@dataclass(eq=False, slots=True)
+class NestingNode(SourceNode):
+    """A loop or a branch. Its lowering also gets blocked inputs, so that it can still report what is inside."""
+
+    inner: Sequence[SourceNode] = ()
+
+
+class _ProblemsInside(UnsupportedError):
+    """What stands in the way among the nodes that another one holds."""
+
+
+def _op_types(nodes: Sequence[SourceNode]) -> Iterator[str]:
+    for node in nodes:
+        yield node.op
+        if isinstance(node, NestingNode):
+            yield from _op_types(node.inner)
 
 
 def lower(
@@ -54,12 +73,13 @@ def lower(
         [spec for spec in signature.inputs if spec.tensor in live],
         signature.outputs,
         {name: value for name, value in signature.fixed_inputs.items() if name in live},
-        Counter(node.op for node in live_nodes),
+        Counter(_op_types(live_nodes)),
     )
     if problems := driver.problems_of(live):
         raise UnsupportedError(f"cannot be converted:\n{describe_problems(problems)}", problems, model.signature)
     model.signature.outputs = [driver.add_output(spec) for spec in signature.outputs]
     model.remove_unread()
+    prune_bodies(model)
     kept = {spec.name for spec in model.signature.inputs}
     model.graph.inputs[:] = [value for value in model.graph.inputs if value.name in kept]
     return model
@@ -84,7 +104,7 @@ def lower_inside(
         reasons = "; ".join(line.strip() for line in describe_problems(problems).splitlines())
         kinds = [problem.kind for problem in problems]
         kind = next((one for one in (ProblemKind.INEXACT, ProblemKind.NEEDS_SHAPE) if one in kinds), None)
-        raise UnsupportedError(f"inside it, {reasons}", kind=kind or ProblemKind.UNSUPPORTED)
+        raise _ProblemsInside(f"inside it, {reasons}", problems, kind=kind or ProblemKind.UNSUPPORTED)
     return [driver.value(name, layer) for name in results]
 
 
@@ -92,7 +112,7 @@ class _Driver:
     def __init__(self, op: Builder, lowerings: Registry, constants: Mapping[str, LazyArray]) -> None:
         self.op, self.lowerings, self.constants = op, lowerings, constants
         self.values: dict[str, Any] = {"": None}
-        self.problems: dict[str, Problem] = {}
+        self.problems: dict[str, Sequence[Problem]] = {}
         """By the tensor that each one blocks. It counts only if an output turns out to need that tensor."""
 
     def add_input(self, spec: TensorSpec) -> None:
@@ -108,7 +128,11 @@ class _Driver:
             self.op.model.origins[value] = Origin(spec.tensor, spec.name, "Input")
 
     def add_node(self, node: SourceNode) -> None:
-        results = self._lowered(node)
+        try:
+            results = self._lowered(node)
+        except _ProblemsInside as error:
+            results = Absent.BLOCKED
+            self.problems.update(dict.fromkeys(filter(None, node.outputs), error.problems))
         origins = self.op.model.origins
         for index, name in enumerate(node.outputs):
             if not name or name in self.values or name in self.constants:  # the user cut here
@@ -120,7 +144,7 @@ class _Driver:
                 self._block(name, result or Problem(node.name, node.op, f"its output {index} is {NOT_SUPPORTED}"))
             else:
                 self.values[name] = result
-                if not isinstance(result, Absent) and result not in origins:
+                if isinstance(result, Value) and result not in origins:
                     origins[result] = Origin(name, node.name, node.op)
 
     def add_output(self, spec: TensorSpec) -> TensorSpec:
@@ -129,6 +153,10 @@ class _Driver:
             raise InputError("one of its outputs has no name")
         if isinstance(value, Absent):
             raise InputError(f"the output {spec.name!r} is {value.value}")
+        if not isinstance(value, Value):
+            raise UnsupportedError(
+                f"the output {spec.name!r} is no tensor of real numbers. Name others with --outputs."
+            )
         self.op.layer = spec.name
         self.op.output(spec.name, value)
         return replace(spec, dtype=dtype(value), dims=known_dims(value))
@@ -143,7 +171,7 @@ class _Driver:
         return kept[::-1], tensors
 
     def problems_of(self, live: set[str]) -> list[Problem]:
-        return list(dict.fromkeys(problem for name, problem in self.problems.items() if name in live))
+        return list(dict.fromkeys(one for name, found in self.problems.items() if name in live for one in found))
 
     def _lowered(self, node: SourceNode) -> Sequence[Any] | Absent | Problem:
         """Returns the node's results, their absence, or the reason why it cannot be lowered."""
@@ -156,19 +184,24 @@ class _Driver:
         absent = [value for value in inputs if type(value) is Absent]
         if DEAD in absent:
             return DEAD
+        other = next((value for value in inputs if value is not None and not isinstance(value, Value | Absent)), None)
+        if other is not None and not (lowering and lowering.structured):
+            lowering = self.lowerings.overload(node, other)
         if lowering is None:
             return Problem(node.name, node.op, NOT_SUPPORTED)
-        if (objection := lowering.objection(node)) or absent:
+        if (objection := lowering.objection(node)) or (absent and not isinstance(node, NestingNode)):
             return objection or Absent.BLOCKED
         self.op.layer = node.name
         try:
             with error_context(f"{node.op} {node.name!r}"):
                 results = lowering(self.op, node, inputs)
         except UnsupportedError as error:
+            if isinstance(error, _ProblemsInside) and isinstance(node, NestingNode):
+                raise
             return Problem(node.name, node.op, str(error), error.kind)
         except InputError as error:
             raise InputError(f"{node.op} {node.name!r}: {error}") from error
-        return results if isinstance(results, list | tuple) else [results]
+        return results if isinstance(results, list | tuple | Absent) else [results]
 
     def value(self, name: str, reader: str) -> Any:
         if name not in self.values:
@@ -178,4 +211,4 @@ class _Driver:
         return self.values[name]
 
     def _block(self, tensor: str, problem: Problem) -> None:
-        self.values[tensor], self.problems[tensor] = Absent.BLOCKED, problem
+        self.values[tensor], self.problems[tensor] = Absent.BLOCKED, [problem]

@@ -27,6 +27,8 @@ class Lowering:
     merges: bool = False
     accepts: frozenset[str] | None = None
     """For a function that takes `**attributes`, which ones it may be given. None for any."""
+    structured: bool = False
+    """Whether an input may be something other than a tensor, such as a list of them."""
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -97,12 +99,12 @@ class Registry(OpTable[Lowering]):
         self._ignores = frozenset(ignores)
 
     def __call__(
-        self, *op_types: str, ignores: Collection[str] = (), merges: bool = False
+        self, *op_types: str, ignores: Collection[str] = (), merges: bool = False, structured: bool = False
     ) -> Callable[[Function], Function]:
         """A lowering that `merges` joins branches: it receives only those of its inputs that are not dead."""
 
         def register(function: Function) -> Function:
-            self.add(Lowering(function, self._ignores | frozenset(ignores), merges), *op_types)
+            self.add(Lowering(function, self._ignores | frozenset(ignores), merges, structured=structured), *op_types)
             return function
 
         return register
@@ -111,6 +113,10 @@ class Registry(OpTable[Lowering]):
         """Registers operators that are an ONNX operator under another name, with no attributes."""
         for op_type, onnx_type in rows.items():
             self(op_type)(partial(_renamed, onnx_type))
+
+    def overload(self, node: SourceNode, operand: object) -> Lowering | None:
+        """Returns the lowering for an operand that is no tensor. It is registered as `<its class> <operator>`."""
+        return self.get(f"{type(operand).__name__.lower()} {node.op}")
 
     def find(self, node: SourceNode) -> Lowering | None:
         """Returns the lowering of a node, or None if its operator has none."""

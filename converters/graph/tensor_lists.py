@@ -29,6 +29,8 @@ class TensorList:
     """Whether a write past the end makes it longer."""
     may_be_ragged: bool = False
     """Whether the loop that filled it may give elements of different shapes, which cannot be stacked."""
+    joined: Value | None = None
+    """Such elements, joined along their first axis."""
     reads: list[Value | None] = field(default_factory=list)
     """The indices that were read, or None for all. It tells a loop that its body needs the list."""
 

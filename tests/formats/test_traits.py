@@ -31,7 +31,7 @@ CONVERTED = {name: ops_of(name) for name in sorted(INTERPRETED)} | {
     "onnx": {op.name for op in onnx.defs.get_all_schemas_with_history() if not op.domain and op.since_version <= OPSET},
     "pytorch": set(table("pytorch")["traits"]["plain"]),  # any Python may run, so no table is complete
     # A name in lower case stands for a pattern of several nodes, which TensorFlow never sees.
-    "tensorflow": {op for op in tensorflow_ops.lowers if not op.islower()},
+    "tensorflow": {op for op in tensorflow_ops.lowers if op[0].isupper()},
     "tflite": set(tflite_ops.lowers),
 }
 RUNNABLE = [known for known in FORMATS if type(known).open_runner is not Format.open_runner]

@@ -9,6 +9,8 @@ from ...core.signature import TensorSpec
 from ...graph.source import SourceNode
 from .schema import KINDS
 
+_CARRY_CONSTANTS = KINDS["identities"] | KINDS["switches"] | {"Enter"}
+
 
 def tensor_name(node: str, index: int) -> str:
     """Returns the name of one of a node's results."""
@@ -79,7 +81,7 @@ class Graph:
 
     def stored(self, tensor: str) -> LazyArray | None:
         """The constant or variable that `tensor` is a copy of."""
-        node = self.writer(self.origin(tensor, KINDS["identities"] | KINDS["switches"]), "Const", "Variable")
+        node = self.writer(self.origin(tensor, _CARRY_CONSTANTS), "Const", "Variable")
         return value if node is not None and isinstance(value := node.attributes.get("value"), LazyArray) else None
 
     def before(self, tensors: Iterable[str], fed: Collection[str] = ()) -> list[SourceNode]:

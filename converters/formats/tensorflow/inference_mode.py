@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ...core.errors import Problem, UnsupportedError, describe_problems
 from ...core.signature import Signature, TensorSpec
@@ -12,7 +13,9 @@ from ...graph.registry import Registry
 from ...graph.selection import fixed_input
 from .advice import NeedsChoice
 from .flags import open_flags
+from .frames import nested
 from .graph import Graph
+from .ops.control import conditional, loop
 from .patterns import simplified
 from .precision import narrow_doubles
 from .refusals import explained
@@ -48,7 +51,20 @@ def _lowered(graph: Graph, signature: Signature, lowerings: Registry, updated: l
 
     fed = {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)}
     nodes = graph.before((spec.tensor for spec in signature.outputs), fed)
-    return lower(simplified(nodes, fed), signature, registry)
+    registry("while", structured=True)(partial(loop, registry))
+    registry("if", structured=True)(partial(conditional, registry))
+    nodes = simplified(nodes, fed)
+    if any(node.op in ("Merge", "RefMerge") for node in nodes):
+        nodes = nested(nodes, [spec.tensor for spec in signature.outputs], fed, _data(Graph(nodes), graph, signature))
+    return lower(nodes, signature, registry)
+
+
+def _data(needed: Graph, graph: Graph, signature: Signature) -> set[str]:
+    """Returns the tensors that depend on an input or on the state of a loop, and on no flag that is left to pin."""
+    inputs = {spec.tensor for spec in signature.inputs}
+    flags = inputs & {flag.tensor for flag in open_flags(graph, signature)}
+    states = [node.outputs[0] for node in needed.nodes if node.op.endswith("NextIteration")]
+    return needed.after([*(inputs - flags), *states]) - needed.after(flags)
 
 
 def _state_that_is_read(graph: Graph, signature: Signature, lowerings: Registry, updated: list[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """Turns a GraphDef into flat nodes.
 
 A call gives way to its function's body, whose nodes are named `<call>/<node>`. An If gives way to both its branches,
-joined by Switch and Merge as in TensorFlow 1, so that one mechanism drops the branch that is not taken.
+joined by Switch and Merge as in TensorFlow 1, so that one mechanism drops the branch that is not taken. A While
+likewise takes the form that TensorFlow 1 gives a loop.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -18,7 +19,9 @@ from .ops import lowers
 from .schema import KINDS, Attributes
 
 _RESULT_NAMES, _RESULT_COUNTS = table("tensorflow")["results"], table("tensorflow")["result_counts"]
-_CONDITIONALS = ("If", "StatelessIf")
+_CASES = ("Case", "StatelessCase")
+_CONDITIONALS = ("If", "StatelessIf", *_CASES)
+_MOST_CASES = MAX_NESTING
 _LOOPS = ("While", "StatelessWhile")
 _MOST_RESULTS = 1 << 16
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
@@ -45,6 +48,10 @@ class Inliner:
         for node in nodes:
             self._add(node, flat, ())
         return flat
+
+    def readers(self, tensors: Iterable[str]) -> list[str]:
+        """Returns the top-level nodes that read these tensors."""
+        return [node.name for tensor in tensors for node in self._top_level.readers.get(tensor, ())]
 
     @cached_property
     def _top_level(self) -> Graph:
@@ -95,11 +102,13 @@ class Inliner:
         return len(called[0].signature.output_arg) if called else len(node.inputs)
 
     def _called(self, op: str, attributes: Message) -> list[Message]:
-        """The functions that a node runs: one, or the false and the true branch."""
-        if op in _CONDITIONALS:
-            names = [attributes["else_branch"], attributes["then_branch"]]
+        """The functions that a node runs: one, its branches in order, or a body and its condition."""
+        if op in _CASES:
+            names = list(attributes["branches"])
+        elif op in _CONDITIONALS:
+            names = [attributes["then_branch"], attributes["else_branch"]]
         elif op in _LOOPS:
-            names = [attributes["body"]]
+            names = [attributes["body"], attributes["cond"]]
         elif op in KINDS["calls"]:
             names = [attributes["f"]]
         else:
@@ -134,37 +143,76 @@ class Inliner:
         elif node.op in _CONDITIONALS:
             self._add_conditional(node, flat, guards)
         elif node.op in _LOOPS:
-            node.guards = guards
-            self._add_loop(node, flat, branch)
+            self._add_loop(node, flat, guards)
         else:
             (function,) = self._called(node.op, node.attributes)
             results, effects = self._add_body(function, f"{node.name}/", node.inputs, flat, branch)
             flat += _ends(node, "Identity", [[result] for result in results], [*guards, *effects])
 
     def _add_conditional(self, node: SourceNode, flat: list[SourceNode], guards: Sequence[str]) -> None:
-        condition, *arguments = node.inputs
+        """A Case is a chain of Ifs, whose last branch is taken for any index that is out of range."""
+        (selector, *arguments), effects = node.inputs, []
+        functions, is_case = self._called(node.op, node.attributes), node.op in _CASES
+        if not 0 < len(functions) <= _MOST_CASES:
+            raise InputError(f"{node.name!r} has {len(functions)} branches; the limit is {_MOST_CASES}")
+        scopes = [f"{node.name}/{part}" for part in (range(len(functions)) if is_case else ("then", "else"))]
 
-        def switch(name: str, value: str) -> Sequence[str]:
-            flat.append(FunctionNode(name, "Switch", [value, condition], [name, f"{name}:1"], {}, guards))
-            return flat[-1].outputs
+        def add(name: str, op: str, inputs: Sequence[str], after: Sequence[str], **attributes: int) -> Sequence[str]:
+            outputs = [name, f"{name}:1"] if op == "Switch" else [name]
+            flat.append(FunctionNode(name, op, inputs, outputs, attributes, after))
+            return outputs
 
-        pivots, choices, effects = switch(f"{node.name}#pivot", condition), [], []
-        for side, function in enumerate(self._called(node.op, node.attributes)):
-            scope = f"{node.name}/{('else', 'then')[side]}"
-            results, controls = self._add_body(function, f"{scope}/", arguments, flat, [pivots[side]])
-            choices.append([switch(f"{scope}#{index}", result)[side] for index, result in enumerate(results)])
-            effects += controls
-        flat += _ends(node, "Merge", list(zip(*choices, strict=True)), effects)
+        def body(index: int, after: Sequence[str]) -> list[str]:
+            results, controls = self._add_body(functions[index], f"{scopes[index]}/", arguments, flat, after)
+            effects.extend(controls)
+            return results
 
-    def _add_loop(self, node: SourceNode, flat: list[SourceNode], branch: Sequence[str]) -> None:
-        """A loop is not lowered. It gets its first round as an input where that has randomness or state to refuse."""
-        (function,) = self._called(node.op, node.attributes)
-        body: list[SourceNode] = []
-        results, effects = self._add_body(function, f"{node.name}/body/", node.inputs, body, branch)
-        if any(inner.op in KINDS["random"] or inner.op in KINDS["updates"] for inner in body):
-            flat += body
-            node.inputs, node.guards = [*node.inputs, *results], [*node.guards, *effects]
-        flat.append(node)
+        def choices(index: int, after: Sequence[str]) -> list[Sequence[str]]:
+            """Returns what each result is merged from, for the branches from `index` on."""
+            scope = scopes[index]
+            if index == len(functions) - 1:
+                return [[result] for result in body(index, after)]
+            (test,) = add(f"{scope}#test", "predicate", [selector], after, **({"equals": index} if is_case else {}))
+            no, yes = add(f"{scope}#pivot", "Switch", [test, test], after)
+            rest = [
+                add(f"{scope}#rest{i}", "Merge", each, ())[0] if len(each) > 1 else each[0]
+                for i, each in enumerate(choices(index + 1, [no]))
+            ]
+            return [
+                [add(f"{scope}#{i}.{side}", "Switch", [result, test], after)[side] for side, result in enumerate(pair)]
+                for i, pair in enumerate(zip(rest, body(index, [yes]), strict=True))
+            ]
+
+        flat += _ends(node, "Merge", choices(0, guards), effects)
+
+    def _add_loop(self, node: SourceNode, flat: list[SourceNode], guards: Sequence[str]) -> None:
+        """A state that the body hands on unchanged, as it does each weight, enters as a constant."""
+        body, condition = self._called(node.op, node.attributes)
+        unchanged = _unchanged(body)
+
+        def add(role: str, op: str, inputs: list[str], after: Sequence[str] = (), **attributes: object) -> str:
+            name = f"{node.name}#{role}"
+            outputs = [name, f"{name}:1"] if op == "Switch" else [name]
+            flat.append(FunctionNode(name, op, inputs, outputs, attributes, after))
+            return outputs[-1]
+
+        tested, entering, test = [], [], f"{node.name}/#test"
+        for i, tensor in enumerate(node.inputs):
+            enter = add(f"enter{i}", "Enter", [tensor], guards, frame_name=node.name, is_constant=i in unchanged)
+            tested.append(enter if i in unchanged else add(f"merge{i}", "Merge", [enter, f"{node.name}#next{i}"]))
+            entering.append(enter if i in unchanged else add(f"switch{i}", "Switch", [tested[i], test]))
+        goes_on, _ = self._add_body(condition, f"{node.name}/cond/", tested, flat, ())
+        flat.append(FunctionNode(test, "LoopCond", goes_on, [test]))
+        results, effects = self._add_body(body, f"{node.name}/body/", entering, flat, ())
+        if len(results) != len(node.inputs) or len(goes_on) != 1:
+            raise InputError(f"the functions of the loop {node.name!r} do not fit its states")
+        for i, (tensor, result) in enumerate(zip(node.inputs, results, strict=True)):
+            if i not in unchanged:
+                add(f"next{i}", "NextIteration", [result], effects)
+            op, source, after = (
+                ("Identity", tensor, guards) if i in unchanged else ("Exit", f"{node.name}#switch{i}", ())
+            )
+            flat.append(type(node)(node.name, op, [source], [tensor_name(node.name, i)], {}, after))
 
     def _add_body(
         self, function: Message, prefix: str, arguments: Sequence[str], flat: list[SourceNode], branch: Sequence[str]
@@ -191,6 +239,20 @@ class Inliner:
         for node in self._nodes(function.node_def, prefix, resolve, results):
             self._add(node, flat, branch)
         return results, sorted(prefix + name for name in function.control_ret.values())
+
+
+def _unchanged(body: Message) -> set[int]:
+    """Returns the positions of the parameters that a function returns as they are."""
+    copies = {f"{node.name}:output:0": node.input[0] for node in body.node_def if node.op == "Identity" and node.input}
+    found = set()
+    for index, (parameter, result) in enumerate(zip(body.signature.input_arg, body.signature.output_arg, strict=False)):
+        tensor, seen = body.ret[result.name], set()
+        while tensor in copies and tensor not in seen:
+            seen.add(tensor)
+            tensor = copies[tensor]
+        if tensor == parameter.name:
+            found.add(index)
+    return found
 
 
 def _reopen_empty_shapes(placeholders: Sequence[SourceNode]) -> None:

@@ -16,7 +16,7 @@ from .detection import form_of, is_text
 from .graph import Graph, SignatureDef
 from .inlining import Inliner
 from .schema import MESSAGES, PAYLOADS, element_type, shape_of
-from .variables import bind_variables, restored_entries
+from .variables import bind_tables, bind_variables, restored_entries
 
 _DEFAULT_SIGNATURE = ReadOptions().signature
 _CHECKPOINT_ENDINGS = ("", ".index", ".meta", ".data-?????-of-?????", "-?????-of-?????")
@@ -89,13 +89,15 @@ def load(source: Source, options: ReadOptions) -> Graph:
         message = parse_binary(file, message_type, "TensorFlow graph", PAYLOADS)
     named = [*options.outputs, *options.inputs, *options.set]
     if form_of(source) == "graphdef":
-        return Graph(bind_variables(Inliner(message, file, named).flat_nodes(), None, {}))
+        return Graph(bind_variables(bind_tables(Inliner(message, file, named).flat_nodes()), None, {}))
 
     meta = _for_serving(message) if form_of(source) == "saved_model" else message
     signature_def = _signature_def(meta, options)
     named += [*signature_def.outputs.values(), *(spec.tensor for spec in signature_def.inputs.values())]
     inliner = Inliner(meta.graph_def, file, named)
     nodes = inliner.flat_nodes(named if signature_def.outputs else None)
+    if tables := [node.name for node in nodes if node.op == "HashTableV2"]:
+        nodes = bind_tables(inliner.flat_nodes([*named, *inliner.readers(tables)]) if signature_def.outputs else nodes)
     restore = meta.saver_def.restore_op_name
     entries = restored_entries(Graph(inliner.flat_nodes([restore]))) if restore else None
     return Graph(

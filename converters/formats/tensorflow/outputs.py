@@ -11,7 +11,7 @@ from .schema import KINDS
 _OPTIMIZERS = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w*")
 _BOOKKEEPING = re.compile(
     r"\w*(Save|Restore|Initialize|Queue|Iterator|Dataset|Reader)\w*|ShardedFile\w+|MergeV2Checkpoints|NoOp|Assert"
-    r"|DisableCopyOnRead"
+    r"|DisableCopyOnRead|LookupTableImportV2"
 )
 _CHORES = re.compile("|".join([_OPTIMIZERS.pattern, _BOOKKEEPING.pattern, *sorted(KINDS["updates"])]))
 _OBSERVERS = re.compile(r"\w*Summary\w*|PrintV2")

@@ -14,7 +14,7 @@ from .schema import KINDS
 
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 _ADDS = ("Add", "AddV2")
-_BACK_EDGES = ("NextIteration", "RefNextIteration")
+_BLOCKS = ("BlockLSTM", "BlockLSTMV2")
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative", "Conv3D")
 
 
@@ -31,7 +31,7 @@ def simplified(nodes: Sequence[SourceNode], fed: Collection[str]) -> list[Source
     for node in nodes:
         replacement = patterns[node.op](graph, node) if node.op in patterns else None
         result += replacement or [node]
-    return result if ops.isdisjoint(_BACK_EDGES) else _without_cycles(result)
+    return result
 
 
 class Dropout(NamedTuple):
@@ -125,16 +125,15 @@ def _dilated_convolution(graph: Graph, end: SourceNode) -> list[SourceNode] | No
     return steps
 
 
-def _spectrum(graph: Graph, node: SourceNode) -> list[SourceNode] | None:
-    """ONNX computes with no complex numbers, so a transform is lowered with the op that makes it real again."""
-    if (transform := graph.writer(graph.origin(node.inputs[0]), "RFFT")) is None:
-        return None
-    return [SourceNode(node.name, "spectrum", transform.inputs, node.outputs, {"part": node.op}, node.guards)]
+def _block_lstm(graph: Graph, node: SourceNode) -> list[SourceNode]:
+    """ONNX's LSTM gives only the output of each step, which is often all that is read."""
+    attributes = {**node.attributes, "output_apart": graph.readers.keys().isdisjoint(node.outputs[:-1])}
+    return [SourceNode(node.name, node.op, node.inputs, node.outputs, attributes, node.guards)]
 
 
 def _update(graph: Graph, node: SourceNode) -> list[SourceNode]:
     """Whether an update runs must show even if its value cannot be computed, so it reads nothing."""
-    variable = graph.origin(node.inputs[0], KINDS["identities"] | KINDS["switches"])
+    variable = graph.origin(node.inputs[0], KINDS["identities"] | KINDS["switches"] | {"Enter", "RefEnter"})
     return [SourceNode(node.name, "assignment", (), node.outputs, {"variable": variable}, [*node.inputs, *node.guards])]
 
 
@@ -143,37 +142,18 @@ def _random(graph: Graph, node: SourceNode) -> list[SourceNode]:
     return [SourceNode(node.name, node.op, (), node.outputs, {}, [*node.inputs, *node.guards])]
 
 
+def _assertion(graph: Graph, node: SourceNode) -> list[SourceNode]:
+    """A converted model asserts nothing, so it does not need what an assertion reads."""
+    return [SourceNode(node.name, "NoOp", (), node.outputs, {}, node.guards)]
+
+
 Pattern = Callable[[Graph, SourceNode], list[SourceNode] | None]
 # The ops without which it is not worth looking, the ops that it ends in, and the pattern.
 _PATTERNS: list[tuple[Collection[str], Collection[str], Pattern]] = [
     (_UNIFORM, ("Mul", "Select", "SelectV2"), _dropout),
     (("SpaceToBatchND",), ("BatchToSpaceND",), _dilated_convolution),
-    (("RFFT",), ("ComplexAbs", "Real", "Imag"), _spectrum),
+    (_BLOCKS, _BLOCKS, _block_lstm),
+    (("Assert",), ("Assert",), _assertion),
     (KINDS["updates"], KINDS["updates"], _update),
     (KINDS["random"], KINDS["random"], _random),
 ]
-
-
-def _without_cycles(nodes: list[SourceNode]) -> list[SourceNode]:
-    """Moves each back edge of a TensorFlow 1 loop from its Merge to the loop's exits.
-
-    The loop is still refused. But all that it reads can now be found, and so can its place in a dead branch.
-    """
-    graph = Graph(nodes)
-    frames: dict[str, str] = {}
-    back_edges: dict[str, list[str]] = {}
-    for node in nodes:
-        edges = [tensor for tensor in node.inputs if graph.writer(tensor, *_BACK_EDGES)]
-        if edges and (enter := graph.writer(node.inputs[0], "Enter", "RefEnter")):
-            frames[node.name] = enter.attributes.get("frame_name", "")
-            back_edges.setdefault(frames[node.name], []).extend(edges)
-
-    def rewired(node: SourceNode) -> SourceNode:
-        if node.op == "Enter" and node.attributes.get("is_constant"):  # flags and rates stay known inside the loop
-            return SourceNode(node.name, "Identity", node.inputs, node.outputs, {}, node.guards)
-        inputs = node.inputs[:1] if node.name in frames else node.inputs
-        if node.op in ("Exit", "RefExit") and inputs:
-            inputs = [*inputs, *back_edges.get(frames.get(graph.origin(inputs[0], KINDS["switches"]), ""), ())]
-        return SourceNode(node.name, node.op, inputs, node.outputs, node.attributes, node.guards)
-
-    return list(map(rewired, nodes))

@@ -25,6 +25,7 @@ from .ops import lowers
 from .refusals import missing_choices, needed_part
 from .schema import MESSAGES
 from .signature import choose_signature
+from .variables import bind_tables
 
 
 def read(source: Source, options: ReadOptions) -> Model:
@@ -76,7 +77,7 @@ def lower_graph(
         {key: TensorSpec(key, tensor.removesuffix(":0")) for key, tensor in inputs.items()},
         *({key: tensor.removesuffix(":0") for key, tensor in names.items()} for names in (outputs, aliases or {})),
     )
-    graph = Graph(nodes, signature_def)
+    graph = Graph(bind_tables(nodes), signature_def)
     signature = choose_signature(graph, options, partial(_measure, graph, lowerings))
     return lower_for_inference(graph, signature, lowerings)
 

@@ -14,6 +14,7 @@ from .schema import KINDS
 _DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
 _MISLEADS_TF2ONNX = frozenset({ProblemKind.INEXACT, ProblemKind.UNKNOWN_ATTRIBUTE})
 _MERGES = frozenset({"Merge", "RefMerge"})
+_NO_ONNX_FORM = frozenset({"CTCBeamSearchDecoder", "CTCLoss", "CTCLossV2"})
 _SIZES_TO_FILL_IN = ("SIZES",)
 _USUAL_SAMPLE_RATE = 16000
 
@@ -35,6 +36,9 @@ def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> Un
     if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
         message = f"{error}\nStart from the decoded numbers instead"
         return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
+    if searches := [problem.node for problem in problems if problem.op in _NO_ONNX_FORM]:
+        message = f"{error}\nONNX has no form for this. End the model at its input, and do that step in your own code"
+        return NeedsChoice(message, {"outputs": _before_searches(graph, needed, searches)}, problems, needed)
     kinds = {problem.kind for problem in problems}
     is_final = is_random or "assignment" in ops or kinds & _MISLEADS_TF2ONNX
     if is_final or kinds <= {ProblemKind.NEEDS_SHAPE}:
@@ -78,6 +82,14 @@ def missing_choices(
 def _defaults_to_inference(graph: Graph, flag: Flag) -> bool:
     default = graph.stored(flag.tensor)
     return default is not None and bool((default.numpy() == flag.inference).all())
+
+
+def _before_searches(graph: Graph, signature: Signature, searches: list[str]) -> list[str]:
+    """Returns the outputs that do not depend on these nodes, and the logits that they read."""
+    nodes = [graph.writers[name] for name in searches]
+    lost = graph.after(tensor for node in nodes for tensor in node.outputs)
+    kept = [spec.name for spec in signature.outputs if spec.tensor not in lost]
+    return list(dict.fromkeys([*kept, *(tensor for node in nodes for tensor in node.inputs[:1])]))
 
 
 def _behind_decoders(graph: Graph, decoders: list[str]) -> dict[str, object]:

@@ -70,6 +70,22 @@ def bind_variables(
     return [bound(node) if node.op in KINDS["variables"] else node for node in nodes]
 
 
+def bind_tables(nodes: Sequence[SourceNode]) -> list[SourceNode]:
+    """Makes each immutable table a node that reads its keys and values, if just one op fills it."""
+    graph = Graph(nodes)
+    fillers: dict[str, list[SourceNode]] = {}
+    for node in nodes:
+        if node.op in KINDS["table_fillers"] and node.inputs:
+            fillers.setdefault(graph.origin(node.inputs[0]), []).append(node)
+
+    def bound(node: SourceNode) -> SourceNode:
+        if node.op != "HashTableV2" or len(found := fillers.get(node.name, [])) != 1:
+            return node
+        return SourceNode(node.name, "table", found[0].inputs[1:], node.outputs)
+
+    return list(map(bound, nodes)) if fillers else list(nodes)
+
+
 def _part(whole: LazyArray, part: str) -> LazyArray:
     if not part:
         return whole

@@ -465,6 +465,24 @@ for most, pad in [(5, False), (200, False), (200, True)]:
         open_axes=[0, 1],
     )
 
+case(
+    "CombinedNonMaxSuppression_own_boxes",
+    lambda b, s: list(tf.image.combined_non_max_suppression(b, s, 4, 30, 0.3, 0.2)),
+    np.concatenate([np.roll(CROWD, shift, 1) for shift in range(SCORES.shape[2])], 2),
+    SCORES,
+)
+for name, scores in {"positive": np.abs(SCORES), "signed": SCORES - SCORES.mean(), "none": SCORES[:, :0]}.items():
+    case(
+        f"soft_NonMaxSuppression_{name}",
+        lambda b, s: [
+            tf.image.non_max_suppression_with_scores(b, s, most, 0.3, least, sigma)
+            for most, least, sigma in [(5, 0.3, 0.5), (100, -np.inf, 0.1), (100, 0.2, 0.05), (3, 99.0, 1.0)]
+        ],
+        CROWD[0, : scores.shape[1], 0],
+        scores[0, :, 0],
+        open_axes=[0],
+    )
+
 # Quantization
 for mode, kind in product(["MIN_COMBINED", "MIN_FIRST", "SCALED"], [tf.quint8, tf.qint8, tf.quint16]):
     stored = whole(3, 4, low=0, high=127) - 60 * (kind == tf.qint8)
@@ -546,6 +564,27 @@ case(
     IMAGE[..., 0],
     open_axes=[0],
 )
+
+
+def complex_arithmetic(x, y):
+    z, w = tf.complex(x, y), tf.exp(tf.complex(y / 9, x))
+    moved = [-z + w, raw.Add(x=z, y=w) - 2j, tf.math.conj(z) / w, z * tf.cast(x, z.dtype), tf.reshape(z, tf.shape(w))]
+    moved += [tf.concat(tf.split(z, 2, 2) + tf.split(w, [1, 3], 2), 2), tf.stack(tf.unstack(z, 4, 2)), z[:, 1:]]
+    moved += [tf.pad(tf.transpose(z), [[1, 0]] * 3), tf.squeeze(tf.expand_dims(z, 1), 1), tf.reverse(z, [1])]
+    moved += [tf.tile(tf.slice(z, [0, 1, 0], [1, 1, 2]), [1, 2, 1]), tf.reduce_sum(z, 1), tf.reduce_mean(z, 1)]
+    return [[tf.math.real(each), tf.math.imag(each)] for each in moved], tf.math.angle(z), tf.cast(z, tf.float64)
+
+
+case("complex", complex_arithmetic, X, X[::-1])
+case("IRFFT", lambda x: [tf.signal.irfft(tf.complex(x, x[::-1]), [n]) for n in (4, 5, 6, 7)], X, open_axes=[0])
+case("inverse_stft", lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 32, 8), 32, 8), noise(2, 100), open_axes=[0, 1])
+for merges, blank in [(False, None), (True, None), (True, 0)]:
+
+    def greedy(x, lengths, merges=merges, blank=blank):
+        (text,), cost = tf.nn.ctc_greedy_decoder(x, lengths, merges, blank)
+        return text.indices, tf.sparse.to_dense(text, -1), cost
+
+    case(f"CTCGreedyDecoder_{merges}_{blank}", greedy, noise(9, 4, 3), ints(9, 0, 5, 8))
 case("stft", lambda x: tf.abs(tf.signal.stft(x, 40, 10)), noise(2, 300), open_axes=[0])
 case(
     "AudioSpectrogram",

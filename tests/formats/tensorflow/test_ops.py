@@ -52,10 +52,13 @@ def _plain_batch_norm(x):
 
 def test_every_lowering_has_a_case():
     traced = {op.type for case in CASES.values() for op in trace(case.function, case.arrays)[0].get_operations()}
-    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "dropout", "masked", "atrous padding", "spectrum"}
+    elsewhere = {"TopK", "BatchNormWithGlobalNormalization", "dropout", "masked", "atrous padding", "predicate"}
     # Those of variables and branches are run by test_forms.py and test_training.py.
     stateful = {"Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "RefIdentity"}
     branching = {"Switch", "RefSwitch", "Merge", "RefMerge", "PlaceholderWithDefault"}
+    # Those of lists, tables and cuDNN are run by test_control_flow.py and test_recurrent_loops.py.
+    traced |= {op for op in lowers if op.startswith(("TensorArray", "TensorList", "LookupTable", "table", "Cudnn"))}
+    traced |= {f"complex {op}" for op in traced}
     assert lowers.keys() - traced - KINDS["random"] == elsewhere | stateful | branching
 
 
@@ -83,11 +86,8 @@ def test_the_signature_is_that_of_tensorflow(op):
 REFUSED = {
     "span the batch or the channels": lambda x: tf.nn.max_pool2d(x, [2, 1, 1, 1], [2, 1, 1, 1], "VALID"),
     "must be constant": lambda x: tf.reduce_sum(x, tf.argmax(x[0, 0, 0, :3])),
-    "no real number": lambda x: tf.abs(tf.cast(x, tf.complex64)),
+    "no tensor of real numbers": lambda x: tf.cast(x, tf.complex64),
     "ONNX rounds where this truncates": lambda x: tf.raw_ops.Cast(x=x, DstT=tf.float16, Truncate=True),
-    "no soft suppression": lambda x: tf.image.non_max_suppression_with_scores(
-        x[0, :, 0, :4], x[0, :, 0, 5], 3, 0.5, 0.0, 1.0
-    ),
     r"Lgamma \('Lgamma'\): not supported\n  Digamma": lambda x: tf.math.digamma(tf.math.lgamma(x)),
 }
 

@@ -20,13 +20,9 @@ from tests.support.tensorflow import assert_same, check, load, run_tensorflow, s
 X = noise(3, 4, 5, 2)
 
 
-@pytest.fixture(params=["Switch", "If"])
-def cond(request):
-    """tf.cond, as each generation of TensorFlow builds it."""
-    if request.param == "Switch":
-        v1.disable_control_flow_v2()
-    yield tf.cond
-    v1.enable_control_flow_v2()
+@pytest.fixture
+def cond(control_flow_version):
+    return tf.cond
 
 
 def flag(default=None, name="training"):
@@ -217,10 +213,12 @@ def read(graph, folder, **options):
 
 
 def test_a_loop_goes_to_the_fallback_with_all_that_it_reads(cond, tmp_path):
-    graph, _ = trace(lambda x, steps, _: loop(x, steps * v1.placeholder(tf.float32, [], "k")), [X, X[0], X])
+    graph, _ = trace(
+        lambda x, steps, _: loop(x, tf.math.lgamma(steps) * v1.placeholder(tf.float32, [], "k")), [X, X[0], X]
+    )
     handed = read(graph, tmp_path, set="k=2", outputs="y0")
     assert isinstance(handed, Fallback)
-    assert {problem.op for problem in handed.problems} & {"Enter", "StatelessWhile"}
+    assert {problem.op for problem in handed.problems} == {"Lgamma"}
     assert [(spec.tensor, spec.dims) for spec in handed.signature.inputs] == [("x0", X.shape), ("x1", X.shape[1:])]
     assert list(handed.signature.fixed_inputs) == ["k"]
     with pytest.raises(UnsupportedError, match="not supported"):
@@ -240,7 +238,7 @@ def test_dropout_is_not_left_to_the_fallback(cond, place, tmp_path):
         read(graph, tmp_path, set="rate=0.5", outputs="y0")
     with pytest.raises(NeedsChoice, match="'rate' must be pinned"):
         read(graph, tmp_path, outputs="y0")
-    assert isinstance(read(graph, tmp_path, set="rate=0", outputs="y0"), Fallback)
+    assert_same(run_onnx(read(graph, tmp_path, set="rate=0", outputs="y0"), {"x0": X}), {"y0": X})
 
 
 def test_what_cannot_be_exact_is_not_left_to_the_fallback(tmp_path):
@@ -257,10 +255,10 @@ def test_a_loop_in_a_dead_branch_is_no_obstacle(cond):
     assert check(lambda x: cond(flag(False), lambda: loop(x, 2.0), lambda: -x), X).op_counts() == {"Neg": 1}
 
 
-def test_a_branch_on_data_goes_to_the_fallback(cond, tmp_path):
-    graph, _ = trace(lambda x, y: x * cond(y[0, 0, 0, 0] > 0, lambda: 1.0, lambda: 2.0), [X, X])
+def test_a_branch_goes_to_the_fallback_with_its_predicate(cond, tmp_path):
+    graph, _ = trace(lambda x, y: x * cond(tf.math.lgamma(y[0, 0, 0, 0]) > 0, lambda: 1.0, lambda: 2.0), [X, X])
     handed = read(graph, tmp_path)
-    assert {problem.reason for problem in handed.problems} == {"its branch is chosen at run time"}
+    assert {problem.op for problem in handed.problems} == {"Lgamma"}
     assert [spec.name for spec in handed.signature.inputs] == ["x0", "x1"]
 
 

@@ -38,14 +38,14 @@ def load(path: str, file_type: str, text: bool, checkpoint: str | None) -> Store
     """Loads the file at `path`, whose `file_type` is graphdef, meta or saved_model."""
     if file_type == "graphdef":
         graph = _parse(path, tf.compat.v1.GraphDef(), text)
-        return Stored(*_split_constants(graph), {})
+        return Stored(*_split_constants(graph), {}, _table_fillers(graph))
     if file_type == "meta":
         meta = _parse(path, meta_graph_pb2.MetaGraphDef(), text)
     else:
         offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
         meta = max(offered, key=lambda one: (one.meta_info_def.tags == ["serve"], "serve" in one.meta_info_def.tags))
     graph, constants = _split_constants(meta.graph_def)
-    setup, saver = tuple(_initializers(meta) if file_type == "saved_model" else ()), meta.saver_def
+    setup, saver = tuple(_initializers(meta) if file_type == "saved_model" else _table_fillers(graph)), meta.saver_def
     scratch = None
     if checkpoint and re.search(r"[*?\[]", str(Path(checkpoint).parent)):  # TensorFlow takes the path for a pattern
         scratch = tempfile.TemporaryDirectory()
@@ -74,6 +74,10 @@ def _initializers(meta: Any) -> list[str]:
         return [tensor.name for tensor in meta.signature_def["__saved_model_init_op"].outputs.values()]
     main, legacy = (meta.collection_def[key].node_list.value for key in ("saved_model_main_op", "legacy_init_op"))
     return list(main or legacy)
+
+
+def _table_fillers(graph: Any) -> tuple[str, ...]:
+    return tuple(node.name for node in graph.node if node.op in ("InitializeTableV2", "LookupTableImportV2"))
 
 
 def _split_constants(graph: Any) -> tuple[Any, dict[str, Any]]:

@@ -29,6 +29,7 @@ from ..importing import INSTALL, is_installed
 # In the file, our names have prefixes that keep them apart from tf2onnx's.
 INPUT, OUTPUT = "modelport.input/", "modelport.output/"
 
+GAVE_UP = "it cannot convert this graph. Leave out what is not supported with --inputs or --outputs"
 _OP_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_>]*")
 
 
@@ -82,7 +83,7 @@ def _save_in_subprocess(path: Path, translator: str, arguments: Sequence[Any]) -
                 f"{__name__}.worker:save", path, translator, arguments
             )
     except WorkerFailed as error:
-        return str(error) if error.status is None else f"it ended with status {error.status}. {error}"
+        return GAVE_UP if error.status is None else f"it ended with status {error.status}"
     return result
 
 

@@ -26,7 +26,7 @@ from ....graph import OPSET
 from ..execution.loader import Loader
 from ..execution.nodes import CannotRun
 from ..execution.program import Program
-from . import INPUT, OUTPUT
+from . import GAVE_UP, INPUT, OUTPUT
 from .freezing import freeze
 from .lending import lend_lowerings
 
@@ -43,8 +43,10 @@ def save(path: Path, translator: str, arguments: Sequence[Any]) -> Signature | M
         return str(error)
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-        if raised_by_library(error) or isinstance(error, OSError | MemoryError):
+        if isinstance(error, OSError | MemoryError):
             return cause
+        if raised_by_library(error):  # its own words are about its internals, and tell a user nothing
+            return GAVE_UP
         fault = error if isinstance(error, InternalError) else InternalError(f"internal error ({cause}).")
         fault.add_note(traceback.format_exc())  # a pickled error loses its cause
         return fault

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Floats, Value, dims, dtype, rank
-from .operands import INEXACT, INT32, Type
+from .operands import INEXACT, INT32, Complex, Type
 from .registry import lowers
 
 
@@ -17,7 +17,15 @@ def is_integer(x: Value) -> bool:
 
 
 @lowers("Cast")
+def cast_to_any(op: Builder, x: Value, *, DstT: Type | None, Truncate: bool = False) -> Value | Complex:
+    if DstT is None or DstT.kind != "c":
+        return cast(op, x, DstT=DstT, Truncate=Truncate)
+    real = cast(op, x, DstT=Complex.part_type(DstT), Truncate=Truncate)
+    return Complex(real, op.Expand(op.constant(0, dtype(real)), op.Shape(x)))
+
+
 def cast(op: Builder, x: Value, *, DstT: Type | None, Truncate: bool = False) -> Value:
+    """Casts to a real type."""
     if DstT is None or DstT.kind == "c":
         raise UnsupportedError("its result is no real number")
     if Truncate and DstT.kind not in "biu" and DstT.itemsize < dtype(x).itemsize:

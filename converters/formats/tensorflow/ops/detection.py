@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ....core.errors import ProblemKind, UnsupportedError
 from ....graph import Builder, Value, constant, dims, dtype
-from .operands import FLOAT32, INEXACT, INT32, INT64, Size, calculate, elements, joined, padded, scalar, size_of, vector
+from ....graph.suppression import soft_suppression, suppression_with_own_boxes
+from .operands import FLOAT32, INT32, INT64, Size, calculate, elements, joined, padded, scalar, size_of, vector
 from .registry import lowers
 
 
@@ -87,10 +87,15 @@ def suppress_with_scores(
     *,
     pad_to_max_output_size: bool = False,
 ) -> Sequence[Value]:
-    if softness is not None and constant(softness).any():
-        raise UnsupportedError(f"ONNX has no soft suppression; {INEXACT}", kind=ProblemKind.INEXACT)
-    indices = suppress(op, boxes, scores, most, overlap, least)
-    results, count = [indices, op.Gather(scores, indices)], size_of(op, indices, 0)
+    if softness is not None and constant(softness).item() > 0:  # then TensorFlow has no use for `overlap`
+        numbers = (op.cast(each, FLOAT32) for each in (least, softness))
+        limit = op.cast(scalar(op, most), INT64)
+        indices, kept = soft_suppression(op, op.cast(boxes, FLOAT32), op.cast(scores, FLOAT32), limit, *numbers)
+        results = [op.cast(indices, INT32), op.cast(kept, dtype(scores))]
+    else:
+        indices = suppress(op, boxes, scores, most, overlap, least)
+        results = [indices, op.Gather(scores, indices)]
+    count = size_of(op, indices, 0)
     if pad_to_max_output_size:
         missing = calculate(op, "Sub", elements(op, most)[0], count)
         results = [op.Reshape(padded(op, x, [(0, missing)]), vector(op, most)) for x in results]
@@ -116,11 +121,16 @@ def suppress_by_class(
     clip_boxes: bool = True,
 ) -> Sequence[Value]:
     """The best survivors of all classes in each image, then zeros: boxes, scores, classes, and how many there are."""
-    if dims(boxes)[2] != 1:
-        raise UnsupportedError("each class has boxes of its own")
-    boxes, scores = op.Squeeze(boxes, [2]), op.Transpose(scores, perm=[0, 2, 1])
-    rows = _selected(op, boxes, scores, most_of_a_class, overlap, least)
-    (total,), box_count = elements(op, most), joined(op, [size_of(op, boxes, 1)])
+    scores, is_shared = op.Transpose(scores, perm=[0, 2, 1]), dims(boxes)[2] == 1
+    if is_shared:
+        boxes = op.Squeeze(boxes, [2])
+        rows = _selected(op, boxes, scores, most_of_a_class, overlap, least)
+    else:
+        boxes = op.Expand(op.Transpose(boxes, perm=[0, 2, 1, 3]), op.Concat(op.Shape(scores), [4], axis=0))
+        settings = vector(op, most_of_a_class), op.Reshape(overlap, [1]), op.Reshape(least, [1])
+        rows = suppression_with_own_boxes(op, boxes, scores, *settings)
+        boxes = op.Reshape(boxes, [0, -1, 4])
+    (total,), box_count = elements(op, most), joined(op, [size_of(op, scores, 2)])
     if pad_per_class:
         total = calculate(
             op, "Min", total, calculate(op, "Mul", elements(op, most_of_a_class)[0], size_of(op, scores, 1))
@@ -129,7 +139,7 @@ def suppress_by_class(
     survivors = op.Flatten(op.ScatterND(nothing, rows, op.GatherND(scores, rows)))
     best, places = op.several("TopK", 2, padded(op, survivors, [(0, 0), (0, total)], -math.inf), joined(op, [total]))
     found = op.Greater(best, -math.inf)
-    chosen = op.GatherND(boxes, op.Unsqueeze(op.Mod(places, box_count), [2]), batch_dims=1)
+    chosen = op.GatherND(boxes, op.Unsqueeze(op.Mod(places, op.Shape(boxes, start=1, end=2)), [2]), batch_dims=1)
     return [
         op.Where(op.Unsqueeze(found, [2]), op.Clip(chosen, 0, 1) if clip_boxes else chosen, 0),
         op.Where(found, best, 0),

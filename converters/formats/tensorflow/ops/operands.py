@@ -1,6 +1,7 @@
 """TensorFlow passes axes and sizes as tensors of either integer type. These give them the form that ONNX wants."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,23 @@ INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.floa
 END = np.iinfo(np.int64).max
 INEXACT = "no conversion would be exact"
 """Ends a refusal that must not go to tf2onnx, which would write something similar instead."""
+
+
+@dataclass(frozen=True, eq=False)
+class Complex:
+    """A complex tensor, as two real ones of one shape."""
+
+    real: Value
+    imaginary: Value
+
+    @staticmethod
+    def part_type(whole: Type) -> Type:
+        """Returns the type of each part of a complex type."""
+        return np.zeros((), whole).real.dtype
+
+    def power(self, op: Builder) -> Value:
+        """Returns the square of the magnitude."""
+        return op.Add(op.Mul(self.real, self.real), op.Mul(self.imaginary, self.imaginary))
 
 
 def vector(op: Builder, x: Value) -> Value:

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ....core.errors import UnsupportedError
-from ....graph import Builder, Value, static_dim
-from ....graph.composites import stack
+from ....graph import Builder, Value, dtype
+from ....graph.control_flow import State, while_loop
 from ....graph.recurrent import LstmStep, lstm_step
-from .operands import integer
+from ....graph.tensor_lists import TensorList, row_count
 from .registry import lowers
-from .slicing import split, unpack
-
-_MOST_STEPS = 1024
+from .slicing import split
 
 
 def lstm_cell(
@@ -47,16 +44,24 @@ def lstm_block(
     forget_bias: float = 1.0,
     cell_clip: float = 3.0,
     use_peephole: bool = False,
+    output_apart: bool = False,
 ) -> Sequence[Value]:
-    """Unrolls the steps, since ONNX's LSTM gives neither the cell of every step nor this clipping."""
-    if not integer(length) == static_dim(x, 0) <= _MOST_STEPS:
-        raise UnsupportedError(f"it must run over its whole input, of at most {_MOST_STEPS} steps")
-    run = partial(lstm_cell, gates, op, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole)
-    steps = []
-    for step in unpack(op, x, num=static_dim(x, 0)):
-        steps.append(run(step, cell, hidden, *weights))
-        cell, hidden = steps[-1].cell, steps[-1].hidden
-    return [stack(op, results) for results in zip(*steps, strict=True)]
+    """A loop over the cell. With `output_apart` the output has a loop of its own, which can become an LSTM."""
+    run = partial(lstm_cell, gates, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole)
+
+    def sequences(fields: Sequence[str]) -> list[Value]:
+        def step(op: Builder, states: Sequence[State]) -> Sequence[State]:
+            index, cell, hidden, *lists = states
+            new = run(op, op.Gather(x, index), cell, hidden, *weights)
+            lists = [each.written(op, index, getattr(new, field)) for each, field in zip(lists, fields, strict=True)]
+            return [op.Add(index, 1), new.cell, new.hidden, *lists]
+
+        initial = [op.constant(0), cell, hidden, *[TensorList(dtype(x), row_count(op, x))] * len(fields)]
+        final = while_loop(op, lambda op, states: op.Less(states[0], length), step, initial)
+        return [each.stack(op) for each in final[3:]]
+
+    fields = LstmStep._fields
+    return sequences(fields[:-1]) + sequences(fields[-1:]) if output_apart else sequences(fields)
 
 
 lowers("LSTMBlockCell")(partial(lstm_cell, "igfo"))

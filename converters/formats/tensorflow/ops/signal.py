@@ -5,7 +5,7 @@ import numpy as np
 from ....core.arrays import Array
 from ....core.errors import UnsupportedError
 from ....graph import Builder, Value, dtype, rank, static_dim
-from .operands import FLOAT32, Cut, integer, sliced
+from .operands import FLOAT32, Complex, Cut, integer, sliced
 from .registry import lowers
 
 _LONGEST_TRANSFORM = 4096
@@ -16,20 +16,28 @@ def _fourier_bases(samples: int, length: int) -> tuple[Array, Array]:
     if not 0 < length <= _LONGEST_TRANSFORM:
         raise UnsupportedError(f"its transform has {length} points; the limit is {_LONGEST_TRANSFORM}")
     angles = np.outer(np.arange(samples), np.arange(length // 2 + 1)) * (-2 * np.pi / length)
-    return np.cos(angles), np.sin(angles)
+    # At the lowest and the highest frequency the imaginary part is zero, and a rounding error would flip the phase.
+    return np.cos(angles), np.where(2 * np.arange(length // 2 + 1) % length, np.sin(angles), 0)
 
 
-def _power(op: Builder, real: Value, imaginary: Value) -> Value:
-    return op.Add(op.Mul(real, real), op.Mul(imaginary, imaginary))
-
-
-@lowers("spectrum")
-def spectrum(op: Builder, x: Value, length: Value, *, part: str) -> Value:
-    """RFFT, and then ComplexAbs, Real or Imag."""
+@lowers("RFFT", ignores={"Treal", "Tcomplex"})
+def transform(op: Builder, x: Value, length: Value) -> Complex:
     x = sliced(op, x, [Cut(rank(x) - 1, 0, integer(length))])
     bases = _fourier_bases(static_dim(x, -1), integer(length))
-    real, imaginary = (op.MatMul(x, basis.astype(dtype(x))) for basis in bases)
-    return real if part == "Real" else imaginary if part == "Imag" else op.Sqrt(_power(op, real, imaginary))
+    return Complex(*(op.MatMul(x, basis.astype(dtype(x))) for basis in bases))
+
+
+@lowers("complex IRFFT", ignores={"Treal", "Tcomplex"})
+def inverse_transform(op: Builder, z: Complex, length: Value) -> Value:
+    """Each frequency also stands for its mirror image, unless it is its own."""
+    points = integer(length)
+    bases, frequencies = _fourier_bases(points, points), np.arange(points // 2 + 1)
+    shares = np.where(2 * frequencies % points, 2, 1) / points
+    products = []
+    for part, basis in zip((z.real, z.imaginary), bases, strict=True):
+        x = sliced(op, part, [Cut(rank(part) - 1, 0, len(frequencies))])
+        products.append(op.MatMul(x, (basis * shares).T[: static_dim(x, -1)].astype(dtype(x))))
+    return op.Add(*products)
 
 
 @lowers("AudioSpectrogram")
@@ -39,7 +47,7 @@ def spectrogram(op: Builder, x: Value, *, window_size: int, stride: int, magnitu
     hann = np.hanning(window_size + 1)[:-1]
     channels = op.Unsqueeze(op.Transpose(x), [1])
     parts = (op.Conv(channels, (basis.T * hann)[:, None].astype(FLOAT32), strides=[stride]) for basis in bases)
-    power = op.Transpose(_power(op, *parts), perm=[0, 2, 1])
+    power = op.Transpose(Complex(*parts).power(op), perm=[0, 2, 1])
     return power if magnitude_squared else op.Sqrt(power)
 
 

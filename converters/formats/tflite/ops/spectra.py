@@ -12,7 +12,7 @@ from ....core.errors import InputError
 from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
 from ....graph import Builder, Value, ints, rank, static_dim
 from ...tensorflow.ops.operands import FLOAT32, Cut, sliced
-from ...tensorflow.ops.signal import spectrum
+from ...tensorflow.ops.signal import transform
 from ..schema import Operator
 from ..tensors import Tensor
 from .registry import lowers
@@ -69,7 +69,8 @@ def rfft2d(op: Builder, x: Value, lengths: Value) -> Sequence[Value]:
         raise InputError("it needs two axes, and a length for each")
     height, width = ints(lengths)
     x = sliced(op, x, [Cut(rank(x) - 2, 0, height)])
-    real, imaginary = (spectrum(op, x, op.constant(width), part=part) for part in ("Real", "Imag"))
+    rows = transform(op, x, op.constant(width))
+    real, imaginary = rows.real, rows.imaginary
     if height == 1:
         return [real, imaginary]
     check_tensor("its transform", [height, height], 16, MAX_IMPLIED_BYTES)

@@ -15,7 +15,12 @@ X = noise(4, 3)
 
 
 def three_tanhs(tf):
-    return lambda x: tf.while_loop(lambda i, _: i < 3, lambda i, a: (i + 1, tf.tanh(a) + x), (0, x))[1]
+    """A loop behind an op that only tf2onnx knows, which here changes nothing."""
+    return lambda x: tf.while_loop(lambda i, _: i < 3, lambda i, a: (i + 1, tf.tanh(a) + x), (0, rare(tf, x)))[1]
+
+
+def rare(tf, x):
+    return x * tf.linalg.det(tf.eye(2) + 0 * x[0, 0])
 
 
 def after_three_tanhs(x):
@@ -28,12 +33,12 @@ def test_a_loop_converts_in_another_process(tf, frozen, tmp_path, cli, monkeypat
     outcome = cli("convert", frozen(three_tanhs(tf)), "-o", "model.onnx", "--json")
     assert (outcome.code, outcome.err) == (0, "")
     facts = json.loads(outcome.out)["facts"]
-    assert facts["engine"] == "tf2onnx" and "NextIteration" in facts["forced_by"]
+    assert facts["engine"] == "tf2onnx" and facts["forced_by"] == ["MatrixDeterminant"]
     assert_close(run_onnx(tmp_path / "model.onnx", {"x": X}), {"y": after_three_tanhs(X)})
 
 
 def test_the_engine_can_be_pinned(tf, frozen, checkpoint, quick_worker):
-    with pytest.raises(modelport.UnsupportedError, match="NextIteration") as refusal:
+    with pytest.raises(modelport.UnsupportedError, match="MatrixDeterminant") as refusal:
         modelport.load(frozen(three_tanhs(tf)), engine="native")
     assert "tf2onnx" not in str(refusal.value)
     model = modelport.load(checkpoint(), outputs="y", engine="tf2onnx")
@@ -58,7 +63,7 @@ def test_a_saved_model_whose_loop_reads_a_variable(tf, tmp_path, quick_worker):
 
     @tf.function(input_signature=[tf.TensorSpec((None, 3), name="rows")], autograph=False)
     def serve(rows):
-        return {"mixed": tf.while_loop(lambda i, _: i < 2, lambda i, a: (i + 1, a @ module.w), (0, rows))[1]}
+        return {"mixed": tf.while_loop(lambda i, _: i < 2, lambda i, a: (i + 1, a @ module.w), (0, rare(tf, rows)))[1]}
 
     tf.saved_model.save(module, tmp_path / "saved", serve)
     assert modelport.convert(tmp_path / "saved", tmp_path / "model.onnx").facts["engine"] == "tf2onnx"
@@ -72,7 +77,7 @@ def test_a_loop_that_collects_rows_before_a_branch_that_may_be_empty(tf, frozen,
         rows = array.concat()
         return tf.cond(tf.reduce_sum(rows) > 0, lambda: -rows, lambda: tf.zeros((0, 3)))
 
-    model, x = modelport.load(frozen(build)), np.abs(X)
+    model, x = modelport.load(frozen(build), engine="tf2onnx"), np.abs(X)
     assert_close(run_onnx(model, {"x": x}), {"y": -np.concatenate([x[:1], x[:2], x[:3]])})
     assert run_onnx(model, {"x": -x})["y"].shape == (0, 3)
 
@@ -89,9 +94,15 @@ def test_a_failure_lists_what_each_engine_lacks(tf, frozen, quick_worker):
     assert [problem.node for problem in refusal.value.problems] == ["odd"]
 
 
+def test_an_error_of_its_own_is_not_shown(tf, frozen, quick_worker, monkeypatch):
+    monkeypatch.setattr(f"{fallback.__name__}.worker.process_tf_graph", lambda *_, **__: tf.as_dtype("odd"))
+    with pytest.raises(modelport.UnsupportedError, match=r"tf2onnx, failed: it cannot convert this graph\. [^:]*$"):
+        modelport.load(frozen(lambda x: tf.linalg.inv(x @ tf.transpose(x))))
+
+
 def test_without_tf2onnx_the_message_says_what_to_install(tf, frozen, monkeypatch):
     monkeypatch.setattr(fallback, "is_installed", lambda package: package != "tf2onnx")
-    with pytest.raises(modelport.UnsupportedError, match=r"(?s)NextIteration.*needs 'tf2onnx'.*pip install"):
+    with pytest.raises(modelport.UnsupportedError, match=r"(?s)MatrixDeterminant.*needs 'tf2onnx'.*pip install"):
         modelport.load(frozen(three_tanhs(tf)))
 
 
@@ -99,7 +110,7 @@ def test_a_crash_is_a_refusal(tf, frozen, monkeypatch):
     crash = "import os; print('noise\\nKilled', flush=True); os.kill(os.getpid(), 9)"
     call = Subprocess.call
     monkeypatch.setattr(Subprocess, "call", lambda worker, *_: call(worker, "builtins:exec", crash))
-    with pytest.raises(modelport.UnsupportedError, match=r"(?s)NextIteration.*status -9. Killed"):
+    with pytest.raises(modelport.UnsupportedError, match=r"(?s)MatrixDeterminant.*status -9\.$"):
         modelport.load(frozen(three_tanhs(tf)))
 
 
