@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import modelport
-from tests.support.fallback import run_worker_here
 from tests.support.graphs import noise
 
 KINDS = ["LSTM", "GRU", "SimpleRNN"]
@@ -111,9 +110,8 @@ def test_a_stateful_layer_is_refused(keras, save):
         modelport.load(save(keras.Model(x, keras.layers.LSTM(4, stateful=True, name="memory")(x))))
 
 
-def test_a_cell_that_onnx_lacks_goes_to_the_fallback(keras3, check, monkeypatch):
-    run_worker_here(monkeypatch)
-    x = keras3.Input((5, 3))
+def test_a_cell_that_onnx_lacks_becomes_a_loop(keras3, check):
+    x = keras3.Input((None, 3))
     model = keras3.Model(x, keras3.layers.SimpleRNN(4, activation="softplus", return_sequences=True)(x))
     report, counts = check(model, [noise(2, 5, 3)], engine="auto", verify=True)
-    assert (report.facts["engine"], counts["Loop"]) == ("tf2onnx", 1)
+    assert (report.facts["engine"], counts["Loop"]) == ("native", 1)
