@@ -11,8 +11,11 @@ _rewrites = Rules()
 
 def narrow_doubles(model: Model) -> None:
     """Computes in float32 the float64 nodes that ONNX Runtime cannot run."""
-    if any(node.op_type in _LACKING and dtype(node.outputs[0]) == np.float64 for node in model.graph):
-        rewrite(model, _rewrites)
+    if any(node.op_type in _LACKING and dtype(node.outputs[0]) == np.float64 for node in model.graph.all_nodes()):
+        graphs = [model]
+        for each in graphs:
+            graphs += each.bodies()
+            rewrite(each, _rewrites)
         model.notes.append("Some float64 layers are computed in float32, which is all that ONNX Runtime has for them.")
 
 
