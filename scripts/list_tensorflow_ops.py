@@ -20,7 +20,7 @@ def section() -> str:
     rows = "".join(f"| {group} | {', '.join(ops)} |\n" for group, ops in sorted(groups.items()))
     count = sum(map(len, groups.values()))
     return (
-        f"{HEADING}\nThese {count} ops are lowered, in the module of `converters/formats/tensorflow/ops/` that is named.\n"
+        f"{HEADING}\nThese {count} ops are lowered, by the modules of `converters/formats/tensorflow/ops/`.\n"
         f"`scripts/list_tensorflow_ops.py` writes this table.\n\n| Module | Ops |\n|---|---|\n{rows}"
     )
 
