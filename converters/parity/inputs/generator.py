@@ -14,6 +14,7 @@ from ...reporting.coverage import Coverage
 from ..case import Case
 from ..models.model import ModelUnderTest
 from ..tensor_ids import IN, OUT, by_name
+from .costly import is_costly, packed_cases
 from .coverage import coverage_of
 from .roles import Role
 from .sampler import Sampler, has_results, largest_accepted
@@ -72,7 +73,16 @@ class InputGenerator:
 
     def cases(self, distributions: Sequence[Distribution]) -> Iterator[Case]:
         """Yields a case for each distribution: the first with a batch of two if it can, then other sizes."""
-        for distribution in () if self._unknown else distributions:
+        if self._unknown:
+            return
+        if distributions == USUAL_DISTRIBUTIONS and is_costly(self._sampler):
+            for packed in packed_cases(self._sampler, self._candidates((1,))[0]):
+                self._first_shapes = {name: value.shape for name, value in by_name(IN, packed.inputs).items()}
+                self._shapes = resized(self.specs, self._first_shapes, batch=1)
+                yield packed
+            if self._shapes is not None:
+                return
+        for distribution in distributions:
             if self._shapes is None:
                 case = self._first(distribution)
                 self._first_shapes = self._shapes

@@ -1,0 +1,87 @@
+"""Packs the usual distributions into two examples, for a model whose every run takes seconds."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.outline import Outline
+from ...graph.axes.op_types import AXES_IN_PLACE
+from ..case import Case
+from .roles import Role
+from .sampler import Sampler, has_results
+from .shapes import Shape, Shapes, largest_shape, resized
+from .values import NOISE, USUAL_DISTRIBUTIONS, Distribution
+
+_COSTLY_PRODUCTS = 3e10  # for each example: twice those of VGG-16
+_KEEP_EXAMPLES_APART = AXES_IN_PLACE | {"Concat", "Flatten", "Gemm", "Identity", "Reshape", "Slice", "Softmax", "Split"}
+
+
+def _bands(random: np.random.Generator, shape: Shape) -> Array:
+    """Returns noise around 0, with a band of values in 0..1 and one of zeros across its longest axis."""
+    values = NOISE.draw(random, shape)
+    axis = int(np.argmax(shape))
+    along, eighth = np.moveaxis(values, axis, 0), shape[axis] // 8
+    along[2 * eighth : 4 * eighth] = np.moveaxis(USUAL_DISTRIBUTIONS[2].draw(random, shape), axis, 0)[: 2 * eighth]
+    along[5 * eighth : 7 * eighth] = 0
+    return values
+
+
+_SMALL, _LARGE = Distribution("bands of noise, 0..1 and zeros", _bands), USUAL_DISTRIBUTIONS[1]
+
+
+def is_costly(sampler: Sampler) -> bool:
+    """True if the inputs are signals, and the convolutions cost much at the sizes that the graph fixes."""
+    outline = sampler.source.outline
+    if outline is None or any(purpose.role is not Role.SIGNAL for purpose in sampler.purposes.values()):
+        return False
+    products = 0
+    for operation in outline.operations:
+        if operation.op in ("Conv", "ConvTranspose") and (kernel := operation.inputs[1]) and kernel.is_constant:
+            image = operation.outputs[0] if operation.op == "Conv" else operation.inputs[0]
+            sizes = image.dims[2:] if image and image.dims else ()
+            products += math.prod(kernel.shape) * math.prod(size for size in sizes if isinstance(size, int))
+    return products > _COSTLY_PRODUCTS and all(len(spec.dims or ()) > 1 for spec in sampler.specs)
+
+
+def packed_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
+    """Yields the small values alone, so that the large ones do not drown them, and then a batch of both.
+
+    Yields the two alone if the batch is fixed, or if the source takes no more than one.
+    """
+    single = resized(sampler.specs, shapes, batch=1)
+    small, large = sampler.draw(_SMALL, single), sampler.draw(_LARGE, single)
+    pair = resized(sampler.specs, shapes, batch=2)
+    both = None
+    if all(pair[name][0] == 2 * single[name][0] for name in pair):
+        inputs = {tensor_id: np.concatenate([large[tensor_id], small[tensor_id]]) for tensor_id in small}
+        both = sampler.case(f"{_LARGE.label} beside {_SMALL.label}", inputs)
+    first: Case | None
+    if both and _keeps_examples_apart(sampler.source.outline) and _has_two_examples(both):
+        expected = {tensor_id: value[1:] for tensor_id, value in both.expected.items()}
+        first = Case(f"{_SMALL.label} {list(largest_shape(single))}", small, expected)
+    else:
+        first = sampler.case(_SMALL.label, small)
+    if first and has_results(first):
+        yield from filter(None, [first, both or sampler.case(_LARGE.label, large)])
+
+
+def _has_two_examples(case: Case) -> bool:
+    return all(value.shape[:1] == (2,) for value in case.expected.values())
+
+
+def _keeps_examples_apart(outline: Outline | None) -> bool:
+    """True if the graph shows that each example's results depend on that example alone."""
+    if outline is None:
+        return False
+    batches = {x.dims[0] for x in outline.inputs.values() if x.dims}
+    return all(
+        each.op in _KEEP_EXAMPLES_APART
+        and each.op != "CumSum"
+        and each.attributes.get("axis") != 0
+        and not each.attributes.get("training_mode")
+        and all(y.dims and y.dims[0] in batches for y in each.outputs)
+        for each in outline.operations
+        if each.outputs[0] not in outline.from_shapes
+    )
