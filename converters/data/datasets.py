@@ -39,6 +39,20 @@ class Column:
 
 
 @dataclass(frozen=True)
+class _PartPerImage(Sequence[Mapping[str, Column]]):
+    """Images that keep their own sizes. One is decoded only when its part is asked for."""
+
+    files: Sequence[Path]
+    read: Callable[[Path], Mapping[str, Column]]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        return replace(self, files=self.files[index]) if isinstance(index, slice) else self.read(self.files[index])
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Examples lie along the first axis. Batches are keyed by `TensorSpec.name`, in the inputs' types and layouts."""
 
@@ -50,6 +64,8 @@ class Dataset:
     """What a folder holds besides, and was left out."""
 
     def __len__(self) -> int:
+        if isinstance(self.parts, _PartPerImage):
+            return len(self.parts)
         return sum(_examples(part, self.specs) or 1 for part in self.parts)
 
     @property
@@ -97,7 +113,7 @@ def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | N
 
     Images are resized to the input where its size is fixed. Without a `recipe`, they are RGB values of 0..255.
     """
-    parts: list[Mapping[str, Column]]
+    parts: Sequence[Mapping[str, Column]]
     name, notes = str(data) if isinstance(data, str | os.PathLike) else "the given data", []
     if holds_images(data):
         path = Path(data)
@@ -105,13 +121,13 @@ def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | N
         notes = [f"{name}: left out {reason}: {listed(map(str, paths))}." for reason, paths in left_out.items()]
         parts = _image_parts(path, files, specs, recipe or PixelRecipe())
     elif isinstance(data, str | os.PathLike):
-        parts = [stored_columns(Path(data))]
+        parts = [_fitted(name, stored_columns(Path(data)), specs)]
     else:
         items = [data] if isinstance(data, Mapping) or hasattr(data, "shape") or _is_numbers(data) else data
-        parts = [_columns_in_memory(item) for item in items]
+        parts = [_fitted(name, _columns_in_memory(item), specs) for item in items]
     if not parts:
         raise InputError("\n".join([f"{name}: there are no examples in it.", *notes]))
-    return Dataset(name, specs, [_fitted(name, part, specs) for part in parts], notes)
+    return Dataset(name, specs, parts, notes)
 
 
 def holds_images(data: Any) -> bool:
@@ -272,7 +288,7 @@ def _shape_for(shape: tuple[int, ...], dims: Dims | None) -> tuple[int, ...] | N
 
 def _image_parts(
     path: Path, files: Sequence[Path], specs: Sequence[TensorSpec], recipe: PixelRecipe
-) -> list[Mapping[str, Column]]:
+) -> Sequence[Mapping[str, Column]]:
     dims = specs[0].dims if len(specs) == 1 else None
     axes = [axis for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] in MODES]
     if not dims or not axes:
@@ -293,5 +309,9 @@ def _image_parts(
 
         return Column((len(files), *shape), pieces)
 
-    groups = [files] if files and all(isinstance(length, int) for length in size) else [[file] for file in files]
-    return [{specs[0].name: column(group)} for group in groups]
+    def part(column: Column) -> Mapping[str, Column]:
+        return _fitted(str(path), {specs[0].name: column}, specs)
+
+    if files and all(isinstance(length, int) for length in size):
+        return [part(column(files))]
+    return _PartPerImage(files, lambda file: part(_in_memory(example(file)[None])))

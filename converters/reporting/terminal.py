@@ -45,10 +45,13 @@ def _verdict(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "Parity", f"{'passed' if verdict.passed else 'FAILED'}: {verdict.target} against {verdict.reference}"
     if verdict.inputs:
         yield "", extent(verdict)
-    for output in verdict.outputs:
-        yield "", f"{output.name}: {output} (allowed {verdict.tolerance:g})"
-    for tensor in verdict.inner:
-        yield "", f"{tensor.name} (inner): {tensor}"
+    # The worst tensor, and every other that failed or that only rounding excuses.
+    ranked = sorted([*verdict.outputs, *verdict.inner], key=lambda tensor: -tensor.error)
+    for tensor in ranked[:1] + [tensor for tensor in ranked[1:] if tensor.error > verdict.tolerance]:
+        name = tensor.name + " (inner)" * (tensor not in verdict.outputs)
+        worst = "worst is " * (tensor is ranked[0] and len(ranked) > 1 and tensor.error > 0)
+        inputs = f", with {tensor.inputs}" if tensor.inputs and tensor.error else ""
+        yield "", f"{worst}{name}: {tensor} (allowed {verdict.tolerance:g}){inputs}"
     yield from findings(verdict)
 
 

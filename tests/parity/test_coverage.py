@@ -141,3 +141,28 @@ def test_a_batch_that_only_runs_at_one_is_declared_as_one(model, tmp_path):
     report = convert(path, output := tmp_path / "out.onnx")
     assert [size.dim_value for size in onnx.load(output).graph.input[0].type.tensor_type.shape.dim] == [1, 2, 4]
     assert report.inputs[0].shape == [1, 2, 4] and "only with a batch of 1" in str(report)
+
+
+def test_a_caffe_embedding_is_covered_to_its_last_row(model, tmp_path):
+    table = noise(700, 4)
+    signature, body = "(float[N,3] x) => (float[N,3,4] y)", "i = Cast<to=7>(x) y = Gather(t, i)"
+    convert(model(signature, body, t=table), weights := tmp_path / "net.caffemodel")
+    net = [weights.with_suffix(".prototxt"), weights]
+    assert "covering 100% of 2,800 weights" in str(convert(net, tmp_path / "back.onnx"))
+    assert not verify(net, model(signature, body, t=spoiled(table, -1))).ok
+
+
+def test_a_tensorflow_embedding_is_covered_with_its_padding(model, tmp_path):
+    tf = pytest.importorskip("tensorflow")
+    table, source = noise(900, 4), tmp_path / "net.pb"
+    with tf.Graph().as_default() as graph:
+        ids = tf.compat.v1.placeholder(tf.int32, [None, None], name="x")
+        tf.multiply(tf.gather(table, ids), tf.cast(tf.not_equal(ids, 555), tf.float32)[..., None], name="y")
+    source.write_bytes(graph.as_graph_def().SerializeToString())
+    body = "e = Gather(t, x) q = Equal(x, pad) m = Unsqueeze(q, two) y = Where(m, z, e)"
+
+    def passes(table, pad):
+        signature = "(int32[N,T] x) => (float[N,T,4] y)"
+        return verify(source, model(signature, body, t=table, pad=np.int32(pad), two=[2], z=0.0)).ok
+
+    assert passes(table, 555) and not passes(table, 900) and not passes(spoiled(table, 899), 555)

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from modelport import InputError, UnverifiedError, verify
 from modelport.core.options import Options
+from modelport.data import datasets
 from modelport.formats.registry import identify
+from modelport.parity.inputs import costly, user_data
 from modelport.parity.inputs.generator import made_up_inputs
 from modelport.parity.models.opening import open_source
 from modelport.pipeline.preparation import signature_of
@@ -95,3 +98,40 @@ def test_data_that_the_source_rejects_is_bad_input(model):
     path = model("(int64[N] x) => (float[N] y)", "y = Gather(table, x)", table=noise(4))
     with pytest.raises(InputError, match="the source does not run on these inputs"):
         verify(path, path, data=np.array([9]))
+
+
+def test_only_the_images_that_are_used_are_decoded(model, tmp_path, monkeypatch):
+    (folder := tmp_path / "pictures").mkdir()
+    for number in range(40):
+        Image.fromarray(np.full((8 + number, 8, 3), number, np.uint8)).save(folder / f"{number:02}.png")
+    decoded, read_image = set(), datasets.read_image
+    monkeypatch.setattr(datasets, "read_image", lambda path, *more: decoded.add(path) or read_image(path, *more))
+    monkeypatch.setattr(user_data, "_MOST_DATA_RUNS", 3)
+    path = model("(float[N,3,H,W] x) => (float[N,3,H,W] y)", "y = Relu(x)")
+    assert "3 of 40 examples" in verify(path, path, data=folder).parity.inputs[0]
+    assert len(decoded) == 3
+
+
+def test_a_costly_model_runs_on_two_examples(model, monkeypatch):
+    monkeypatch.setattr(costly, "_COSTLY_PRODUCTS", 1000)
+    signature, weights = "(float[N,3,160,160] x) => (float[N,2,160,160] y)", noise(2, 3, 1, 1)
+    right, wrong = (model(signature, "y = Conv(x, w, b)", w=weights, b=[1.0, bias]) for bias in (1.0, 1.005))
+    assert [label.partition(" [")[2] for label in verify(right, right).parity.inputs] == [
+        "1, 3, 160, 160]",
+        "2, 3, 160, 160]",
+    ]
+    assert not verify(right, wrong).ok  # beside values of 0..255, the bias would drown
+
+
+def test_masks_lengths_and_image_sizes_are_known_by_their_readers(model):
+    body = "o = Sub(one, b) p = Mul(o, big) y = Add(a, p)"
+    case = inputs_for(model("(float[N,T] a, float[N,T] b) => (float[N,T] y)", body, one=1.0, big=-1e4))[0]
+    assert set(case["b"].flat) == {0, 1} and len(set(case["a"].flat)) == 24
+
+    body = "y = ReverseSequence<batch_axis=0, time_axis=1>(a, b)"
+    cases = inputs_for(model("(float[6,40,2] a, int64[6] b) => (float[6,40,2] y)", body))
+    assert all(case["b"].min() >= 1 and 20 < case["b"].max() <= 40 for case in cases)
+
+    body = "width = Gather<axis=1>(b, one) y = Min(a, width)"
+    case = inputs_for(model("(float[1,2,20,30] a, float[1,3] b) => (float[1,2,20,30] y)", body, one=1))[0]
+    assert case["b"].tolist() == [[20, 30, 1]]
