@@ -129,11 +129,16 @@ def _role(spec: TensorSpec, is_alone: bool, models: Sequence[ModelUnderTest], us
     if operands & _LENGTH_OPERANDS:
         return Role.LENGTH
     picks = [use for use in uses if (use.operation.op in LOOKUPS and use.position) or use.operation.op == "OneHot"]
-    if any(kind != "f" or use.path.scale <= 1 for use in picks):
+    if kind == "f":  # a coordinate that is also interpolated, or a signal that is quantized, needs its fractions
+        whole = {use.path.columns for use in uses if use not in picks and use.operation.op not in COMPARISONS | LIMITS}
+        picks = [use for use in picks if use.path.scale <= 1 and (use.others[0].is_constant or not whole)]
+    if picks:
         return Role.INDEX
     if not uses and any(step.has(Trait.EMBEDS) or (step.has(Trait.GATHERS) and kind != "f") for step, _, _ in steps):
         return Role.INDEX
-    if not is_alone and any(_is_masking(use, kind, len(dims)) for use in uses):
+    others = [use for use in uses if use.operation.op not in ("CumSum", "ReduceSum")]  # which count a mask's ones
+    is_switch = bool(others) and all(_is_switching(use, kind, len(dims)) for use in others)
+    if not is_alone and (is_switch or any(map(_is_penalty, uses))):
         return Role.MASK
     if not is_alone and dims[-1:] in ((2,), (3,)) and len(dims) <= 2 and any(map(_is_clipping, uses)):
         return Role.IMAGE_SIZE
@@ -152,15 +157,19 @@ def _role(spec: TensorSpec, is_alone: bool, models: Sequence[ModelUnderTest], us
     return Role.DIVISOR if any(_divides_a_size(use, models) for use in uses) else Role.SETTING
 
 
-def _is_masking(use: Use, kind: str, rank: int) -> bool:
-    """True if 0 and 1 are what the use tells apart: by a huge penalty, as a condition, or as an integer factor."""
+def _is_penalty(use: Use) -> bool:
+    """True if the input is added to something as 0 for one of 0 and 1, and as a huge number for the other."""
     op, path = use.operation.op, use.path
-    if abs(path.scale) >= _MASKING_PENALTY and 0 in (path.offset, path.scale + path.offset) and op in ("Add", "Sub"):
-        return True
+    return op in ("Add", "Sub") and abs(path.scale) >= _MASKING_PENALTY and 0 in (path.offset, path.scale + path.offset)
+
+
+def _is_switching(use: Use, kind: str, rank: int) -> bool:
+    """True if the use tells only 0 from 1: as a condition, or as an integer factor of a computed tensor."""
+    op = use.operation.op
     if op == "Cast" or (op == "Equal" and rank > 1 and scalar(use.others[0]) in (0, 1)):
         return True
     is_factor = op == "Mul" and not use.others[0].is_constant and use.others[0].dtype.kind == "f"
-    return is_factor and kind != "f" and rank in (2, 3) and abs(path.scale) == 1
+    return is_factor and kind != "f" and rank in (2, 3) and abs(use.path.scale) == 1
 
 
 def _is_clipping(use: Use) -> bool:
