@@ -24,7 +24,9 @@ def coverage_of(outline: Outline | None, probes: Probes, swept: Mapping[Operatio
         reached = size if used else 0
         if used and partial.issuperset(used):
             reached = _reached(operand.shape, used, probes, swept)
-            if reached < size:
+            if not any(each in swept or each in probes.rows or each in probes.sliced for each in used):
+                gaps.append(f"the table of {used[0].name!r}, whose use could not be watched")
+            elif reached < size:
                 gaps.append(f"{size - reached:,} of the {size:,} weights in the table of {used[0].name!r}")
         weights, covered = weights + size, covered + reached
     gaps += _unreached_sides(outline, probes, everything, live)

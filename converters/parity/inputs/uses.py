@@ -68,14 +68,14 @@ def uses_of(outline: Outline, start: Operand) -> list[Use]:
         seen.add((operand, path.columns))
         for operation, position in outline.readers.get(operand, ()):
             use = Use(operation, position, path)
-            onward = list(_onward(use, operand))
+            onward = list(_onward(outline, use, operand))
             pending += onward
             if operation.op not in ("Shape", "Size") and (not onward or operation.op in LIMITS):
                 uses.append(use)
     return uses
 
 
-def _onward(use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
+def _onward(outline: Outline, use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
     """Yields the results that still hold the input's values."""
     operation, position, path = use
     op, result, moved = operation.op, operation.outputs[0], path._replace(has_last_axis=False)
@@ -89,6 +89,8 @@ def _onward(use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
         yield operation.bodies["body"].inputs[position], moved
     elif op == "Where" and position and (path.scale, path.offset) == (1, 0):  # the other side wraps negative indices
         yield result, moved
+    elif op == "Add" and _is_conditional(outline, use.others[0]):  # likewise
+        yield result, path
     elif op == "Neg":
         yield result, path._replace(scale=-path.scale, offset=-path.offset)
     elif (op in LIMITS or (op == "Mod" and not position)) and all(x.is_constant for x in use.others):
@@ -102,6 +104,16 @@ def _onward(use: Use, operand: Operand) -> Iterator[tuple[Operand, Path]]:
             factor = k if op == "Mul" else 1 / k
             if path.scale * factor and math.isfinite(path.scale * factor):
                 yield result, path._replace(scale=path.scale * factor, offset=path.offset * factor)
+
+
+def _is_conditional(outline: Outline, operand: Operand) -> bool:
+    """True if the tensor is a constant where a comparison holds, and 0 elsewhere."""
+    while (writer := outline.writers.get(operand)) and writer.op in ("Cast", "Mul"):
+        computed = [x for x in writer.inputs if x and not x.is_constant]
+        if len(computed) != 1:
+            return False
+        operand = computed[0]
+    return writer is not None and writer.op in COMPARISONS
 
 
 def _columns(operation: Operation, operand: Operand) -> list[tuple[int, ...]] | None:
