@@ -36,7 +36,8 @@ def perturbed_runs(
         if value.dtype.kind == "f" and not _may_be_indices(value):
             shares = share * random.uniform(-1, 1, value.shape).astype(np.float32)
             if value.any():
-                change = shares * np.where(np.isfinite(value), value, 0)
+                # A mask may hold the type's largest number, which must not become infinite.
+                change = shares * np.where(np.abs(value) < np.finfo(value.dtype).max / 2, value, 0)
                 up[tensor_id], down[tensor_id] = (np.asarray(value + sign * change, value.dtype) for sign in (1, -1))
             elif moves_zeros:
                 up[tensor_id] = down[tensor_id] = np.asarray(np.abs(shares) / 10, value.dtype)

@@ -86,7 +86,7 @@ class VerdictLoop:
         }
         measured = {key: max(whole[key], self._part_error(case, key, value)) for key, value in actual.items()}
         self._consider_as_typical(case, whole)
-        errors = measured
+        errors: Mapping[str, float] = measured
         if self._verdict.passed and max(measured.values(), default=0) > self._tolerance:
             errors = self._judge_excess(case, actual, whole, measured)
         self._stats.add(case, errors, measured)
