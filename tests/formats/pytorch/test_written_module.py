@@ -1,6 +1,7 @@
 """What a written file looks like, how it trains, and when it is run or replaced."""
 
 import ast
+import shutil
 import subprocess
 import sys
 
@@ -15,8 +16,9 @@ from modelport.formats.pytorch import authorship
 from modelport.formats.pytorch.writer import layout, write
 from modelport.formats.pytorch.writer.emit import elementwise
 from tests.formats.pytorch.writing import assert_like_onnx_runtime, assert_ruff_accepts, load, torch
+from tests.support.docs import blocks, commands
 from tests.support.graphs import build, noise
-from tests.support.models import CAFFE, FROZEN
+from tests.support.models import CAFFE, EXAMPLES, FROZEN
 
 nn = torch.nn
 
@@ -241,3 +243,15 @@ def test_trained_weights_are_not_replaced_unasked(source, written):
     with pytest.raises(modelport.InputError, match=r"net\.safetensors.*--force"):
         modelport.convert(source, written)
     assert not modelport.verify(source, written)
+
+
+def test_the_recipe_for_fine_tuning_runs(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
+    monkeypatch.syspath_prepend(".")
+    assert {cli(*command).code for command in commands("writing-pytorch.md")} == {0}
+    (recipe,), names = blocks("writing-pytorch.md", "python"), {}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        exec(recipe, names)
+    tuned = sys.modules.pop("shapes").load("tuned.safetensors")
+    assert (tuned(names["images"]).argmax(1) == names["labels"]).float().mean() > 0.9
