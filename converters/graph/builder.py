@@ -35,6 +35,9 @@ from .values import (
     rank,
 )
 
+FOLDED_FROM = "folded_from"
+"""The key in a constant's `meta` for the type and the operands of the op that computed it."""
+
 
 class Builder:
     """Adds operators to a graph: `op.Conv(x, w, strides=(2, 2))` applies any ONNX operator.
@@ -85,7 +88,9 @@ class Builder:
         if all(value is None or value.const_value is not None for value in values):
             arrays = fold(op_type, [value and lazy(value) for value in values], settings, inferred)
             if arrays is not None:
-                return [new_constant(array, _weight_name(values)) for array in arrays]
+                constants = [new_constant(array, _weight_name(values)) for array in arrays]
+                constants[0].meta[FOLDED_FROM] = (op_type, values)
+                return constants
         contents = sizes.propagate(op_type, values, settings, first, self.model.sizes)
         if contents is not None and is_static(contents.ravel().tolist()):
             return [self.constant(contents, numpy_type(first.dtype))]

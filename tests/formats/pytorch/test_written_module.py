@@ -255,3 +255,18 @@ def test_the_recipe_for_fine_tuning_runs(cli, tmp_path, monkeypatch):
         exec(recipe, names)
     tuned = sys.modules.pop("shapes").load("tuned.safetensors")
     assert (tuned(names["images"]).argmax(1) == names["labels"]).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 3), (5, 3), (3,)])
+def test_the_batch_norm_of_keras_is_restored(shape, tmp_path):
+    pytest.importorskip("tensorflow")
+    keras = pytest.importorskip("keras")
+    forms = {"whole": {}, "no_scale": {"scale": False}, "no_shift": {"center": False}}
+    layers = [keras.layers.BatchNormalization(name=name, **form) for name, form in forms.items()]
+    net = keras.Sequential([keras.Input(shape), *layers])
+    net.set_weights([abs(noise(3, seed=seed)) for seed in range(len(net.weights))])
+    net.save(tmp_path / "net.keras")
+    assert modelport.convert(tmp_path / "net.keras", tmp_path / "net.py").parity.passed
+    _, model = load(tmp_path / "net.py")
+    for layer in layers:
+        np.testing.assert_array_equal(getattr(model, layer.name).running_var, layer.moving_variance.numpy())
