@@ -50,7 +50,24 @@ def fold_channel_scale(op: Builder, y: Value, factor: Value) -> Value | None:
 @training_rewrites("Mul", commutative=True)
 def fold_batch_norm_scale(op: Builder, y: Value, factor: Value) -> Value | None:
     """BatchNorm(x, gamma, beta) * k  ->  BatchNorm(x, gamma * k, beta * k), as for Caffe's BatchNorm and Scale."""
-    return fold_channel_scale(op, y, factor) if sole_producer(y, "BatchNormalization") else None
+    norm = sole_producer(y, "BatchNormalization")
+    return _named(fold_channel_scale(op, y, factor), 1, operands(norm)[1].name or factor.name) if norm else None
+
+
+@training_rewrites("Add", commutative=True)
+def attach_bias(op: Builder, y: Value, term: Value) -> Value | None:
+    """Conv(x, w) + b  ->  Conv(x, w, b), and likewise for a batch norm whose shift is no weight of the source's."""
+    layer = _weighted_layer(y)
+    if layer is None or (len(layer.inputs) > 2 and (layer.op_type != "BatchNormalization" or operands(layer)[2].name)):
+        return None
+    return _named(fold_bias(op, y, term), 2, term.name)
+
+
+def _named(y: Value | None, index: int, name: str | None) -> Value | None:
+    """Names a new weight of the layer that makes `y` as the source does, which is how ties are known."""
+    if y is not None and (layer := y.producer()):
+        operands(layer)[index].name = name
+    return y
 
 
 @rewrites("Div")
@@ -61,7 +78,6 @@ def fold_channel_divisor(op: Builder, y: Value, divisor: Value) -> Value | None:
     return None if layer is None or scale is None or not scale.all() else _absorbed(op, layer, 1 / scale, None)
 
 
-@training_rewrites("Add", commutative=True)
 @rewrites("Add", commutative=True)
 def fold_bias(op: Builder, y: Value, term: Value) -> Value | None:
     """Conv(x, w, b) + k  ->  Conv(x, w, b + k)"""

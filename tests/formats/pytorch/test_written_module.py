@@ -126,6 +126,19 @@ def test_tied_weights_stay_tied(tmp_path):
     assert model.left.weight is model.right.weight and len(list(model.parameters())) == 2
 
 
+def test_a_layer_that_is_called_again_is_one_layer(tmp_path):
+    def net(op, x):
+        w, b = op.constant(noise(4, 4), name="cell/kernel"), op.constant(noise(4), name="cell/bias")
+        for op.layer in ("cell/MatMul", "cell/MatMul_1", "other/MatMul"):
+            x = op.Tanh(op.Add(op.MatMul(x, w), b))
+        return x
+
+    write_onnx(build(net, x=(2, 4)), tmp_path / "net.onnx", WriteOptions())
+    assert modelport.convert(tmp_path / "net.onnx", tmp_path / "net.py").parity.passed
+    _, model = load(tmp_path / "net.py")
+    assert [name for name, _ in model.named_children()] == ["cell", "other"] and len(list(model.parameters())) == 2
+
+
 def test_an_lstm_is_pytorchs_own(tmp_path):
     def net(op, x):
         y = op.LSTM(op.Transpose(x, perm=(1, 0, 2)), noise(1, 12, 4), noise(1, 12, 3), noise(1, 24), hidden_size=3)
