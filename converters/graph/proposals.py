@@ -77,11 +77,17 @@ def best(op: Builder, scores: Value, count: int) -> Any:
     return op.several("TopK", 2, scores, available if count < 0 else op.Min(available, count), axis=axis)
 
 
-def survivors(
-    op: Builder, boxes: Value, scores: Value, overlap: float, extra: int, count: int = 0, above: float | None = None
-) -> Value:
+def survivors(op: Builder, boxes: Value, scores: Value, overlap: float, above: float = 0, count: int = 0) -> Value:
     """Returns the indices of the boxes that non-maximum suppression keeps, best first: `count` at most, if positive."""
-    areas = op.Add(boxes, [0, 0, extra, extra]) if extra else boxes
-    limits = [count if count > 0 else _ALL], [overlap], None if above is None else [above]
-    chosen = op.NonMaxSuppression(op.Unsqueeze(areas, [0]), op.Unsqueeze(scores, [0, 1]), *limits)
+    limits = [count if count > 0 else _ALL], [float(overlap)], [float(above)]
+    chosen = op.NonMaxSuppression(op.Unsqueeze(boxes, [0]), op.Unsqueeze(scores, [0, 1]), *limits)
     return op.Gather(chosen, 2, axis=1)
+
+
+def ranks(op: Builder, is_valid: Value) -> Value:
+    """Returns scores for boxes that are in order already: falling and positive, and 0 for those that are not valid.
+
+    So no runtime has a tie to settle, and the threshold can be 0. OpenCV takes no lower one.
+    """
+    ones = op.cast(is_valid, np.float32)
+    return op.Mul(op.CumSum(ones, op.constant(0), reverse=1), ones)

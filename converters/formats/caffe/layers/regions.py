@@ -38,8 +38,7 @@ def proposal(
     zoom = [3, 2] if product(dims(image_info)) != 3 else [2]
     boxes, scores, is_large = _candidates(op, scores, deltas, image_info, anchors, feat_stride, min_size, zoom)
     scores, places = proposals.best(op, op.Where(is_large, scores, 0), pre_nms_topn)
-    boxes = op.Gather(boxes, places)
-    return _tops(op, boxes, scores, proposals.survivors(op, boxes, scores, nms_thresh, 1, post_nms_topn))
+    return _suppressed(op, op.Gather(boxes, places), scores, nms_thresh, post_nms_topn)
 
 
 @lowers("ProposalLayer")
@@ -49,8 +48,7 @@ def python_proposal(
     """The Python layer of py-faster-rcnn. A box that is too small is dropped."""
     settings = _settings(layer, _ANCHORS, min_size=16, pre_nms_topn=6000, nms_thresh=0.7, post_nms_topn=300)
     boxes, scores = _best_large(op, scores, deltas, image_info, settings)
-    overlap, count = float(settings["nms_thresh"]), int(settings["post_nms_topn"])
-    return _tops(op, boxes, scores, proposals.survivors(op, boxes, scores, overlap, 1, count, above=_LOWEST))
+    return _suppressed(op, boxes, scores, settings["nms_thresh"], int(settings["post_nms_topn"]))
 
 
 @lowers("SSHProposalLayer")
@@ -146,6 +144,12 @@ def _best_large(
     boxes, scores, is_large = _candidates(op, scores, deltas, image_info, anchors, stride, min_size, [2])
     scores, places = proposals.best(op, op.Where(is_large, scores, _LOWEST), int(settings["pre_nms_topn"]) or -1)
     return op.Gather(boxes, places), scores
+
+
+def _suppressed(op: Builder, boxes: Value, scores: Value, overlap: float, count: int) -> list[Value]:
+    areas = op.Add(boxes, [0, 0, 1, 1])  # a box includes its last pixel
+    kept = proposals.survivors(op, areas, proposals.ranks(op, op.Greater(scores, _LOWEST)), overlap, count=count)
+    return _tops(op, boxes, scores, kept)
 
 
 def _tops(op: Builder, boxes: Value, scores: Value, kept: Value) -> list[Value]:

@@ -94,7 +94,7 @@ def _detections(op: Builder, boxes: list[Value], scores: list[Value], above: flo
     """Returns SSD's rows, best first, with labels from 1. Suppression ignores classes, so only a box's best counts."""
     corners, by_class = op.Concat(*boxes, axis=0), op.Concat(*scores, axis=0)
     score, label = op.ReduceMax(by_class, [1]), op.Add(op.cast(op.ArgMax(by_class, axis=1), np.float32), 1)
-    kept = proposals.survivors(op, corners, op.Reshape(score, [-1]), _just_below(overlap), 0, above=above)
+    kept = proposals.survivors(op, corners, op.Reshape(score, [-1]), _just_below(overlap), above)
     rows = op.Gather(op.Concat(op.Mul(label, 0), label, score, corners, axis=1), kept)
     rows = op.Concat(rows, [[0] + [-1] * 6], axis=0)  # this row remains if there is no other
     return op.Unsqueeze(op.Slice(rows, [0], op.Max(op.Shape(kept), 1), [0]), [0, 1])

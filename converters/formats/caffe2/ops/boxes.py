@@ -36,7 +36,7 @@ def generate_proposals(
         raise UnsupportedError(_NO_ROTATION)
     count, extra = static_dim(image_info, 0), _extra(legacy_plus_one, correct_transform_coords)
     grid = proposals.anchor_grid(op, deltas, anchors, 1 / spatial_scale)
-    images = zip(*(op.several("Split", count, x, [1] * count) for x in (scores, deltas, image_info)), strict=True)
+    images = zip(*(_by_image(op, x, count) for x in (scores, deltas, image_info)), strict=True)
     regions, probabilities = [], []
     for index, (odds, moves, info) in enumerate(images):
         odds, places = proposals.best(op, proposals.by_anchor(op, odds), pre_nms_topN or -1)
@@ -45,12 +45,16 @@ def generate_proposals(
         sides = op.Add(op.Sub(high, low), extra)
         is_large = op.GreaterOrEqual(sides, op.Mul(op.Gather(info, [2], axis=1), float(min_size)))
         is_inside = op.Less(op.Add(low, op.Mul(sides, 0.5)), size)
-        valid = proposals.indices_of(op, proposals.holds_for_both(op, op.And(is_large, is_inside)))
-        boxes, odds = op.Gather(op.Concat(low, high, axis=1), valid), op.Gather(odds, valid)
-        kept = proposals.survivors(op, _areas(op, boxes, extra), odds, nms_thresh, 0, post_nms_topN)
+        ranks = proposals.ranks(op, proposals.holds_for_both(op, op.And(is_large, is_inside)))
+        boxes = op.Concat(low, high, axis=1)
+        kept = proposals.survivors(op, _areas(op, boxes, extra), ranks, nms_thresh, count=post_nms_topN)
         regions.append(op.Pad(op.Gather(boxes, kept), [0, 1, 0, 0], float(index)))
         probabilities.append(op.Gather(odds, kept))
     return [op.Concat(*regions, axis=0), op.Concat(*probabilities, axis=0)]
+
+
+def _by_image(op: Builder, x: Value, count: int) -> Sequence[Value]:
+    return [x] if dims(x)[0] == count == 1 else op.several("Split", count, x, [1] * count)
 
 
 def _extra(legacy_plus_one: int, correct_transform_coords: int) -> int:
