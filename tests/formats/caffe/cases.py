@@ -220,6 +220,19 @@ OPENCV = {
         "pre_nms_topn: 80 post_nms_topn: 20 nms_thresh: 0.5",
         "scores deltas im_info",
     ),
+    "detection_in_pixels": inputs(moves=(1, 36), odds=(1, 9), rois=(3, 5), four=(3, 4), image=(1, 1, 9, 11))
+    + one("Power", "scale: 0.1", "moves", "deltas")
+    + one("Sigmoid", "", "odds", "scores")
+    + one("Crop", "axis: 1 offset: 1", "rois four", "boxes")
+    + one("Reshape", "shape { dim: [1, 1, -1, 1] }", "boxes", "priors")
+    + layer(
+        "DetectionOutput",
+        "deltas scores priors image",
+        "detections",
+        "detection_output_param { num_classes: 3 share_location: false background_label_id: 0 keep_top_k: 4 clip: true "
+        "nms_param { nms_threshold: 0.4 } code_type: CENTER_SIZE variance_encoded_in_target: true "
+        "normalized_bbox: false }",
+    ),
     "psroi_pooling": inputs(x=(1, 18, 5, 7), rois=(3, 5))
     + layer("PSROIPooling", "x rois", "y", "psroi_pooling_param { output_dim: 2 group_size: 3 spatial_scale: 0.5 }"),
     "yolo_layers": inputs(x=(2, 8, 4, 6)) + one("Reorg", "stride: 2") + one("Mish", tops="mish"),

@@ -71,8 +71,8 @@ def _length(op: Builder, x: Value, axis: int) -> Value:
     return op.cast(measured(op, x, axis, axis + 1), np.float32)
 
 
-def _clipped(op: Builder, boxes: Value) -> Value:
-    return op.Min(op.Max(boxes, 0), 1)
+def _clipped(op: Builder, boxes: Value, last: Value | int = 1) -> Value:
+    return op.Min(op.Max(boxes, 0), last)
 
 
 @lowers("DetectionOutput")
@@ -81,13 +81,14 @@ def detection_output(
     offsets: Value,
     confidences: Value,
     priors: Value,
+    image: Value | None = None,
     *,
     num_classes: int,
     share_location: bool = True,
     background_label_id: int = 0,
     code_type: str = "CORNER",
     variance_encoded_in_target: bool = False,
-    confidence_threshold: float = _LOWEST,
+    confidence_threshold: float | None = None,
     nms_threshold: float = 0.3,
     top_k: int = -1,
     eta: float = 1,
@@ -95,11 +96,16 @@ def detection_output(
     clip: bool = False,
     normalized_bbox: bool = True,
 ) -> Value:
-    """(1, 1, n, 7): rows of image, label, score and corners, ordered by image, then label, then falling score."""
+    """(1, 1, n, 7): rows of image, label, score and corners, ordered by image, then label, then falling score.
+
+    Without `normalized_bbox`, boxes are in pixels and include their last one. OpenCV ends Faster R-CNN so.
+    """
     if eta < 1 and nms_threshold > 0.5:  # SSD lowers no other threshold
         raise UnsupportedError("ONNX cannot lower an nms_threshold as it goes: delete nms_param.eta")
-    if not normalized_bbox:
-        raise UnsupportedError("normalized_bbox: false is not supported")
+    if (image is not None and normalized_bbox) or (image is None and clip and not normalized_bbox):
+        raise UnsupportedError("a fourth bottom is the image to clip to, and goes with normalized_bbox: false")
+    if confidence_threshold is None:
+        confidence_threshold = _LOWEST if normalized_bbox else 0.0  # SSD's default, or OpenCV's
     labels = [label for label in range(min(num_classes, _MOST_CLASSES + 1)) if label != background_label_id]
     if not labels or num_classes > _MOST_CLASSES or rank(priors) < 3:
         raise InputError(
@@ -117,8 +123,11 @@ def detection_output(
         require_same(op, found, [count * box_sets, count // 4 * num_classes])
 
     moves = op.Reshape(offsets, [0, -1, box_sets, 4])
-    boxes = _decoded(op, moves, priors, code_type, variance_encoded_in_target)
-    boxes = op.Reshape(_clipped(op, boxes) if clip else boxes, [0, -1, 4])
+    boxes = _decoded(op, moves, priors, code_type, variance_encoded_in_target, normalized_bbox)
+    if clip:
+        last = 1 if image is None else op.Sub(op.cast(op.Gather(op.Shape(image), [3, 2, 3, 2]), np.float32), 1)
+        boxes = _clipped(op, boxes, last)
+    boxes = op.Reshape(boxes, [0, -1, 4])
     scores = op.Gather(op.Transpose(op.Reshape(confidences, [0, -1, num_classes]), perm=(0, 2, 1)), labels, axis=1)
 
     # The candidates of each image and label, best first: scores (N, labels, K) and boxes (N, labels * K, 4).
@@ -128,20 +137,25 @@ def detection_output(
     places = op.Reshape(places, [0, -1, 1])
     boxes = op.GatherElements(boxes, op.Concat(*[places] * 4, axis=2), axis=1)
 
+    areas = boxes if normalized_bbox else op.Add(boxes, [0, 0, 1, 1])
     kept = _survivors(
-        op, boxes, scores, nms_threshold, confidence_threshold, may_be_inverted=code_type != "CENTER_SIZE"
+        op, areas, scores, nms_threshold, confidence_threshold, may_be_inverted=code_type != "CENTER_SIZE"
     )
     if keep_top_k > -1:
         kept = _at_most(op, kept, op.Flatten(scores), keep_top_k)
     return _rows(op, kept, labels, scores, boxes)
 
 
-def _decoded(op: Builder, moves: Value, priors: Value, code_type: str, variance_is_applied: bool) -> Value:
+def _decoded(
+    op: Builder, moves: Value, priors: Value, code_type: str, variance_is_applied: bool, is_normalized: bool
+) -> Value:
     """`moves` and the result are (N, priors, sets of boxes, 4)."""
     first_image = op.Gather(priors, 0)
-    corners, variances = (op.Reshape(op.Gather(first_image, index), [-1, 1, 4]) for index in (0, 1))
-    moves = moves if variance_is_applied else op.Mul(moves, variances)
-    low, high = halves(op, corners)
+    corners = op.Reshape(op.Gather(first_image, 0), [-1, 1, 4])
+    if not variance_is_applied:
+        require_same(op, dims(priors)[1:2], [2])
+        moves = op.Mul(moves, op.Reshape(op.Gather(first_image, 1), [-1, 1, 4]))
+    low, high = halves(op, corners if is_normalized else op.Add(corners, [0, 0, 1, 1]))
     size = op.Sub(high, low)
     if code_type == "CENTER_SIZE":
         shift, growth = halves(op, moves)

@@ -95,16 +95,19 @@ def _boxes_around_zero(block: Message, fork: str) -> Array:
 
 
 @computes("DetectionOutput")
-def detection_output(call: Call, offsets: Array, confidences: Array, priors: Array) -> Any:
+def detection_output(call: Call, offsets: Array, confidences: Array, priors: Array, like: Array | None = None) -> Any:
     block = call.layer.detection_output_param
     adapts = block.nms_param.eta < 1 and block.nms_param.nms_threshold > 0.5
-    check(block.normalized_bbox and not adapts, "its settings are not supported")
-    corners, variances = priors[0].reshape(2, -1, 4)
+    check(not adapts, "its settings are not supported")
+    corners, variances = priors[0, 0].reshape(-1, 4), priors[0, -1].reshape(-1, 4)
     offsets = offsets.reshape(len(offsets), len(corners), 1 if block.share_location else block.num_classes, 4)
     confidences = confidences.reshape(len(offsets), len(corners), block.num_classes)
     rows = []
     for image, (moves, scores) in enumerate(zip(offsets, confidences, strict=True)):
         box_sets = [_decode(block, moves[:, index], corners, variances) for index in range(moves.shape[1])]
+        if block.clip:
+            limits = (1, 1) if like is None else np.subtract(like.shape[2:], 1)
+            box_sets = [clip_boxes(boxes, *limits) for boxes in box_sets]
         found = []
         for label in range(block.num_classes):
             if label != block.background_label_id:
@@ -120,23 +123,23 @@ def detection_output(call: Call, offsets: Array, confidences: Array, priors: Arr
 
 def _decode(block: Message, moves: Array, priors: Array, variances: Array) -> Any:
     moves = moves if block.variance_encoded_in_target else moves * variances
-    sizes = priors[:, 2:] - priors[:, :2]
+    sizes = priors[:, 2:] - priors[:, :2] + (0 if block.normalized_bbox else 1)
     if choice(block, "code_type") == "CENTER_SIZE":
-        centres, sizes = (priors[:, :2] + priors[:, 2:]) / 2 + moves[:, :2] * sizes, np.exp(moves[:, 2:]) * sizes
+        centres, sizes = priors[:, :2] + sizes / 2 + moves[:, :2] * sizes, np.exp(moves[:, 2:]) * sizes
         boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
     else:
         boxes = priors + moves * (np.tile(sizes, 2) if choice(block, "code_type") == "CORNER_SIZE" else 1)
-    return boxes.clip(0, 1) if block.clip else boxes
+    return boxes
 
 
 def _suppress(block: Message, boxes: Array, scores: Array) -> list[int]:
     """Returns the boxes that non-maximum suppression keeps, best first."""
     waiting = np.argsort(-scores, kind="stable")
-    if block.HasField("confidence_threshold"):
+    if block.HasField("confidence_threshold") or not block.normalized_bbox:
         waiting = waiting[scores[waiting] > block.confidence_threshold]
     if block.nms_param.top_k > -1:
         waiting = waiting[: block.nms_param.top_k]
-    return suppress_boxes(boxes, waiting, block.nms_param.nms_threshold)
+    return suppress_boxes(boxes, waiting, block.nms_param.nms_threshold, 0 if block.normalized_bbox else 1)
 
 
 def _anchors(base: float, ratios: Sequence[float], scales: Sequence[float], rounded: Any) -> Array:
