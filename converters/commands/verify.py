@@ -74,7 +74,9 @@ def _against_record(target: Source, record: Path, options: Options) -> Report:
     check_options(options, Task(target))
     check_paths([], [*target.paths, record], options)
     reading = options.reading
-    is_changed = reading.inputs or reading.outputs or reading.set or reading.plugin or options.preprocessing
+    is_changed = any(
+        (reading.inputs, reading.outputs, reading.set, reading.plugin, reading.blob, options.preprocessing)
+    )
     is_as_written = isinstance(format_of(target), GraphTarget) and not (is_changed or options.parity.reference_python)
     report = new_report("verify", target)
     declared = None if is_as_written else signature_of(target, options)

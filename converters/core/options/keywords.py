@@ -30,6 +30,7 @@ class LoadKeywords(TypedDict, total=False):
     assume: str | Sequence[str] | Mapping[str, str] | None
     signature: str | None
     plugin: Paths | None
+    blob: str | Sequence[str] | Mapping[str, Any] | None
     trust_source: bool | None
     engine: str | None
     mean: PathLike | ArrayLike | None

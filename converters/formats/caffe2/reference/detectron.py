@@ -70,7 +70,7 @@ def box_with_nms_limit(arg: Arguments, scores: Array, boxes: Array, splits: Arra
     limit, rows = arg.get("detections_per_im", 100), []
     counts = np.zeros((len(lengths), scores.shape[1]), np.int32)
     for image, own in enumerate(np.split(np.arange(len(scores)), np.cumsum(lengths)[:-1])):
-        found = []
+        found: list[Any] = []
         for label in range(1, scores.shape[1]):
             column = label if arg.get("input_boxes_include_bg_cls", 1) else label - 1
             odds, corners = scores[own, column], boxes[own, 0 if arg.get("cls_agnostic_bbox_reg") else column]
