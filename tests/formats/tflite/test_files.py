@@ -167,3 +167,15 @@ def test_a_file_that_is_cut_off_says_so(path):
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(modelport.InputError, match="cut off"):
         modelport.load(path)
+
+
+def test_a_clipped_lstm_of_open_length_is_a_loop(tmp_path):
+    graph, target = Graph(), tmp_path / "model.onnx"
+    x = graph.input(noise(1, 7, 3), shapeSignature=[1, -1, 3])
+    matrices = [noise(4, (3, 4)[at // 4], seed=at) for at in range(8)]
+    states = [graph.tensor(shape=(1, 4), isVariable=True) for _ in range(2)]
+    inputs = [x, *matrices, *[None] * 3, *noise(4, 4), None, None, *states]
+    options = {"options": "UnidirectionalSequenceLSTM", "fusedActivationFunction": 4, "cellClip": 0.5}
+    graph.apply("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, **options)
+    modelport.convert(path := graph.save(tmp_path / "model.tflite"), target)
+    assert_close(run_onnx(target, graph.feeds), interpret(path, graph.feeds), 1e-4)

@@ -129,3 +129,20 @@ def test_sparse_half_precision_weights_are_spread_out(block, check):
         options="Add",
     )
     check(graph)
+
+
+def test_an_integer_lstm_saturates_its_gates_as_the_kernel_does(check):
+    """Large inputs hold the forget gate at sigmoid(8), not at 1."""
+    graph, hidden = Graph(), {"scale": 1 / 128, "zero": -1}
+    x = graph.input(integers("int8", 1, 1, 3).repeat(30, 1), scale=0.2)
+    matrices = [graph.constant(integers("int8", 8, (3, 8)[at // 4], seed=at), scale=0.004) for at in range(8)]
+    biases = [graph.constant(np.zeros(8, np.int32), scale=0.0008) for _ in range(4)]
+    states = [
+        graph.tensor("int8", (1, 8), isVariable=True, **hidden),
+        graph.tensor("int16", (1, 8), 2**-11, isVariable=True),
+    ]
+    inputs, y = [x, *matrices, *[None] * 3, *biases, None, None, *states], graph.tensor("int8", **hidden)
+    options = {"options": "UnidirectionalSequenceLSTM", "fusedActivationFunction": 4, "cellClip": 10}
+    graph.apply("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, to=[y], **options)
+    graph.stored.operators[0].intermediates = [graph.tensor("int8", (0,), **hidden) for _ in range(5)]
+    check(graph, steps=1)

@@ -10,10 +10,13 @@ from ....graph.control_flow import while_loop
 from ....graph.recurrent import CellWeights, pack_weights
 from ....graph.tensor_lists import TensorList
 from ...tensorflow.ops.operands import joined, reversed_along, scalar, size_of
-from .quantization import as_constant
+from ..schema import Operator
+from ..tensors import Quantization
+from .quantization import as_constant, dequantize, quantize
 from .registry import lowers
 
 _ACTIVATIONS = {"TANH": "Tanh", "RELU": "Relu"}
+_INTEGER_GATE_LIMIT = 8  # an integer kernel adds up a gate in 16 bits, 12 of them after the point
 
 
 @lowers("VAR_HANDLE", "READ_VARIABLE", "LSTM", "RNN", "SVDF", ignores={"activation"})
@@ -75,6 +78,8 @@ class _Lstm(NamedTuple):
     activation: str
     cell_clip: float
     proj_clip: float
+    steps: Sequence[Quantization | None] = (None, None)
+    """The quantization of the states, which an integer kernel rounds in every step."""
 
 
 def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str = "forward") -> Value:
@@ -93,7 +98,7 @@ def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str 
     is_unclipped = layer.cell_clip <= 0 or (
         name == "Tanh" and is_fresh and isinstance(steps, int) and steps <= layer.cell_clip
     )
-    if is_unclipped and not any((*layer.parameters[8:11], *layer.parameters[15:], *layer.norms)):
+    if is_unclipped and not any((*layer.parameters[8:11], *layer.parameters[15:], *layer.norms, *layer.steps)):
         activations = None if name == "Tanh" else ["Sigmoid", name, name]
         return _run(op, "lstm", x, weights, layer.states, time_major, activations=activations, direction=direction)
     order, backwards = [0, 1, 2] if time_major else [1, 0, 2], [0] * (direction == "reverse")
@@ -111,7 +116,8 @@ def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> 
     )
     recurrent, projection = op.Transpose(weights.recurrent_matrix), projection and op.Transpose(projection)
     inputs = op.MatMul(x, op.Transpose(weights.input_matrix))
-    inputs = inputs if any(norms) else op.Add(inputs, weights.bias)
+    limit = _INTEGER_GATE_LIMIT if all(layer.steps) and not any(norms) else 0
+    inputs = inputs if any(norms) else _clipped(op, op.Add(inputs, weights.bias), limit)
     count, activation = scalar(op, joined(op, [size_of(op, x, 0)])), _activation(layer.activation)
 
     def step(op: Builder, states: Sequence[Any]) -> list[Any]:
@@ -124,15 +130,17 @@ def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> 
             total = op.Add(sums[at], op.Mul(cell, peepholes[at])) if peepholes[at] else sums[at]
             if any(norms):
                 total = op.Add(op.Mul(standardize(op, total, [1], 1e-8), _required(op, [norms[at]])[0]), biases[at])
-            return op.apply(function, total)
+            return op.apply(function, _clipped(op, total, limit))
 
         forget = gate(1, cell)
         admitted = op.Mul(gate(0, cell) if parameters[0] else op.Sub(1, forget), gate(2, cell, activation))
         cell = _clipped(op, op.Add(op.Mul(forget, cell), admitted), layer.cell_clip)
+        cell = _rounded(op, cell, layer.steps[1])
         hidden = op.Mul(gate(3, cell), op.apply(activation, cell))
         if projection:
             hidden = op.MatMul(hidden, projection)
             hidden = _clipped(op, op.Add(hidden, offset) if offset else hidden, layer.proj_clip)
+        hidden = _rounded(op, hidden, layer.steps[0])
         return [op.Add(time, 1), hidden, cell, outputs.written(op, time, hidden)]
 
     widths = static_dim(recurrent, 0), static_dim(recurrent, 1) // 4
@@ -145,6 +153,10 @@ def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> 
     initial = [op.constant(0), *starts, TensorList(dtype(x), count)]
     outputs: TensorList = while_loop(op, lambda op, states: op.Less(states[0], count), step, initial)[3]
     return outputs.stack(op)
+
+
+def _rounded(op: Builder, x: Value, steps: Quantization | None) -> Value:
+    return dequantize(op, quantize(op, x, steps), steps) if steps else x
 
 
 def _clipped(op: Builder, x: Value, limit: float) -> Value:
@@ -161,12 +173,15 @@ def lstm(
     proj_clip: float,
     time_major: bool,
     is_diagonal: bool,
+    node: Operator,
 ) -> Value:
     if is_diagonal:
         raise UnsupportedError("it has diagonal recurrent weights")
     if len(inputs) not in (19, 23):
         raise InputError(f"it cannot take {len(inputs) + 1} inputs")
-    return _lstm(op, x, _Lstm(inputs[:17], inputs[17:19], inputs[19:], activation, cell_clip, proj_clip), time_major)
+    steps = [state and state.quantization for state in node.operands[18:20]]
+    layer = _Lstm(inputs[:17], inputs[17:19], inputs[19:], activation, cell_clip, proj_clip, steps)
+    return _lstm(op, x, layer, time_major)
 
 
 @lowers("BIDIRECTIONAL_SEQUENCE_LSTM")
