@@ -179,7 +179,7 @@ def lstm(
         raise UnsupportedError("it has diagonal recurrent weights")
     if len(inputs) not in (19, 23):
         raise InputError(f"it cannot take {len(inputs) + 1} inputs")
-    steps = [state and state.quantization for state in node.operands[18:20]]
+    steps = [state.quantization if state else None for state in node.operands[18:20]]
     layer = _Lstm(inputs[:17], inputs[17:19], inputs[19:], activation, cell_clip, proj_clip, steps)
     return _lstm(op, x, layer, time_major)
 
