@@ -71,7 +71,7 @@ class LowPrecision:
         if not self._is_quantized or _only_dequantizes(trace, tensor_id):
             return False
         both = [*steps, *trace.target_subgraph(tensor_id)]
-        if expected.dtype.kind in "iu" and (expected.dtype.itemsize > 2 and not _quantizes(steps[-1])):
+        if expected.dtype.kind in "iu" and expected.dtype.itemsize > 2 and not any(map(_quantizes, steps[-1:])):
             return False  # indices
         if not any(map(_quantizes, both)):
             # A weight that lies on a tie of its own quantization may be a step off, which moves one channel a little.
