@@ -24,6 +24,7 @@ class Profile:
     max_rank: int = 0
     max_kernel: int = 0
     max_stride: int = 0
+    min_deconvolution_stride: int = 0
     max_eltwise_bottoms: int = 0
     convolution_ranks: list[int] = field(default_factory=list)
     permute_orders: list[list[int]] = field(default_factory=list)

@@ -30,6 +30,8 @@ PROFILED = [
     (one("Exp"), IMAGE, "Exp", "Sigmoid Power Sigmoid Power Eltwise"),
     (one("Tile", [1, 2, 1, 1]), IMAGE, "Concat", "Tile"),
     (lambda op, x: op.Sum(x, op.Relu(x), x), IMAGE, "ReLU Eltwise", "ReLU Eltwise Eltwise"),
+    (one("ConvTranspose", noise(4, 3, 2, 3), noise(6), group=2), IMAGE, "Deconvolution", "Convolution"),
+    (one("ConvTranspose", noise(4, 3, 2, 2), pads=(2, 2, 2, 2)), IMAGE, "Deconvolution", "Convolution Convolution"),
     (one("Conv", noise(3, 4, 3), pads=(1, 1)), (2, 4, 6), *["Reshape Convolution Reshape"] * 2),
 ]
 

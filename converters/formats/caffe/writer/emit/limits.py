@@ -34,6 +34,9 @@ def breaches(layer: Layer, profile: Profile) -> Iterator[str]:
         size = max((np.max(value) for name, value in fields.items() if name.startswith(stem)), default=0)
         if 0 < limit < size:
             yield f"it takes {layer.type} with a {stem} of {size}, and the limit is {limit}"
+    stride = max((np.max(value) for name, value in fields.items() if name.startswith("stride")), default=1)
+    if layer.type == "Deconvolution" and stride < profile.min_deconvolution_stride:
+        yield f"it takes a Deconvolution with a stride of {stride}"
     yield from _breaches_of_its_type(layer, fields, profile)
 
 

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from .....core.arrays import Array
 from .....graph import (
     Builder,
     Model,
@@ -25,7 +26,7 @@ from ..emit import layers_for
 from ..emit.elementwise import aligned_shape
 from ..emit.windows import transposed_window
 from ..profile import profile_of
-from .axes import check_matrix
+from .axes import check_matrix, crop
 from .convolution import padded_evenly
 
 rewrites = Rules()
@@ -132,6 +133,25 @@ def convolve_as_image(op: Builder, node: Node) -> Value | None:
         group=attributes(node).get("group"),
     )
     return op.Reshape(y, static_shape(node.outputs[0]))
+
+
+@rewrites("ConvTranspose", whole_node=True)
+def deconv_as_conv(op: Builder, node: Node) -> Value | None:
+    """ConvTranspose(x, w, pads=p)  ->  Conv(x, w flipped, pads=extent - 1 - p), where the stride is 1."""
+    (x, weight, *bias), window = operands(node), transposed_window(node)
+    if max(window.strides) > 1 or profile_of(node).min_deconvolution_stride < 2:
+        return None
+    groups, (channels, width, *kernel) = attributes(node).get("group", 1), static_shape(weight)
+    shape = [groups * width, channels // groups, *kernel]
+
+    def flipped(array: Array) -> Array:
+        by_group = array.reshape(groups, channels // groups, width, -1)
+        return by_group.swapaxes(1, 2)[..., ::-1].reshape(shape)
+
+    pads = [extent - 1 - pad for extent, pad in zip(window.extents, window.before, strict=True)]
+    settings = {"pads": [max(pad, 0) for pad in pads] * 2, "dilations": window.dilations, "group": groups}
+    y = op.Conv(x, op.derive(weight, flipped, shape), *bias, **settings)
+    return crop(op, y, [max(-pad, 0) for pad in pads], static_shape(node.outputs[0])[2:])
 
 
 @rewrites("Conv", "ConvTranspose", whole_node=True)
