@@ -19,6 +19,7 @@ from .ops.control import Part
 from .schema import KINDS
 
 _ENTERS, _EXITS, _MERGES = ("Enter", "RefEnter"), ("Exit", "RefExit"), ("Merge", "RefMerge")
+_MOST_NESTED_LOOPS = 8  # a body is built a few times for each loop around it
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
 
 
@@ -125,9 +126,11 @@ class _Gatherer:
         body = self._part(entering, following, outer, also=tested)
         captured = list(dict.fromkeys([*condition.captured, *body.captured]))
         name = next(iter(tests)).rpartition("/")[0] or merges[0].name
+        if _loop_depth(inner := [*condition.nodes, *body.nodes]) >= _MOST_NESTED_LOOPS:
+            raise InputError(f"its loops nest more than {_MOST_NESTED_LOOPS} deep")
         attributes = {"condition": condition, "body": body, "captured": captured}
         inputs = [*initial, *(outer[tensor] for tensor in captured)]
-        return NestingNode(name, "while", inputs, exits, attributes, guards, [*condition.nodes, *body.nodes])
+        return NestingNode(name, "while", inputs, exits, attributes, guards, inner)
 
     def _part(
         self, inputs: Sequence[str], results: Sequence[str], outer: Collection[str], also: Sequence[str] = ()
@@ -217,6 +220,11 @@ def _as_identity(node: SourceNode, ops: Collection[str], results: Collection[str
     if node.op in ops and node.outputs[0] in results:
         return SourceNode(node.name, "Identity", node.inputs, node.outputs, {}, node.guards)
     return node
+
+
+def _loop_depth(nodes: Sequence[SourceNode]) -> int:
+    depths = (_loop_depth(node.inner) + (node.op == "while") for node in nodes if isinstance(node, NestingNode))
+    return max(depths, default=0)
 
 
 def _read(nodes: Sequence[SourceNode], results: Sequence[str]) -> list[str]:

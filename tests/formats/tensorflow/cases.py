@@ -483,6 +483,19 @@ for name, scores in {"positive": np.abs(SCORES), "signed": SCORES - SCORES.mean(
         open_axes=[0],
     )
 
+
+def partitioned(x, parts):
+    rows, places = (tf.dynamic_partition(each, parts, 4) for each in (x, tf.range(tf.size(parts))))
+    negated = [-part for part in rows]
+    return (
+        rows,
+        tf.dynamic_stitch(places + places[:1], rows + negated[:1]),
+        raw.ParallelDynamicStitch(indices=places, data=negated),
+    )
+
+
+case("DynamicPartition", partitioned, noise(5, 3), ints(3, 0, 1, 0, 3))
+
 # Quantization
 for mode, kind in product(["MIN_COMBINED", "MIN_FIRST", "SCALED"], [tf.quint8, tf.qint8, tf.quint16]):
     stored = whole(3, 4, low=0, high=127) - 60 * (kind == tf.qint8)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from modelport.core.errors import UnsupportedError
+from modelport.core.errors import InputError, UnsupportedError
 from tests.support.graphs import noise, run_onnx
 from tests.support.tensorflow import assert_same, check, load, run_tensorflow, trace, v1
 
@@ -148,6 +148,14 @@ def test_all_that_is_unsupported_in_a_loop_is_listed():
     with pytest.raises(UnsupportedError) as refusal:
         load(graph, outputs=outputs)
     assert {problem.op for problem in refusal.value.problems} == {"Digamma", "Lgamma"}
+
+
+def test_loops_may_not_nest_without_end():
+    def nest(x, depth=9):
+        return tf.while_loop(lambda y: y < 1, lambda y: [nest(y, depth - 1)], [x])[0] if depth else x + 1
+
+    with pytest.raises(InputError, match="nest more than 8 deep"):
+        load(trace(nest, [X[0, 0]])[0], outputs=["y0"])
 
 
 def test_beam_search_is_refused_with_the_cut_before_it():

@@ -18,6 +18,7 @@ from .operands import (
     size_of,
     sliced,
     vector,
+    zipped,
 )
 from .registry import lowers
 
@@ -79,6 +80,26 @@ def segment_sum(op: Builder, x: Value, segments: Value, count: Value) -> Value:
     shape = [calculate(op, "Add", rows, 1), *(size_of(op, x, axis) for axis in range(rank(segments), rank(x)))]
     indices = op.Unsqueeze(op.Max(op.cast(segments, INT64), -1), [-1])
     return sliced(op, scatter_nd(op, indices, x, joined(op, shape)), [Cut(0, 0, rows)])
+
+
+@lowers("DynamicPartition")
+def partition(op: Builder, x: Value, parts: Value, *, num_partitions: int) -> list[Value]:
+    if not rank(parts):
+        x, parts = op.Unsqueeze(x, [0]), op.Unsqueeze(parts, [0])
+    return [op.GatherND(x, true_positions(op, op.Equal(parts, part))) for part in range(num_partitions)]
+
+
+@lowers("DynamicStitch", "ParallelDynamicStitch")
+def stitch(op: Builder, first: Value, second: Value, *rest: Value) -> Value:
+    """The indices come first, then as many tensors of rows. Where two give the same row, the later one counts."""
+    inputs, count = [first, second, *rest], len(rest) // 2 + 1
+    parts = [(op.cast(i, INT64), x) for i, x in zipped("indices and data", inputs[:count], inputs[count:])]
+    last = op.ReduceMax(op.Concat([-1], *(op.Reshape(indices, [-1]) for indices, _ in parts), axis=0))
+    row = op.Shape(inputs[count], start=rank(first))
+    result = op.Expand(op.constant(0, dtype(inputs[count])), op.Concat(op.Add(last, 1), row, axis=0))
+    for indices, x in parts:
+        result = op.ScatterND(result, op.Unsqueeze(indices, [-1]), x)
+    return result
 
 
 @lowers("Where")
