@@ -65,11 +65,7 @@ class InputGenerator:
             return f"the input {listed(self._unknown)} is no number, or of unknown rank"
         if self._sampler.rejection is None:
             return None
-        said = f"the source rejects made-up inputs ({self._sampler.rejection})"
-        for spec in self.specs:
-            if spec.dims and len(spec.dims) == 4 and (1, 1) in (spec.dims[1:3], spec.dims[2:]):
-                return f"{said}. It declares {spec.name!r} as one pixel, so it needs the real size from --inputs"
-        return said
+        return f"the source rejects made-up inputs ({self._sampler.rejection})"
 
     def cases(self, distributions: Sequence[Distribution]) -> Iterator[Case]:
         """Yields a case for each distribution: the first with a batch of two if it can, then other sizes."""
