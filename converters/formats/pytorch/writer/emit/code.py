@@ -80,8 +80,8 @@ class Code:
         """Puts the statements of a loop or a branch into a submodule of their own."""
         outer, self.tensors = self._control_scope, self.tensors.new_child()
         if outer is None:
-            scopes, scope = self.program.control_scopes, (*self.path, kind)
-            self._control_scope = scope if scope not in scopes else (*self.path, f"{kind}_{len(scopes)}")
+            scopes, scope = self.program.control_scopes, (*self.path, f"/{kind}")  # no part of a name has a slash
+            self._control_scope = scope if scope not in scopes else (*self.path, f"/{kind}_{len(scopes)}")
             scopes.add(self._control_scope)
         try:
             yield
