@@ -130,7 +130,7 @@ def _reading_options(task: Task) -> frozenset[str]:
     if task.against:
         acting |= format_of(task.against).graph_options(task.against) & {"assume", "signature"}
     if task.into:
-        acting |= format_of(task.into).graph_options(task.into) - CUTS | {"inputs"}
+        acting |= format_of(task.into).graph_options(task.into) - CUTS - {"blob"} | {"inputs"}
     return acting
 
 

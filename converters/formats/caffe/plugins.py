@@ -75,6 +75,8 @@ class Plugins:
 
     def find(self, layer: Layer) -> Plugin | None:
         """Returns the layer's plugin, if any. A name wins over a type, and a later plugin over an earlier one."""
+        if not self._plugins:
+            return None
         message = layer.message
         types = (None, message.type, layer.parameters.get("type"), message.python_param.layer)
         matches = [plugin for plugin in self._plugins if plugin.type in types and plugin.name in (None, message.name)]

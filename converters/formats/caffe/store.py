@@ -161,13 +161,13 @@ class LayerContext:
             return None
         if (filler := self.source.filler(index)) is None or not is_static(shape):
             return None
+        if (values := filled(filler, list(map(int, shape)), self.dialect)) is None:
+            return None
         if index == 0:
             is_zero = filler["type"] == "constant" and not filler["value"] and self.source.op != "Bias"
             spare = (self.store.stored[name].blobs.get(0) for name in self.store.unused())
             if is_zero or any(blob and _fitted(blob, shape, False) for blob in spare):  # untrained, or renamed
                 return None
-        if (values := filled(filler, list(map(int, shape)), self.dialect)) is None:
-            return None
         self.note(f"its blob {index} is not stored, so its {filler['type']} filler gives it, as in Caffe.")
         return StoredBlob(values)
 

@@ -329,6 +329,8 @@ def test_blobs_that_the_user_gives(cli, tmp_path):
     assert convert("y/0", centres).code == 0
     assert "[2, 3, 1, 1]" in convert("y/0", centres.T).err
     assert "no layer is named 'z'" in convert("z/0", centres).err
+    into = ["--into", tmp_path / "net.prototxt", "-o", tmp_path / "new.caffemodel"]
+    assert "--blob" in cli("transplant", tmp_path / "net.caffemodel", *into, "--blob", "s=2").err
 
 
 NET = inputs(x=(1, 2)) + one("InnerProduct", "num_output: 2")

@@ -8,7 +8,7 @@ from tests.formats.caffe2.nets import Net, converted, noise, operator, runner
 from tests.support.graphs import assert_close
 
 KINDS = {"BBoxTransform", "BatchPermutation", "BoxWithNMSLimit", "CollectAndDistributeFpnRpnProposals", "If", "IsEmpty"}
-KINDS |= {"CollectRpnProposals", "DistributeFpnProposals", "GenerateProposals", "GenerateProposalsCPP"}
+KINDS |= {"CollectRpnProposals", "DistributeFpnProposals", "GenerateProposals", "GenerateProposalsCPP", "Size"}
 ANCHORS = np.float32([[-8, -8, 23, 23], [-40, -16, 55, 31], [2, 0, 13, 15]])
 INFO = np.float32([[90, 125.5, 1.5], [96, 100, 0.8]])
 
@@ -54,7 +54,8 @@ def detector(name, images=1, classes=4, sets=4, fused=False, plus_one=1, proposi
             "BoxWithNMSLimit", "odds moved splits", "scores boxes classes n keeps by_class", **legacy, **dict(limiting)
         ),
     ]
-    outputs = "rois l2 l3 restore moved splits scores boxes classes n keeps by_class"
+    operators.append(add("Size", "boxes", "size"))
+    outputs = "size rois l2 l3 restore moved splits scores boxes classes n keeps by_class"
     if images == 1:
         operators += [add("IsEmpty", "scores", "none"), add("Not", "none", "some"), branch := add("If", "some", "")]
         head = [

@@ -29,7 +29,8 @@ def batch_norm(
     scale_bias: bool = False,
 ) -> Value:
     """The third blob is the weight of the sums in the first two. Gamma and beta are left to a Scale."""
-    has_filler = not {"scale_filler", "bias_filler"}.isdisjoint(layer.source.parameters.get("batch_norm_param", ()))
+    block = layer.source.parameters.get("batch_norm_param", ())
+    has_filler = "scale_filler" in block or "bias_filler" in block
     if scale_bias or len(layer.stored) == 5 or (has_filler and not layer.stored):
         return _with_gain(op, x, layer, max(eps, _NVCAFFE_LEAST_EPSILON), scale_bias, has_filler)
     channels = dims(x)[canonical(1, x)]

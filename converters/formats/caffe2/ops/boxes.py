@@ -34,6 +34,8 @@ def generate_proposals(
     """Unlike Caffe's layer, it takes the best candidates first, and then drops the small ones."""
     if static_dim(anchors, 1) != 4:
         raise UnsupportedError(_NO_ROTATION)
+    if spatial_scale <= 0:
+        raise InputError("its spatial_scale must be positive")
     count, extra = static_dim(image_info, 0), _extra(legacy_plus_one, correct_transform_coords)
     grid = proposals.anchor_grid(op, deltas, anchors, 1 / spatial_scale)
     images = zip(*(_by_image(op, x, count) for x in (scores, deltas, image_info)), strict=True)

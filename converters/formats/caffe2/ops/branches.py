@@ -29,6 +29,11 @@ def without_scratch(nodes: Sequence[SourceNode], results: Collection[str]) -> li
     return [trimmed(node) if node.op == "If" else node for node in nodes]
 
 
+@lowers("Size")
+def size(op: Builder, x: Value) -> Value:
+    return op.Size(x)
+
+
 @lowers("IsEmpty")
 def is_empty(op: Builder, x: Value) -> Value:
     return op.constant(0 in dims(x)) if is_static(dims(x)) else op.Equal(op.Size(x), 0)
@@ -46,7 +51,7 @@ def if_(op: Builder, *inputs: Value, reads: Any, writes: Any, then_net: Any, els
     for blob, *found in zip(writes, *branches, strict=True):
         if (like := found[0] or found[1]) is None or (None in found and not rank(like)):
             raise UnsupportedError(f"one of its nets leaves {blob!r} without a value")
-        empty = np.zeros([size if isinstance(size, int) and axis else 0 for axis, size in enumerate(dims(like))])
+        empty = np.zeros([dim if isinstance(dim, int) and axis else 0 for axis, dim in enumerate(dims(like))])
         yes, no = [value or op.constant(empty, dtype(like)) for value in found]
         if rank(yes) != rank(no) or dtype(yes) != dtype(no):
             raise UnsupportedError(f"its nets give {blob!r} different types or numbers of axes")

@@ -13,6 +13,7 @@ from .registry import OPERATORS, Arguments, computes
 
 OPERATORS["BatchPermutation"] = lambda arg, x, order: x[order]
 OPERATORS["IsEmpty"] = lambda arg, x: np.array(x.size == 0)
+OPERATORS["Size"] = lambda arg, x: np.array(x.size, np.int64)
 
 
 def _extra(arg: Arguments) -> int:
