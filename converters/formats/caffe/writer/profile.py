@@ -29,6 +29,7 @@ class Profile:
     convolution_ranks: list[int] = field(default_factory=list)
     permute_orders: list[list[int]] = field(default_factory=list)
     average_overhang: bool = True
+    shuffles_grouped_channels: bool = True
     scale_by_any_bottom: bool = True
     scale_axes: str = "any"
 

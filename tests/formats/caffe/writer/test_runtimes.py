@@ -24,6 +24,13 @@ PROFILED = [
     (one("Transpose", perm=(0, 2, 3, 1)), IMAGE, "Permute", "Permute"),
     (one("LpNormalization", axis=1), IMAGE, "Normalize", "Normalize"),
     (shuffle_channels, IMAGE, "ShuffleChannel", "Reshape Permute Reshape"),
+    (
+        lambda op, x: shuffle_channels(op, op.Relu(op.Conv(x, noise(4, 2, 1, 1), group=2))),
+        IMAGE,
+        "Convolution ReLU ShuffleChannel",
+        "Convolution ReLU Convolution",
+    ),
+    (one("SpaceToDepth", blocksize=2), (1, 20, 4, 6), "Convolution Reshape Permute Reshape", "Convolution Convolution"),
     (resize((1, 1, 2, 2), "nearest"), IMAGE, "Deconvolution", "Upsample"),
     (lambda op, x: op.Mul(x, op.Sigmoid(x)), IMAGE, "Swish", "Sigmoid Eltwise"),
     (one("Abs"), IMAGE, "AbsVal", "ReLU"),

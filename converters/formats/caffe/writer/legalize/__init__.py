@@ -43,7 +43,8 @@ def legalize(model: Model, profile: Profile | None = None) -> None:
     """Rewrites the model in place, for a runtime's profile or else for BVLC Caffe."""
     attach(model, profile := profile or load())
     rewrite(model, [*PATTERNS, *forks.chosen(forks.patterns, profile)])
-    illegal = [_only_where(_is_no_layer, rule) for rule in (*forks.chosen(forks.rewrites, profile), *STOCK_RULES)]
+    rules = (*substitutes.first, *forks.chosen(forks.rewrites, profile), *STOCK_RULES)
+    illegal = [_only_where(_is_no_layer, rule) for rule in rules]
     rewrite(model, [*illegal, *(_only_where(shortfall, rule) for rule in substitutes.rewrites)])
     rewrite_illegal(model, selection.last)
     rewrite(model, economy.rewrites)

@@ -8,6 +8,7 @@ import numpy as np
 from .....core.arrays import Array
 from .....graph import (
     Builder,
+    Ints,
     Model,
     Node,
     Value,
@@ -26,12 +27,36 @@ from ..emit import layers_for
 from ..emit.elementwise import aligned_shape
 from ..emit.windows import transposed_window
 from ..profile import profile_of
-from .axes import check_matrix, crop
+from .axes import check_matrix, crop, identity_matrix, multiply
 from .convolution import padded_evenly
 
-rewrites = Rules()
+first, rewrites = Rules(), Rules()
 
 _MOST_COPIES = 16
+
+
+@first("Transpose")
+def shuffle_by_conv(op: Builder, y: Value, *, perm: Ints) -> Value | None:
+    """Transpose(Reshape(x, [N, g, C / g, ..]), [0, 2, 1, ..])  ->  a one-hot 1x1 Conv, where x is a grouped Conv's."""
+    split = producer(y, "Reshape")
+    if profile_of(op.model).shuffles_grouped_channels or not split or list(perm) != [0, 2, 1, *range(3, len(perm))]:
+        return None
+    x, (batch, groups, width, *rest) = operands(split)[0], static_shape(y)
+    if static_shape(x)[:2] != (batch, groups * width) or not _follows_grouped_convolution(x):
+        return None
+    order = np.arange(groups * width).reshape(groups, width).T.ravel()
+    return op.Reshape(
+        multiply(op, x, 1, op.constant(identity_matrix(len(order))[order])), [batch, width, groups, *rest]
+    )
+
+
+def _follows_grouped_convolution(x: Value) -> bool:
+    while (step := x.producer()) and step.op_type not in ("Conv", "ConvTranspose"):
+        computed = [value for value in step.inputs if value is not None and not is_constant(value)]
+        if len(computed) != 1 or dims(computed[0]) != dims(x):
+            return False
+        (x,) = computed
+    return step is not None and bool(attributes(step).get("group", 1) > 1)
 
 
 @rewrites("Abs")
