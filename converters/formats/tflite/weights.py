@@ -14,12 +14,13 @@ from .ops.registry import operand_quantization
 from .reader import choose_signature
 from .schema import Operator, parse
 
+_DEPTHWISE = "1HW(CM)"
 _USES = {
     "CONV_2D": {1: Use("conv", "OHWI"), 2: Use("bias")},
     "CONV_3D": {1: Use("conv", "DHWIO"), 2: Use("bias")},
     "CONV_3D_TRANSPOSE": {1: Use("deconv", "DHWOI"), 3: Use("bias")},
     "Convolution2DTransposeBias": {1: Use("deconv", "OHWI"), 2: Use("bias")},
-    "DEPTHWISE_CONV_2D": {1: Use("depthwise", "1HW(CM)"), 2: Use("bias")},
+    "DEPTHWISE_CONV_2D": {1: Use("depthwise", _DEPTHWISE), 2: Use("bias")},
     "EMBEDDING_LOOKUP": {1: Use("embedding", "IO")},
     "FULLY_CONNECTED": {1: Use("dense", "OI"), 2: Use("bias")},
     "PRELU": {1: Use("slope")},
@@ -35,7 +36,7 @@ def _use(node: SourceNode, index: int, rank: int) -> Use | None:
     if use and use.layout and rank != len(use.layout.replace("(CM)", "C")):
         return None
     if use and use.role == "depthwise" and (data := node.operands[0]) and data.shape:
-        return use._replace(groups=data.shape[-1])
+        return use._replace(groups=max(data.shape[-1], 1))
     return use
 
 
@@ -61,6 +62,10 @@ def read_weights(path: Path, options: ReadOptions) -> Weights:
                     data, has_quantized = steps.real(data.astype(np.dtype(steps.zero_point.dtype))), True
                 constants[tensor.name] = Stored(tensor.name, data)
     weights = find_weights(nodes, constants, _RULES)
+    # The same numbers in the same order, in a shape that tells the channels from the multiplier.
+    weights = weights.with_items(
+        (name, one.to_layout("HWCM") if one.layout == _DEPTHWISE else one) for name, one in weights.items()
+    )
     if has_quantized:
         weights.notes.append("Quantized weights are given as the float32 numbers that they stand for.")
     return weights
