@@ -57,6 +57,15 @@ def while_loop(op: Builder, condition: Condition, step: Step, initial: Sequence[
 
     A recurrent cell becomes LSTM, GRU or RNN, and a small fixed number of rounds is unrolled. The rest is a Loop.
     """
+    # A tensor inside a loop has many values in the source, so no value here can stand for it.
+    origins, op.model.origins = op.model.origins, {}
+    try:
+        return _simplest_form(op, condition, step, initial)
+    finally:
+        op.model.origins = origins
+
+
+def _simplest_form(op: Builder, condition: Condition, step: Step, initial: Sequence[State]) -> list[State]:
     loop = _Loop(op, condition, step, initial)
     try:
         loop.trace()
@@ -89,12 +98,7 @@ def _unrolled(op: Builder, condition: Condition, step: Step, states: Sequence[St
             return list(states)
         if len(op.model.graph) > most:
             break
-        # The tensors of a round are not those of the source, where they have many values.
-        origins, op.model.origins = op.model.origins, {}
-        try:
-            states = step(op, states)
-        finally:
-            op.model.origins = origins
+        states = step(op, states)
     return None
 
 

@@ -70,7 +70,7 @@ class _Gatherer:
             tensor = pending.pop()
             if tensor in self.cuts or (node := self.graph.writers.get(tensor)) is None or node in found:
                 continue
-            new = node
+            new: SourceNode = node
             if node.op in _EXITS and node.inputs and (frame := self._frame(self._merge_of(node.inputs[0]))):
                 if frame not in loops:
                     loops[frame] = self._loop(frames[frame])
