@@ -59,6 +59,11 @@ def convert(source: Paths, output: PathLike, **keywords: Unpack[ConvertKeywords]
                 report.notes.clear()
                 describe_model(report, model, written, target)
                 report.parity = judge(files, model.signature, written, options)
+        if options.writing.runtime == "tensorrt" and not options.compression.is_lossy:
+            from ..compression.tensorrt import check_rules
+
+            with source_context(files):
+                check_rules(scratch)  # the source may be quantized already
         if options.compression.is_lossy and (report.parity is None or report.parity.passed):
             from ..compression.steps import write_compressed
 

@@ -71,6 +71,14 @@ def test_what_tensorrt_lacks_is_refused(function, reason, tmp_path):
     convert(model, tmp_path)
 
 
+def test_tensorrt_is_not_given_a_sources_unsigned_quantization(tmp_path):
+    grid = np.float32(0.1), np.uint8(128)
+    model = build(lambda op, x: op.DequantizeLinear(op.QuantizeLinear(x, *grid), *grid), x=(2,))
+    with pytest.raises(modelport.UnsupportedError, match="must be int8"):
+        convert(model, tmp_path, runtime="tensorrt")
+    assert not (tmp_path / "out.onnx").exists()
+
+
 def test_tensorrt_takes_a_float_model_up_to_its_opset(tmp_path):
     model = build(lambda op, x: op.Relu(x), x=(2,))
     convert(model, tmp_path, runtime="tensorrt", opset=20)
