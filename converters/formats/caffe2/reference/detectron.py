@@ -64,15 +64,16 @@ def bbox_transform(arg: Arguments, regions: Array, deltas: Array, info: Array) -
 
 @computes("BoxWithNMSLimit")
 def box_with_nms_limit(arg: Arguments, scores: Array, boxes: Array, splits: Array | None = None) -> Any:
-    scores, boxes = scores.reshape(scores.shape[:2]), boxes.reshape(len(boxes), boxes.shape[1] // 4, 4)
+    classes = scores.shape[1]
+    scores, boxes = scores.reshape(len(scores), classes), boxes.reshape(len(boxes), boxes.shape[1] // 4, 4)
     lengths = [len(scores)] if splits is None else splits.astype(int).tolist()
     if sum(lengths) != len(scores):
         raise ValueError("its batch splits do not add up to its rows")
     limit, rows = arg.get("detections_per_im", 100), []
-    counts = np.zeros((len(lengths), scores.shape[1]), np.int32)
+    counts = np.zeros((len(lengths), classes), np.int32)
     for image, own in enumerate(np.split(np.arange(len(scores)), np.cumsum(lengths)[:-1])):
         found: list[Any] = []
-        for label in range(1, scores.shape[1]):
+        for label in range(1, classes):
             column = label if arg.get("input_boxes_include_bg_cls", 1) else label - 1
             odds, corners = scores[own, column], boxes[own, 0 if arg.get("cls_agnostic_bbox_reg") else column]
             order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > arg.get("score_thresh", 0.05))]
@@ -80,7 +81,7 @@ def box_with_nms_limit(arg: Arguments, scores: Array, boxes: Array, splits: Arra
             found += [(odds[index], *corners[index], label, index) for index in kept]
         best = sorted(found, key=lambda row: -row[0])[: limit if limit > 0 else None]
         rows += sorted(best, key=lambda row: row[5])
-        counts[image] = np.bincount(np.array([row[5] for row in best], int), minlength=scores.shape[1])
+        counts[image] = np.bincount(np.array([row[5] for row in best], int), minlength=classes)
     table = np.array(rows, np.float32).reshape(-1, 7)
     labels = table[:, 5] - (0 if arg.get("output_classes_include_bg_cls", 1) else 1)
     return table[:, 0], table[:, 1:5], labels, counts.sum(1).astype(np.float32), table[:, 6].astype(np.int32), counts
