@@ -7,7 +7,8 @@ from ..core.errors import InputError, RejectedInputs, UnverifiedError, listed
 from ..core.options import Options
 from ..core.progress import step
 from ..core.signature import Signature, Source, TensorSpec
-from ..data.datasets import Dataset, open_dataset, pixel_recipe, read_labels
+from ..data.datasets import Dataset, open_dataset, pixel_recipe
+from ..data.labels import read_labels
 from ..formats.runner import Trait
 from ..parity.case import Case
 from ..parity.inputs.generator import GIVE_DATA, made_up_inputs
@@ -61,7 +62,7 @@ def _excess(matched: Matched, specs: Sequence[TensorSpec], options: Options, rep
         dataset = open_dataset(data, specs, pixel_recipe(options))
         where = dataset.name
         report.notes += dataset.notes
-    labels = None if options.examples.labels is None else read_labels(options.examples.labels, len(dataset))
+    labels = None if options.examples.labels is None else read_labels(options.examples.labels, dataset)
 
     stand_ins = _selection_inputs(matched)
     names = {key: name_of(key) for key in source.ids(OUT)}

@@ -10,7 +10,8 @@ from onnxruntime import InferenceSession
 
 from ..core.options import Options
 from ..core.signature import Source, WrittenModel
-from ..data.datasets import pixel_recipe, read_labels
+from ..data.datasets import pixel_recipe
+from ..data.labels import read_labels
 from ..formats.access import source_context, write_graph
 from ..formats.onnx.session import open_session
 from ..graph import Model
@@ -43,7 +44,7 @@ def write_compressed(
             return _open(model, options.examples.data, options, report)
         return Examples.make_up(model, made_up_inputs(open_written(exact, model.signature, options), model.signature))
 
-    labels = None if options.examples.labels is None else read_labels(options.examples.labels, len(examples().dataset))
+    labels = None if options.examples.labels is None else read_labels(options.examples.labels, examples().dataset)
     with source_context(source):
         selection_inputs = add_selection_inputs(model) if options.parity.verify else []
         before = _inner_values(model, selection_inputs)

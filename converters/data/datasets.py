@@ -16,7 +16,7 @@ import numpy as np
 
 from ..core.arrays import Array, Tensors
 from ..core.errors import InputError, listed, reading
-from ..core.files import check_readable, read_text
+from ..core.files import check_readable
 from ..core.limits import check_tensor
 from ..core.options import Options
 from ..core.signature import Dims, TensorSpec
@@ -62,11 +62,18 @@ class Dataset:
     """No batch spans two parts, whose shapes may differ."""
     notes: Sequence[str] = ()
     """What a folder holds besides, and was left out."""
+    files: Sequence[Path] = ()
+    """The image file of each example, if they come from such files."""
 
     def __len__(self) -> int:
         if isinstance(self.parts, _PartPerImage):
             return len(self.parts)
         return sum(_examples(part, self.specs) or 1 for part in self.parts)
+
+    @property
+    def file_names(self) -> list[str]:
+        """The path of each image below the folder that was given."""
+        return [file.relative_to(self.name).as_posix() if file != Path(self.name) else file.name for file in self.files]
 
     @property
     def fixed_batch(self) -> int | None:
@@ -111,10 +118,11 @@ def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | N
 
     `data` is a .npy, an .npz, a record, an image or a folder of images; an array, a dict, or an iterable of those.
 
-    Images are resized to the input where its size is fixed. Without a `recipe`, they are RGB values of 0..255.
+    Without a `recipe`, images are RGB values of 0..255, stretched to the input where its size is fixed.
     """
     parts: Sequence[Mapping[str, Column]]
-    name, notes = str(data) if isinstance(data, str | os.PathLike) else "the given data", []
+    name, notes = os.fspath(data) if isinstance(data, str | os.PathLike) else "the given data", []
+    files: list[Path] = []
     if holds_images(data):
         path = Path(data)
         files, left_out = list_images(path) if path.is_dir() else ([path], {})
@@ -127,7 +135,7 @@ def open_dataset(data: Any, specs: Sequence[TensorSpec], recipe: PixelRecipe | N
         parts = [_fitted(name, _columns_in_memory(item), specs) for item in items]
     if not parts:
         raise InputError("\n".join([f"{name}: there are no examples in it.", *notes]))
-    return Dataset(name, specs, parts, notes)
+    return Dataset(name, specs, parts, notes, files)
 
 
 def holds_images(data: Any) -> bool:
@@ -139,21 +147,6 @@ def pixel_recipe(options: Options) -> PixelRecipe:
     """Returns the recipe for inputs whose values matter, as they do in calibration and prediction."""
     steps = options.preprocessing
     return PixelRecipe.of(options.examples, needs_range=steps.mean is None and steps.scale is None)
-
-
-def read_labels(labels: Any, count: int | None = None) -> Array:
-    """Returns the class of each of `count` examples, from an array, a .npy, an .npz or text. Rows may be one-hot."""
-    name = "the given labels"
-    if isinstance(labels, str | os.PathLike):
-        name, labels = str(labels), _stored_labels(Path(labels))
-    array = np.asarray(labels)
-    if array.ndim == 2 and array.dtype.kind in "biuf":
-        array = array.argmax(axis=1) if array.shape[1] > 1 else array[:, 0]
-    if array.ndim != 1 or array.dtype.kind not in "biuf" or not np.array_equal(array, np.abs(np.trunc(array))):
-        raise InputError(f"{name}: give one class number, counted from 0, for each example.")
-    if count is not None and len(array) != count:
-        raise InputError(f"{name}: there are {len(array):,} labels for {count:,} examples.")
-    return array.astype(np.int64)
 
 
 def stored_columns(path: Path) -> dict[str, Column]:
@@ -224,17 +217,6 @@ def _columns_in_memory(item: Any) -> dict[str, Column]:
     return {name: _in_memory(array) for name, array in (item if isinstance(item, Mapping) else {"": item}).items()}
 
 
-def _stored_labels(path: Path) -> Array:
-    if path.suffix.lower() not in (".npy", ".npz"):
-        with reading(path, "list of class numbers"):
-            return np.array([int(word) for word in read_text(path).replace(",", " ").split()])
-    columns = stored_columns(path)
-    names = list(columns) if len(columns) == 1 else [name for name in ("labels", "label", "y") if name in columns]
-    if not names:
-        raise InputError(f"{path}: none of {listed(columns)} is named 'labels'.")
-    return columns[names[0]].whole()
-
-
 def _fitted(name: str, columns: Mapping[str, Column], specs: Sequence[TensorSpec]) -> dict[str, Column]:
     recorded = {key.removeprefix("in/"): column for key, column in columns.items() if key.startswith("in/")}
     columns = {key.removesuffix(":0"): column for key, column in (recorded or columns).items()}
@@ -295,9 +277,10 @@ def _image_parts(
         raise InputError(f"{path}: images need a model with one input, of rank 4 and 1, 3 or 4 channels. Give an .npz.")
     channels, size = int(dims[axes[0]]), dims[1:3] if axes[0] == 3 else dims[2:]
     recipe.check(str(path), specs[0], channels)
+    size = recipe.framing.size_for(specs[0].name, size)
 
     def example(file: Path) -> Array:
-        return np.moveaxis(recipe.apply(read_image(file, channels, size)), 2, axes[0] - 1)
+        return np.moveaxis(recipe.apply(read_image(file, channels, size, recipe.framing)), 2, axes[0] - 1)
 
     def column(files: Sequence[Path]) -> Column:
         shape = example(files[0]).shape

@@ -12,6 +12,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import InputError, reading
 from ..core.signature import Dims
+from .framing import Framing
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -66,8 +67,8 @@ def list_images(folder: Path) -> Listing:
     return listing
 
 
-def read_image(path: Path, channels: int, size: Dims) -> Array:
-    """Returns upright uint8 pixels as (height, width, channels), resized along each axis that `size` fixes."""
+def read_image(path: Path, channels: int, size: Dims, framing: Framing) -> Array:
+    """Returns upright uint8 pixels as (height, width, channels), framed along each axis that `size` fixes."""
     from PIL import Image, ImageOps
 
     with reading(path, "image"), Image.open(path, formats=_formats()) as stored:
@@ -77,9 +78,7 @@ def read_image(path: Path, channels: int, size: Dims) -> Array:
         if is_deep:  # Pillow would clip these values instead of scaling them
             shares = np.abs(np.asarray(image, np.float32) - black) / (abs(white - black) + 1)
             image = Image.fromarray((shares * 256).astype(np.uint8))
-        height, width = (new if isinstance(new, int) else old for new, old in zip(size, image.size[::-1], strict=True))
-        pixels = np.asarray(image.convert(MODES[channels]).resize((width, height), Image.Resampling.BILINEAR))
-    return pixels.reshape(height, width, channels)
+        return np.atleast_3d(np.asarray(framing.apply(image.convert(MODES[channels]), size, path)))
 
 
 def _levels(image: Image, path: Path) -> tuple[int, int]:

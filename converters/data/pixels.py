@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from ..core.arrays import Array
 from ..core.errors import InputError
 from ..core.options import PIXEL_RANGES, DataOptions
 from ..core.signature import TensorSpec
+from .framing import Framing
 
 
 @dataclass(frozen=True)
 class PixelRecipe:
     """The steps act in the order of these fields. The default leaves RGB values of 0..255."""
 
+    framing: Framing = field(default_factory=Framing)
     bgr: bool = False
     range: str | None = None
     mean: tuple[float, ...] | None = None
@@ -27,7 +29,10 @@ class PixelRecipe:
     def of(options: DataOptions, needs_range: bool = False) -> PixelRecipe:
         if options.pixel_range is None and (options.pixel_mean or options.pixel_std):
             raise InputError("--pixel-mean and --pixel-std need --pixel-range, which says what scale they are on.")
-        return PixelRecipe(options.bgr, options.pixel_range, options.pixel_mean, options.pixel_std, needs_range)
+        framing = Framing(options.resize, options.center_crop)
+        return PixelRecipe(
+            framing, options.bgr, options.pixel_range, options.pixel_mean, options.pixel_std, needs_range
+        )
 
     def check(self, name: str, spec: TensorSpec, channels: int) -> None:
         """Refuses a recipe that does not fit the input, or that leaves its range to a guess."""

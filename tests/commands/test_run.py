@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -92,3 +93,61 @@ def test_batches_are_stored_along_the_axis_that_counts_examples(tmp_path):
     saved(tmp_path / "turn.onnx", lambda op, x: op.Transpose(x, perm=(1, 0, 2)), x=["n", 3, 2])
     modelport.run("turn.onnx", "out.npy", data=noise(7, 3, 2), batch_size=3)
     assert_close(np.load("out.npy"), noise(7, 3, 2).transpose(1, 0, 2), 0)
+
+
+def rows_of(path):
+    return list(csv.reader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+
+@pytest.fixture
+def photos(folder):
+    (folder / "photos").mkdir()
+    for name, colour, size in [("b.png", (10, 20, 30), (8, 6)), ("=a.png", (200, 100, 0), (4, 4))]:
+        Image.new("RGB", size, colour).save(folder / "photos" / name)
+    return {"data": "photos", "pixel_range": "0..255"}
+
+
+def test_a_csv_names_files_and_classes_and_holds_no_formula(folder, photos):
+    saved(folder / "mean.onnx", lambda op, x: op.GlobalAveragePool(x), x=["n", 3, "h", "w"])
+    (folder / "names.txt").write_text("@red\ngrün\nblue\n", encoding="utf-8")
+    modelport.run("mean.onnx", "y.CSV", top_k=2, class_names="names.txt", **photos)
+    assert rows_of(folder / "y.CSV") == [
+        ["file", "class_1", "name_1", "score_1", "class_2", "name_2", "score_2"],
+        ["'=a.png", "0", "'@red", "200.0", "1", "grün", "100.0"],
+        ["b.png", "2", "blue", "30.0", "1", "grün", "20.0"],
+    ]
+    (folder / "names.txt").write_text("background\nred\ngreen\nblue\n")
+    with pytest.raises(modelport.InputError, match="4 names, but the model scores 3"):
+        modelport.run("mean.onnx", "y.csv", class_names="names.txt", **photos)
+
+
+def test_a_csv_of_all_values(folder):
+    modelport.run("two.onnx", "y.csv", data=X, batch_size=3)
+    header, *rows = rows_of(folder / "y.csv")
+    assert header == ["example", "y_0", "y_1", "y_2", "y1_0", "y1_1", "y1_2", "y1_3"]
+    assert_close(np.float32(rows), np.float32(np.column_stack([range(10), X @ W, X])))
+
+
+@pytest.mark.parametrize("batch_size", [None, 1])
+@pytest.mark.parametrize("net", [lambda op, x: op.Relu(x), lambda op, x: op.ReduceMax(x, [0])], ids=["split", "whole"])
+def test_pictures_keep_their_own_sizes(folder, photos, net, batch_size):
+    saved(folder / "open.onnx", net, x=["n", 3, "h", "w"])
+    modelport.run("open.onnx", "y.npz", batch_size=batch_size, **photos)
+    found = dict(np.load("y.npz"))
+    assert found.pop("files").tolist() == ["=a.png", "b.png"]
+    assert {name: (y.shape, y.max()) for name, y in found.items()} == {
+        "y/=a.png": ((1, 3, 4, 4), 200),
+        "y/b.png": ((1, 3, 6, 8), 30),
+    }
+
+
+@pytest.mark.parametrize(("size", "crop"), [([4, 4], None), (["h", "w"], 4)])
+def test_the_short_side_is_resized_and_the_centre_cropped(folder, size, crop):
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (12, 21, 3), np.uint8))
+    picture.save("a.png")
+    saved(folder / "same.onnx", lambda op, x: op.Relu(x), x=["n", *size, 3])
+    options = {"data": "a.png", "pixel_range": "0..255", "center_crop": crop}
+    modelport.run("same.onnx", "y.npy", resize=6, **options)
+    assert_close(np.load("y.npy")[0], np.float32(picture.resize((10, 6), Image.Resampling.BILINEAR))[1:5, 3:7], 0)
+    with pytest.raises(modelport.InputError, match="--resize 4 or more"):
+        modelport.run("same.onnx", "y.npy", resize=3, **options)

@@ -6,7 +6,7 @@ from PIL import Image
 
 from modelport import InputError
 from modelport.core.signature import TensorSpec
-from modelport.data.datasets import open_dataset, read_labels
+from modelport.data.datasets import open_dataset
 from tests.support.graphs import noise
 
 
@@ -114,13 +114,3 @@ def test_images_take_the_inputs_size_and_layout(pictures):
 
 def test_images_keep_their_size_where_the_input_leaves_it_open(pictures):
     assert [batch["x"].shape for batch in batches(pictures, spec("n", 1, "h", "w"))] == [(1, 1, 6, 8), (1, 1, 3, 5)]
-
-
-def test_labels(tmp_path):
-    (text := tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbf2\r\n0\r\n1\r\n")
-    np.savez(archive := tmp_path / "data.npz", images=X[:3], labels=np.eye(3)[[2, 0, 1]])
-    assert [read_labels(labels, 3).tolist() for labels in (text, archive, [2, 0, 1])] == [[2, 0, 1]] * 3
-    with pytest.raises(InputError, match="3 labels for 4 examples"):
-        read_labels(text, 4)
-    with pytest.raises(InputError, match="class number"):
-        read_labels([0.5, -1])

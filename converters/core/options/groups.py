@@ -89,6 +89,9 @@ class DataOptions:
 
     data: Any = option(None, p.file_or_arrays, "DATA", "your own inputs: .npy, .npz or a folder of images")
     labels: Any = option(None, p.file_or_arrays, "FILE", "the right class of each example, for accuracy")
+    resize: int | None = option(None, p.count, "N", "scale an image file's short side to this, then crop its centre")
+    center_crop: tuple[int, int] | None = option(None, p.height_and_width, "N|H,W",
+                                                 "the size of that crop (default: the input's, where it is fixed)")
     bgr: bool = option(False, p.switch, "", "read image files with blue first")
     pixel_range: str | None = option(None, p.one_of(*PIXEL_RANGES), "|".join(PIXEL_RANGES),
                                      "what black and white in an image file become; the model is not changed")
@@ -115,4 +118,6 @@ class RunOptions:
 
     providers: tuple[str, ...] = option((), p.names, "NAME,..", "ONNX Runtime execution providers")
     batch_size: int | None = option(None, p.count, "N", "examples in one run of the model")
+    top_k: int | None = option(None, p.count, "K", "write the best K classes of each example to the CSV")
+    class_names: Path | None = option(None, p.path, "FILE", "a name for each class, as lines or JSON")
 # fmt: on

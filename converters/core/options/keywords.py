@@ -40,6 +40,8 @@ class LoadKeywords(TypedDict, total=False):
 
 class RecordKeywords(LoadKeywords, total=False):
     data: PathLike | ArrayLike | Iterable[Any] | None
+    resize: str | int | None
+    center_crop: str | int | Sequence[int] | None
     bgr: bool | None
     pixel_range: str | None
     pixel_mean: str | float | Sequence[float] | None
@@ -52,12 +54,16 @@ class RecordKeywords(LoadKeywords, total=False):
 class RunKeywords(LoadKeywords, total=False):
     data: PathLike | ArrayLike | Iterable[Any] | None
     labels: PathLike | ArrayLike | Iterable[Any] | None
+    resize: str | int | None
+    center_crop: str | int | Sequence[int] | None
     bgr: bool | None
     pixel_range: str | None
     pixel_mean: str | float | Sequence[float] | None
     pixel_std: str | float | Sequence[float] | None
     providers: str | Sequence[str] | None
     batch_size: str | int | None
+    top_k: str | int | None
+    class_names: PathLike | None
 
 
 class VerifyKeywords(RecordKeywords, total=False):
@@ -72,6 +78,8 @@ class TransplantKeywords(InspectKeywords, total=False):
     layout: str | None
     force: bool | None
     data: PathLike | ArrayLike | Iterable[Any] | None
+    resize: str | int | None
+    center_crop: str | int | Sequence[int] | None
     bgr: bool | None
     pixel_range: str | None
     pixel_mean: str | float | Sequence[float] | None

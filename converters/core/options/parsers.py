@@ -118,6 +118,14 @@ def count(value: str | int) -> int:
     return int(value)
 
 
+def height_and_width(value: str | int | Sequence[int]) -> tuple[int, int]:
+    """Parses `224`, `480,640` or a pair."""
+    items = value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+    if len(items) not in (1, 2):
+        raise ValueError("give one size, or a height and a width")
+    return count(str(items[0]).strip()), count(str(items[-1]).strip())
+
+
 def numbers_or_file(value: PathLike | ArrayLike) -> Any:
     """Parses `104,117,123` or a path. An array is kept as it is."""
     if isinstance(value, int | float):
