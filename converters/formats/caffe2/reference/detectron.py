@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ....core.arrays import Array
-from ....graph.source import SourceNode
 from ...numpy_kernels import clip_boxes, move_boxes, suppress_boxes, tile_anchors
 from .registry import OPERATORS, Arguments, computes
 
@@ -121,7 +120,7 @@ def if_(arg: Arguments, *inputs: Array) -> Any:
     return tuple(blobs.get(name, np.zeros(0, np.float32)) for name in arg["writes"])
 
 
-def _run(net: Sequence[SourceNode], before: dict[str, Array]) -> dict[str, Array]:
+def _run(net: Sequence[Any], before: dict[str, Array]) -> dict[str, Array]:
     blobs = dict(before)
     for node in net:
         arguments = {**node.attributes, "result_count": len(node.outputs)}
