@@ -58,9 +58,9 @@ class _Gatherer:
     def with_loops(self, results: Sequence[str]) -> list[SourceNode]:
         """Walking back from the results meets only the outermost loops."""
         frames: dict[str, list[SourceNode]] = {}
-        for node in self.graph.nodes:
-            if frame := self._frame(node):
-                frames.setdefault(frame, []).append(node)
+        for merge in self.graph.nodes:
+            if frame := self._frame(merge):
+                frames.setdefault(frame, []).append(merge)
         if not frames:
             return list(self.graph.nodes)
         loops: dict[str, SourceNode | None] = {}
@@ -70,7 +70,7 @@ class _Gatherer:
             tensor = pending.pop()
             if tensor in self.cuts or (node := self.graph.writers.get(tensor)) is None or node in found:
                 continue
-            new: SourceNode = node
+            new = node
             if node.op in _EXITS and node.inputs and (frame := self._frame(self._merge_of(node.inputs[0]))):
                 if frame not in loops:
                     loops[frame] = self._loop(frames[frame])
