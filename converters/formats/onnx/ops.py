@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import UnsupportedError
-from ...graph import OPSET, Builder, Floats, Ints, Value, composites, constant, dtype, is_constant, rank
+from ...graph import OPSET, Builder, Floats, Ints, Value, composites, constant, dims, dtype, ints, is_constant, rank
 from ...graph.values import known_dims
 from .registry import lowers, unchanged
 
@@ -122,17 +122,50 @@ def resize(op: Builder, x: Value, *operands: Value | None, **attributes: Any) ->
     mode = attributes.get("coordinate_transformation_mode")
     if mode == "tf_half_pixel_for_nn" and attributes.get("nearest_mode") == "floor" and "mode" not in attributes:
         attributes |= {"coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
+    elif mode == "half_pixel_symmetric" and _fills_whole_cells(x, *operands[1:2], axes=attributes.get("axes")):
+        attributes["coordinate_transformation_mode"] = "half_pixel"
     elif mode in ("tf_half_pixel_for_nn", "half_pixel_symmetric"):
         raise UnsupportedError(f"opset {OPSET} has no coordinate mode {mode}")
     roi, *factors = (value if value and known_dims(value) != (0,) else None for value in operands)
     return unchanged("Resize", op, x, roi if mode == "tf_crop_and_resize" else None, *factors, **attributes)
 
 
-@lowers("Pad", since=19)
-def pad(op: Builder, *inputs: Value | None, mode: str = "constant") -> Value:
-    if mode == "wrap":
-        raise UnsupportedError(f"opset {OPSET} has no mode wrap")
-    return op.Pad(*inputs, mode=mode)
+def _fills_whole_cells(x: Value, scales: Value | None = None, *, axes: Ints | None) -> bool:
+    """True if no size of a Resize's result is rounded. Only then is there nothing to centre."""
+    if scales is None or known_dims(scales) == (0,):
+        return True
+    sizes = [dims(x)[axis] for axis in axes or range(rank(x))]
+    pairs = zip(sizes, constant(scales).tolist(), strict=True)
+    return all((scale * (size if isinstance(size, int) else 1)).is_integer() for size, scale in pairs)
+
+
+@lowers("Pad", since=18)
+def pad(
+    op: Builder, x: Value, pads: Value, fill: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
+) -> Value:
+    """The neutral opset cannot wrap, though PyTorch's exporter writes that mode there too."""
+    if mode != "wrap":
+        return op.Pad(x, pads, fill, axes, mode=mode)
+    sides = np.reshape(ints(pads), (2, -1)).T.tolist()
+    for axis, (before, after) in zip(ints(axes) if axes else range(rank(x)), sides, strict=True):
+        x = _wrapped(op, x, axis, before, after)
+    return x
+
+
+def _wrapped(op: Builder, x: Value, axis: int, before: int, after: int) -> Value:
+    """Pads one axis with cells from its other end. A negative pad crops first."""
+    if min(before, after) < 0:
+        x = op.Slice(x, [max(-before, 0)], [min(after, 0) or _END], [axis])
+    before, after, size = max(before, 0), max(after, 0), dims(x)[axis]
+    if not before and not after:
+        return x
+    if isinstance(size, int) and max(before, after) <= size:
+        spans = [(size - before, size), (0, size), (0, after)]
+        return op.Concat(*(op.Slice(x, [start], [stop], [axis]) for start, stop in spans if start < stop), axis=axis)
+    length = op.Gather(op.Shape(x), op.constant(axis))
+    return op.Gather(
+        x, op.Mod(op.Range(op.constant(-before), op.Add(length, after), op.constant(1)), length), axis=axis
+    )
 
 
 @lowers("Scatter")

@@ -11,7 +11,7 @@ from ...core.signature import Signature, Source, TensorSpec
 from ...graph import Builder, Model
 from ...graph.lowering import lower
 from ...graph.selection import TensorType, find_in, select
-from . import ops, pooling  # noqa: F401  (they register their lowerings)
+from . import attention, ops, pooling, sampling  # noqa: F401  (they register their lowerings)
 from .file import OnnxFile, opset_of
 from .nodes import Body, body_of, spec_of
 from .registry import lowerings_at
@@ -20,7 +20,12 @@ from .upgrade import OLDEST_OPSET, upgrade
 
 def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] | None = None) -> Model:
     """Returns the model as a neutral graph. `weights` replace the file's constants of the same names."""
-    file, graph = read_nodes(source)
+    return read_file(OnnxFile(source.paths[0]), options, weights)
+
+
+def read_file(file: OnnxFile, options: ReadOptions, weights: Mapping[str, LazyArray] | None = None) -> Model:
+    """Like `read`, for a file that is open already."""
+    graph = main_graph(file)
     signature = _signature(graph, file.proto, options)
     signature.inputs = [spec for spec in signature.inputs if spec.name not in (weights or ())]
     constants = {name: value for name, value in graph.constants.items() if name not in options.inputs}
@@ -33,8 +38,13 @@ def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] 
 
 
 def read_nodes(source: Source) -> tuple[OnnxFile, Body]:
-    """Returns the file and its main graph, with old opsets upgraded and functions inlined."""
+    """Returns the file and its main graph."""
     file = OnnxFile(source.paths[0])
+    return file, main_graph(file)
+
+
+def main_graph(file: OnnxFile) -> Body:
+    """Returns the file's graph, with old opsets upgraded and functions inlined."""
     if file.opset < OLDEST_OPSET:
         upgrade(file.proto)
     elif file.opset > onnx.defs.onnx_opset_version():
@@ -43,7 +53,7 @@ def read_nodes(source: Source) -> tuple[OnnxFile, Body]:
         from onnx.inliner import inline_local_functions
 
         file.proto = inline_local_functions(file.proto)
-    return file, body_of(file.proto.graph, file)
+    return body_of(file.proto.graph, file)
 
 
 def _restore_unread_inputs(model: Model, specs: list[TensorSpec], graph: Body) -> None:

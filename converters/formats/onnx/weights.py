@@ -30,13 +30,13 @@ _USUAL_PARAMETER = re.compile(r"\.(weight|bias)\w*$")
 
 def read_weights(source: Source, options: ReadOptions) -> Weights:
     """Returns the weights of the chosen part of the graph, with their roles."""
-    return _weights(*read_nodes(source), options)
+    return weights_of(*read_nodes(source), options)
 
 
 def slots(source: Source, options: ReadOptions) -> Slots:
     """Returns the weights that a transplant may replace."""
     file, graph = read_nodes(source)
-    weights = _weights(file, graph, options)
+    weights = weights_of(file, graph, options)
     written_out = graph.constants.keys() - _initializers(file)  # as Constant nodes
     blanks = {name for name in weights if name in written_out and _is_blank(weights[name].tensor)}
     if not any(weight.role for name, weight in weights.items() if name not in blanks):
@@ -55,7 +55,8 @@ def slots(source: Source, options: ReadOptions) -> Slots:
     return Slots(replaceable, frozenset(optional), file.proto.producer_name)
 
 
-def _weights(file: OnnxFile, graph: Body, options: ReadOptions) -> Weights:
+def weights_of(file: OnnxFile, graph: Body, options: ReadOptions) -> Weights:
+    """Like `read_weights`, for a file that is open already."""
     outputs = options.outputs or graph.outputs
     nodes = upstream(graph.nodes, outputs, {*options.inputs, *options.set})
     if unknown := set(outputs) - {name for node in nodes for name in node.outputs} - {*graph.constants, *graph.outputs}:
