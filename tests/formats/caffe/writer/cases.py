@@ -40,6 +40,28 @@ def positive(*shape):
     return np.abs(noise(*shape)) + np.float32(0.1)
 
 
+# What PyTorch's exporter writes.
+case("erf_as_tanh", one("Erf"))
+case("gather_nd_as_gather", one("GatherND", np.array([[1], [0], [-1]])))
+case("gather_nd_as_gather", one("GatherND", np.array([[[1, 3, 0], [0, -2, 5]], [[1, 1, 1], [0, 0, 2]]])))
+case("gather_nd_as_gather", one("GatherND", np.array([[[3, 5], [0, 1]], [[2, 2], [-1, 0]]]), batch_dims=1))
+for indices in (np.broadcast_to([[3], [-4]], (2, 2, 3)), np.array([[[3, 0], [1, -2]]])):
+    case("gather_elements_as_gather", one("GatherElements", indices, axis=1), (2, 4, 3))
+    case(
+        "scatter_elements_as_gather",
+        lambda op, x, new, indices=indices: op.ScatterElements(x, indices, new, axis=-2),
+        (2, 4, 3),
+        indices.shape,
+    )
+case("fold_as_deconvolution", one("Col2Im", [4, 6], [2, 2], strides=[2, 2]), (2, 12, 6))
+case(
+    "fold_as_deconvolution",
+    one("Col2Im", [7, 6], [3, 2], strides=[2, 3], pads=[1, 0, 1, 2], dilations=[1, 2]),
+    (1, 12, 8),
+)
+case(None, lambda op, x: op.several("TopK", 2, x, [3], axis=2)[0], layers="ArgMax")
+case("smallest_as_largest", lambda op, x: op.several("TopK", 2, x, [2], largest=0)[0])
+
 # Layers as they are.
 for op_type, layer in {"Relu": "ReLU", "Sigmoid": "Sigmoid", "Tanh": "TanH", "Abs": "AbsVal", "Exp": "Exp"}.items():
     case(None, one(op_type), layers=layer)

@@ -146,7 +146,7 @@ def test_a_refusal_lists_every_node_and_the_cut_that_works(cli, tmp_path):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (one("Erf"), "no layers compute"),
+        (one("Sin"), "no layers compute"),
         (lambda op, x: op.cast(op.cast(x, np.int32), np.float32), "no layers compute this Cast"),
         (lambda op, x: op.Relu(op.cast(x, np.float64)), "float64"),
         (one("ScatterND", [[0, 0], [1, 1]], noise(2, 6, 8)), "no layers compute this ScatterND"),

@@ -18,7 +18,9 @@ from . import (
     conditions,
     convolution,
     economy,
+    erf,
     forks,
+    indexing,
     matrices,
     normalization,
     pooling,
@@ -32,7 +34,7 @@ from . import (
 
 _TOPICS = (
     *(activations, arithmetic, conditions, convolution, matrices, normalization, pooling),
-    *(recurrent, reductions, resizing, selection, transposition),
+    *(erf, indexing, recurrent, reductions, resizing, selection, transposition),
 )
 STOCK_RULES = [rule for topic in _TOPICS for rule in topic.rewrites]
 PATTERNS = [*arithmetic.patterns, *pooling.patterns, *transposition.patterns]
