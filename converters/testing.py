@@ -4,14 +4,18 @@ from typing import Unpack
 
 from .commands.verify import verify
 from .core.errors import UnverifiedError
-from .core.options import PathLike, Paths, takes_options
+from .core.options import ModelLike, PathLike, Paths, takes_options
 from .core.options.keywords import VerifyKeywords
 from .reporting import Report
 
 
 @takes_options("verify")
 def assert_parity(
-    source: Paths, against: Paths | None = None, *, expect: PathLike | None = None, **keywords: Unpack[VerifyKeywords]
+    source: ModelLike,
+    against: Paths | None = None,
+    *,
+    expect: PathLike | None = None,
+    **keywords: Unpack[VerifyKeywords],
 ) -> Report:
     """Fails, with the report as its message, unless `verify` with the same arguments shows that the results agree."""
     __tracebackhide__ = True

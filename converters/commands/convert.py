@@ -6,13 +6,14 @@ from typing import Unpack
 
 from ..compression.usage import check_compression
 from ..core.files import close_unused
-from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options import ModelLike, Options, PathLike, takes_options
 from ..core.options.keywords import ConvertKeywords
 from ..formats.access import source_context, write_graph
 from ..formats.base import GraphTarget, WeightsTarget
-from ..formats.registry import format_of, identify, target_of
+from ..formats.registry import format_of, target_of
 from ..pipeline.applicability import Task, check_options
 from ..pipeline.preparation import prepare
+from ..pipeline.sources import identify_model
 from ..reporting import Report
 from .describe import describe_model, new_report
 from .export import export
@@ -20,14 +21,14 @@ from .publishing import check_destination, published
 
 
 @takes_options("convert")
-def convert(source: Paths, output: PathLike, **keywords: Unpack[ConvertKeywords]) -> Report:
+def convert(source: ModelLike, output: PathLike, **keywords: Unpack[ConvertKeywords]) -> Report:
     """Converts a model, and keeps the result only if it computes the same numbers.
 
-    `source` is one path or several, and the suffix of `output` picks the target. On any error, `output` is left as it
-    was.
+    `source` is one path or several, or a PyTorch module with its example inputs as `data`. The suffix of `output` picks
+    the target. On any error, `output` is left as it was.
     """
     options, path = Options.parse(keywords, "convert"), Path(output)
-    target, files = target_of(path), identify(source)
+    target, (files, options) = target_of(path), identify_model(source, options)
     check_options(options, Task(files, target, weights_only=isinstance(target, WeightsTarget)))
     options = check_compression(options)
     check_destination(path, files.paths, options)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def new_report(command: str, source: Source) -> Report:
     """Returns a report that names only the command and its source."""
-    return Report(command, list(map(str, source.paths)), format_of(source).describe(source))
+    return Report(command, list(map(str, source.paths)) or [str(source)], format_of(source).describe(source))
 
 
 def describe_specs(specs: Iterable[TensorSpec]) -> list[Tensor]:

@@ -18,6 +18,7 @@ from ..formats.registry import identify
 from ..reporting import MismatchError, Report, Table
 from ..weights import Weights
 from ..weights.conventions import check_layouts_known, relaid
+from ..weights.state_dict import as_state_dict
 from .describe import new_report
 
 
@@ -39,7 +40,10 @@ def export(source: Source, target: WeightsTarget, output: Path, options: Options
 def verify_export(source: Source, against: Source, options: Options) -> Report:
     """Compares exported weights with their source. The report is false unless they are the same, bit for bit."""
     weights, actual = _weights(source, options), read_weights(against, ReadOptions())
-    if not _same_layouts(weights, actual):  # it was exported with --layout
+    other_names = actual.keys() - weights.keys()
+    if other_names and not other_names.isdisjoint(renamed := _in_layout("pytorch", weights)):
+        weights = renamed
+    elif not _same_layouts(weights, actual):  # it was exported with --layout, and kept its names
         attempts = (relaid(framework, weights) for framework in table("layouts"))
         weights = next((attempt for attempt in attempts if _same_layouts(attempt, actual)), weights)
     return _compare(_describe(new_report("verify", source), weights), weights, actual)
@@ -53,7 +57,12 @@ def _weights(source: Source, options: Options) -> Weights:
         return weights
     with source_context(source):
         check_layouts_known(options.writing.layout, weights)
-        return relaid(options.writing.layout, weights)
+        return _in_layout(options.writing.layout, weights)
+
+
+def _in_layout(framework: str, weights: Weights) -> Weights:
+    moved = relaid(framework, weights)
+    return as_state_dict(moved) if table("layouts")[framework].get("state_dict") else moved
 
 
 def _same_layouts(weights: Weights, actual: Weights) -> bool:

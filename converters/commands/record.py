@@ -4,23 +4,24 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import InputError
-from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options import ModelLike, Options, PathLike, takes_options
 from ..core.options.keywords import RecordKeywords
 from ..core.staging import staged
-from ..formats.registry import identify
 from ..parity.records.file import write_record
 from ..parity.records.recording import record_cases
 from ..pipeline.applicability import Task, check_options
 from ..pipeline.paths import check_paths
 from ..pipeline.preparation import signature_of
+from ..pipeline.sources import identify_model
 from ..reporting import Report
 from .describe import describe_specs, new_report
 
 
 @takes_options("record")
-def record(source: Paths, output: PathLike, **keywords: Unpack[RecordKeywords]) -> Report:
+def record(source: ModelLike, output: PathLike, **keywords: Unpack[RecordKeywords]) -> Report:
     """Writes seeded inputs, any given as `data`, and the source's results for them to the .npz `output`."""
-    options, files, path = Options.parse(keywords, "record"), identify(source), Path(output)
+    files, options = identify_model(source, Options.parse(keywords, "record"))
+    path = Path(output)
     if path.suffix.lower() != ".npz":
         raise InputError(f"{path}: a record is an .npz file. Give it that suffix.")
     check_options(options, Task(files))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import InputError
-from ..core.options import Options, PathLike, Paths, takes_options
+from ..core.options import ModelLike, Options, PathLike, Paths, takes_options
 from ..core.options.keywords import VerifyKeywords
 from ..core.signature import Source, WrittenModel
 from ..formats.base import GraphTarget, WeightsTarget
@@ -12,6 +12,7 @@ from ..formats.registry import format_of, identify
 from ..pipeline.applicability import IgnoredOption, Task, check_options
 from ..pipeline.paths import check_paths
 from ..pipeline.preparation import signature_of
+from ..pipeline.sources import identify_model
 from ..reporting import MismatchError, Report
 from .describe import describe_specs, new_report
 from .export import verify_export
@@ -20,14 +21,18 @@ from .publishing import write_page
 
 @takes_options("verify")
 def verify(
-    source: Paths, against: Paths | None = None, *, expect: PathLike | None = None, **keywords: Unpack[VerifyKeywords]
+    source: ModelLike,
+    against: Paths | None = None,
+    *,
+    expect: PathLike | None = None,
+    **keywords: Unpack[VerifyKeywords],
 ) -> Report:
     """Compares the model `against` with `source`, or else `source` with the record `expect`.
 
     The report is false if they differ or, with a `budget`, if a lossy file costs more than that. Where nothing could be
     shown, this raises UnverifiedError.
     """
-    options, files = Options.parse(keywords, "verify"), identify(source)
+    files, options = identify_model(source, Options.parse(keywords, "verify"))
     if options.compression.budget is not None or options.examples.labels is not None:
         from ..compression.other_files import check_budget_options
 

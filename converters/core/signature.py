@@ -27,6 +27,14 @@ class File(NamedTuple):
     """What its content shows it to be: one of its format's `file_types`."""
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A framework's own model object, and what it is called with."""
+
+    model: Any
+    example: Any = None
+
+
 @dataclass(frozen=True)
 class Source:
     """The files of one model."""
@@ -34,6 +42,10 @@ class Source:
     format: str
     """The `name` of its format."""
     files: tuple[File, ...]
+    in_memory: InMemory | None = None
+    """The model itself, if a script passed that instead of files."""
+    cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What its format has loaded, so that reading and running share the work."""
 
     @property
     def paths(self) -> list[Path]:
@@ -43,7 +55,7 @@ class Source:
         return [file for file in self.files if file.type in types]
 
     def __str__(self) -> str:
-        return " + ".join(map(str, self.paths))
+        return type(self.in_memory.model).__name__ if self.in_memory else " + ".join(map(str, self.paths))
 
 
 @dataclass(frozen=True)

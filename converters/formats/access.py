@@ -66,6 +66,7 @@ def source_context(source: Source) -> Iterator[None]:
         with error_context(source):
             yield
     except (InputError, UnsupportedError) as error:
-        if not any(path.name in str(error).partition(": ")[0] for path in source.paths):
+        names = [path.name for path in source.paths] or [str(source)]
+        if not any(name in str(error).partition(": ")[0] for name in names):
             error.args = (f"{source}: {error}",)
         raise

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..core.arrays import Array
 from ..core.assumptions import Ambiguity
@@ -58,6 +58,10 @@ class Format(ABC):
 
     def guess(self, probe: Probe) -> str | None:
         """Returns the type of a file that looks like this format's. It is asked only if no format is certain."""
+        return None
+
+    def adopt(self, model: object, data: Any) -> tuple[Source, Any] | None:
+        """Returns the source for a model object of this framework, and the user's `data` as plain arrays."""
         return None
 
     def accepts(self, files: Sequence[File]) -> bool:
@@ -198,6 +202,10 @@ class ArchitectureFormat(Format):
     @abstractmethod
     def read_with(self, source: Source, weights: Weights, options: ReadOptions) -> "Model":
         """Lowers the architecture with `weights` in its slots."""
+
+    def with_weights(self, source: Source, weights: Weights, options: ReadOptions) -> Source:
+        """Returns a copy of an architecture that is a model object, with `weights` in its slots."""
+        raise NotImplementedError
 
 
 class DefinitionTarget(GraphTarget, ArchitectureFormat):

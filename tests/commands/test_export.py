@@ -110,7 +110,7 @@ def test_a_depthwise_kernel_gets_tensorflows_own_layout(tmp_path, suffix):
     for channel, multiple in np.ndindex(3, 2):
         np.testing.assert_array_equal(moved[:, :, channel, multiple], kernel[2 * channel + multiple, 0])
     convert(tmp_path / "tensorflow.npz", tmp_path / "back.npz", layout="pytorch")
-    assert_same(np.load(tmp_path / "back.npz"), {"w": kernel})
+    assert_same(np.load(tmp_path / "back.npz"), {"y.weight": kernel})
 
 
 def test_a_layout_is_not_guessed_from_rank(tmp_path):

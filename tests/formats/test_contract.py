@@ -98,7 +98,11 @@ def test_its_graph_computes_what_its_runner_does(known, source):
     assert runner.description and np.array_equal(feeds[image.tensor], pixels)
 
 
-@pytest.mark.parametrize("known", [one for one in FORMATS if isinstance(one, ArchitectureFormat)], indirect=True)
+# PyTorch's architecture is a module, not a file.
+ARCHITECTURES = [one for one in FORMATS if isinstance(one, ArchitectureFormat) and one.name != "pytorch"]
+
+
+@pytest.mark.parametrize("known", ARCHITECTURES, indirect=True)
 def test_an_architecture_has_a_slot_for_each_weight(known, source):
     slots, weights = known.slots(source, ReadOptions()).weights, known.read_weights(source, ReadOptions())
     assert {name: slot.shape for name, slot in slots.items()} == {name: one.shape for name, one in weights.items()}

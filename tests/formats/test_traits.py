@@ -82,4 +82,8 @@ def test_pytorch_layers_and_functions_exist():
     from modelport.formats.pytorch.writer import functions
 
     places = (torch, torch.nn, torch.nn.functional, torch.linalg, torch.Tensor, operator, functions)
-    assert [name for name in load_traits("pytorch") if not any(hasattr(place, name) for place in places)] == []
+    known = {name.strip("_") for place in places for name in dir(place)}
+    known |= {
+        name.removeprefix("aten::").partition(".")[0].strip("_") for name in torch._C._dispatch_get_all_op_names()
+    }
+    assert sorted(load_traits("pytorch").keys() - known) == []

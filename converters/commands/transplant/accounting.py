@@ -1,6 +1,7 @@
 """Fills every slot of the architecture, and finds a place or a reason for every tensor of the source."""
 
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .architecture import Architecture
 from .fitting import Fitter
 from .mapfile import UNCHANGED, Map, covers
 from .matching import Matching
+from .recurrent import whole_of
 
 _PRODUCTS = {"conv", "depthwise", "dense"}
 _ALIKE = [_PRODUCTS, {"bias", "beta"}]
@@ -94,9 +96,14 @@ class Accountant:
             self.plan.filled[name] = Filled(slot.tensor, [], ["kept by the map"])
         elif sources := self._candidates(name, layer):
             self._used.update(sources)
-            self._spare[layer][:] = [other for other in self._spare[layer] if other not in sources]
+            piece = None if name in self.matching.direct else whole_of(name, slot, self._slots(layer))
+            if piece is None:  # or else the layer's other slots need the same tensors
+                self._spare[layer][:] = [other for other in self._spare[layer] if other not in sources]
             try:
-                self.plan.filled[name] = self._fitted(sources, slot, layer)
+                filled = self._fitted(sources, piece[0] if piece else slot, layer)
+                if piece:
+                    filled = filled._replace(tensor=derive(itemgetter(piece[1]), filled.tensor, shape=slot.shape))
+                self.plan.filled[name] = filled
             except ValueError as error:
                 self.plan.note(MISFIT, name, f"{' + '.join(sources)} into {name}: {error}")
         elif slot.role == "factor" or (slot.role == "gamma" and self._has_unit_gamma(layer, previous)):

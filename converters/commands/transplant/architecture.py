@@ -28,6 +28,11 @@ class Architecture:
         self.model = self.lower(self.slots)
         self.layers = Layers(self.model)
 
+    def with_weights(self, weights: Weights) -> Source:
+        """Returns a copy of the module, with `weights` in its slots."""
+        with source_context(self.source):
+            return self.format.with_weights(self.source, weights, self._options)
+
     def lower(self, weights: Weights) -> Model:
         """Returns the graph with `weights` in its slots."""
         with source_context(self.source):

@@ -1,16 +1,18 @@
 """Which source layer goes to which layer of the architecture."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ...core.errors import InputError, suggestion
+from ...graph import Model
 from ...weights import Weight, Weights
 from ...weights.naming import TRAINING, split_name
 from .architecture import Architecture
 from .mapfile import Map, covers, quoted
 from .names import pair_names
+from .places import Place, pair_places, places_in
 
 
 @dataclass
@@ -32,9 +34,12 @@ def groups_of(weights: Mapping[str, Weight]) -> dict[str, Group]:
 
 
 class Matching:
-    """Pairs the source's layers with the architecture's: as the map says, and then by name."""
+    """Pairs the source's layers with the architecture's: as the map says, then by name, and then by place."""
 
-    def __init__(self, weights: Weights, architecture: Architecture, mapping: Map) -> None:
+    def __init__(
+        self, weights: Weights, architecture: Architecture, mapping: Map, source_graph: Callable[[], Model | None]
+    ) -> None:
+        """`source_graph` gives None where layers may not be paired by place."""
         self.targets = groups_of(architecture.slots)
         self.names_of = {name: [name, *group.names] for group in groups_of(weights).values() for name in group.tensors}
         """What a map may call each source tensor: by its own name, or by its layer's."""
@@ -55,7 +60,9 @@ class Matching:
         settled = renamed | self.skipped.keys()
         self.sources = groups_of({name: weight for name, weight in weights.items() if name not in settled})
         self.pairs = self._pair({layer: group for layer, group in self.targets.items() if layer not in taken}, mapping)
-        """The source layer of each layer that is matched by name."""
+        """The source layer of each layer that is matched by name or by place."""
+        self.by_place = self._pair_by_place(weights, architecture, mapping, taken, source_graph)
+        self.pairs |= self.by_place
         for layer, source in self.pairs.items():
             self.offers.setdefault(layer, []).extend(self.sources[source].tensors)
         self._join_scales(weights)
@@ -89,6 +96,26 @@ class Matching:
         sources = {layer: list(map(mapping.rewritten, group.names)) for layer, group in self.sources.items()}
         return pair_names(sources, {layer: group.names for layer, group in targets.items()}, known)
 
+    def _pair_by_place(
+        self,
+        weights: Weights,
+        architecture: Architecture,
+        mapping: Map,
+        taken: set[str],
+        source_graph: Callable[[], Model | None],
+    ) -> dict[str, str]:
+        """Pairs the layers for which neither the map nor a name has settled anything."""
+        settled = {*taken, *self.pairs, *self.offers}
+        for layer, group in self.targets.items():
+            is_given = any(covers(entry, [*group.names, *group.tensors]) for entry in (*mapping.keep, *mapping.fill))
+            if is_given or not self.direct.keys().isdisjoint(group.tensors):
+                settled.add(layer)
+        free = self.sources.keys() - self.pairs.values()
+        if not free or settled >= self.targets.keys() or (graph := source_graph()) is None:
+            return {}
+        sources, targets = _places(graph, weights), _places(architecture.model, architecture.slots)
+        return pair_places(sources, targets, sources.keys() - free, settled)
+
     def _join_scales(self, weights: Weights) -> None:
         """Caffe's batch norm is two layers. A Scale that has no layer of its own goes with the BatchNorm before it."""
         matched = {source: layer for layer, source in self.pairs.items()}
@@ -96,6 +123,11 @@ class Matching:
             is_batch_norm = weights[norm.tensors[-1]].role == "factor" and weights[scale.tensors[0]].role == "gamma"
             if is_batch_norm and first in matched and second not in matched:
                 self.offers[matched[first]] += scale.tensors
+
+
+def _places(model: Model, weights: Weights) -> dict[str, Place]:
+    groups = groups_of(weights).items()
+    return places_in(model, {layer: {name: weights[name] for name in group.tensors} for layer, group in groups})
 
 
 def _check_keys(mapping: Map, names_of: dict[str, list[str]], targets: dict[str, Group], can_keep: bool) -> None:

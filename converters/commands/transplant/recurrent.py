@@ -1,7 +1,7 @@
 """Frameworks split a recurrent layer's weights in different ways: by direction, and a bias into halves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...weights.conventions import with_gates
 from ...weights.layouts import rearrange
 
 _BACKWARD = re.compile(r"_reverse$|backward")
+_IN_STATE_DICT = re.compile(r"(?P<kind>weight|bias)_(?P<side>ih|hh)(_l\d+(_reverse)?)?$")
 
 
 def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray, list[str]]:
@@ -42,6 +43,18 @@ def fit_recurrent(parts: Mapping[str, Weight], slot: Weight) -> tuple[LazyArray,
     own = "".join(filter(full.__contains__, str(slot.layout)))
     tensor = rearrange(tensor, "".join(letter if letter in own else "1" for letter in full), own)
     return tensor.reshape(slot.shape).astype(slot.dtype), steps
+
+
+def whole_of(name: str, slot: Weight, siblings: Collection[str]) -> tuple[Weight, tuple[int, ...]] | None:
+    """A state dict has a slot for each direction and half. Returns one slot for all, and the index of this one."""
+    if slot.gates is None or not (match := _IN_STATE_DICT.search(name)):
+        return None
+    directions, direction = 1 + any(map(_BACKWARD.search, siblings)), int(name.endswith("_reverse"))
+    is_bias = match["kind"] == "bias"
+    shape = (directions, 2, *slot.shape) if is_bias else (directions, *slot.shape)
+    blank = LazyArray.of(np.broadcast_to(np.zeros((), slot.dtype), shape))
+    whole = replace(slot, tensor=blank, layout="RBO" if is_bias else "ROI")
+    return whole, (direction, int(match["side"] == "hh")) if is_bias else (direction,)
 
 
 def check_cell(weight: Weight, cell: Cell, expected: Cell, framework: str | None) -> None:

@@ -11,12 +11,13 @@ from .groups import (
     RunOptions,
     WriteOptions,
 )
-from .parsers import PathLike, Paths, Shapes, as_paths
+from .parsers import ModelLike, PathLike, Paths, Shapes, as_paths
 
 __all__ = [
     "PIXEL_RANGES",
     "CompressionOptions",
     "DataOptions",
+    "ModelLike",
     "Option",
     "Options",
     "ParityOptions",

@@ -19,6 +19,8 @@ from ..profiles import BUILT_IN
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
+ModelLike: TypeAlias = Paths | Callable[..., Any]
+"""The files of a model, or a model object such as a `torch.nn.Module`."""
 Shapes: TypeAlias = Mapping[str, tuple[int, ...] | None]
 
 

@@ -28,26 +28,30 @@ def read(path: Path) -> Weights:
     file, collector = MappedFile(path), TensorCollector()
     with reading(path, "PyTorch checkpoint"):
         if file.data[:2] == b"PK":
-            collector.gather(_load_zip(Archive(path)))
+            _gather_zip(Archive(path), collector)
         else:
             collector.gather(_load_tar(file) if file.data[257:262] == b"ustar" else _load_legacy(_Cursor(file)))
     return collector.weights("pytorch")
 
 
-def _load_zip(archive: Archive) -> Any:
+def _gather_zip(archive: Archive, collector: TensorCollector) -> None:
     members = archive.zip.namelist()
     folder = min((name for name in members if name.endswith("data.pkl")), key=len).removesuffix("data.pkl")
-    if f"{folder}constants.pkl" in members:
-        raise UnsupportedError("this is a TorchScript program. Save its state_dict(), or export it to ONNX.")
     if f"{folder}byteorder" in members and archive.description(f"{folder}byteorder") != b"little":
         raise UnsupportedError(_BIG_ENDIAN)
+    collector.gather(_load_member(archive, f"{folder}data"))
+    if f"{folder}constants.pkl" in members:  # what TorchScript has frozen into its code
+        collector.gather(_load_member(archive, f"{folder}constants"), "CONSTANTS")
+
+
+def _load_member(archive: Archive, name: str) -> Any:
     bytes_of = cache(archive.bytes_of)
 
     def resolve(reference: tuple[Any, ...]) -> Storage:
         _, pickled_class, key, *_ = expect(reference, tuple)
-        return Storage(element_type(pickled_class), partial(bytes_of, f"{folder}data/{as_text(key)}"))
+        return Storage(element_type(pickled_class), partial(bytes_of, f"{name}/{as_text(key)}"))
 
-    return load_pickle(archive.description(f"{folder}data.pkl"), 0, resolve)[0]
+    return load_pickle(archive.description(f"{name}.pkl"), 0, resolve)[0]
 
 
 class _Cursor:

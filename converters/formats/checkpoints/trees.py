@@ -80,6 +80,10 @@ class TensorCollector:
         entries = self._children(chain(enumerate(value.items), _pairs(value)))
         if _is_container(value):
             return entries
+        if value.maker_name.startswith("torch.jit._pickle.") and value.arguments:  # a list or a dict with its type
+            return self._walk(value.arguments[0])
+        if value.maker_name.startswith("__torch__.") and isinstance(value.state, Record):  # a TorchScript module
+            return self._children((pair for pair in value.state.pairs if _key(pair[0]) != "_flat_weights"), ".")
         if self._walk(value.arguments):
             raise UnsupportedError(
                 f"it holds tensors inside {value.maker_name or 'an unknown object'}, which is not on the list of what "

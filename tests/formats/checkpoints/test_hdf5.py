@@ -127,7 +127,9 @@ def test_a_chainer_lstm_is_exported_with_its_gates_apart(tmp_path):
     np.savez(tmp_path / "model.npz", **tensors)
     convert(tmp_path / "model.npz", tmp_path / "out.npz", layout="pytorch")
     ifgo = [1, 5, 2, 6, 0, 4, 3, 7]
-    assert_same(np.load(tmp_path / "out.npz"), {name: array[ifgo] for name, array in tensors.items()})
+    names = ["rnn.weight_ih_l0", "rnn.bias_ih_l0", "rnn.weight_hh_l0"]
+    expected = {name: array[ifgo] for name, array in zip(names, tensors.values(), strict=True)}
+    assert_same(np.load(tmp_path / "out.npz"), expected | {"rnn.bias_hh_l0": np.zeros(8, np.float32)})
 
 
 def test_keras_bfloat16(tmp_path):

@@ -96,10 +96,9 @@ def test_a_view_must_lie_inside_its_storage(tmp_path, view, message):
         load_weights(write_zip(tmp_path / "bad.pt", **view))
 
 
-@pytest.mark.parametrize(("member", "message"), [("constants.pkl", "TorchScript"), ("byteorder", "big-endian")])
-def test_other_kinds_of_zip_are_refused(tmp_path, member, message):
-    with pytest.raises(UnsupportedError, match=message):
-        load_weights(write_zip(tmp_path / "model.pt", **{member: b"big"}))
+def test_a_big_endian_zip_is_refused(tmp_path):
+    with pytest.raises(UnsupportedError, match="big-endian"):
+        load_weights(write_zip(tmp_path / "model.pt", byteorder=b"big"))
 
 
 def test_a_flipped_bit_is_noticed(tmp_path):
