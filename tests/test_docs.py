@@ -1,6 +1,8 @@
 """What the README and the general pages show, runs."""
 
 import re
+import runpy
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,16 +13,36 @@ from modelport.core.options import options_of
 from tests.support.docs import ROOT, blocks, commands, page
 from tests.support.models import EXAMPLES
 
-PAGES = ["README.md", *sorted(path.name for path in (ROOT / "docs").iterdir())]
+PAGES = ["README.md", *sorted(path.name for path in (ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["README.md", "commands.md", "ci.md"])
+@pytest.mark.parametrize("name", ["commands.md", "ci.md"])
 def test_the_examples_run(cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
     Path("modelport.toml").write_text("".join(blocks(name, "toml")))
     assert {cli(*command).code for command in commands(name)} == {0}
     for code in blocks(name, "python"):
         exec(code, {})
+
+
+def test_the_readme_shows_what_is_printed(cli, tmp_path, monkeypatch):
+    def without_numbers(text):
+        return re.sub(r"\d[\d.e+-]*", "0", text)
+
+    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
+    runpy.run_path(str(EXAMPLES.parent / "plant_a_fault.py"))
+    for session, code in zip(blocks("README.md", "console"), (0, 1), strict=True):
+        command, _, printed = session.partition("\n")
+        outcome = cli(*shlex.split(command)[2:])
+        # Which input is the worst may differ from one processor to the next.
+        shown, actual = (without_numbers(re.sub(r"with .*", "", text)) for text in (printed, outcome.out))
+        assert (outcome.code, actual) == (code, shown)
+    for code in blocks("README.md", "python"):
+        exec(code, {})
+
+
+def test_the_table_of_options_is_current():
+    assert runpy.run_path(str(ROOT / "scripts/list_options.py"))["page_text"]() == page("options.md")
 
 
 def test_the_demo_runs(cli, tmp_path):
@@ -38,7 +60,7 @@ def test_links_lead_somewhere(name):
 
 
 def test_every_option_and_public_name_is_documented():
-    manual = "".join(map(page, PAGES))
+    manual = "".join(page(name) for name in PAGES if name != "options.md")
     flags = {"--" + name.replace("_", "-") for command in ("convert", "run") for name in options_of(command)}
     wanted = flags - {"--verify"} | set(modelport.__all__)
     assert sorted(word for word in wanted if word not in manual) == []
