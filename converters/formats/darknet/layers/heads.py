@@ -1,7 +1,7 @@
 """The sections that decode boxes.
 
-Each transposes first, to (batch, cells, anchors, fields). Caffe transposes by products with zeros and ones, which would
-spread the infinity that a size can reach.
+Each transposes first, to (batch, cells, anchors, fields). After the Exp, whose result can be infinite, Caffe would
+need more layers for that.
 """
 
 from collections.abc import Sequence

@@ -93,3 +93,25 @@ def test_a_flat_image_is_normalized_to_its_bias(real_caffe):
 def test_padding_never_wins_a_maximum(real_caffe):
     model = build(one("MaxPool", kernel_shape=(2, 3), pads=(0, 2, 1, 0)), x=(1, 1, 4, 4))
     real_caffe.assert_agrees(model, {"x": -np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)}, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("move", "shape"),
+    [
+        (one("Transpose", perm=(0, 2, 1, 3)), (2, 12, 23, 3)),
+        (one("Transpose", perm=(0, 2, 1, 3)), (2, 13, 18, 3)),
+        (one("Transpose", perm=(3, 0, 2, 1)), (2, 10, 9, 15)),
+        (one("DepthToSpace", blocksize=2), (2, 12, 3, 5)),
+        (one("DepthToSpace", blocksize=2, mode="CRD"), (2, 12, 3, 5)),
+        (one("SpaceToDepth", blocksize=2), (2, 3, 4, 6)),
+        (one("Gather", np.arange(20)[::-1], axis=1), (2, 20, 3)),
+        (one("MaxPool", kernel_shape=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1)), (1, 2, 8, 8)),
+    ],
+)
+def test_moving_an_exp_that_overflows_spoils_no_other_cell(move, shape, real_caffe):
+    model = build(lambda op, x: move(op, op.Mul(op.Exp(x), 2)), x=shape)
+    feeds = feeds_for(model)
+    feeds["x"].flat[[7, -1]] = 100
+    expected = run_onnx(model, feeds)["y"]
+    assert np.isinf(expected).any()
+    np.testing.assert_allclose(real_caffe.run(model, feeds)["y"], expected, rtol=1e-5)

@@ -9,6 +9,7 @@ import numpy as np
 from .....core.arrays import Array
 from .....core.errors import UnsupportedError
 from .....graph import Builder, Value, constant, rank, static_shape
+from .infinity import may_be_infinite
 
 _MOST_PIECES = 16
 _LARGEST_CROPPING_KERNEL = 3
@@ -40,7 +41,7 @@ def cut(op: Builder, x: Value, axis: int, start: int, stop: int) -> Value:
 def crop(op: Builder, x: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
     """Cuts the spatial axes. A thin border goes by one depthwise Conv, in place of two Slices and a Silence."""
     kernel = [own - size + 1 for own, size in zip(static_shape(x)[2:], sizes, strict=True)]
-    if rank(x) == 4 and min(kernel) > 1 and max(kernel) <= _LARGEST_CROPPING_KERNEL:
+    if rank(x) == 4 and min(kernel) > 1 and max(kernel) <= _LARGEST_CROPPING_KERNEL and not may_be_infinite(x):
         one_hot = np.zeros((static_shape(x)[1], 1, *kernel), np.float32)
         one_hot[:, :, starts[0], starts[1]] = 1
         return op.Conv(x, one_hot, group=len(one_hot))
@@ -55,7 +56,7 @@ def take(op: Builder, x: Value, axis: int, indices: Array) -> Value:
     if len(steps) > 1 and steps[0] > 1 and (steps == steps[0]).all():
         return _every(op, cut(op, x, axis, indices[0], indices[-1] + 1), axis, int(steps[0]), len(indices))
     runs = [(int(run[0]), int(run[-1]) + 1) for run in np.split(indices, np.flatnonzero(steps != 1) + 1)]
-    if len(set(runs)) <= _MOST_PIECES and len(runs) <= 4 * _MOST_PIECES:
+    if (len(set(runs)) <= _MOST_PIECES and len(runs) <= 4 * _MOST_PIECES) or may_be_infinite(x):
         pieces = {run: cut(op, x, axis, *run) for run in dict.fromkeys(runs)}
         return op.Concat(*(pieces[run] for run in runs), axis=axis)
     matrix = blank_matrix(len(indices), static_shape(x)[axis])

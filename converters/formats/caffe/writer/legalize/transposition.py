@@ -10,6 +10,7 @@ from .....graph.rewriting import Rules
 from ..emit import obstacle
 from ..profile import profile_of
 from .axes import cut, identity_matrix
+from .infinity import may_be_infinite
 
 patterns, rewrites = Rules(), Rules()
 
@@ -58,19 +59,43 @@ def _swapped(op: Builder, x: Value, a: int, b: int, c: int, d: int) -> Value:
     """The cells of [a, b, c, d] in the order of [a, c, b, d], by whichever of b and c is shorter.
 
     A short axis is sliced, and joined again on the other side. Otherwise a kernel of one-hot rows moves it between the
-    channels and the width.
+    channels and the width, unless that would spread an infinity.
     """
     profile = profile_of(op.model)
     if "Permute" in profile.layers and [0, 2, 1, 3] in (profile.permute_orders or [[0, 2, 1, 3]]):
         return op.Transpose(op.Reshape(x, [a, b, c, d]), perm=(0, 2, 1, 3))
     if min(b, c) <= _MOST_PIECES:
-        x, (axis, count, shape) = op.Reshape(x, [a, b, c, d]), (1, b, [a, c, 1, d]) if b <= c else (2, c, [a, 1, b, d])
-        pieces = [op.Reshape(cut(op, x, axis, index, index + 1), shape) for index in range(count)]
-        return op.Concat(*pieces, axis=3 - axis)
+        return _swapped_by_slices(op, x, a, b, c, d, 1 if b <= c else 2)
+    if may_be_infinite(x):
+        return _swapped_factor_by_factor(op, x, a, b, c, d)
     one_hot = identity_matrix(min(b, c))[:, None, None, :]
     if b <= c:
         return op.ConvTranspose(op.Reshape(x, [a, b, c, d]), one_hot, dilations=(1, d))
     return op.Conv(op.Reshape(x, [a, 1, b, c * d]), one_hot, dilations=(1, d))
+
+
+def _swapped_by_slices(op: Builder, x: Value, a: int, b: int, c: int, d: int, axis: int) -> Value:
+    x, (count, shape) = op.Reshape(x, [a, b, c, d]), (b, [a, c, 1, d]) if axis == 1 else (c, [a, 1, b, d])
+    pieces = [op.Reshape(cut(op, x, axis, index, index + 1), shape) for index in range(count)]
+    return op.Concat(*pieces, axis=3 - axis)
+
+
+def _swapped_factor_by_factor(op: Builder, x: Value, a: int, b: int, c: int, d: int) -> Value:
+    """An axis of 85 is one of 5 and one of 17, so it takes 22 slices."""
+    if sum(_prime_factors(b)) <= sum(_prime_factors(c)):
+        for factor in _prime_factors(b):
+            b //= factor
+            x, d = _swapped_by_slices(op, x, a * b, factor, c, d, 1), d * factor
+    else:
+        for factor in _prime_factors(c):
+            c //= factor
+            x, a = _swapped_by_slices(op, x, a, b, factor, c * d, 2), a * factor
+    return x
+
+
+def _prime_factors(size: int) -> list[int]:
+    least = next((factor for factor in range(2, math.isqrt(size) + 1) if size % factor == 0), size)
+    return [size] if least == size else [least, *_prime_factors(size // least)]
 
 
 @rewrites("DepthToSpace")
@@ -78,6 +103,10 @@ def depth_to_space_as_deconv(op: Builder, x: Value, *, blocksize: int, mode: str
     """DepthToSpace(x)  ->  ConvTranspose(x, one-hot kernels, stride=block), by groups unless the channels are few."""
     batch, channels, height, width = shape = static_shape(x)
     cells, block = blocksize**2, (blocksize, blocksize)
+    if may_be_infinite(x):
+        depth, perm = ([*block, -1], (0, 3, 4, 1, 5, 2)) if mode == "DCR" else ([-1, *block], (0, 1, 4, 2, 5, 3))
+        y = transpose_by_swaps(op, op.Reshape(x, [batch, *depth, height, width]), perm=perm)
+        return op.Reshape(y, [batch, -1, height * blocksize, width * blocksize])
     if mode == "DCR" and channels <= _MOST_DENSE_CHANNELS:
         return op.ConvTranspose(x, _dense_one_hot(channels, blocksize), strides=block)
     if mode == "DCR":
@@ -88,8 +117,12 @@ def depth_to_space_as_deconv(op: Builder, x: Value, *, blocksize: int, mode: str
 @rewrites("SpaceToDepth")
 def space_to_depth_as_conv(op: Builder, x: Value, *, blocksize: int) -> Value:
     """SpaceToDepth(x)  ->  Conv(x, one-hot kernels, stride=block), by groups unless the channels are few."""
-    batch, channels, _, _ = static_shape(x)
+    batch, channels, height, width = static_shape(x)
     cells, block = blocksize**2, (blocksize, blocksize)
+    if may_be_infinite(x):
+        rows, columns = height // blocksize, width // blocksize
+        blocks = op.Reshape(x, [batch, channels, rows, blocksize, columns, blocksize])
+        return op.Reshape(transpose_by_swaps(op, blocks, perm=(0, 3, 5, 1, 2, 4)), [batch, -1, rows, columns])
     if channels * cells <= _MOST_DENSE_CHANNELS:
         return op.Conv(x, _dense_one_hot(channels * cells, blocksize), strides=block)
     y = op.Conv(x, _grouped_one_hot(channels * cells, blocksize), strides=block, group=channels)
