@@ -1,12 +1,10 @@
 """Tells a Python file that we wrote, and that is unedited, from any other.
 
 Its first line has a checksum, which shows whether replacing it would lose anything. Anybody can compute that, so it
-does not show that the file is safe to run. For that, the digest of each written file is noted in the user's cache.
+does not show that the file is safe to run. Only what this process wrote is known to be.
 """
 
 import hashlib
-import os
-from contextlib import suppress
 from pathlib import Path
 
 from ...core import checksums
@@ -20,18 +18,12 @@ _written: set[str] = set()
 def write_module(path: Path, text: str) -> None:
     """Writes the file, and notes that we did."""
     checksums.write_with_checksum(path, text, MARK)
-    _written.add(digest := _digest(path.read_bytes()))
-    with suppress(OSError, RuntimeError):  # without a cache, later commands ask for --trust-source
-        _notes().mkdir(parents=True, exist_ok=True)
-        (_notes() / digest).touch()
+    _written.add(_digest(path.read_bytes()))
 
 
-def why_untrusted(content: bytes) -> str | None:
-    """Returns None for the content of a file that we wrote for this user, and otherwise what is the matter with it."""
-    with suppress(OSError, RuntimeError):
-        if (digest := _digest(content)) in _written or (_notes() / digest).exists():
-            return None
-    return checksums.why_not_ours(content, MARK) or "was not written by modelport for this user on this machine"
+def is_just_written(content: bytes) -> bool:
+    """True for the content of a file that this process wrote."""
+    return _digest(content) in _written
 
 
 def refuse_replacing(path: Path) -> None:
@@ -50,8 +42,4 @@ def refuse_replacing(path: Path) -> None:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
-
-
-def _notes() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "modelport", "written")
+    return hashlib.sha256(content).hexdigest()

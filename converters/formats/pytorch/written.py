@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.errors import InputError, UnverifiedError
 from ...core.signature import Signature, Source, TensorSpec, open_dims
-from .authorship import why_untrusted
+from .authorship import is_just_written
 
 
 class Written(NamedTuple):
@@ -28,11 +28,11 @@ def weights_file(source: Source) -> Path:
 
 
 def open_written(source: Source, is_trusted: bool) -> Written:
-    """Runs the file, if we wrote it or the user trusts it, and loads its model."""
+    """Runs the file, if this process wrote it or the user trusts it, and loads its model."""
     path = source.find("python")[0].path
     content = path.read_bytes()
-    if not is_trusted and (cause := why_untrusted(content)):
-        raise InputError(f"{path}: this file is code, and {cause}. Pass --trust-source to run it.")
+    if not is_trusted and not is_just_written(content):
+        raise InputError(f"{path}: this file is code. If you trust it, pass --trust-source to run it.")
     try:
         import torch
     except ImportError as error:

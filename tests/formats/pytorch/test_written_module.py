@@ -50,11 +50,6 @@ def residual_net(op, x):
     return op.Softmax(x)
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-
-
 @pytest.fixture
 def source(tmp_path):
     write_onnx(build(residual_net, x=("batch", 3, "height", "width")), tmp_path / "net.onnx", WriteOptions())
@@ -221,15 +216,18 @@ def test_parity_finds_a_fault_in_the_written_code(source, monkeypatch):
     assert "stem" in str(caught.value.report) and not source.with_suffix(".py").exists()
 
 
-def test_writing_needs_no_torch(source):
+def test_writing_needs_no_torch_and_a_later_process_needs_trust(source, monkeypatch):
+    monkeypatch.setattr(authorship, "_written", set())
     code = "import sys, modelport; sys.modules['torch'] = None; modelport.convert(*sys.argv[1:], verify=False)"
     subprocess.run([sys.executable, "-c", code, source, source.with_suffix(".py")], check=True)
-    assert modelport.verify(source, source.with_suffix(".py")), "another process knows that it is ours"
+    with pytest.raises(modelport.InputError, match="--trust-source"):
+        modelport.verify(source, source.with_suffix(".py"))
+    assert modelport.verify(source, source.with_suffix(".py"), trust_source=True)
 
 
 def test_an_edited_file_is_neither_run_nor_replaced_unasked(source, written):
     written.write_text(written.read_text() + "Path(__file__).with_name('ran').touch()\n")
-    with pytest.raises(modelport.InputError, match=r"edited.*--trust-source"):
+    with pytest.raises(modelport.InputError, match="--trust-source"):
         modelport.verify(source, written)
     with pytest.raises(modelport.InputError, match=r"edited.*--force"):
         modelport.convert(source, written)
