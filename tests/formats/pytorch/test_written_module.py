@@ -281,3 +281,24 @@ def test_the_batch_norm_of_keras_is_restored(shape, tmp_path):
     _, model = load(tmp_path / "net.py")
     for layer in layers:
         np.testing.assert_array_equal(getattr(model, layer.name).running_var, layer.moving_variance.numpy())
+
+
+@pytest.mark.parametrize(
+    "indices",
+    [
+        lambda op, x: op.Add(op.ArgMax(x, axis=1), -2),
+        lambda op, x: op.Flatten(op.Sub(op.ArgMax(x, axis=1), 2)),
+        lambda op, x: op.cast(op.Clip(x, -4, 4), np.int32),
+    ],
+)
+def test_an_embedding_takes_a_computed_index_from_the_end(indices, tmp_path):
+    model = build(lambda op, x: op.Gather(op.constant(noise(9, 4), name="table"), indices(op, x)), x=(6, 3))
+    assert "nn.Embedding" in assert_like_onnx_runtime(model, tmp_path / "net.py", {"x": noise(6, 3)})
+    assert_ruff_accepts(tmp_path / "net.py")
+
+
+@pytest.mark.parametrize("counts", [0, 1])
+def test_a_volume_may_be_thinner_than_the_kernel_of_its_average(counts, tmp_path):
+    settings, x = {"kernel_shape": (3, 3, 3), "pads": (1,) * 6, "count_include_pad": counts}, noise(1, 2, 2, 3, 4)
+    model = build(lambda op, x: op.AveragePool(x, **settings), x=x.shape)
+    assert_like_onnx_runtime(model, tmp_path / "net.py", {"x": x})

@@ -8,6 +8,8 @@ from .dense import is_matrix
 from .literals import as_int, call, subscript
 
 _BEYOND = 2**31 - 2  # how exporters say "to the end"
+_COMBINING = ("Add", "Clip", "Concat", "Div", "Max", "Min", "Mod", "Mul", "Range", "Sum", "Where")
+_COUNTING = ("ArgMax", "ArgMin", "NonZero", "Shape", "Size", "TopK")
 _REDUCTIONS = {"none": None, "add": '"sum"', "mul": '"prod"', "max": '"amax"', "min": '"amin"'}
 
 
@@ -40,14 +42,15 @@ def _mirrored(index: str) -> str:
 
 @emits("Gather")
 def gather(code: Code, x: Value, indices: Value, *, axis: int = 0) -> str:
-    if is_matrix(x) and axis in (0, -2) and indices not in code.sizes and _are_ids(x, indices):
+    if is_matrix(x) and axis in (0, -2) and indices not in code.sizes and x.name:
         rows, width = lazy(x).shape
         state = {"weight": stored(x)}
         code.matrices.setdefault(x.name, state["weight"])
         layer = code.layer(
             "embedding", "Embedding", state, num_embeddings=rows, embedding_dim=width, dtype=precision(x)
         )
-        return f"{layer}({code.tensor(indices)})"
+        ids = code.tensor(indices)
+        return f"{layer}({ids} + {rows} * ({ids} < 0))" if _may_be_negative(indices) else f"{layer}({ids})"
     if code.has_ints(indices) and dims(indices) != (0,):
         index = f"[{', '.join(code.ints(indices))}]" if rank(indices) else code.ints(indices)[0]
     else:
@@ -55,10 +58,22 @@ def gather(code: Code, x: Value, indices: Value, *, axis: int = 0) -> str:
     return subscript(code.tensor(x), {axis: index})
 
 
-def _are_ids(table: Value, indices: Value) -> bool:
-    """True for a lookup in a weight of the source's. Indices that the model computes by subtraction may be negative."""
-    node = indices.producer()
-    return bool(table.name) and (node is None or node.op_type not in ("Sub", "Neg"))
+def _may_be_negative(indices: Value) -> bool:
+    """True if the model itself can make an index negative: by subtraction, or from floats. Its inputs are ids."""
+    pending, seen = [indices], {indices}
+    while pending:
+        value = pending.pop()
+        if is_constant(value):
+            if (constant(value) < 0).any():
+                return True
+        elif (node := value.producer()) and dtype(value).kind != "b":
+            if node.op_type in ("Sub", "Neg") or dtype(value).kind == "f":
+                return True
+            if node.op_type not in _COUNTING:
+                inputs = set(filter(None, node.inputs if node.op_type in _COMBINING else node.inputs[:1])) - seen
+                pending += inputs
+                seen |= inputs
+    return False
 
 
 def _element_indices(code: Code, x: Value, indices: Value, axis: int) -> str:

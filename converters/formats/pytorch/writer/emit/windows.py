@@ -183,7 +183,10 @@ def _flat_indices(code: Code, x: Value, padded: str, indices: str, before: Ints 
 def average_pool(code: Code, x: Value, *, ceil_mode: int = 0, count_include_pad: int = 0, **_window: Any) -> str:
     window, tensor = Window.of(code.node), code.tensor(x)
     mode = _ceil_mode(window, dims(x)[2:], bool(ceil_mode))
-    if mode is not None and (window.before == window.after or not count_include_pad):
+    sides = zip(dims(x)[2:], window.kernel, strict=True)
+    is_too_small = rank(x) == 5 and any(isinstance(size, int) and size < kernel for size, kernel in sides)
+    # AvgPool3d compares its kernel with the sizes before padding.
+    if mode is not None and not is_too_small and (window.before == window.after or not count_include_pad):
         counts = (bool(count_include_pad) or not any(window.before), True)
         return code.let(_pool_layer(code, "AvgPool", tensor, window, mode, count_include_pad=counts), starts_line=True)
     if count_include_pad and not ceil_mode:
