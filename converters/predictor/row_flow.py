@@ -1,6 +1,6 @@
 """What can be known of how a tensor depends on the examples. One that has no state does not depend on them at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -46,6 +46,8 @@ class Flow:
     model: Model
     batch: int | None
     states: dict[Value, State]
+    by_place: set[Value] = field(default_factory=set)
+    """The tensors whose values also depend on an example's place in the batch."""
 
     def rows(self, x: Value | None) -> Rows | None:
         """Returns where the examples lie in `x`, if it keeps them apart."""

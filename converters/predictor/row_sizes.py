@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.signature import Dim
-from ..graph import Node, attributes, constant, dims, dtype, is_constant, operands, rank, sizes, static_shape
+from ..graph import Node, attributes, constant, dims, dtype, is_constant, operands, producer, rank, sizes, static_shape
 from ..graph.folding import EVALUATORS, RESHAPES
 from .row_flow import COUNT, FREE, MULTIPLE, Flow, Rows, Sizes
 
@@ -25,6 +25,8 @@ def measured(flow: Flow, node: Node) -> Sizes | None:
 
 def computed(flow: Flow, node: Node) -> Sizes | None:
     """Returns the state of the result of arithmetic on sizes."""
+    if node.op_type in ("Equal", "Where"):
+        return _defaults_replaced(flow, node)
     count = len(node.inputs) if node.op_type in ("Concat", "Mul") else 1
     parts: list[Any] = [flow.marks(x) for x in operands(node)[:count]]
     selectors, y = node.inputs[count:], node.outputs[0]
@@ -41,6 +43,22 @@ def computed(flow: Flow, node: Node) -> Sizes | None:
         if np.max(marked) <= 1 and np.size(marked) == math.prod(static_shape(y)):
             return Sizes(np.reshape(marked * MULTIPLE, static_shape(y)))
     return None
+
+
+def _defaults_replaced(flow: Flow, node: Node) -> Sizes | None:
+    """Where(Equal(shape, -1), 1, shape) is how `expand` is exported. The number of examples is never negative."""
+    test = node if node.op_type == "Equal" else producer(operands(node)[0], "Equal")
+    if test is None:
+        return None
+    shape, default = operands(test)
+    marks = flow.marks(shape)
+    if marks is None or not is_constant(default) or (constant(default) >= 0).any():
+        return None
+    if dims(node.outputs[0]) != marks.shape or MULTIPLE in marks:
+        return None
+    if node is test:
+        return Sizes(np.full_like(marks, FREE))
+    return Sizes(marks) if node.inputs[2] is shape and flow.are_free(*node.inputs[:2]) else None
 
 
 def reshaped(flow: Flow, node: Node) -> Rows | None:

@@ -11,7 +11,7 @@ from ..graph import Model, Node
 from ..graph.axes import AxisLabels, axis_labels
 from ..graph.model import nested_nodes
 from ..graph.values import known_dims
-from . import row_sizes
+from . import row_numbers, row_sizes
 from .row_flow import Flow, Mixed, Rows, Sizes, State
 
 
@@ -46,6 +46,8 @@ def find_batch_axes(model: Model) -> BatchAxes | str:
             return state.reason
         if not isinstance(state, Rows) or state.each != 1:
             return f"the output {name!r} does not have one row for each example"
+        if y in flow.by_place:
+            return f"the output {name!r} depends on each example's place in the batch, which a Range counts"
         axes.append(state.axis)
     return BatchAxes(tuple(batched), batch, tuple(axes))
 
@@ -57,6 +59,11 @@ def _follow(flow: Flow, node: Node) -> None:
         return
     mixed = next((state for state in states if isinstance(state, Mixed)), None)
     is_clear = mixed is None and all(known_dims(x) is not None for x in (*inputs, *node.outputs))
+    if is_clear and node.op_type in ("Gather", "GatherND") and (rows := row_numbers.own_rows(flow, node)):
+        flow.states[node.outputs[0]] = rows
+        return
+    if node.op_type == "Range" or (node.op_type != "Shape" and not flow.by_place.isdisjoint(inputs)):
+        flow.by_place.update(node.outputs)
     results = _results(flow, node, states) if is_clear else []
     for y, state in zip(node.outputs, chain(results, repeat(None)), strict=False):
         if not isinstance(state, Sizes) or state.marks.any():
@@ -68,6 +75,8 @@ def _results(flow: Flow, node: Node, states: list[State]) -> Sequence[State | No
     has_sizes = any(isinstance(state, Sizes) for state in states)
     if node.op_type == "Shape":
         return [row_sizes.measured(flow, node)]
+    if node.op_type == "Range":
+        return [row_numbers.numbered(flow, node)]
     is_fixed_squeeze = node.op_type == "Squeeze" and len(node.inputs) == 1 and flow.batch is not None
     if (node.op_type in ("Reshape", "Flatten") or is_fixed_squeeze) and flow.rows(node.inputs[0]):
         return [row_sizes.reshaped(flow, node)]

@@ -22,7 +22,17 @@ def swapped(op, x):
     return op.Transpose(x, perm=[1, 0, 2])
 
 
+def numbers(op, x):
+    return op.Reshape(op.Range(np.int64(0), op.Squeeze(count(op, x)), np.int64(1)), [-1, 1])
+
+
+def expanded(op, x):
+    shape = op.Concat(count(op, x), [-1, 6], axis=0)
+    return op.Add(x, op.Expand(noise(1, 4, 6), op.Where(op.Equal(shape, -1), np.int64([1, 1, 1]), shape)))
+
+
 INDEPENDENT = {
+    "expanded with a -1": expanded,
     "convolution": lambda op, x: op.GlobalAveragePool(op.Conv(x, noise(2, 4, 3))),
     "dense": lambda op, x: op.Softmax(op.Gemm(op.Flatten(x), noise(24, 3), noise(3))),
     "dense on columns": lambda op, x: op.Transpose(op.Gemm(noise(3, 24), op.Transpose(op.Flatten(x)))),
@@ -40,6 +50,10 @@ INDEPENDENT = {
     "layer norm": lambda op, x: op.LayerNormalization(x, noise(6)),
 }
 MIXING = {
+    "its own number": lambda op, x: op.Add(op.Flatten(x), op.cast(numbers(op, x), np.float32)),
+    "a table by its number": lambda op, x: op.Gather(noise(9, 2), numbers(op, x)),
+    "another's row": lambda op, x: op.GatherND(x, op.Concat(*[op.Div(numbers(op, x), 2)] * 2, axis=1)),
+    "a column by its number": lambda op, x: op.GatherND(x, op.Concat(*[numbers(op, x)] * 2, axis=1)),
     "time-major LSTM": lambda op, x: lstm(op, x),
     "batch statistics": lambda op, x: op.Sub(x, op.ReduceMean(x, [0])),
     "softmax over the batch": lambda op, x: op.Softmax(x, axis=0),
@@ -150,3 +164,44 @@ def test_no_chain_of_operators_is_wrongly_found_independent(batch, steps):
         return
     if not isinstance(found := find_batch_axes(model), str):
         assert_runs_apart(model, found, size)
+
+
+@pytest.mark.parametrize(("stride", "limit", "is_split"), [(1, 1, True), (2, 1, False), (1, 2, False)])
+def test_a_flattened_table_is_split_only_if_each_reads_its_own_row(stride, limit, is_split):
+    def net(op, x):
+        sizes = op.Shape(x)
+        columns = op.Range(np.int64(0), op.Gather(sizes, limit), np.int64(1))
+        table = op.Flatten(op.ReduceMax(x, [2], keepdims=0), axis=2)
+        return op.Gather(table, op.Add(op.Mul(numbers(op, x), op.Gather(sizes, stride)), columns))
+
+    model = build(net, x=["n", "tokens", 6])
+    found = find_batch_axes(model)
+    assert isinstance(found, str) != is_split
+    if is_split:
+        assert_runs_apart(model, found, 3)
+
+
+def test_each_example_may_read_its_own_row_by_its_number():
+    def net(op, x):
+        best = op.ArgMax(op.ReduceMax(x, [2], keepdims=0), axis=1)
+        return op.GatherND(x, op.Concat(numbers(op, x), best, axis=1))
+
+    model = build(net, x=["n", 4, 6])
+    assert_runs_apart(model, find_batch_axes(model), 3)
+
+
+@pytest.mark.parametrize(
+    ("indices", "is_split"), [([[0, 2], [1, 2]], True), ([[1, 2], [0, 2]], False), ([[0, 2], [1, 3]], False)]
+)
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_the_numbers_of_a_fixed_batch_are_constants(indices, is_split, is_flat):
+    def net(op, x):
+        return (
+            op.Gather(op.Flatten(x, axis=2), np.dot(indices, [4, 1])) if is_flat else op.GatherND(x, np.int64(indices))
+        )
+
+    model = build(net, x=[2, 4, 6])
+    found = find_batch_axes(model)
+    assert isinstance(found, str) != is_split
+    if is_split:
+        assert_runs_apart(model, found, 2)
