@@ -19,7 +19,7 @@ from ..graph.values import element_type, known_dims, new_value
 from .examples import Examples
 from .layers import PrecisionChange, activations, upstream_tensors
 from .probing import Range, interpose, measure_ranges, restored
-from .sensitivity import Site, sensitive_tensors
+from .sensitivity import Search, Site, sensitive_tensors
 
 _HALF = np.finfo(np.float16)
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "Gather"}
@@ -35,15 +35,15 @@ _MADE_UP_HEADROOM = 16
 _LEAST_PEAK = 16 * float(_HALF.smallest_normal)  # below this, most of a tensor is subnormal and loses its digits
 
 
-def to_fp16(model: Model, examples: Examples, aim: float) -> PrecisionChange:
-    """Converts the layers whose numbers fit float16, as far as the error stays within `aim`."""
+def to_fp16(model: Model, examples: Examples, search: Search) -> PrecisionChange:
+    """Converts the layers whose numbers fit float16, as far as the error stays within the search's aim."""
     layers = {node for node in model.graph if _is_layer(node)}
     if not layers:
         raise UnsupportedError("it has no float32 layer with weights, so there is nothing to put in float16")
     total, upstream = sum(map(_is_layer, model.graph.all_nodes())), upstream_tensors(model, layers)
     able = [node for node in model.graph if node in layers or _may_follow(node, upstream)]
     misfits = _misfits(model, able, examples)
-    spared = sensitive_tensors(model, _sites(_chosen(able, layers, misfits), layers), examples.sample(), aim)
+    spared = sensitive_tensors(model, _sites(_chosen(able, layers, misfits), layers), examples.sample(), search)
     chosen = _chosen(able, layers, misfits | spared)
     kept = {x: misfits[x] for node in _candidates(able, layers, chosen) for x in _floats(node) if x in misfits} | spared
 

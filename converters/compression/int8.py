@@ -11,11 +11,12 @@ from ..core.errors import UnsupportedError
 from ..formats.onnx.session import open_session, run_session
 from ..graph import Builder, Model, Node, Value, attributes, is_constant, operands, producer, rank
 from ..graph.folding import RESHAPES
+from .embeddings import integer_tables
 from .examples import Examples
 from .int8_weights import SMALLEST_SCALE, IntegerWeights, plain_bias
 from .layers import PrecisionChange, activations, is_layer, upstream_tensors
 from .probing import Range, measure_ranges, restored, unused_name
-from .sensitivity import Site, sensitive_tensors
+from .sensitivity import Search, Site, sensitive_tensors
 
 _REARRANGING = {*RESHAPES, "Transpose", "MaxPool", "Slice"}
 _WITH_INTEGER_KERNELS = {"Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid", "LeakyRelu"}
@@ -29,8 +30,8 @@ class Grid(NamedTuple):
     zero: np.uint8 | np.int8
 
 
-def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) -> PrecisionChange:
-    """Quantizes the layers on the ranges of `examples`, but spares those that push the error over `aim`."""
+def to_int8(model: Model, examples: Examples, search: Search, for_tensorrt: bool) -> PrecisionChange:
+    """Quantizes the layers on the ranges of `examples`, but spares those that push the error over the aim."""
     for node in model.graph:
         if node.op_type == "Sum" and len(node.inputs) == 2:  # only Add has an integer kernel
             node.op_type = "Add"
@@ -48,11 +49,18 @@ def to_int8(model: Model, examples: Examples, aim: float, for_tensorrt: bool) ->
     weights = IntegerWeights({layer: grid.scale for layer, grid in input_grids.items()}, for_tensorrt)
     sample = examples.sample()
     weights.drifts = _drifts(model, input_grids, weights, sample)
-    kept |= sensitive_tensors(model, _sites(input_grids, owners, grids, weights), sample, aim)
+    tables = {} if for_tensorrt else integer_tables(model)
+    sites = {
+        x: Site({lookup.outputs[0]: partial(table.rows, lookup=lookup) for lookup in table.lookups})
+        for x, table in tables.items()
+    }
+    kept |= sensitive_tensors(model, sites | _sites(input_grids, owners, grids, weights), sample, search)
     grids = {x: grid for x, grid in grids.items() if owners[x] not in kept}
     if not (count := sum(x in grids for x in inputs)):
         raise UnsupportedError(f"on {examples.name}, the input of every layer is zero or not finite; check the data")
     _insert(model, grids, weights, for_tensorrt)
+    for table in (table for x, table in tables.items() if x not in kept):
+        table.insert(model)
     return PrecisionChange(count, total, kept)
 
 

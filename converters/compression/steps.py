@@ -8,6 +8,8 @@ from typing import Any
 
 from onnxruntime import InferenceSession
 
+from ..core.arrays import Tensors
+from ..core.errors import InputError, UnverifiedError
 from ..core.options import Options
 from ..core.signature import Source, WrittenModel
 from ..data.datasets import pixel_recipe
@@ -21,13 +23,16 @@ from ..parity.models.opening import open_source, open_written
 from ..reporting import MismatchError, Report, Table
 from . import tensorrt
 from .cost import Cost, Run, as_function, measure_costs
+from .dynamic import prepare_dynamic, quantize_file
 from .examples import Examples
+from .footprint import footprint_facts, measure_footprint
 from .fp16 import to_fp16
 from .int8 import to_int8
-from .layers import name_of
+from .layers import is_layer, name_of
 from .pruning import prune, remove_dead_units
 from .results import add_selection_inputs, remove_selection_inputs
-from .usage import budget_of
+from .sensitivity import Search
+from .usage import budget_of, is_dynamic
 
 _AIM = 0.5  # of the budget: inputs that calibration never saw fare worse
 
@@ -46,17 +51,29 @@ def write_compressed(
 
     labels = None if options.examples.labels is None else read_labels(options.examples.labels, examples().dataset)
     with source_context(source):
+        try:
+            timed: Tensors | None = next(examples().feeds("Timing"))
+            footprints = {"float32": measure_footprint(path, timed)}
+        except (InputError, UnverifiedError):  # a step that cannot do without inputs will say so itself
+            timed, footprints = None, {"float32": measure_footprint(path, None)}
         selection_inputs = add_selection_inputs(model) if options.parity.verify else []
         before = _inner_values(model, selection_inputs)
         if options.compression.prune is not None:
             _prune(model, options.compression.prune, report)
-        strict = (
-            None if options.compression.precision == "fp32" else _lower_precision(model, examples(), options, report)
-        )
+        strict = None
+        if is_dynamic(options):
+            prepare_dynamic(model)
+        elif options.compression.precision != "fp32":
+            strict = _lower_precision(model, examples(), options, report)
         after = _inner_values(model, selection_inputs)
         remove_selection_inputs(model, selection_inputs)
 
         _rewrite(model, path, options, report)
+        if is_dynamic(options):
+            layers = sum(map(is_layer, model.graph.all_nodes()))
+            report.facts["precision"] = f"{quantize_file(path)} of {layers} layers compute in int8"
+        footprints["written"] = measure_footprint(path, timed)
+        report.facts |= footprint_facts(footprints, timed)
         if options.writing.runtime == "tensorrt":
             tensorrt.check_rules(path)
             report.facts["build_engine"] = tensorrt.build_command(model, output, next(examples().feeds("Reading")))
@@ -100,11 +117,11 @@ def _lower_precision(model: Model, examples: Examples, options: Options, report:
     """Returns `PrecisionChange.strict`."""
     if options.compression.calibration is not None:
         examples = _open(model, options.compression.calibration, options, report)
-    aim = _AIM * budget_of(options)
+    search = Search(_AIM * budget_of(options), options.parity.timeout)
     if options.compression.precision == "fp16":
-        change = to_fp16(model, examples, aim)
+        change = to_fp16(model, examples, search)
     else:
-        change = to_int8(model, examples, aim, options.writing.runtime == "tensorrt")
+        change = to_int8(model, examples, search, options.writing.runtime == "tensorrt")
     report.facts["precision"] = f"{change.layers} of {change.of} layers compute in {options.compression.precision}"
     if examples.made_up:
         report.notes.append(

@@ -21,13 +21,25 @@ def budget_of(options: Options) -> float:
     """Returns the largest error allowed: --budget, or else the default for the steps chosen."""
     if options.compression.budget is not None:
         return options.compression.budget
+    if is_dynamic(options):  # a transformer's activations have outliers, and no layer is spared
+        return 0.2
     return 0.01 if options.compression.precision == "fp16" and options.compression.prune is None else 0.1
+
+
+def is_dynamic(options: Options) -> bool:
+    """True if activations are quantized at run time, on their own ranges."""
+    return options.compression.precision == "int8-dynamic"
 
 
 def _problems(options: Options) -> Iterator[str]:
     if options.compression.precision == "int8" and options.compression.calibration is None:
         yield "--precision int8 needs real inputs to measure ranges on. Pass them with --calibration."
-    if options.compression.precision == "fp32" and options.compression.calibration is not None:
+        yield "A transformer can do without them: use --precision int8-dynamic."
+    if is_dynamic(options) and options.writing.runtime == "tensorrt":
+        yield "TensorRT has no operators for --precision int8-dynamic. Use int8, with --calibration."
+    if is_dynamic(options) and options.writing.sparse:
+        yield "--precision int8-dynamic does not go with --sparse: it rounds only dense constants."
+    if options.compression.precision not in ("fp16", "int8") and options.compression.calibration is not None:
         yield "--calibration is only for --precision fp16 or int8. Inputs to check a result on go in --data."
     if options.writing.runtime == "tensorrt" and options.writing.sparse:
         yield "--runtime tensorrt does not go with --sparse: its parser takes only dense constants."

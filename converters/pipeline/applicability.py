@@ -110,7 +110,8 @@ def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[
             yield name, "does not apply to the weights alone, which are compared bit for bit"
     if not options.parity.verify:
         for name in _CHECKING:
-            yield name, "is for checking parity, which --no-verify skips"
+            if name != "timeout" or options.compression.precision not in ("fp16", "int8"):  # it bounds their search
+                yield name, "is for checking parity, which --no-verify skips"
         if options.compression.precision != "fp16" or options.compression.calibration is not None:
             yield "data", "is for checking the result, which --no-verify skips"
     if pixels := changed & names_in("examples", without={"data", "labels"}):

@@ -72,11 +72,12 @@ class WriteOptions:
 class CompressionOptions:
     """Steps that trade a measured loss of accuracy for size and speed."""
 
-    precision: str = option("fp32", p.one_of("fp32", "fp16", "int8"), "fp32|fp16|int8", "how numbers are stored")
+    precision: str = option("fp32", p.one_of("fp32", "fp16", "int8", "int8-dynamic"), "fp32|fp16|int8|int8-dynamic",
+                            "how numbers are stored; int8-dynamic suits transformers, and needs no calibration")
     calibration: Any = option(None, p.file_or_arrays, "DATA", "inputs on which to measure activation ranges")
     prune: float | None = option(None, p.amount, "THRESHOLD", "zero dense weights smaller than this")
     budget: float | None = option(None, p.amount, "SHARE",
-                                  "largest RMS error over an output's RMS (default 0.01 in fp16, else 0.1)")
+                                  "largest RMS error over an output's RMS (default 0.1; fp16 0.01; int8-dynamic 0.2)")
 
     @property
     def is_lossy(self) -> bool:
@@ -108,7 +109,7 @@ class ParityOptions:
                                      "largest error as a share of an output's or a channel's scale (default 1e-4)")
     reference_python: Path | None = option(None, p.path, "PATH",
                                            "an interpreter that has the real Caffe, Caffe2 or TensorFlow")
-    timeout: float | None = option(None, p.amount, "SECONDS", "give up on parity after this long")
+    timeout: float | None = option(None, p.amount, "SECONDS", "give up on parity, or a lossy search, after this long")
     report: Path | None = option(None, p.path, "FILE.html", "also write the result as one offline page")
 
 
