@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import InputError
-from ..core.options import ModelLike, Options, PathLike, Paths, takes_options
+from ..core.options import ModelLike, Options, PathLike, Paths, ReadOptions, takes_options
 from ..core.options.keywords import VerifyKeywords
 from ..core.signature import Source, WrittenModel
 from ..formats.base import GraphTarget, WeightsTarget
@@ -12,7 +12,7 @@ from ..formats.registry import format_of, identify
 from ..pipeline.applicability import IgnoredOption, Task, check_options
 from ..pipeline.paths import check_paths
 from ..pipeline.preparation import signature_of
-from ..pipeline.sources import identify_model
+from ..pipeline.sources import identify_model, sized_like
 from ..reporting import MismatchError, Report
 from .describe import describe_specs, new_report
 from .export import verify_export
@@ -58,6 +58,8 @@ def _against_model(source: Source, target: Source, options: Options) -> Report:
     from ..parity.judge import judge_other
 
     check_options(options, Task(source, against=target))
+    if not options.reading.inputs:
+        source = sized_like(source, target, Options(ReadOptions(trust_source=options.reading.trust_source)))
     report, signature = new_report("verify", source), signature_of(source, options)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["against"] = str(target)

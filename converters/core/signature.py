@@ -33,6 +33,8 @@ class InMemory:
 
     model: Any
     example: Any = None
+    like: tuple[TensorSpec, ...] = ()
+    """The inputs of a model that it is to match, with their channels first."""
 
 
 @dataclass(frozen=True)

@@ -2,27 +2,25 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Unpack
 
 from ...core.errors import InputError, UnsupportedError, UnverifiedError, listed
-from ...core.options import ModelLike, Options, PathLike, ReadOptions, Shapes, takes_options
+from ...core.options import ModelLike, Options, PathLike, ReadOptions, takes_options
 from ...core.options.keywords import TransplantKeywords
 from ...core.profiles import DEFAULT_RUNTIME
 from ...core.signature import InMemory, Source, WrittenModel
 from ...formats.access import read_graph, read_weights, source_context, write_graph
 from ...formats.base import DefinitionTarget, GraphTarget, WeightsTarget
-from ...formats.registry import format_of, target_of
+from ...formats.registry import target_of
 from ...graph import Model
 from ...pipeline.applicability import IgnoredOption, Task, check_options
 from ...pipeline.paths import is_same_file
 from ...pipeline.preparation import signature_of, transform
-from ...pipeline.sources import identify_model
+from ...pipeline.sources import identify_model, sized_like
 from ...reporting import Report, Verdict
 from ...weights import Weights
-from ...weights.layouts import permutation
 from ..describe import describe_model, new_report
 from ..publishing import check_destination, published
 from .accounting import Accountant
@@ -68,7 +66,7 @@ def transplant(
     check_options(options, task)
     weights = read_weights(files, options.reading)
     if definition.in_memory and is_graph:
-        architecture_options = replace(architecture_options, inputs=_input_shapes(files, options))
+        definition = sized_like(definition, files, options)
     architecture = Architecture(definition, architecture_options)
 
     framework = mapping.framework or weights.framework
@@ -116,16 +114,6 @@ def _architecture_options(options: ReadOptions, source_has_graph: bool) -> ReadO
             "outputs" if options.outputs else "set",
         )
     return ReadOptions(plugin=options.plugin, inputs={} if source_has_graph else options.inputs, assume=options.assume)
-
-
-def _input_shapes(source: Source, options: Options) -> Shapes:
-    """Returns the shapes of the source's inputs as a module takes them: one example, with its channels first."""
-    shapes = {}
-    for spec in signature_of(source, options).inputs:
-        sizes = [size if isinstance(size, int) else -1 if axis else 1 for axis, size in enumerate(spec.dims or ())]
-        order = permutation(format_of(source).image_layout, "NCHW") if len(sizes) == 4 else range(len(sizes))
-        shapes[spec.name] = tuple(sizes[axis] for axis in order)
-    return shapes
 
 
 def _if_readable(graph: Callable[[], Model]) -> Model | None:

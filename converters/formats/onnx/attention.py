@@ -1,4 +1,7 @@
-"""Lowerings of the transformer operators that came with opsets 23 and 24."""
+"""Lowerings of the transformer operators that came with opsets 23 and 24.
+
+For `torch.onnx.ops`, PyTorch's exporter writes the first two at any opset.
+"""
 
 import numpy as np
 import onnx
@@ -10,7 +13,7 @@ from .registry import lowers
 _END = np.iinfo(np.int64).max
 
 
-@lowers("Attention", since=23)
+@lowers("Attention")
 def attention(
     op: Builder,
     query: Value,
@@ -69,7 +72,7 @@ def attention(
     ]
 
 
-@lowers("RotaryEmbedding", since=23)
+@lowers("RotaryEmbedding")
 def rotary_embedding(
     op: Builder,
     x: Value,

@@ -3,13 +3,14 @@
 import ast
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 from unittest import mock
 
 import onnx
 import onnx_ir as ir
 import torch
+from torch.onnx._internal.exporter._errors import ConversionError
 
 from ...core.errors import UnsupportedError
 from ...graph import OPSET
@@ -62,7 +63,14 @@ def _from_eager(program: Program) -> ir.Model:
     open_axes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in _open_axes(program).values()]
     examples = tuple(x.detach().to(program.device, copy=True) for x in program.arguments.tensors.values())
     shapes = (tuple(open_axes),) if any(open_axes) else None
-    return _from_program(_Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
+    try:
+        return _from_program(_Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
+    except (
+        ConversionError
+    ):  # it was captured, so tracing freezes no branch; but only the older exporter may have its ops
+        with suppress(Exception):
+            return _by_older_exporter(program, _Flat(program), examples, _WRAPPED)
+        raise
 
 
 def _open_axes(program: Program) -> dict[str, list[int]]:
@@ -101,7 +109,7 @@ def _from_script(program: Program) -> ir.Model:
     """The older exporter keeps module paths and dynamic sizes. The newer one has more ops."""
     examples = program.arguments.call(lambda *args, **kwargs: (*args, *kwargs.values()), program.arguments.tensors)
     try:
-        return _named_by_weights(_by_older_exporter(program, examples), program)
+        return _named_by_weights(_by_older_exporter(program, program.module, examples), program)
     except Exception:
         if any(_open_axes(program).values()):
             raise
@@ -129,11 +137,11 @@ def _named_by_weights(model: ir.Model, program: Program) -> ir.Model:
     return model
 
 
-def _by_older_exporter(program: Program, examples: tuple[Any, ...]) -> ir.Model:
+def _by_older_exporter(program: Program, module: Any, examples: tuple[Any, ...], prefix: str = "") -> ir.Model:
     """It names a node `/layer2/layer2.0/conv1/Conv`."""
     with mock.patch.object(torch._C, "_jit_onnx_log"):  # on an error, this prints the whole graph from C++
         torch.onnx.export(
-            program.module,
+            module,
             examples,
             stream := io.BytesIO(),
             dynamo=False,
@@ -145,7 +153,10 @@ def _by_older_exporter(program: Program, examples: tuple[Any, ...]) -> ir.Model:
     model = ir.from_proto(onnx.load_from_string(stream.getvalue()))
     for node in model.graph.all_nodes():
         *scopes, own = str(node.name).removeprefix("/").split("/")
-        node.name = ".".join(scope.rpartition(".")[2] for scope in scopes) or own
+        node.name = ".".join(scope.rpartition(".")[2] for scope in scopes[bool(prefix) :]) or own
+    copies = (node.outputs[0] for node in model.graph if node.op_type == "Identity")  # of weights with equal values
+    for value in (*model.graph.initializers.values(), *copies):
+        value.name = str(value.name).removeprefix(f"{prefix}.")
     return model
 
 

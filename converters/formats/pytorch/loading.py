@@ -1,17 +1,19 @@
 """Opens a module, an exported program or TorchScript, with example inputs on which it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 from ...core.errors import InputError, UnsupportedError, listed, suggestion
 from ...core.limits import check_tensor
 from ...core.options import ReadOptions, Shapes
-from ...core.signature import Source
-from .arguments import Arguments, bind, parameter_names
+from ...core.signature import InMemory, Source, TensorSpec
+from ...graph.selection import TensorType
+from .arguments import Arguments, bind, parameter_names, to_tensor
 from .program import ExportedProgram, Program, quietly, summary
 
 _OPEN_SIZES = (64, 224, 256)
@@ -20,16 +22,20 @@ _MOST_ATTEMPTS = 48
 
 
 def open_program(source: Source, options: ReadOptions) -> Program:
-    """Returns the source, ready to run. It is loaded once."""
-    key = (Program, *options.inputs.items())
+    """Returns the source, ready to run. It is loaded once, and without `--inputs` it keeps the shapes that it has."""
+    opened = (key for key, value in source.cache.items() if isinstance(value, Program) and not options.inputs)
+    key = next(opened, (Program, *options.inputs.items()))
     if key not in source.cache:
-        model = load(source)
+        model, given = load(source), source.in_memory or InMemory(None)
         if isinstance(model, torch.export.ExportedProgram):
             source.cache[key] = _exported(model, options.inputs)
-        elif source.in_memory and source.in_memory.example is not None:
-            source.cache[key] = _with_example(model, source.in_memory.example, options.inputs)
+        elif given.example is not None:
+            arguments = bind(model, given.example)
+            source.cache[key] = _with_example(model, arguments, options.inputs or _as_open_as(given.like, arguments))
         else:
-            source.cache[key] = _without_example(model, options.inputs)
+            types = {spec.name: TensorType.of(spec) for spec in given.like}
+            types = {name: TensorType(None, shape) for name, shape in options.inputs.items()} or types
+            source.cache[key] = _without_example(model, types)
     program: Program = source.cache[key]
     return program
 
@@ -49,8 +55,19 @@ def load(source: Source) -> Any:
     return source.cache[load]
 
 
-def _with_example(module: Any, example: Any, shapes: Shapes) -> Program:
-    arguments = bind(module, example)
+def _as_open_as(specs: Sequence[TensorSpec], arguments: Arguments) -> Shapes:
+    """Returns the example's shapes, with -1 where another model's input, of the same name or place, is dynamic."""
+    names = [spec.name for spec in specs]
+    if not arguments.tensors.keys() >= set(names):
+        names = list(arguments.tensors) if len(specs) == len(arguments.tensors) else []
+    shapes = {}
+    for name, spec in zip(names, specs, strict=False):
+        if len(dims := spec.dims or ()) == len(own := arguments.tensors[name].shape):
+            shapes[name] = tuple(-1 if isinstance(dim, str) else size for dim, size in zip(dims, own, strict=True))
+    return shapes
+
+
+def _with_example(module: Any, arguments: Arguments, shapes: Shapes) -> Program:
     _check_names(shapes, arguments)
     sizes = {name: tuple(tensor.shape) for name, tensor in arguments.tensors.items()}
     for name, shape in shapes.items():
@@ -62,10 +79,10 @@ def _with_example(module: Any, example: Any, shapes: Shapes) -> Program:
         raise InputError(f"it does not run on the example inputs: {summary(error)}") from error
 
 
-def _without_example(module: Any, shapes: Shapes) -> Program:
-    """Nothing tells the types of the inputs, so they are the first with which the module runs."""
-    sizes = {name: shape for name, shape in shapes.items() if shape is not None}
-    if not sizes or len(sizes) < len(shapes):
+def _without_example(module: Any, types: Mapping[str, TensorType]) -> Program:
+    """Element types that nothing tells are the first with which the module runs."""
+    sizes = {name: shape for name, (_, shape) in types.items() if shape is not None}
+    if not sizes or len(sizes) < len(types):
         wanted = ",".join(f"{name}[..]" for name in parameter_names(module)[:4])
         raise InputError(
             f"it does not say what its inputs are. Give their shapes in order, as in --inputs '{wanted}' "
@@ -73,19 +90,22 @@ def _without_example(module: Any, shapes: Shapes) -> Program:
         )
     by_name = not isinstance(module, torch.jit.ScriptModule) and sizes.keys() <= set(parameter_names(module))
     errors = []
-    for tensors in islice(_examples(module, sizes), _MOST_ATTEMPTS):
+    for tensors in islice(_examples(module, sizes, [dtype for dtype, _ in types.values()]), _MOST_ATTEMPTS):
         arguments = Arguments((), tensors, [*sizes]) if by_name else Arguments([*tensors.values()], {}, [*sizes])
         try:
             return Program(module, arguments, sizes)
         except Exception as error:
             errors.append(error)
-    raise InputError(f"it does not run on the shapes of --inputs: {summary(errors[0])}") from errors[0]
+    raise InputError(
+        f"it does not run on inputs of the shapes {list(map(list, sizes.values()))}: {summary(errors[0])}"
+    ) from errors[0]
 
 
-def _examples(module: Any, sizes: dict[str, tuple[int, ...]]) -> Iterator[dict[str, Any]]:
+def _examples(module: Any, sizes: dict[str, tuple[int, ...]], known: Sequence[Any]) -> Iterator[dict[str, Any]]:
     floats = next((weight.dtype for weight in module.parameters() if weight.is_floating_point()), torch.float32)
     is_open = any(size < 0 for shape in sizes.values() for size in shape[1:])
-    for side, *dtypes in product(_OPEN_SIZES[: None if is_open else 1], *[(floats, torch.int64)] * len(sizes)):
+    choices = [(floats, torch.int64) if dtype is None else (to_tensor(np.zeros((), dtype)).dtype,) for dtype in known]
+    for side, *dtypes in product(_OPEN_SIZES[: None if is_open else 1], *choices):
         tensors = {}
         for (name, shape), dtype in zip(sizes.items(), dtypes, strict=True):
             fixed = [size if size >= 0 else side if axis else 2 for axis, size in enumerate(shape)]

@@ -29,23 +29,31 @@ def exported(source: Source, options: ReadOptions) -> tuple[Program, OnnxInMemor
 def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] | None = None) -> Model:
     """Returns the model as a neutral graph. `weights` replace the tensors of its state dict."""
     program = open_program(source, options)
-    for kind, names, known in (("output", options.outputs, program.outputs), ("input", options.set, program.sizes)):
-        for name in names:
-            if name not in known:
-                raise InputError(f"no {kind} is named {name!r}; it has {listed(known)}.{suggestion(name, known)}")
+    for name in options.set:
+        if name not in (inputs := program.sizes):
+            raise InputError(f"no input is named {name!r}; it has {listed(inputs)}.{suggestion(name, inputs)}")
     try:
         file = exported(source, options)[1]
     except UnsupportedError as error:
-        if error.signature and options.outputs:
-            error.signature.outputs = [spec for spec in error.signature.outputs if spec.name in options.outputs]
+        if options.outputs:
+            error.signature = None
         raise
-    model = read_file(file, replace(options, inputs={}), weights)
-    _link_origins(model, file, program)
+    eager = _eager_tensors(file, program)
+    outputs = {_find_output(name, eager, program): name for name in options.outputs}
+    if len(outputs) < len(options.outputs):
+        raise InputError(f"--outputs {listed(options.outputs)} names one tensor twice.")
+    model = read_file(file, replace(options, inputs={}, outputs=tuple(outputs)), weights)
+    for index, (tensor, name) in enumerate(outputs.items()):
+        model.graph.outputs[index].name = name
+        model.signature.outputs[index] = replace(
+            model.signature.outputs[index], name=name, tensor=eager.get(tensor, name)
+        )
+    _link_origins(model, eager, program)
     return model
 
 
-def _link_origins(model: Model, file: OnnxInMemory, program: Program) -> None:
-    """Finds the eager tensor of each value that leaves a module: both have them in the same order."""
+def _eager_tensors(file: OnnxInMemory, program: Program) -> dict[str, str]:
+    """Returns the eager tensor of each ONNX value that leaves a module: both have them in the same order."""
     varying, steps = set(program.sizes), []
     for node in file.proto.graph.node:
         if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(node.input):
@@ -55,8 +63,25 @@ def _link_origins(model: Model, file: OnnxInMemory, program: Program) -> None:
     for path, names in _leaving(steps).items():
         if len(names) == len(eager[path]):
             tensors |= zip(names, eager[path], strict=True)
+    return tensors
+
+
+def _find_output(name: str, eager: Mapping[str, str], program: Program) -> str:
+    """Returns the ONNX value for an output's name, a module's path, or a tensor that parity names."""
+    if name in program.outputs:
+        return name
+    steps = program.recording.steps
+    inside = [step.outputs[0] for step in steps if f"{step.name}.".startswith(f"{name}.")]
+    values = {tensor: value for value, tensor in eager.items()}
+    if (tensor := inside[-1] if inside else name) in values:
+        return values[tensor]
+    known = [*program.outputs, *(step.name for step in steps if step.outputs[0] in values)]
+    raise InputError(f"{name!r} is no output, nor a module at whose result it can be cut.{suggestion(name, known)}")
+
+
+def _link_origins(model: Model, eager: Mapping[str, str], program: Program) -> None:
     for value, origin in model.origins.items():
-        if (tensor := tensors.get(origin.tensor)) in program.recording.types:
+        if (tensor := eager.get(origin.tensor)) in program.recording.types:
             dims, shape = known_dims(value) or (), program.recording.types[tensor][1]
             if len(dims) == len(shape) and all(isinstance(a, str) or a == b for a, b in zip(dims, shape, strict=True)):
                 model.origins[value] = origin._replace(tensor=tensor)

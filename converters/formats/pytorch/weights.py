@@ -25,7 +25,7 @@ def read_weights(source: Source, options: ReadOptions) -> Weights:
     """Returns the state dict. Where a graph can be had, it tells the roles that names do not."""
     model = load(source)
     weights = classified({name: LazyArray.of(to_array(tensor)) for name, tensor in _state(model).items()}, "pytorch")
-    has_example = source.in_memory is not None and source.in_memory.example is not None
+    has_example = source.in_memory is not None and (source.in_memory.example is not None or source.in_memory.like)
     if not (options.inputs or has_example or isinstance(model, torch.export.ExportedProgram)):
         return weights
     try:
@@ -59,7 +59,7 @@ def with_weights(source: Source, weights: Weights, options: ReadOptions) -> Sour
                 raise InputError(f"{name!r} is tied to {other!r}, but the source has different values for them.")
             tensor.copy_(values)
     example = program.arguments.call(lambda *args, **kwargs: kwargs or args, program.arguments.tensors)
-    return Source(source.format, (), InMemory(module, example))
+    return Source(source.format, (), InMemory(module, example, tuple(program.signature().inputs)))
 
 
 def _state(model: Any) -> dict[str, Any]:

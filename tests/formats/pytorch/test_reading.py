@@ -80,6 +80,34 @@ def test_what_tracing_froze_is_caught(tmp_path):
         modelport.convert(Branching(), tmp_path / "out.onnx", data=image())
 
 
+class FixedBatch(nn.Module):
+    def forward(self, x):
+        return x.sum(0) / len(x)
+
+
+def test_sizes_that_the_file_leaves_open_are_tried(tmp_path):
+    settings = {"dynamo": False, "input_names": ["x"], "dynamic_axes": {"x": [0]}}
+    torch.onnx.export(FixedBatch(), (image(),), tmp_path / "frozen.onnx", **settings)
+    assert not modelport.verify(FixedBatch(), tmp_path / "frozen.onnx", data=image()).ok
+    assert not modelport.verify(FixedBatch(), tmp_path / "frozen.onnx").ok
+    torch.onnx.export(net := seeded(), (image(),), tmp_path / "net.onnx", **settings)
+    assert_parity(net, tmp_path / "net.onnx")
+
+
+def test_it_is_cut_at_a_module(tmp_path):
+    modelport.convert(net := seeded(), tmp_path / "net.onnx", data=image(), outputs=["layer2.0", "output"])
+    with torch.no_grad():
+        expected = {"layer2.0": net.layer2[0](net.stem(image())).numpy(), "output": net(image()).numpy()}
+    assert_close(run_onnx(tmp_path / "net.onnx", {"image": image().numpy()}), expected)
+
+
+def test_an_op_that_only_the_older_exporter_has(tmp_path):
+    module = seeded(lambda: nn.Sequential(nn.Sequential(nn.Conv2d(3, 2, 1)), nn.AdaptiveMaxPool2d(2)))
+    modelport.convert(module, tmp_path / "net.onnx", data=image())
+    assert [node.name for node in onnx.load(tmp_path / "net.onnx").graph.node][:2] == ["0.0", "1"]
+    assert_computes(tmp_path / "net.onnx", module, input=image())
+
+
 class Text(nn.Module):
     def __init__(self):
         super().__init__()
