@@ -15,8 +15,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-from ..profiles import BUILT_IN
-
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 ModelLike: TypeAlias = Paths | Callable[..., Any]
@@ -168,6 +166,8 @@ def path(value: PathLike) -> Path:
 
 def runtime(value: PathLike) -> str:
     """Parses the name of a built-in runtime, or the path of a profile."""
+    from ..profiles import BUILT_IN  # which imports NumPy: that must wait until the process has set its environment
+
     if str(value) not in BUILT_IN and Path(value).suffix.lower() != ".toml":
         raise ValueError(f"choose one of {', '.join(BUILT_IN)}, or name a .toml file")
     return str(value)
