@@ -74,9 +74,9 @@ class TensorFlow(Format):
         from .locating import loader_of
         from .runner import open_runner
 
-        return open_runner(source, loader_of(source), python)
+        return open_runner(source, loader_of(source), python, is_graph=True)
 
     def preloading_framework(self) -> AbstractContextManager[None]:
-        from .importing import importing_tensorflow
+        from .importing import loading_for_graphs
 
-        return importing_tensorflow()
+        return loading_for_graphs()

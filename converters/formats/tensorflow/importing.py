@@ -1,15 +1,20 @@
-"""Imports TensorFlow, which takes seconds: if wanted in the background, and quietly if the process is ours."""
+"""Loads TensorFlow: if wanted in the background, and quietly if the process is ours.
 
+Its Python package takes seconds to import. A process of ours runs graphs through the package's C library alone.
+"""
+
+import ctypes
 import logging
 import os
 import re
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
 from typing import Any
 
 from ...core.host import owns_process
@@ -34,16 +39,68 @@ def import_tensorflow() -> Any:
             return _import()
 
 
+def load_for_graphs() -> None:
+    """Loads what `execution` needs: the C library if it will do, or else the package. Raises ImportError."""
+    if (path := _library_path()) is not None:
+        with _importing, _without_log_lines(), suppress(OSError, AttributeError, ImportError):
+            import_module(".execution.c_api", __package__).bind(ctypes.CDLL(str(path), handle=_open_library(path)))
+            _import_messages()
+            return
+    import_tensorflow()
+
+
+def loading_for_graphs() -> AbstractContextManager[None]:
+    """Starts the slow part of `load_for_graphs`, which goes on while the block runs."""
+    if (path := _library_path()) is None:
+        return importing_tensorflow()
+    import_module("onnx")  # no extension module can be imported while a library is being opened
+    return _in_background(lambda: _open_library(path))
+
+
+def importing_tensorflow() -> AbstractContextManager[None]:
+    """Imports TensorFlow while the block runs."""
+    return _in_background(_import)
+
+
+def _library_path() -> Path | None:
+    """Returns the C library, or None if the package is to be used."""
+    spec = find_spec("tensorflow") if owns_process() and "tensorflow" not in sys.modules else None
+    path = Path(spec.origin).with_name("libtensorflow_cc.so.2") if spec and spec.origin else None
+    return path if path and path.exists() else None
+
+
+def _open_library(path: Path) -> int:
+    """Returns the library's handle. Unlike `ctypes.CDLL`, it lets other threads run and binds symbols at first use."""
+    dlopen = ctypes.CDLL(None).dlopen
+    dlopen.restype = ctypes.c_void_p
+    if not (handle := dlopen(os.fsencode(path), os.RTLD_LAZY)):
+        raise OSError(f"{path} does not load")
+    return int(handle)
+
+
+def _import_messages() -> None:
+    """Imports TensorFlow's protobuf classes without running its `__init__.py`, and leaves no trace of the package."""
+    spec, before = find_spec("tensorflow"), set(sys.modules)
+    assert spec is not None
+    sys.modules["tensorflow"] = module_from_spec(spec)
+    try:
+        import_module(".execution.messages", __package__)
+    finally:
+        for name in set(sys.modules) - before:
+            if name.partition(".")[0] == "tensorflow":
+                del sys.modules[name]
+
+
 @contextmanager
-def importing_tensorflow() -> Iterator[None]:
-    """Imports TensorFlow while the block runs. A failure is left for `import_tensorflow` to meet again."""
+def _in_background(load: Callable[[], object]) -> Iterator[None]:
+    """Calls `load` while the block runs. A failure is left for the one who needs TensorFlow to meet again."""
     if "tensorflow" in sys.modules or not is_installed():
         yield
         return
 
     def attempt() -> None:
         with _importing, suppress(Exception):
-            _import()
+            load()
 
     with _without_log_lines() if owns_process() else nullcontext():
         thread = threading.Thread(target=attempt, name="import tensorflow")

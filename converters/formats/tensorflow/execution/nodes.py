@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
-import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
-
-NodeDef: Any = tf.compat.v1.NodeDef
-_registered = getattr(op_def_registry, "get", None) or op_def_registry.get_registered_ops().get
+from . import c_api
+from .messages import AttrValue, DataType, OpDef
+from .messages import NodeDef as NodeDef
 
 
 class CannotRun(Exception):
@@ -18,6 +19,23 @@ class CannotRun(Exception):
 
 class BadInputs(ValueError):
     """The graph does not run on these inputs."""
+
+
+def has_package() -> bool:
+    """True if TensorFlow's Python package is imported. If not, its C library is in use."""
+    return "tensorflow" in sys.modules
+
+
+def package() -> Any:
+    """Returns TensorFlow's Python package. Raises CannotRun if only its C library is loaded."""
+    if not has_package():
+        raise CannotRun("it needs TensorFlow's Python package")
+    return sys.modules["tensorflow"]
+
+
+def numpy_type(dtype: int) -> Any:
+    """Returns what NumPy calls one of TensorFlow's element types."""
+    return c_api.NUMPY_TYPES.get(dtype) or package().as_dtype(dtype).as_numpy_dtype
 
 
 def full_name(tensor: str) -> str:
@@ -32,35 +50,47 @@ def node_name(tensor: str) -> str:
 
 def new_node(name: str, op: str, inputs: Sequence[str] = (), **types: int) -> Any:
     """Returns a NodeDef whose attributes are these dtypes."""
-    settings = {key: tf.compat.v1.AttrValue(type=dtype) for key, dtype in types.items()}
+    settings = {key: AttrValue(type=dtype) for key, dtype in types.items()}
     return NodeDef(name=name, op=op, input=inputs, attr=settings)
 
 
 def new_placeholder(name: str, dtype: int, sizes: Sequence[int] | None = None) -> Any:
     """Returns a Placeholder node. -1 is a dynamic size."""
     node = new_node(name, "Placeholder", dtype=dtype)
-    shape = tf.TensorShape(None if sizes is None else [None if size < 0 else size for size in sizes])
-    node.attr["shape"].shape.CopyFrom(shape.as_proto())
+    dims = [{"size": max(size, -1)} for size in (() if sizes is None else sizes)]
+    node.attr["shape"].CopyFrom(AttrValue(shape={"unknown_rank": sizes is None, "dim": dims}))
     return node
 
 
 def new_constant(name: str, value: Any, dtype: int) -> Any:
     """Returns a Const node."""
-    node = new_node(name, "Const", dtype=dtype)
+    node, tf = new_node(name, "Const", dtype=dtype), package()
     node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.as_dtype(dtype)))
     return node
 
 
 def definition(op: str, functions: dict[str, Any]) -> Any:
     """Returns the OpDef, or None for an op that this TensorFlow does not have."""
-    return _registered(op) or (functions[op].signature if op in functions else None)
+    found = _registered_in_package(op) if has_package() else _registered_in_library(op)
+    return found or (functions[op].signature if op in functions else None)
+
+
+def _registered_in_package(op: str) -> Any:
+    registry = import_module("tensorflow.python.framework.op_def_registry")
+    return registry.get(op) if hasattr(registry, "get") else registry.get_registered_ops().get(op)
+
+
+@lru_cache(maxsize=None)
+def _registered_in_library(op: str) -> Any:
+    serialized = c_api.op_definition(op)
+    return None if serialized is None else OpDef.FromString(serialized)
 
 
 def results(node: Any, functions: dict[str, Any]) -> list[tuple[str, int]]:
     """Returns for each output the name of the definition's argument that it belongs to, and its type."""
     defined = definition(node.op, functions)
     if defined is None:
-        return [("", tf.float32.as_datatype_enum)]
+        return [("", DataType.Value("DT_FLOAT"))]
     settings = {attribute.name: attribute.default_value for attribute in defined.attr}
     settings.update(node.attr)
     found = []

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from .effects import refuse_side_effects, silence
 from .inlining import inline_calls
-from .nodes import CannotRun, full_name, new_node, new_placeholder, node_name, reachable_functions, results
+from .messages import GraphDef
+from .nodes import CannotRun, full_name, new_node, new_placeholder, node_name, package, reachable_functions, results
 from .stored import Stored
+
+_REFERENCE = 100  # is added to an element type's number for a reference to a variable
 
 
 class Part(NamedTuple):
@@ -50,7 +51,7 @@ class Program:
 
     def type_of(self, tensor: str) -> int:
         _, dtype = results(self.nodes[node_name(tensor)], self.functions)[int(tensor.rpartition(":")[2])]
-        return int(tf.as_dtype(dtype).base_dtype.as_datatype_enum)
+        return dtype % _REFERENCE
 
     def upstream(self, ends: Iterable[str], fed: Collection[str]) -> dict[str, Any]:
         """Returns the nodes that `ends` need, writers before readers except around a loop."""
@@ -88,7 +89,7 @@ class Program:
                 silence(node)
         refuse_side_effects(nodes, functions, self._rules, stored.checkpoint[0] if stored.checkpoint else None)
 
-        graph = tf.compat.v1.GraphDef(node=nodes.values(), versions=stored.graph.versions)
+        graph = GraphDef(node=nodes.values(), versions=stored.graph.versions)
         graph.library.function.extend(functions.values())
         entries = self._add_entries(graph, cuts, fetch)
         constants = {f"{entries[name].name}:0": known[name] for name in entries if name not in fed}
@@ -130,10 +131,10 @@ def _bind_variables(graph: Any, variables: Mapping[str, Any]) -> tuple[dict[str,
     """Turns resource placeholders into variables. Returns what to feed, and the nodes that assign it."""
     values, assignments = {}, []
     for node in [node for node in graph.node if node.name in variables]:
-        dtype = tf.as_dtype(variables[node.name].dtype).as_datatype_enum
+        dtype = package().as_dtype(variables[node.name].dtype).as_datatype_enum
         node.CopyFrom(new_node(node.name, "VarHandleOp", dtype=dtype))
         node.attr["shared_name"].s = node.name.encode()
-        node.attr["shape"].shape.CopyFrom(tf.TensorShape(variables[node.name].shape).as_proto())
+        node.attr["shape"].shape.CopyFrom(package().TensorShape(variables[node.name].shape).as_proto())
         value = new_placeholder(f"{node.name}/value", dtype)
         graph.node.extend(
             [value, new_node(f"{node.name}/set", "AssignVariableOp", [node.name, value.name], dtype=dtype)]

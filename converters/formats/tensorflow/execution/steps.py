@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from .messages import DataType
 from .nodes import node_name, results
 from .program import Program
 
-_OPAQUE = (tf.resource.as_datatype_enum, tf.variant.as_datatype_enum, tf.string.as_datatype_enum)
+_OPAQUE = [DataType.Value(name) for name in ("DT_RESOURCE", "DT_VARIANT", "DT_STRING")]
 _LOOPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 _BRANCHES = {"Switch": 1, "RefSwitch": 1, "Merge": -1, "RefMerge": -1}
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from google.protobuf import text_format
-from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
-from .nodes import full_name
+from .c_api import NUMPY_TYPES
+from .messages import GraphDef, MetaGraphDef, SavedModel
+from .nodes import full_name, package
 
 _LARGE_BYTES = 1 << 14
 _ALIGNMENT = 64  # TensorFlow copies an array that is aligned less
@@ -37,12 +37,12 @@ class Stored(NamedTuple):
 def load(path: str, file_type: str, text: bool, checkpoint: str | None) -> Stored:
     """Loads the file at `path`, whose `file_type` is graphdef, meta or saved_model."""
     if file_type == "graphdef":
-        graph = _parse(path, tf.compat.v1.GraphDef(), text)
+        graph = _parse(path, GraphDef(), text)
         return Stored(*_split_constants(graph), {}, _table_fillers(graph))
     if file_type == "meta":
-        meta = _parse(path, meta_graph_pb2.MetaGraphDef(), text)
+        meta = _parse(path, MetaGraphDef(), text)
     else:
-        offered = _parse(path, saved_model_pb2.SavedModel(), text).meta_graphs
+        offered = _parse(path, SavedModel(), text).meta_graphs
         meta = max(offered, key=lambda one: (one.meta_info_def.tags == ["serve"], "serve" in one.meta_info_def.tags))
     graph, constants = _split_constants(meta.graph_def)
     setup, saver = tuple(_initializers(meta) if file_type == "saved_model" else _table_fillers(graph)), meta.saver_def
@@ -56,7 +56,7 @@ def load(path: str, file_type: str, text: bool, checkpoint: str | None) -> Store
         return Stored(graph, constants, {}, (saver.restore_op_name, *setup), named, scratch)
     variables: dict[str, Any] = {}
     if checkpoint:  # without a saver, a variable is stored under the name of its node
-        reader = tf.train.load_checkpoint(checkpoint)
+        reader = package().train.load_checkpoint(checkpoint)
         for node in graph.node:
             if node.op in ("Variable", "VariableV2", "VarHandleOp") and reader.has_tensor(node.name):
                 (variables if node.op == "VarHandleOp" else constants)[node.name] = reader.get_tensor(node.name)
@@ -86,10 +86,10 @@ def _split_constants(graph: Any) -> tuple[Any, dict[str, Any]]:
         # A constant with a control input belongs to a branch or a loop, which cannot be fed.
         if node.op == "Const" and not node.input:
             tensor = node.attr["value"].tensor
-            dtype = tf.as_dtype(tensor.dtype)
-            content = tensor.tensor_content if dtype.is_floating else b""
+            dtype = NUMPY_TYPES.get(tensor.dtype, "")
+            content = tensor.tensor_content if dtype.startswith("float") else b""
             if len(content) >= _LARGE_BYTES:
-                array = np.frombuffer(_aligned(content), dtype.as_numpy_dtype)
+                array = np.frombuffer(_aligned(content), dtype)
                 constants[node.name] = array.reshape([dim.size for dim in tensor.tensor_shape.dim])
                 tensor.ClearField("tensor_content")
     return graph.FromString(graph.SerializeToString()), constants  # only a fresh message frees the old one's memory
