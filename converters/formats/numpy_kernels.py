@@ -85,7 +85,9 @@ def convolve(
     matrices = _aligned(weight).reshape(groups, len(weight) // groups, -1)
     depth, row = matrices.shape[2], math.prod(positions[1:])
     result = np.empty((len(x), *matrices.shape[:2], math.prod(positions)), np.result_type(x, weight))
-    rows = max(1, _COLUMN_BYTES // (groups * depth * row * x.itemsize))
+    # Few columns stay in the cache, but a large weight should not be read many times.
+    budget = min(max(weight.nbytes, _COLUMN_BYTES // 4), 2 * _COLUMN_BYTES)
+    rows = max(1, budget // (groups * depth * row * x.itemsize))
     for item, start in itertools.product(range(len(x)), range(0, positions[0], rows)):
         piece = at(view[item], slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
         columns = np.ascontiguousarray(piece).reshape(groups, depth, -1)
@@ -115,15 +117,25 @@ def convolve_transposed(
     full = [extent + (size - 1) * dilation + extra for extent, size, dilation, extra in axes]
     if any(sum(pad) >= size for pad, size in zip(pads, full, strict=True)):
         raise ValueError(f"the padding leaves nothing of a {full} result")
-    result = np.zeros((len(x), channels, *full), np.result_type(x, weight))
+    # (*strides, N, C, *cells): each tap adds to one contiguous block, and the blocks are interleaved at the end.
+    cells = [-(-size // stride) for size, stride in zip(full, strides, strict=True)]
+    phases = np.zeros((*strides, len(x), channels, *cells), np.result_type(x, weight))
     grouped = np.ascontiguousarray(x).reshape(len(x), groups, len(weight) // groups, math.prod(sizes))
     for cell in itertools.product(*map(range, kernel)):
         matrices = np.ascontiguousarray(at(weight, *cell)).reshape(groups, -1, weight.shape[1]).swapaxes(1, 2)
-        per_axis = zip(cell, dilations, extents, strides, strict=True)
-        target = [slice(tap * dilation, tap * dilation + extent, stride) for tap, dilation, extent, stride in per_axis]
-        at(result, *target)[...] += (matrices @ grouped).reshape(len(x), channels, *sizes)
+        starts, phase = np.divmod(np.multiply(cell, dilations), strides)
+        target = at(phases[tuple(phase)], *map(slice, starts, starts + sizes))
+        target += _product(matrices, grouped).reshape(target.shape)
+    count = len(sizes)
+    order = [count, count + 1, *(axis for index in range(count) for axis in (count + 2 + index, index))]
+    result = phases.transpose(order).reshape(len(x), channels, *np.multiply(cells, strides))
     kept = [slice(before, size - after) for (before, after), size in zip(pads, full, strict=True)]
     return _biased(at(result, *kept), bias)
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Returns `left @ right`. NumPy's own is slow if each sum has one term, as in a depthwise layer."""
+    return np.asarray(left * right if left.shape[-1] == 1 else left @ right)
 
 
 def dense(x: Array, weight: Array) -> Array:

@@ -26,7 +26,10 @@ LAYERS["Threshold"] = lambda call, x: x > call.layer.threshold_param.threshold
 
 def leaky(x: Array, slope: Any) -> Any:
     """Returns `x` with its negative values multiplied by `slope`."""
-    return np.maximum(x, 0) + slope * np.minimum(x, 0)
+    y = np.maximum(x, 0)
+    if np.any(slope) or not x.min(initial=0) > -np.inf:  # 0 times an infinity is NaN
+        y += slope * np.minimum(x, 0)
+    return y
 
 
 @computes("ReLU")

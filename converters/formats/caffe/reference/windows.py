@@ -88,8 +88,8 @@ def pooling(call: Call, x: Array) -> Any:
     indices = np.arange(math.prod(x.shape[2:]), dtype=np.float32).reshape(1, 1, *x.shape[2:])
     cells = (kernels.taps(kernels.windows(blob, kernel, strides, padding, fill=np.nan)) for blob in (x, indices))
     mask = np.full_like(y, -1)
-    for values, index in zip(*cells, strict=True):
-        mask = np.where((mask < 0) & (values == y), index, mask)
+    for values, index in reversed(list(zip(*cells, strict=True))):  # the first of equal cells wins
+        mask = np.where(values == y, index, mask)
     return [y, mask]
 
 
