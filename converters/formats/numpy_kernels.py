@@ -17,6 +17,7 @@ Ints: TypeAlias = Sequence[int]
 Pads: TypeAlias = Sequence[tuple[int, int]]
 
 _COLUMN_BYTES = 16 << 20
+_CACHED_BYTES = 4 << 20
 
 
 def at(x: Array, *indices: int | slice) -> Array:
@@ -86,7 +87,7 @@ def convolve(
     depth, row = matrices.shape[2], math.prod(positions[1:])
     result = np.empty((len(x), *matrices.shape[:2], math.prod(positions)), np.result_type(x, weight))
     # Few columns stay in the cache, but a large weight should not be read many times.
-    budget = min(max(weight.nbytes, _COLUMN_BYTES // 4), 2 * _COLUMN_BYTES)
+    budget = min(max(weight.nbytes, _CACHED_BYTES), 2 * _COLUMN_BYTES)
     rows = max(1, budget // (groups * depth * row * x.itemsize))
     for item, start in itertools.product(range(len(x)), range(0, positions[0], rows)):
         piece = at(view[item], slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
@@ -152,6 +153,21 @@ def _aligned(weight: Array) -> Array:
 def _biased(result: Array, bias: Array | None) -> Array:
     if bias is not None:
         result += bias.reshape(result.shape[1], *[1] * (result.ndim - 2))
+    return result
+
+
+def interpolate(x: Array, axis: int, below: Array, above: Array, share: Array) -> Array:
+    """Returns `x[below] * (1 - share) + x[above] * share` along a spatial axis, a few channels at a time."""
+    planes, share = x.reshape(-1, *x.shape[2:]), share.reshape(-1, *[1] * (x.ndim - 1 - axis))
+    result = np.empty((*x.shape[:axis], len(share), *x.shape[axis + 1 :]), x.dtype)
+    filled = result.reshape(-1, *result.shape[2:])
+    count = max(1, _CACHED_BYTES // max(filled[:1].nbytes, 1))
+    for start in range(0, len(planes), count):
+        some, out = planes[start : start + count], filled[start : start + count]
+        np.multiply(some.take(below, axis - 1), 1 - share, out=out)
+        upper = some.take(above, axis - 1)
+        upper *= share
+        out += upper
     return result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....core.arrays import Array
-from ...numpy_kernels import sigmoid
+from ...numpy_kernels import interpolate, sigmoid
 from .call import LAYERS, Call, along, check, choice, computes, same_shape
 from .layers import leaky, standardized
 
@@ -77,14 +77,14 @@ def normalize(call: Call, x: Array) -> Any:
 def interp(call: Call, x: Array, like: Array | None = None) -> Any:
     block = call.layer.interp_param
     check(x.ndim == 4, "it takes four axes")
-    for axis, stated in ((2, block.height), (3, block.width)):
+    for axis, stated in ((3, block.width), (2, block.height)):  # columns are slow to pick, so while rows are few
         size = x.shape[axis] + block.pad_beg + block.pad_end
         check(size > 0, "its pads leave nothing")
         count = stated or (size - 1) // block.shrink_factor * block.zoom_factor + 1
         positions = np.linspace(0, size - 1, count if like is None else like.shape[axis])
         below = positions.astype(int)
-        above, share = np.minimum(below + 1, size - 1), along((positions - below).astype(np.float32), x, axis)
-        x = x.take(below - block.pad_beg, axis) * (1 - share) + x.take(above - block.pad_beg, axis) * share
+        above, share = np.minimum(below + 1, size - 1), (positions - below).astype(np.float32)
+        x = interpolate(x, axis, below - block.pad_beg, above - block.pad_beg, share)
     return x
 
 
