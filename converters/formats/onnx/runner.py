@@ -32,7 +32,6 @@ class OnnxRunner:
     def __init__(self, source: Source) -> None:
         self.path = source.paths[0]
         self.description = f"ONNX Runtime {onnxruntime.__version__}"
-        note_open(self, self.path)  # its sessions map the weights
         with mapping_briefly():
             file = OnnxFile(self.path)
             self._proto = file.proto
@@ -110,7 +109,9 @@ class OnnxRunner:
         settings.add_session_config_entry("session.disable_prepacking", "1")
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other model needs the cores
         settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
-        return onnxruntime.InferenceSession(self._cut(feeds, fetch).SerializeToString(), settings, _PROVIDERS)
+        session = onnxruntime.InferenceSession(self._cut(feeds, fetch).SerializeToString(), settings, _PROVIDERS)
+        note_open(session, self.path)  # it maps the weights
+        return session
 
     def _cut(self, feeds: Tensors, fetch: Sequence[str]) -> onnx.ModelProto:
         whole, nodes = self._proto, upstream(self._nodes, fetch, feeds)

@@ -53,7 +53,8 @@ def loading_for_graphs() -> AbstractContextManager[None]:
     """Starts the slow part of `load_for_graphs`, which goes on while the block runs."""
     if (path := _library_path()) is None:
         return importing_tensorflow()
-    import_module("onnx")  # no extension module can be imported while a library is being opened
+    for name in ("onnx", "queue"):  # what a conversion needs: no extension module loads while the library does
+        import_module(name)
     return _in_background(lambda: _open_library(path))
 
 
