@@ -13,7 +13,7 @@ import onnxruntime
 import modelport
 from modelport.compression.measures import overlaps
 
-from .measuring import Row, best_seconds, not_run
+from .measuring import Row, Setup, best_seconds, not_run
 
 BATCH = 8
 CAFFE2_RESNET = ["caffe2/resnet50/predict_net.pb", "caffe2/resnet50/init_net.pb"]
@@ -61,7 +61,8 @@ print(min(timeit.repeat(forward, number=1, repeat=4)))
 """
 
 
-def measure(models: Path, corpus: Path | None, peers: dict[str, Path]) -> Iterator[Row]:
+def measure(setup: Setup) -> Iterator[Row]:
+    models, corpus, peers = setup.models, setup.corpus, setup.peers
     measurements = [
         ("Caffe2 ResNet-50", models, CAFFE2_RESNET, lambda files, scratch: _features(files, scratch, peers)),
         ("Caffe ResNet-50", models, CAFFE_RESNET, lambda files, scratch: _classifier(files, scratch, peers)),

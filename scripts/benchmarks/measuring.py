@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import onnxruntime
+
 MODELPORT = Path(sys.executable).with_name("modelport")
 
 # A process inherits its parent's peak memory as its own, so the measured one is started from a small one.
@@ -18,6 +21,15 @@ _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - started, usage.ru_maxrss)
 sys.exit(status != 0)
 """
+
+
+class Setup(NamedTuple):
+    """What the command line gave."""
+
+    models: Path
+    corpus: Path | None
+    peers: dict[str, Path]
+    is_full: bool
 
 
 class Row(NamedTuple):
@@ -64,3 +76,14 @@ def best_seconds(function: Callable[[], object], repeats: int = 5) -> float:
         function()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def forward_pass(path: Path) -> Callable[[], object]:
+    """A function that runs an ONNX file on one example."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # an idle session must not hold a core
+    session = onnxruntime.InferenceSession(path, options)
+    (spec,) = session.get_inputs()
+    feeds = {spec.name: np.random.default_rng(0).random((1, *spec.shape[1:]), np.float32)}
+    return lambda: session.run(None, feeds)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .measuring import MODELPORT, Row, not_run, process_cost
+from .measuring import MODELPORT, Row, Setup, not_run, process_cost
 
 FACENET = ["--inputs", "input[1,160,160,3]", "--outputs", "embeddings", "--set", "phase_train=false"]
 FROZEN_RESNET = "keras/ResNet50/frozen/frozen.pb"
@@ -32,7 +32,8 @@ print(*map(min, zip(*[[seconds(net) for net in nets] for _ in range(12)])))
 """
 
 
-def measure(models: Path, corpus: Path | None, peers: dict[str, Path]) -> Iterator[Row]:
+def measure(setup: Setup) -> Iterator[Row]:
+    models, peers = setup.models, setup.peers
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for name, (files, arguments) in SOURCES.items():

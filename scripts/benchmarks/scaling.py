@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from .measuring import MODELPORT, Cost, Row, process_cost
+from .measuring import MODELPORT, Cost, Row, Setup, process_cost
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples/models/shapes.pb"
 WIDTH = 4096  # a square float32 matrix of 64 MiB
 
 
-def measure(models: Path, corpus: Path | None, peers: dict[str, Path]) -> Iterator[Row]:
+def measure(setup: Setup) -> Iterator[Row]:
     yield Row("`modelport --help`", str(process_cost([MODELPORT, "--help"], 5)))
     for section in (_nodes, _weights, _checkpoint, _many_models):
         with tempfile.TemporaryDirectory() as scratch:
