@@ -15,9 +15,11 @@ from ..core.options.keywords import LoadKeywords
 from ..core.signature import TensorSpec
 from ..data.datasets import fits
 from ..formats.access import source_context
+from ..formats.onnx import activations
 from ..formats.onnx.session import Provider, check_providers, open_session, run_session
 from ..formats.registry import identify
 from ..graph import Model, dims, dtype
+from ..graph.rewriting import rewrite
 from ..pipeline.applicability import Task, check_options
 from ..pipeline.preparation import prepare
 from .rows import BatchAxes, find_batch_axes
@@ -62,6 +64,7 @@ class Predictor:
         """What `convert` would print about the conversion, such as preprocessing that the model leaves to you."""
         self.facts = model.facts
         with source_context(self.source):
+            rewrite(model, activations.rewrites)
             self.session = open_session(model, providers)
 
         tensors = {spec.name: spec.tensor for spec in model.signature.inputs}

@@ -63,10 +63,10 @@ class Onnx(GraphTarget, ArchitectureFormat):
 
     def legalize(self, model: "Model", options: WriteOptions) -> None:
         from ...graph.rewriting import rewrite
+        from . import activations, regions
         from .profile import check_profile
-        from .regions import rewrites
 
-        rewrite(model, rewrites)
+        rewrite(model, [*activations.rewrites, *regions.rewrites])
         check_profile(model, options)
 
     def write(self, model: "Model", path: Path, options: WriteOptions) -> WrittenModel:

@@ -94,3 +94,12 @@ def test_a_mistake_in_a_profile_is_named(line, complaint, tmp_path):
     (path := tmp_path / "mine.toml").write_text(f"[onnx]\n{line}")
     with pytest.raises(modelport.InputError, match=complaint):
         convert(build(lambda op, x: op.Relu(x), x=(2,)), tmp_path, runtime=path)
+
+
+def test_mish_is_written_and_predicted_without_softplus(tmp_path):
+    x = np.linspace(-30, 30, 601, dtype=np.float32)[None]
+    expected = x * np.tanh(np.log1p(np.exp(x.astype(np.float64))))
+    written = convert(build(lambda op, x: op.Mish(x), x=x.shape), tmp_path)
+    assert {node.op_type for node in onnx.load(written).graph.node}.isdisjoint({"Mish", "Softplus"})
+    for actual in (run_onnx(written, {"x": x})["y"], modelport.Predictor(tmp_path / "source.onnx").predict(x)):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)

@@ -13,16 +13,6 @@ def _leaky_clip(op: Builder, x: Value, inside: Value, slope: float) -> Value:
     return op.Add(op.Mul(x, slope), inside)
 
 
-def _mish(op: Builder, x: Value) -> Value:
-    """Returns x * tanh(softplus(x)) as x * q / (2 - q), where q = 1 - (1 - sigmoid(x)) ** 2.
-
-    With ONNX's own Mish, ONNX Runtime spends half of YOLOv4's time in Softplus.
-    """
-    sigmoid = op.Sigmoid(x)
-    q = op.Mul(sigmoid, op.Sub(2, sigmoid))
-    return op.Mul(x, op.Div(q, op.Sub(2, q)))
-
-
 def _softmax_of_channels(op: Builder, x: Value) -> Value:
     return _shares(op, op.Exp(x))
 
@@ -49,7 +39,7 @@ ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
     "lhtan": lambda op, x: _leaky_clip(op, x, op.Mul(op.Clip(x, 0, 1), 0.999), 0.001),
     "plse": lambda op, x: _leaky_clip(op, x, op.Add(op.Mul(op.Clip(x, -4, 4), 0.115), 0.5), 0.01),
     "swish": lambda op, x: op.Mul(x, op.Sigmoid(x)),
-    "mish": _mish,
+    "mish": lambda op, x: op.Mish(x),
     "hard_mish": lambda op, x: op.Mul(x, op.HardSigmoid(x, alpha=0.5, beta=1.0)),
     "normalize_channels": lambda op, x: _shares(op, op.Relu(x)),
     "normalize_channels_softmax": _softmax_of_channels,
