@@ -68,7 +68,7 @@ def _node(layer: Layer, net: Net, signature: Signature, assume: Mapping[str, str
     if layer.name not in net.shapes:
         return SourceNode(layer.name, layer.type, inputs, [layer.name], {REFUSAL: layer.refusal})
     if layer.type == "region":
-        settings["scores"] = "softmax" if settings.pop("softmax") else assume.get(CLASSES.key)
+        settings["scores"] = "softmax" if settings.pop("softmax") else assume.get(CLASSES.key, net.region_classes)
     elif layer.type in table("darknet")["heads"]:  # their anchors are in the input's pixels
         image = next((spec.dims for spec in signature.inputs if spec.tensor == INPUT), None) or net.shapes[INPUT]
         settings["image_size"] = (1, 1, *image)[-2:]

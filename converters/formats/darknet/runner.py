@@ -10,6 +10,7 @@ from ...core.options import ReadOptions
 from ...core.signature import Source
 from ...graph.source import SourceNode, upstream
 from ..runner import Step
+from .ambiguities import CLASSES
 from .reference import LAYERS, Call
 from .schema import INPUT, Layer, load_net
 
@@ -20,13 +21,17 @@ class DarknetRunner:
     description = "modelport's NumPy interpreter of Darknet"
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        self._source, self._net, self._assume = source, load_net(source), options.assume
+        self._source, self._net = source, load_net(source)
+        self._classes = options.assume.get(CLASSES.key, self._net.region_classes)
         self._layers = {layer.name: layer for layer in self._net.layers}
         self._nodes = [SourceNode(layer.name, layer.type, layer.inputs, [layer.name]) for layer in self._net.layers]
         self._input_shape = options.inputs.get(INPUT) or self._net.shapes[INPUT]
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
-        return [Step(one.name, one.type, tuple(one.inputs), (one.name,)) for one in self._between(feeds, fetch)]
+        return [
+            Step(one.name, "xnor" if one.settings.get("xnor") else one.type, tuple(one.inputs), (one.name,))
+            for one in self._between(feeds, fetch)
+        ]
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
         if INPUT in feeds:  # kept for the runs that start further in, whose heads still need the image's size
@@ -47,7 +52,7 @@ class DarknetRunner:
         if missing := ({*layer.inputs} - values.keys()) | ({*layer.weights.values()} - self._net.stored.keys()):
             raise UnverifiedError(f"{self._source}: nothing gives {min(missing)!r} a value.")
         weights = {array: self._net.stored[name].numpy() for array, name in layer.weights.items()}
-        call = Call(layer.settings, weights, (1, 1, *self._input_shape)[-2:], self._assume)
+        call = Call(layer.settings, weights, (1, 1, *self._input_shape)[-2:], self._classes)
         with error_context(layer.name), np.errstate(all="ignore"):
             try:
                 return LAYERS[layer.type](call, *(values[name] for name in layer.inputs))

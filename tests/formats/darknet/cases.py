@@ -1,8 +1,8 @@
 """A small net for each section and key. `fixtures/expected.npz` holds what AlexeyAB's Darknet computes for each.
 
-Those results are from its CPU build at commit 59596d7, with batch normalization fused as its detector does, for the
-weights of `seeded_weights` and the input `IMAGE`. A head's rows are what `get_network_boxes` gives with no threshold,
-but for a region's objectness, which is from the layer's output.
+Those results are from its CPU build at commit 59596d7, with batch normalization fused and xnor weights packed as its
+detector does, for the weights of `seeded_weights` and the input `IMAGE`. A head's rows are what `get_network_boxes`
+gives with no threshold, but for a region's objectness, which is from the layer's output.
 """
 
 import numpy as np
@@ -30,6 +30,11 @@ CASES = {name: conv(2, f"stride=2 activation={name}") for name in sorted(ACTIVAT
     "stride_xy": conv(2, "stride_x=3 stride_y=2"),
     "dilation": conv(2, "dilation=2 stride=2"),
     "flipped": conv(2, "flipped=1"),
+    "xnor": conv(2, "xnor=1 activation=leaky"),
+    "xnor_packed": conv(32) + conv(3, "xnor=1 batch_normalize=1 stride=2 activation=leaky"),
+    "xnor_pointwise": conv(32, "stride=2") + conv(2, "xnor=1 size=1"),
+    "bin_output": conv(2, "xnor=1 bin_output=1 activation=leaky"),
+    "bin_output_joined": conv(2, "xnor=1 bin_output=1 activation=leaky") + "[route] layers=0",
     "share_index": conv(3, "batch_normalize=1") + conv(3, "batch_normalize=1 share_index=-1 dilation=2") + conv(1),
     "antialiasing": conv(2, "stride=2 antialiasing=1 activation=leaky"),
     "antialiasing_box": conv(2, "stride=2 antialiasing=2"),
@@ -70,6 +75,7 @@ CASES = {name: conv(2, f"stride=2 activation={name}") for name in sorted(ACTIVAT
     "yolo_no_classes": conv(5, "stride=4") + "[yolo] classes=0 anchors=2,3",
     "new_coords": conv(7, "stride=4 activation=logistic") + f"[yolo] mask=1 {ANCHORS} new_coords=1 scale_x_y=2",
     "region": conv(21, "stride=4") + f"[region] {ANCHORS} softmax=1 coords=4",
+    "region_linear": conv(21, "stride=4") + f"[region] {ANCHORS}",
     "gaussian": conv(22, "stride=4") + f"[Gaussian_yolo] mask=1,2 {ANCHORS} scale_x_y=1.1",
     "gaussian_corner": conv(11, "stride=4") + f"[Gaussian_yolo] mask=1 {ANCHORS} yolo_point=left_top",
 }

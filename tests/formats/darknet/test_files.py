@@ -48,7 +48,9 @@ def test_a_comment_that_changes_darknets_activation_is_noted(tmp_path):
     [
         ("[conv] filter=2", "unknown key 'filter' on line 8"),
         ("colour=1 [conv]", "[net]: unknown key 'colour'"),
-        ("[conv] xnor=1", "xnor=1 is not supported"),
+        ("[conv] binary=1", "binary=1 is not supported"),
+        ("[conv] xnor=1", "multiple of 32 input channels"),
+        ("[conv] xnor=1 size=3 pad=1 groups=3 filters=3", "xnor=1 goes only with"),
         ("[conv] activation=leakey", "Did you mean 'leaky'"),
         ("[connected] activation=mish", "activation=mish is not supported in this section"),
         ("[conv] filters=3*7", "line 8: filters=3*7 must be a whole number"),
@@ -78,7 +80,7 @@ def test_what_cannot_be_read_is_named(tmp_path, layers, message):
 def test_every_refused_layer_is_listed_and_the_net_can_end_before_them(tmp_path):
     cfg, _ = files = save_net(tmp_path, PAIR)
     expected = result(files)
-    cfg.write_text(cfg.read_text() + "[lstm]\n[conv]\n[conv]\nxnor=1\n")
+    cfg.write_text(cfg.read_text() + "[lstm]\n[conv]\n[conv]\nbinary=1\n")
     assert modelport.inspect(files).facts["unsupported"] == 2
     assert_close(run_onnx(modelport.load(files, outputs=["conv_1"]), {"data": IMAGE}), expected, 0)
 

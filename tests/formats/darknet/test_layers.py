@@ -1,5 +1,6 @@
 """Each section computes what real Darknet does: in the interpreter, and in every target."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -59,14 +60,19 @@ def test_the_epsilon_of_batch_norm_is_inside_the_root(tmp_path):
     assert_computes(files, np.ones((1, 1, 1, 1)), [1 + 2 * (4 - 3) / 4e-5**0.5])
 
 
+def test_an_extra_reorg_appends_zeros(tmp_path):
+    files = save_net(tmp_path, "[reorg] extra=1 stride=1", size=(2, 1, 2))
+    assert_computes(files, np.reshape([1, 2, 3, 4], (1, 2, 1, 2)), [1, 2, 3, 4, 0])
+
+
 def test_a_shortcut_samples_a_larger_map(tmp_path):
     files = save_net(tmp_path, "[maxpool] [maxpool] stride=2 [shortcut] from=0", size=(1, 2, 4))
     assert_computes(files, np.arange(8).reshape(1, 1, 2, 4), [5 + 0, 7 + 2])
 
 
 @pytest.mark.parametrize(("reading", "probability"), [("logistic", 0.5), ("linear", 0)])
-def test_a_region_without_softmax_needs_an_assumption(tmp_path, reading, probability):
-    files = save_net(tmp_path, "[region] classes=1 anchors=2,3", size=(6, 1, 1))
+def test_a_region_without_softmax_needs_an_assumption_for_pjreddies_weights(tmp_path, reading, probability):
+    files = save_net(tmp_path, "[region] classes=1 anchors=2,3", size=(6, 1, 1), header=struct.pack("<3iq", 0, 2, 0, 9))
     with pytest.raises(modelport.UnsupportedError, match=f"--assume classes={reading}"):
         modelport.load(files)
     expected = [0.5, 0.5, 2, 3, 0.5, 0.5 * probability]

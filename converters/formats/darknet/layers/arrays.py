@@ -89,8 +89,13 @@ def _normalized(weights: Array, method: str) -> Array:
 
 
 @lowers("reorg")
-def reorg(op: Builder, x: Value, *, stride: int, reverse: int) -> Value:
-    """YOLOv2's: SpaceToDepth of the same memory, taken for a larger map with fewer channels."""
+def reorg(op: Builder, x: Value, *, stride: int, reverse: int, extra: int) -> Value:
+    """YOLOv2's: SpaceToDepth of the same memory, taken for a larger map with fewer channels.
+
+    With `extra`, which only pjreddie's Darknet has, it is the flat input and that many zeros.
+    """
+    if extra:
+        return op.Pad(op.Flatten(x, axis=1), [0, 0, 0, extra])
     x = as_image(op, x)
     if reverse:
         return op.DepthToSpace(x, blocksize=stride)

@@ -14,7 +14,8 @@ class Call(NamedTuple):
     weights: Tensors
     image_size: tuple[int, ...]
     """The height and width of the net's input."""
-    assume: Mapping[str, str]
+    classes: str | None
+    """The value of `--assume classes`, as it was given or as the weights tell it."""
 
 
 LAYERS = OpTable[Callable[..., Array]]()

@@ -45,9 +45,9 @@ def region(call: Call, x: Array) -> Array:
     classes = raw[..., 5:]
     if call.settings["softmax"]:
         classes = softmax(classes, -1) if classes.size else classes
-    elif "classes" not in call.assume:
+    elif call.classes is None:
         raise ValueError("it has no softmax=1, so it needs --assume classes=logistic or classes=linear")
-    elif call.assume["classes"] == "logistic":
+    elif call.classes == "logistic":
         classes = sigmoid(classes)
     boxes = _boxes(call, sigmoid(raw[..., :2]), np.exp(raw[..., 2:4]), raw.shape[1:3])
     return _rows(boxes, sigmoid(raw[..., 4:5]), classes)

@@ -40,6 +40,10 @@ def conv(call: Call, x: Array) -> Array:
     settings, kernel = call.settings, call.weights["weights"]
     kernel = np.moveaxis(kernel, -1, 0) if settings["flipped"] else kernel
     pad, dilations = settings["padding"] * settings["dilation"], [settings["dilation"]] * 2
+    if settings["xnor"]:
+        x, pad = np.pad(image(x), [(0, 0), (0, 0), (pad, pad), (pad, pad)]), 0
+        size = np.abs(kernel).mean((1, 2, 3), keepdims=True)
+        x, kernel = np.where(x > 0, 1, -1).astype(x.dtype), np.where(kernel > 0, size, -size)
     y = kernels.convolve(image(x), kernel, None, _strides(call), [(pad, pad)] * 2, dilations, settings["groups"])
     return _antialiased(call, activated(call, biased(call, y)))
 
@@ -127,6 +131,8 @@ def crop(call: Call, x: Array) -> Array:
 
 @LAYERS("reorg")
 def reorg(call: Call, x: Array) -> Array:
+    if extra := call.settings["extra"]:
+        return np.hstack([x.reshape(len(x), -1), np.zeros((len(x), extra), x.dtype)])
     return _reorganized(call, image(x), counts_over_result=False)
 
 

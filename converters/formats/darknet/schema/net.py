@@ -28,11 +28,21 @@ class Net:
     refused: list[Layer] = field(default_factory=list)
     stored: dict[str, LazyArray] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    version: tuple[int, ...] = ()
+    """The major, minor and revision numbers in the header of the weights file."""
 
     @property
     def heads(self) -> list[Layer]:
         """The layers that decode boxes."""
         return [layer for layer in self.layers if layer.type in table("darknet")["heads"]]
+
+    @property
+    def region_classes(self) -> str | None:
+        """The value of `--assume classes`, if the weights tell it.
+
+        pjreddie's Darknet has written version 0.2.0 since before it gained the sigmoid, and never another after it.
+        """
+        return None if self.version in ((), (0, 2, 0)) else "linear"
 
 
 def load_net(source: Source) -> Net:
@@ -43,7 +53,9 @@ def load_net(source: Source) -> Net:
     net = Net({INPUT: _input_shape(first)})
     for section in sections:
         _add_layer(net, section)
+    _drop_unused_activations(net)
     for file in source.find("darknet_weights"):
+        net.version = tuple(np.fromfile(file.path, "<i4", 3).tolist())
         net.stored = _split_weights(file.path, net)
     return net
 
@@ -106,6 +118,15 @@ def _connect(net: Net, layer: Layer) -> None:
     net.shapes[layer.name] = shape
 
 
+def _drop_unused_activations(net: Net) -> None:
+    """Darknet skips the activation of an xnor layer with `bin_output`, unless a section that joins layers reads it."""
+    joined = {name for layer in net.layers if layer.type == "route" for name in layer.inputs}
+    joined.update(name for layer in net.layers if len(layer.inputs) > 1 for name in layer.inputs[:2])
+    for layer in net.layers:
+        if layer.settings.pop("bin_output", 0) and layer.settings["xnor"] and layer.name not in joined:
+            layer.settings["activation"] = "linear"
+
+
 def _earlier(net: Net, key: str, index: int) -> Layer:
     """A negative index counts back from the layer that is being added."""
     if not -len(net.layers) <= index < len(net.layers):
@@ -116,7 +137,7 @@ def _earlier(net: Net, key: str, index: int) -> Layer:
 def _split_weights(path: Path, net: Net) -> dict[str, LazyArray]:
     """Returns each array by name. The file must end where the last layer does."""
     file, stored, last = MappedFile(path), dict[str, LazyArray](), "the header"
-    size, offset = len(file.data), 20 if file.data[4] >= 2 else 16  # version 0.2 counts the images seen in 64 bits
+    size, offset = len(file.data), 20 if net.version >= (0, 2) else 16  # version 0.2 counts the images seen in 64 bits
     advice = "Is it whole, and was it trained with this cfg? Compare filters= and classes=."
     for layer in net.layers:
         if layer.name not in net.shapes:

@@ -45,11 +45,24 @@ def conv(layer: Layer, x: Shape) -> Shape:
         settings["dilation"] = 1
     if settings["dilation"] > 1 and 2 * settings["padding"] != size - 1:
         raise UnsupportedError("Darknet computes a dilated convolution only with an odd size and pad=1")
+    if settings["xnor"]:
+        _check_xnor(layer, channels)
     is_normalized = any([settings.pop("batch_normalize"), settings.pop("cbn")])
     kernel = (filters, channels // groups, size, size)
     layer.stored = dict.fromkeys(["biases", *(_STATISTICS if is_normalized else ())], (filters,))
     layer.stored["weights"] = (*kernel[1:], filters) if settings["flipped"] else kernel
     return (filters, *_slide(layer, tuple(sizes), 2 * settings["padding"]))
+
+
+def _check_xnor(layer: Layer, channels: int) -> None:
+    """Darknet's kernels on bits compute only these convolutions."""
+    settings = layer.settings
+    if any(settings[key] for key in ("antialiasing", "flipped", "stride_x", "stride_y")) or (
+        (settings["groups"], settings["dilation"], settings["share_index"]) != (1, 1, None)
+    ):
+        raise UnsupportedError("xnor=1 goes only with filters, size, stride, padding, batch_normalize and activation")
+    if channels % 32 and (settings["size"], settings["stride"], settings["padding"]) != (3, 1, 1):
+        raise UnsupportedError("xnor=1 needs a multiple of 32 input channels, or else size=3, stride=1 and pad=1")
 
 
 @SHAPES("connected")
@@ -123,7 +136,10 @@ def route(layer: Layer, *parts: Shape) -> Shape:
     if group_id >= groups or any(part[0] % groups for part in parts):
         raise InputError(f"there is no group {group_id} of {groups} in {[part[0] for part in parts]} channels.")
     if len({part[1:] for part in parts}) > 1:
-        raise InputError(f"the layers that it joins differ in size: {', '.join(str(list(part)) for part in parts)}.")
+        raise InputError(
+            f"the layers that it joins differ in size: {', '.join(str(list(part)) for part in parts)}. "
+            "Do the net's strides divide the width and height in [net]?"
+        )
     return (sum(part[0] for part in parts) // groups, *parts[0][1:])
 
 
@@ -138,6 +154,8 @@ def upsample(layer: Layer, x: Shape) -> Shape:
 @SHAPES("reorg", "reorg3d")
 def reorg(layer: Layer, x: Shape) -> Shape:
     stride, (channels, height, width) = layer.settings["stride"], _image(x)
+    if extra := layer.settings.get("extra"):
+        return (math.prod(x) + extra,)
     if layer.settings["reverse"]:
         return (channels // stride**2, height * stride, width * stride)
     return (channels * stride**2, height // stride, width // stride)
