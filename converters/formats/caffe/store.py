@@ -45,12 +45,14 @@ class Store:
         self._twins = {name for name, count in counts.items() if count > 1}
         # Layers that name a param alike share its memory, so the copy that is loaded last is the one that all use.
         params = {layer.message.name: layer.message.param for layer in layers if layer.message.param}
-        self.shared = {
-            param.name: (f"{layer.name}/{index}", layer.blobs[index])
+        copies = [
+            (param.name, f"{layer.name}/{index}", layer.blobs[index])
             for layer in stored or ()
             for index, param in enumerate(params.get(layer.name, ()))
             if param.name and index in layer.blobs
-        }
+        ]
+        copies.sort(key=lambda copy: copy[2].is_given)  # `--blob` comes after loading
+        self.shared = {param: (name, blob) for param, name, blob in copies}
         self.constants: dict[tuple[str, tuple[int, ...]], Value] = {}
 
     @property

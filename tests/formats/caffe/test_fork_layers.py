@@ -91,6 +91,12 @@ def test_five_blobs_of_no_known_fork_are_refused(tmp_path):
         modelport.load(write_net(tmp_path, inputs(x=(1, 2)) + one("BatchNorm"), stored))
 
 
+def test_five_blobs_of_digits_with_batch_statistics_are_refused(tmp_path):
+    stored = {f"y/{index}": blob for index, blob in enumerate([GAIN, SHIFT, MEAN, VARIANCE, [1]])}
+    with pytest.raises(UnsupportedError, match="cuDNN ignores its use_global_stats"):
+        modelport.load(write_net(tmp_path, inputs(x=(1, 2)) + one("BatchNorm", "use_global_stats: false"), stored))
+
+
 def test_the_lstm_of_ctpn_is_the_stock_one(tmp_path):
     x, (w_input, w_hidden, bias) = noise(4, 2, 5), (noise(12, 5), noise(12, 3), noise(12))
     cont = layer("ContinuationIndicator", "", "cont", "continuation_indicator_param { time_step: 4 batch_size: 2 }")
@@ -331,6 +337,12 @@ def test_blobs_that_the_user_gives(cli, tmp_path):
     assert "no layer is named 'z'" in convert("z/0", centres).err
     into = ["--into", tmp_path / "net.prototxt", "-o", tmp_path / "new.caffemodel"]
     assert "--blob" in cli("transplant", tmp_path / "net.caffemodel", *into, "--blob", "s=2").err
+
+
+@pytest.mark.parametrize("name", ["s", "y"])
+def test_a_given_blob_replaces_every_copy_of_a_shared_param(tmp_path, name):
+    text = layer("Scale", "x", "s", 'param { name: "gain" }') + layer("Scale", "s", "y", 'param { name: "gain" }')
+    check(tmp_path, text, {"x": [[1]]}, {"y": [[4]]}, {"s/0": [9], "y/0": [9]}, blob={name: 2})
 
 
 NET = inputs(x=(1, 2)) + one("InnerProduct", "num_output: 2")

@@ -59,6 +59,12 @@ def _with_gain(op: Builder, x: Value, layer: LayerContext, eps: float, scale_bia
     if third == last == 1 and not is_recent:
         raise UnsupportedError("with one channel, its blobs' order is unknown: for NVCaffe 0.16, add scale_bias: true")
     if last == 1 != third:
+        block = layer.source.message.batch_norm_param
+        if block.HasField("use_global_stats") and block.use_global_stats == layer.is_training:
+            raise UnsupportedError(
+                "in DIGITS's Caffe, cuDNN ignores its use_global_stats and the CPU obeys it. Delete that field for "
+                "the stored statistics, and add phase: TRAIN only for those of the batch"
+            )
         gamma, beta, mean, variance, _ = (layer.blob(size, any_layout=True) for size in (*[channels] * 4, 1))
     else:
         sizes = (channels, channels, 1, channels, channels)

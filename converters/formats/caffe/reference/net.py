@@ -135,13 +135,14 @@ class ReferenceNet:
         for layer in sorted(self.layers, key=lambda layer: layer.message.type not in table("caffe")["roles"]):
             by_name.setdefault(layer.message.name, layer)
         named: dict[str, schema.StoredBlob] = {}
+        given: dict[str, schema.StoredBlob] = {}
         for entry in stored:
             if (target := by_name.get(entry.name)) is not None:
                 target.blobs = dict(entry.blobs)
-                params = enumerate(target.message.param)
-                named |= {
-                    param.name: entry.blobs[index] for index, param in params if param.name and index in entry.blobs
-                }
+                for index, param in enumerate(target.message.param):
+                    if param.name and index in entry.blobs:
+                        (given if entry.blobs[index].is_given else named)[param.name] = entry.blobs[index]
+        named |= given
         for layer in self.layers:
             layer.blobs |= {
                 index: named[param.name] for index, param in enumerate(layer.message.param) if param.name in named
