@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from .execution.editing import cut_out, dequantize_weights, indices, unpack
 from .execution.mediapipe import KERNELS
@@ -49,6 +50,11 @@ class Worker:
                 self._flex.refuse_unsafe_nodes(self._model, rules)
             except self._flex.CannotRun as error:
                 raise NotImplementedError(str(error)) from error
+        if any(dynamic_range):
+            self.description += ", with dynamic-range layers in float32"
+        codes = self._model.operatorCodes or ()
+        if any((code.customCode, code.version) in KERNELS for code in codes):
+            self.description += ", with MediaPipe's operators in NumPy"
         for graph, layers in zip(self._model.subgraphs, dynamic_range):
             on_floats = partial(dequantize_weights, self._schema, self._model, graph)
             graph.operators = [
@@ -89,12 +95,14 @@ class Worker:
         used = {self._graph.tensors[index].type for index in indices(operator.inputs) + indices(operator.outputs)}
         return None if used & {types.RESOURCE, types.VARIANT} else self._flex.run_node
 
-    def _detect(self, operator: Any, _: bytes, *inputs: Any) -> list[Any]:
+    def _detect(self, operator: Any, options: bytes, *inputs: Any) -> list[Any]:
         """The kernel may leave the rows beyond its count as it found them in memory. Here they are zero."""
         values = dict(zip(indices(operator.inputs), inputs))
         *rows, count = self._invoke([operator], values, indices(operator.outputs)).values()
+        settings = flexbuffers.Loads(options)
+        rows_per_box = 1 if settings.get("use_regular_nms") else settings["max_classes_per_detection"]
         for result in rows:
-            result[:, int(count[0]) :] = 0
+            result[:, int(count[0]) * rows_per_box :] = 0
         return [*rows, count]
 
     def _run_custom(self, operator: Any, values: Mapping[int, Any]) -> dict[int, Any]:

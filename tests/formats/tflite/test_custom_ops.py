@@ -18,13 +18,15 @@ def converted_and_referenced(graph, folder):
     """Returns the first output, from the written model and from the reference of parity."""
     path, name = graph.save(folder / "model.tflite"), f"t{graph.stored.outputs[0]}"
     modelport.convert(path, folder / "model.onnx", engine="native", verify=False)
-    reference = open_runner(identify([path]), ReadOptions()).run(graph.feeds, [name])
+    runner = open_runner(identify([path]), ReadOptions())
+    assert "MediaPipe's operators in NumPy" in runner.description
+    reference = runner.run(graph.feeds, [name])
     return run_onnx(folder / "model.onnx", graph.feeds)[name], reference[name]
 
 
-def detector(seed, is_regular, threshold, background=1):
+def detector(seed, is_regular, threshold, background=1, per_box=1):
     random, graph = np.random.default_rng(seed), Graph()
-    options = {"max_detections": 12, "max_classes_per_detection": 1, "num_classes": 3, "detections_per_class": 5}
+    options = {"max_detections": 12, "max_classes_per_detection": per_box, "num_classes": 3, "detections_per_class": 5}
     options |= {"use_regular_nms": is_regular, "nms_score_threshold": threshold, "nms_iou_threshold": 0.3}
     options |= {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
     scores = random.permutation(40 * (3 + background)).reshape(1, 40, -1).astype(np.float32) / 128
@@ -36,20 +38,23 @@ def detector(seed, is_regular, threshold, background=1):
 @pytest.mark.parametrize("is_regular", [False, True])
 @pytest.mark.parametrize(("threshold", "background"), [(0.0, 1), (0.875, 0), (1.125, 1), (2.0, 1)])
 def test_detections_are_litert_s(is_regular, threshold, background, tmp_path):
-    for seed in range(3):
-        graph = detector(seed, is_regular, threshold, background)
+    for seed, per_box in enumerate([1, 1, 2, 3]):
+        graph = detector(seed, is_regular, threshold, background, per_box)
         path = graph.save(tmp_path / "model.tflite")
         modelport.convert(path, tmp_path / "model.onnx", verify=False)
         *actual, count = run_onnx(tmp_path / "model.onnx", graph.feeds).values()
         *expected, expected_count = interpret(path, graph.feeds).values()
         assert count == expected_count
+        used = int(count[0]) * (1 if is_regular else per_box)
         for rows, wanted in zip(actual, expected, strict=True):
-            assert rows.shape == wanted.shape and not rows[:, int(count[0]) :].any()
-            assert_close(rows[:, : int(count[0])], wanted[:, : int(count[0])])
+            assert rows.shape == wanted.shape and not rows[:, used:].any()
+            assert_close(rows[:, :used], wanted[:, :used])
 
 
-def test_parity_ignores_the_rows_that_the_detector_leaves_unset(tmp_path):
-    assert modelport.convert(detector(0, False, 0.9).save(tmp_path / "model.tflite"), tmp_path / "model.onnx").parity
+@pytest.mark.parametrize(("is_regular", "per_box"), [(False, 1), (False, 2), (True, 2)])
+def test_parity_ignores_the_rows_that_the_detector_leaves_unset(is_regular, per_box, tmp_path):
+    path = detector(0, is_regular, 0.9, per_box=per_box).save(tmp_path / "model.tflite")
+    assert modelport.convert(path, tmp_path / "model.onnx").parity
 
 
 @pytest.mark.parametrize(("padding", "size"), [(1, 2), (1, 3), (1, 4), (2, 3)])

@@ -94,6 +94,7 @@ def test_dynamic_range_weights_are_applied_to_floats(dtype, tmp_path):
     )
     path = graph.save(tmp_path / "model.tflite")
     assert "rounds the inputs" in " ".join(modelport.convert(path, tmp_path / "model.onnx").notes)
+    assert "dynamic-range layers in float32" in str(modelport.verify(tmp_path / "model.onnx", against=path))
     (actual,), (expected,) = (
         run_onnx(tmp_path / "model.onnx", graph.feeds).values(),
         interpret(path, graph.feeds).values(),

@@ -20,7 +20,7 @@ _SCALES = ("y_scale", "x_scale", "h_scale", "w_scale")
 
 @lowers("TFLite_Detection_PostProcess")
 def post_process(op: Builder, offsets: Value, scores: Value, anchors: Value, *, node: Operator) -> Sequence[Value]:
-    """Returns boxes, classes, scores and their count, for one image. Rows beyond the count are zero."""
+    """Returns boxes, classes, scores and their count, for one image. Rows that no detection fills are zero."""
     options = named_options(
         node,
         max_detections=int,
@@ -31,20 +31,22 @@ def post_process(op: Builder, offsets: Value, scores: Value, anchors: Value, *, 
         **dict.fromkeys(("nms_score_threshold", "nms_iou_threshold", *_SCALES), float),
     )
     most, classes, total = options["max_detections"], options["num_classes"], static_dim(scores, 2)
-    check_tensor("its result", [most, options["detections_per_class"]], 16, MAX_IMPLIED_BYTES)
-    if rank(offsets) != 3 or not 0 < classes <= total <= classes + 1 or not most:
+    per_box = options["max_classes_per_detection"]
+    check_tensor("its result", [most, max(options["detections_per_class"], per_box)], 16, MAX_IMPLIED_BYTES)
+    if rank(offsets) != 3 or not 0 < classes <= total <= classes + 1 or min(most, per_box) < 1:
         raise InputError("its inputs do not fit its options")
-    if options["max_classes_per_detection"] != 1:
+    if per_box > classes and not options["use_regular_nms"]:
         raise UnsupportedError(
-            "it gives several classes for a box, and the interpreter leaves some of those rows unset"
+            "it gives a box more classes than there are, and the interpreter leaves those rows unset"
         )
     boxes = _decoded(op, op.Gather(offsets, 0), as_constant(op, anchors), [options[name] for name in _SCALES])
     scores = op.Slice(op.Gather(scores, 0), [total - classes], [total], [1])  # without the background
     found = (_by_class if options["use_regular_nms"] else _by_best_class)(op, boxes, scores, options)
-    count = op.Shape(found[0])
+    used, length = op.Shape(found[0]), most * per_box
+    count = used if options["use_regular_nms"] else op.Div(used, per_box)
     rows = [op.Gather(boxes, found[0]), op.cast(found[1], FLOAT32), found[2]]
-    filled = [op.Pad(x, op.Concat([0], op.Sub(most, count), axis=0), None, [0]) for x in rows]
-    shapes = ([1, most, 4], [1, most], [1, most])
+    filled = [op.Pad(x, op.Concat([0], op.Sub(length, used), axis=0), None, [0]) for x in rows]
+    shapes = ([1, length, 4], [1, length], [1, length])
     return [*map(op.Reshape, filled, shapes), op.cast(count, FLOAT32)]
 
 
@@ -65,10 +67,14 @@ def _suppressed(op: Builder, boxes: Value, by_class: Value, most: int, options: 
 
 
 def _by_best_class(op: Builder, boxes: Value, scores: Value, options: dict[str, Any]) -> tuple[Value, Value, Value]:
-    """The default: each box competes once, with the score of its best class."""
+    """The default: each box competes once, with the score of its best class. It gets a row for each of its best."""
     best = op.ReduceMax(scores, [1], keepdims=0)
     kept = op.Gather(_suppressed(op, boxes, op.Unsqueeze(best, [0]), options["max_detections"], options), 1, axis=1)
-    return kept, op.ArgMax(op.Gather(scores, kept), axis=1, keepdims=0), op.Gather(best, kept)
+    if (per_box := options["max_classes_per_detection"]) == 1:
+        return kept, op.ArgMax(op.Gather(scores, kept), axis=1, keepdims=0), op.Gather(best, kept)
+    top, labels = (op.Gather(x, kept) for x in op.several("TopK", 2, scores, [per_box], axis=1))
+    repeated = op.Expand(op.Unsqueeze(kept, [1]), [1, per_box])
+    return op.Reshape(repeated, [-1]), op.Reshape(labels, [-1]), op.Reshape(top, [-1])
 
 
 def _by_class(op: Builder, boxes: Value, scores: Value, options: dict[str, Any]) -> tuple[Value, Value, Value]:
