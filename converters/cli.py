@@ -12,6 +12,7 @@ from importlib import import_module
 from itertools import groupby
 from typing import NoReturn, TextIO
 
+from . import help_texts
 from .core import progress
 from .core.errors import InputError, ModelportError, command_context, requested_traceback
 from .core.host import claim_process
@@ -21,10 +22,6 @@ from .reporting.json import as_json
 from .reporting.terminal import as_text, printable
 
 _INTERRUPTED = 130
-_EPILOG = (
-    "exit codes: 0 done, 1 the results differ, 2 bad or unsupported input, 3 parity could not be checked, "
-    "4 a fault in modelport"
-)
 
 
 def run() -> NoReturn:
@@ -98,13 +95,25 @@ def _write(stream: TextIO | None, text: str) -> None:
         raise
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, which spares every other command a slow import."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        _print_result(f"modelport {version('modelport')}")
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     """Returns the parser of all commands."""
     parser = argparse.ArgumentParser(
         "modelport",
         description="Converts models between frameworks, and proves that the numbers match.",
-        epilog=_EPILOG,
+        epilog=f"`modelport COMMAND --help` gives a command's options, and examples.\n\n{help_texts.EXIT_CODES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, files: str | None = "SOURCE") -> argparse.ArgumentParser:
@@ -112,7 +121,8 @@ def build_parser() -> argparse.ArgumentParser:
             name,
             help=summary,
             description=summary,
-            epilog=_EPILOG,
+            epilog=help_texts.epilog(name),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
@@ -123,7 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
         _add_options(added, name)
         return added
 
-    targets = ".onnx, .caffemodel (with a .prototxt beside it)"
+    targets = ".onnx, .caffemodel (with a .prototxt beside it), .py (PyTorch)"
     convert = command("convert", "convert a model, and check the result against the source")
     convert.add_argument("-o", "--output", required=True, metavar="OUT", help=f"{targets}, .npz or .safetensors")
 
@@ -146,7 +156,7 @@ def build_parser() -> argparse.ArgumentParser:
     inspect.add_argument("--target", metavar="FORMAT", help="answer for writing this format, such as caffe or onnx")
 
     run = command("run", "run a model on your data", "MODEL")
-    run.add_argument("-o", "--output", required=True, metavar="RESULT", help=".npz, or .npy for a single output")
+    run.add_argument("-o", "--output", required=True, metavar="RESULT", help=".npz, .csv, or .npy for a single output")
 
     check = command("check", "run the conversions and comparisons of a modelport.toml", None)
     check.add_argument("config", nargs="?", metavar="modelport.toml")
@@ -160,8 +170,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
     for title, options in groupby(options_of(command).values(), key=lambda option: option.group):
-        group = parser.add_argument_group(title)
+        group = parser.add_argument_group(help_texts.GROUP_TITLES[title])
         for name, _, default, _, metavar, help in options:
+            if (command, name) in help_texts.NOT_LISTED:
+                help = argparse.SUPPRESS
             if default is True:
                 group.add_argument(flag(f"no_{name}"), dest=name, action="store_false", help=f"do not {help}")
             elif not metavar:
