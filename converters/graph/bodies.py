@@ -11,7 +11,20 @@ from ..core.signature import Dims
 from .builder import Builder
 from .model import nested_nodes, subgraphs
 from .tensor_lists import same_number
-from .values import Value, attributes, dtype, element_type, ints, is_constant, known_dims, new_value, operands, producer
+from .values import (
+    Node,
+    Value,
+    attributes,
+    constant,
+    dtype,
+    element_type,
+    ints,
+    is_constant,
+    known_dims,
+    new_value,
+    operands,
+    producer,
+)
 
 
 def common_dims(op: Builder, a: Dims | None, b: Dims | None) -> Dims | None:
@@ -47,6 +60,16 @@ def discard(op: Builder) -> None:
     op.model.remove_unread()
 
 
+def _replayed(op: Builder, nodes: Sequence[Node], given: dict[Value, Value]) -> dict[Value, Value]:
+    """Applies `nodes` again, with `given` in the place of some values. Returns what stands for each value."""
+    copies = dict(given)
+    for node in nodes:
+        inputs = [copies.get(each, each) for each in operands(node)]
+        results = op.several(node.op_type, len(node.outputs), *inputs, **attributes(node))
+        copies.update(zip(node.outputs, results, strict=True))
+    return copies
+
+
 @dataclass
 class LoopBody:
     """One round of a loop. Each state is an input of the subgraph that `op` builds."""
@@ -77,17 +100,37 @@ class LoopBody:
 
     def hoisted(self, op: Builder, value: Value) -> Value:
         """Computes an invariant value outside the loop."""
-        copies: dict[Value, Value] = {}
-        needed, nodes = {value}, []
+        return _replayed(op, self._nodes_before([value]), {}).get(value, value)
+
+    def ends_within(self, condition: Value, most: int) -> bool:
+        """True if constants alone end the loop, after at least one round and at most `most`."""
+        states: set[Value] = set()
+        while True:
+            results = [condition, *(self.next[state] for state in states)]
+            nodes = self._nodes_before(results)
+            read = self.next.keys() & {*results, *(value for node in nodes for value in node.inputs)}
+            if read == states:
+                break
+            states = read
+        if any(map(subgraphs, nodes)):
+            return False
+        scratch, testing = Builder(self.op.model.nested()), self._nodes_before([condition])
+        values, rounds = {state: self.initial[state] for state in states}, 0
+        while is_constant(goes_on := _replayed(scratch, testing, values).get(condition, condition)):
+            if not constant(goes_on) or rounds == most:
+                break
+            copies, rounds = _replayed(scratch, nodes, values), rounds + 1
+            values = {state: copies.get(self.next[state], self.next[state]) for state in states}
+        discard(scratch)
+        return rounds > 0 and is_constant(goes_on) and not constant(goes_on)
+
+    def _nodes_before(self, values: Sequence[Value]) -> list[Node]:
+        needed, nodes = set(values), []
         for node in reversed(self.op.model.graph):
             if not needed.isdisjoint(node.outputs):
                 needed.update(operands(node))
                 nodes.append(node)
-        for node in reversed(nodes):
-            inputs = [copies.get(each, each) for each in operands(node)]
-            results = op.several(node.op_type, len(node.outputs), *inputs, **attributes(node))
-            copies.update(zip(node.outputs, results, strict=True))
-        return copies.get(value, value)
+        return nodes[::-1]
 
     def is_counter(self, value: Value) -> bool:
         """True for an integer state that goes up by one in each round."""

@@ -19,12 +19,12 @@ import numpy as np
 import onnx_ir as ir
 
 from ..core.errors import UnsupportedError
-from ..core.signature import Dim
+from ..core.signature import Dim, Dims
 from .bodies import LoopBody, common_dims, discard, finished, is_as_open, value_like
 from .builder import Builder
 from .recurrent_loops import as_recurrent_layers
 from .tensor_lists import TensorList, padded_rows, row_count
-from .values import Value, constant, dims, dtype, ints, is_constant, known_dims
+from .values import Value, constant, dims, dtype, is_constant, known_dims
 
 State: TypeAlias = Any
 """A value or a TensorList."""
@@ -79,12 +79,11 @@ def _simplest_form(op: Builder, condition: Condition, step: Step, initial: Seque
     if results is not None:
         discard(loop.body.op)
         return loop.final_states(results)
-    if count is not None and is_constant(count):
-        rounds = ints(count)[0]
-        most = min(MOST_UNROLLED_ROUNDS, MOST_UNROLLED_NODES // (len(loop.body.op.model.graph) + 1))
-        if 0 < rounds <= max(most, 1) and (states := _unrolled(op, condition, step, initial)) is not None:
-            discard(loop.body.op)
-            return states
+    size = sum(1 for _ in loop.body.op.model.graph.all_nodes()) + 1
+    is_short = loop.body.ends_within(loop.test, max(min(MOST_UNROLLED_ROUNDS, MOST_UNROLLED_NODES // size), 1))
+    if is_short and (states := _unrolled(op, condition, step, initial)) is not None:
+        discard(loop.body.op)
+        return states
     return loop.final_states(loop.add_node(count))
 
 
@@ -118,10 +117,13 @@ class _Loop:
 
     def __init__(self, op: Builder, condition: Condition, step: Step, initial: Sequence[State]) -> None:
         self.op, self.condition, self.step, self.initial = op, condition, step, initial
-        self.roles = [_Role.COLLECTED if isinstance(s, TensorList) and s.is_blank else _Role.CARRIED for s in initial]
-        self.starts = {i: _as_tensor(op, s) for i, s in enumerate(initial) if self.roles[i] is _Role.CARRIED}
+        self.roles = [_Role.COLLECTED] * len(initial)
+        self.starts: dict[int, Value] = {}
+        self.shapes: dict[int, Dims | None] = {}
         self.joins: dict[Value, Value] = {}
-        self.shapes = {index: known_dims(start) for index, start in self.starts.items()}
+        self.changing: set[int] = set()
+        for index in range(len(initial)):
+            self._assume_changing(index)
 
     def trace(self) -> None:
         while True:
@@ -202,6 +204,16 @@ class _Loop:
             op.constant(0, dtype(element)), op.Concat([0], *map(self._measured, row), axis=0)
         )
 
+    def _assume_changing(self, index: int) -> None:
+        state = self.initial[index]
+        if isinstance(state, TensorList) and state.is_blank:
+            self.roles[index] = _Role.COLLECTED
+        else:
+            self._carry(index, _Role.CARRIED, _as_tensor(self.op, state))
+
+    def _carry(self, index: int, role: _Role, start: Value) -> None:
+        self.roles[index], self.starts[index], self.shapes[index] = role, start, known_dims(start)
+
     def _entering(self, index: int) -> State:
         state, role = self.initial[index], self.roles[index]
         if role is _Role.CARRIED:
@@ -212,8 +224,11 @@ class _Loop:
         """True if the body treats a state as it was assumed to. If not, it changes the assumption."""
         role, result = self.roles[index], self.results[index]
         if role is _Role.INVARIANT:
-            return True
-        if result is state:
+            if result is not state:  # it stayed the same only for the shapes that the other states start with
+                self.changing.add(index)
+                self._assume_changing(index)
+            return result is state
+        if result is state and index not in self.changing:
             self.roles[index] = _Role.INVARIANT
             self.starts.pop(index, None)
             return False
@@ -233,13 +248,11 @@ class _Loop:
             return True
         sizes = dims(result.writes[0][1]) if result.writes else dims(result.stack(self.body.op))[1:]
         if only_writes and not result.grows and op.contents(state.size) == [1]:
-            self.roles[index] = _Role.LAST
             start = op.constant(np.zeros([size if isinstance(size, int) else 0 for size in sizes], state.dtype))
+            self._carry(index, _Role.LAST, start)
         else:
-            self.roles[index] = _Role.CARRIED
             shape = op.Concat(np.zeros(0, np.int64), *map(self._measured, sizes), axis=0)
-            start = replace(state, element_shape=shape).stack(op)
-        self.starts[index], self.shapes[index] = start, known_dims(start)
+            self._carry(index, _Role.CARRIED, replace(state, element_shape=shape).stack(op))
         return False
 
     def _measured(self, size: Dim) -> Value:

@@ -39,7 +39,8 @@ def soft_suppression(
         sides = op.Sub(op.Min(high, op.Gather(high, best)), op.Max(low, op.Gather(low, best)))
         shared = op.ReduceProd(op.Relu(sides), [1], keepdims=0)
         iou = op.Div(shared, op.Sub(op.Add(areas, op.Gather(areas, best)), shared))
-        decayed = op.Where(op.Greater(shared, 0), op.Mul(current, op.Exp(op.Mul(op.Mul(rate, iou), iou))), current)
+        decays = op.And(op.Greater(shared, 0), op.Greater(current, -math.inf))  # a factor of zero would give NaN
+        decayed = op.Where(decays, op.Mul(current, op.Exp(op.Mul(op.Mul(rate, iou), iou))), current)
         current = op.Where(is_selected, op.Where(is_best, -math.inf, decayed), current)
         return [
             op.Where(is_best, current, op.Min(ranked, current)),

@@ -5,6 +5,7 @@ from ..graph.rewriting import rewrite
 from . import affine, padding, shapes
 from .fusions import fuse
 from .layout import cancel_transposes
+from .sharing import share_weights
 
 
 def simplify(model: Model, *, keep_batchnorm: bool = False, for_training: bool = False) -> None:
@@ -15,3 +16,5 @@ def simplify(model: Model, *, keep_batchnorm: bool = False, for_training: bool =
     cancel_transposes(model)
     folds = [rule for rule in affine.rewrites if not (keep_batchnorm and rule.function is affine.fold_batch_norm)]
     rewrite(model, [*shapes.rewrites, *padding.rewrites, *(affine.training_rewrites if for_training else folds)])
+    if not for_training:  # there, equal values do not make weights one
+        share_weights(model)

@@ -1,5 +1,7 @@
 """Loops and branches give what TensorFlow gives, in the form of either of its versions."""
 
+from functools import partial, reduce
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -131,6 +133,54 @@ def test_only_a_loop_over_a_fixed_batch_is_unrolled(open_axes):
     model = check(lambda x: tf.map_fn(tf.nn.softmax, x), X, open_axes=open_axes)
     assert model.op_counts()["Loop"] == bool(open_axes)
     assert not any(body.op_counts()["ScatterND"] for body in model.bodies())
+
+
+@pytest.mark.parametrize(
+    ("function", "loops"),
+    [
+        (lambda x: tf.scan(tf.subtract, x, reverse=True), 0),
+        (lambda x: tf.foldr(tf.subtract, x), 0),
+        (lambda x: tf.while_loop(lambda i, y: i <= 8, lambda i, y: (i * 2, tf.sin(y)), (1, x)), 0),
+        (lambda x: tf.while_loop(lambda i, y: i > 0, lambda i, y: (i - 1, tf.sin(y)), (128, x)), 0),
+        (lambda x: tf.while_loop(lambda i, y: i > 0, lambda i, y: (i - 1, tf.sin(y)), (129, x)), 1),
+        (lambda x: tf.while_loop(lambda i, y: i > 0, lambda i, y: (i - 1, tf.sin(y)), (0, x))[1], 1),
+    ],
+)
+def test_a_short_loop_is_unrolled_however_it_counts(function, loops):
+    assert check(function, X).op_counts()["Loop"] == loops
+
+
+def test_nodes_in_branches_count_against_unrolling():
+    def step(i, y):
+        return i + 1, tf.cond(y[0, 0] > 0, lambda: reduce(lambda z, _: tf.sin(z), range(200), y), lambda: -y)
+
+    assert check(lambda x: tf.while_loop(lambda i, _: i < 120, step, (0, x)), X).op_counts()["Loop"] == 1
+
+
+def test_the_rounds_of_an_unrolled_loop_share_their_weights():
+    def network(image):
+        return tf.nn.conv2d(image[None], noise(3, 3, 8, 8), 1, "SAME") * noise(8)
+
+    model = check(lambda x: tf.map_fn(network, x), noise(3, 4, 4, 8))
+    kernels = [node.inputs[1] for node in model.graph if node.op_type == "Conv"]
+    assert (len(kernels), len(set(kernels))) == (3, 1)
+
+
+def test_a_state_that_changes_only_once_another_has_grown():
+    def network(x, rounds):
+        def step(i, y, z):
+            return i + 1, tf.concat([y, x], 0), tf.cond(tf.shape(y)[0] > 4, lambda: z + 1, lambda: z)
+
+        shapes = (tf.TensorShape([]), tf.TensorShape([None, 4]), x.shape)
+        return tf.while_loop(lambda i, *_: i < rounds, step, (0, x, x), shapes)[2]
+
+    check(network, X, np.array(3, np.int32))
+
+
+def test_soft_suppression_by_a_factor_that_underflows():
+    boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 0.9], [0, 0, 0.9, 0.9], [2, 2, 3, 3], [0, 0, 0.5, 1]])
+    suppress = partial(tf.image.non_max_suppression_with_scores, max_output_size=5, soft_nms_sigma=0.001)
+    check(suppress, boxes, np.float32([0.9, 0.8, 0.7, 0.6, 0.5]))
 
 
 def test_transposes_cancel_inside_a_loop():

@@ -1,0 +1,25 @@
+"""Stores a weight once, where the rounds of an unrolled loop have each derived a copy of it."""
+
+import hashlib
+from collections import defaultdict
+
+import numpy as np
+
+from ..graph import Model, Value, constant, dims, dtype, is_constant, lazy
+
+_FEWEST_ELEMENTS = 256
+
+
+def share_weights(model: Model) -> None:
+    """Makes the nodes of one source layer read one constant, where theirs are equal."""
+    alike: dict[object, dict[Value, None]] = defaultdict(dict)
+    for node in model.graph.all_nodes():
+        for index, value in enumerate(node.inputs):
+            if value is not None and is_constant(value) and lazy(value).size >= _FEWEST_ELEMENTS:
+                alike[node.name, node.op_type, index, value.name, dtype(value), dims(value)][value] = None
+    for values in alike.values():
+        first: dict[bytes, Value] = {}
+        for value in values if len(values) > 1 else ():  # only then is a weight read
+            digest = hashlib.sha256(np.ascontiguousarray(constant(value)).view(np.uint8)).digest()
+            if (kept := first.setdefault(digest, value)) is not value:
+                model.replace(value, kept)
