@@ -4,13 +4,13 @@ What stands before each gate is reduced to one matrix for each operand and a bia
 joins, splits or orders its kernels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..core.arrays import Array
-from .values import Value, attributes, constant, dims, ints, is_constant, known_dims, lazy, operands, producer
+from .values import Node, Value, attributes, constant, dims, ints, is_constant, known_dims, lazy, operands, producer
 
 Terms: TypeAlias = dict[Value | None, Array]
 """The sum of each operand times its matrix. The bias is the one row under None."""
@@ -34,11 +34,14 @@ class Cell(NamedTuple):
     """The bias under the reset gate, for a GRU that applies that gate after the product."""
 
 
-def find_cell(hidden: Value, updates: dict[Value, Value]) -> Cell | None:
-    """Returns the cell whose hidden state is `hidden`. `updates` has the new value of each state."""
-    if _width(hidden) is None or updates[hidden].dtype != hidden.dtype or hidden.dtype is None:
-        return None
-    return _lstm(hidden, updates) or _gru(hidden, updates[hidden]) or _rnn(hidden, updates[hidden])
+def find_cells(updates: dict[Value, Value], nodes: Iterable[Node]) -> list[Cell]:
+    """Returns the cells that `nodes` compute. `updates` has the new value of each state."""
+    kernels = [operands(node)[1] for node in nodes if node.op_type == "MatMul"]
+    weights = sum(lazy(kernel).size for kernel in kernels if is_constant(kernel))
+    # Without this bound, a wide state that meets no matrix would be given one.
+    states = [state for state in updates if 0 < (_width(state) or 0) ** 2 <= weights]
+    found = (_lstm(h, updates) or _gru(h, updates[h]) or _rnn(h, updates[h]) for h in states)
+    return [cell for cell in found if cell]
 
 
 def _lstm(hidden: Value, updates: dict[Value, Value]) -> Cell | None:
@@ -146,7 +149,7 @@ def _expanded(value: Value, matrix: Array) -> list[tuple[Value, Array]] | None:
                 if _is_row(factor) and _width(x) == width:
                     return [(x, matrix * constant(factor).reshape(-1, 1))]
         case "MatMul" if is_constant(inputs[1]) and all(widths):
-            return [(inputs[0], constant(inputs[1]) @ matrix)]
+            return [(inputs[0], _product(constant(inputs[1]), matrix))]
         case "Concat" if settings["axis"] in (1, -1) and all(widths):
             return list(zip(inputs, np.split(matrix, np.cumsum([each or 0 for each in widths])[:-1]), strict=True))
         case "Split" if settings.get("axis") in (1, -1) and widths[0]:
@@ -156,6 +159,14 @@ def _expanded(value: Value, matrix: Array) -> list[tuple[Value, Array]] | None:
                 start = range(widths[0])[ints(inputs[1])[0] :].start
                 return [(inputs[0], _placed(matrix, start, widths[0]))]
     return None
+
+
+def _product(kernel: Array, matrix: Array) -> Array:
+    """kernel @ matrix, in quadratic time where `matrix` only picks and scales columns, as it nearly always does."""
+    if (np.count_nonzero(matrix, axis=0) > 1).any():
+        return kernel @ matrix
+    product: Array = kernel[:, (matrix != 0).argmax(axis=0)] * matrix.sum(axis=0)
+    return product
 
 
 def _offset(part: Value) -> int:

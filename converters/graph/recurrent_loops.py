@@ -12,7 +12,8 @@ import numpy as np
 from ..core.arrays import Array
 from .bodies import LoopBody
 from .builder import Builder
-from .cells import Cell, find_cell
+from .cells import Cell, find_cells
+from .tensor_lists import padded_rows
 from .values import Value, attributes, dims, dtype, ints, is_constant, known_dims, operands, producer, static_dim
 
 
@@ -45,12 +46,14 @@ class _Layers:
             state: found for state in states if (found := self._masked(body.next[state])) and found.old is state
         }
         updates = {state: self.masked[state].new if state in self.masked else body.next[state] for state in states}
-        cells = [cell for state in states if (cell := find_cell(state, updates))]
+        cells = find_cells(updates, body.op.model.graph)
         self.cells = {result: cell for cell in cells for result in cell.results}
         masks = {self.masked[s].mask if s in self.masked else None for cell in cells for s in cell.states}
         if len(masks) != 1 or (is_constant(count) and not ints(count)[0]):
             raise _NoMatch
         (self.mask,) = masks
+        # Runtimes crash on a sequence of no steps. Where the data can ask for that, one step is run and dropped.
+        self.may_be_empty = (op.contents(count) or [None])[0] is None
         self.steps = None if self.mask is None else self._kept_steps(self.mask)
         self._results: dict[Value, Sequence[Value]] = {}
 
@@ -62,14 +65,17 @@ class _Layers:
         is_held = state in self.masked and self.masked[state].mask is self.mask
         new = self.masked[state].new if is_held else new
         if new not in self.cells or (self.steps is not None and not is_held):
-            return op.Gather(self.sequence(self.body.next[state]), -1)
+            rows = self.sequence(self.body.next[state])
+            if not self.may_be_empty:
+                return op.Gather(rows, -1)
+            final = op.Gather(self._not_empty(rows), -1)
+            is_blank = 0 in (known_dims(start) or ())  # an element of a list, which is zero until it is written
+            return final if is_blank else op.Where(op.Greater(self.count, 0), final, start)
         cell = self.cells[new]
         final = op.Squeeze(self._run(cell)[1 + cell.results.index(new)], [0])
-        return (
-            final
-            if self.steps is None
-            else op.Where(op.Unsqueeze(op.Greater(self.steps.lengths, 0), [1]), final, start)
-        )
+        if self.steps is not None:
+            return op.Where(op.Unsqueeze(op.Greater(self.steps.lengths, 0), [1]), final, start)
+        return op.Where(op.Greater(self.count, 0), final, start) if self.may_be_empty else final
 
     def sequence(self, value: Value) -> Value:
         """Returns what a value of the body is in each round."""
@@ -89,7 +95,8 @@ class _Layers:
     def _packed(self, value: Value) -> Value:
         """Returns the sequence of a cell's input or output, with the steps that are kept at the front."""
         if value in self.cells and self.cells[value].results[0] is value:
-            return self.op.Squeeze(self._run(self.cells[value])[0], [1])
+            rows = self.op.Squeeze(self._run(self.cells[value])[0], [1])
+            return self._first_rows(rows) if self.may_be_empty else rows
         rows = self._rows(value)
         return rows if self.steps is None or self.steps.order is None else _take(self.op, rows, self.steps.order)
 
@@ -102,11 +109,13 @@ class _Layers:
         if not self.body.is_invariant(rows) or not self.body.is_index(index):
             raise _NoMatch
         rows = self.body.hoisted(op, rows)
-        return (
-            rows
-            if op.contents(self.count) == [dims(rows)[0]]
-            else op.Slice(rows, [0], op.Unsqueeze(self.count, [0]), [0])
-        )
+        return rows if op.contents(self.count) == [dims(rows)[0]] else self._first_rows(rows)
+
+    def _not_empty(self, rows: Value) -> Value:
+        return padded_rows(self.op, rows, self.op.Max(self.count, 1))
+
+    def _first_rows(self, rows: Value) -> Value:
+        return self.op.Slice(rows, [0], self.op.Unsqueeze(self.count, [0]), [0])
 
     def _run(self, cell: Cell) -> Sequence[Value]:
         op, hidden = self.op, cell.states[0]
@@ -116,6 +125,7 @@ class _Layers:
         if not inputs:
             raise _NoMatch
         x = op.Concat(*map(self._packed, inputs), axis=2)
+        x = self._not_empty(x) if self.may_be_empty else x
         units = static_dim(hidden, 1)
 
         def matrix(operand: Value | None) -> Array:

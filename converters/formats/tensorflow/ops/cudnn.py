@@ -44,6 +44,8 @@ def cudnn_rnn(
     x, *states = (op.Transpose(each, perm=swap) for each in [x, hidden, cell_state][: 3 if cell == "lstm" else 2])
     sides, units = 2 if direction == "bidirectional" else 1, static_dim(hidden, 2)
     widths = [static_dim(x, 2), *[sides * units] * (static_dim(states[0], 0) // sides - 1)]
+    if not time_major and sides * len(widths) > 1:  # no CPU can show whether the kernel transposes those states
+        raise UnsupportedError("with the batch first, only one layer in one direction is supported")
     if dropout and is_training and len(widths) > 1:
         raise UnsupportedError("dropout is on, so the result is random. Export the model for inference")
     weights = _unpacked(op, parameters, [width for width in widths for _ in range(sides)], units, gates)

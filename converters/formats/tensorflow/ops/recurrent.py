@@ -76,4 +76,4 @@ def gru_cell(
     gates = op.Sigmoid(op.Add(op.MatMul(op.Concat(x, hidden, axis=1), gate_kernel), gate_bias))
     reset, update = split(op, op.constant(1), gates, num_split=2)
     candidate = op.Tanh(op.Add(op.MatMul(op.Concat(x, op.Mul(hidden, reset), axis=1), kernel), bias))
-    return reset, update, candidate, op.Add(op.Mul(update, op.Sub(hidden, candidate)), candidate)
+    return reset, update, candidate, op.Add(op.Mul(update, hidden), op.Mul(op.Sub(1, update), candidate))
