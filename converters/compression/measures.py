@@ -110,11 +110,17 @@ class Accuracy:
         """Adds the results of the next batch, which has `rows` rows with its padding."""
         labels = self._labels[self._done : self._done + real_rows]
         self._done += real_rows
+        widths = []
         for name, result in results.items():
             if (classes := top_classes(result, rows)) is not None:
+                widths.append(result.size // rows)
                 self._right[name] += int(np.count_nonzero(classes[:real_rows] == labels))
         if not self._right:
             raise InputError("--labels needs an output with a class, or a row of scores, for each example.")
+        if widths and min(widths) > 1 and (highest := self._labels.max()) >= max(widths):
+            raise InputError(
+                f"--labels has the class {highest}, but the model scores only {max(widths):,}. Count from 0."
+            )
 
     @property
     def shares(self) -> dict[str, float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import re
 import unicodedata
@@ -14,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import InputError, listed, reading
-from ..core.files import read_text
+from ..core.errors import InputError, listed
 from .datasets import Dataset, stored_columns
 from .images import is_image
+from .text_tables import content_lines, from_header, heading, is_number, split_cells
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LABEL_HEADING = re.compile(r"(true|gt)?(labels?|class(es)?|category|targets?|y)(id|idx|index|true)?")
 _FILE_HEADING = re.compile(r"(file|image|img|picture|photo)?(name|path|id)?")
 _FORMS = "Give one class number on each line, lines such as `image.png 3`, or a CSV with a column named `label`."
@@ -50,29 +48,33 @@ def _from_arrays(path: Path) -> Array:
 
 
 def _from_text(path: Path, dataset: Dataset) -> Array:
-    lines = [line for line in read_text(path).split("\n") if re.search(r"[^\s,;]", line) and not _is_comment(line)]
+    lines = content_lines(path)
     words = [re.findall(r'[^\s,;"]+', line) for line in lines]
-    if all(_NUMBER.fullmatch(word) for row in words for word in row):
+    if all(is_number(word) for row in words for word in row):
         return _from_numbers(path, words, len(dataset))
 
-    rows = _cells(path, lines)
-    has_header = not any(_NUMBER.fullmatch(cell) or is_image(Path(cell)) for cell in rows[0])
-    headings = [re.sub(r"[\W_]", "", cell).lower() for cell in rows.pop(0)] if has_header else []
+    rows = _cells(path, from_header(lines, _LABEL_HEADING))
+    has_header = not any(is_number(cell) or is_image(Path(cell)) for cell in rows[0])
+    headings = [heading(cell) for cell in rows.pop(0)] if has_header else []
     for row in rows:
         if len(row) != len(headings or rows[0]):
             raise InputError(f"{path}: the row {listed(row)} does not have as many cells as the first. {_FORMS}")
     columns = list(zip(*rows, strict=True))
     chosen = _label_column(path, headings, columns)
     labels = np.array(columns[chosen], float)
-    others = {index: column for index, column in enumerate(columns) if index != chosen}
-    keys = [column for column in others.values() if any(is_image(Path(cell)) for cell in column)]
-    keys += [others[i] for i, text in enumerate(headings) if i in others and text and _FILE_HEADING.fullmatch(text)]
-    keys += [] if headings else others.values()
-    return labels[_rows_of_files(path, keys[0], labels, dataset)] if keys and dataset.files else labels
+    others = [(headings[i] if headings else None, column) for i, column in enumerate(columns) if i != chosen]
+    names = _file_column(others, dataset) if dataset.files else None
+    return labels if names is None else labels[_rows_of_files(path, names, labels, dataset)]
 
 
-def _is_comment(line: str) -> bool:
-    return re.match(r"\s*#(\s|$)", line) is not None
+def _file_column(columns: Sequence[tuple[str | None, Sequence[str]]], dataset: Dataset) -> Sequence[str] | None:
+    """Returns the column that names the pictures, given each with its heading. Row numbers name none."""
+    stems = {file.stem for file in dataset.files}
+    named = [(text, cells) for text, cells in columns if text not in ("", "index")]
+    found = [cells for _, cells in columns if any(is_image(Path(cell)) for cell in cells)]
+    found += [cells for _, cells in named if stems.issubset(cells)]
+    found += [cells for text, cells in named if text is None or _FILE_HEADING.fullmatch(text)]
+    return found[0] if found else None
 
 
 def _from_numbers(path: Path, rows: Sequence[Sequence[str]], examples: int) -> Array:
@@ -86,13 +88,10 @@ def _from_numbers(path: Path, rows: Sequence[Sequence[str]], examples: int) -> A
 
 
 def _cells(path: Path, lines: Sequence[str]) -> list[list[str]]:
-    """Splits at the separator that every line has, or else before the last word, as Caffe does."""
-    separator = next((mark for mark in "\t;," if all(mark in line.strip(" ") for line in lines)), None)
-    is_caffe_list = all(re.fullmatch(r".*\.\w+\s+\d+\s*", line) for line in lines)
-    if separator is None or (is_caffe_list and separator != "\t"):
-        return [[cell.strip().strip('"') for cell in line.rsplit(maxsplit=1)] for line in lines]
-    with reading(path, "table"):
-        return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+    """Splits a table, or else each line before its last word, as Caffe does."""
+    is_caffe_list = all(re.fullmatch(r"[^\t]*\.\w+ +\d+\s*", line) for line in lines)
+    table = None if is_caffe_list else split_cells(path, lines)
+    return table or [[cell.strip().strip('"') for cell in line.rsplit(maxsplit=1)] for line in lines]
 
 
 def _label_column(path: Path, headings: Sequence[str], columns: Sequence[Sequence[str]]) -> int:
@@ -103,12 +102,12 @@ def _label_column(path: Path, headings: Sequence[str], columns: Sequence[Sequenc
         for index, column in enumerate(columns)
         if any(column) and not (headings and (headings[index] == "index" or _FILE_HEADING.fullmatch(headings[index])))
     ]
-    numeric = [index for index in places if all(map(_NUMBER.fullmatch, columns[index]))]
+    numeric = [index for index in places if all(map(is_number, columns[index]))]
     if len(numeric) == 1:
         return numeric[0]
     if numeric or not places:
         raise InputError(f"{path}: it is not clear which column holds the labels. {_FORMS}")
-    cell = next(cell for cell in columns[places[-1]] if not _NUMBER.fullmatch(cell))
+    cell = next(cell for cell in columns[places[-1]] if not is_number(cell))
     raise InputError(f"{path}: {cell!r} is not a class number. {_FORMS}")
 
 

@@ -33,6 +33,11 @@ def test_results_rate_and_accuracy(cli):
     assert_close(np.load("y.npy"), X @ W)
 
 
+def test_labels_counted_from_one_are_refused():
+    with pytest.raises(modelport.InputError, match="class 3, but the model scores only 3"):
+        modelport.run("net.onnx", "y.npy", data=X[:3], labels=[1, 2, 3])
+
+
 def test_each_output_is_joined_along_its_own_batch_axis(folder):
     before = set(folder.iterdir())
     modelport.run("two.onnx", "y.npz", data="x.npy", batch_size=3)

@@ -47,6 +47,7 @@ def test_what_numpy_saves(values, tmp_path):
         "train/1.png 5\nval/2.png 1\nval/1.png 2\nval/10.png 0\n",
         'Class ID;Width;"File name"\n1;9;"2.png"\n2;9;1.png\n;;\n0;9;10.png\n',
         "id,label\n1,2\n2,1\n10,0\n",
+        "sep=,\nOur test set\nsample,label\n1,2\n2,1\n10,0\n",
     ],
 )
 def test_text(labels_of, text):
@@ -88,6 +89,7 @@ def test_a_row_labels_only_its_own_picture(labels_of, text, message):
         ("txt", "{0: 'cat',\n 1: 'hot dog, cold'}"),
         ("csv", 'id,name\n0,cat\n1,"hot dog, cold"\n'),
         ("csv", 'cat, "hot dog, cold"'),
+        ("csv", 'Classes,,\nName,ID,Remarks\n"hot dog, cold",1.0,new\ncat,0.0,\n'),
         ("JSON", '["cat", "hot dog, cold"]'),
         ("json", '{"id2label": {"1": "hot dog, cold", "0": "cat"}}'),
         ("json", '{"0": ["n01", "cat"], "1": ["n02", "hot dog, cold"]}'),
