@@ -61,5 +61,5 @@ def _from_json(path: Path, names: Any) -> list[str]:
     if isinstance(names, list):
         names = [name[-1] if isinstance(name, list) and name else name for name in names]  # Keras: [synset, name]
         if all(isinstance(name, str) for name in names):
-            return names
+            return list(names)
     raise InputError(f'{path}: give a list of names, or names by number from 0, as in {{"0": "cat", "1": "dog"}}.')
