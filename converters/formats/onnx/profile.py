@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,7 +10,7 @@ import onnx
 from ...core.errors import InputError, UnsupportedError, suggestion
 from ...core.options import WriteOptions
 from ...core.profiles import load_profile
-from ...graph import Model, Node, attributes, is_constant
+from ...graph import Model, Node, attributes, is_constant, operands
 from ...graph.model import nested_nodes
 from ...graph.refusal import refusal
 
@@ -47,7 +48,8 @@ class Profile:
                 if inputs.get(name) is not None and not is_constant(inputs[name]):
                     yield f"its input `{name}` must be a constant"
         for name, allowed in self.attribute_values.get(node.op_type, {}).items():
-            if not set(np.ravel(value := attributes(node).get(name, ())).tolist()) <= set(allowed):
+            value = attributes(node).get(name, _default(node.op_type, name))
+            if not set(np.ravel(value).tolist()) <= set(allowed):
                 yield f"its `{name}` is {value}, and must be {' or '.join(map(str, allowed))}"
 
 
@@ -56,9 +58,13 @@ def check_profile(model: Model, options: WriteOptions) -> None:
     profile = load_profile(options.runtime, "onnx", Profile)
     if 0 < profile.max_opset < options.opset:
         raise UnsupportedError(f"{profile.title} reads no opset above {profile.max_opset}. Lower --opset.")
+    # An output's Identity is not written if its name can go to the node before it.
+    markers = [value.producer() for value in reversed(model.graph.outputs)]
+    spared = {operands(node)[0]: node for node in markers if node and operands(node)[0].producer()}.values()
     reasons = {
         node: reason
         for node in model.graph
+        if node not in spared
         for inner in (*nested_nodes(node), node)
         for reason in profile.breaches(inner)
     }
@@ -71,6 +77,13 @@ def _schema(op_type: str) -> onnx.defs.OpSchema:
         known = [schema.name for schema in onnx.defs.get_all_schemas()]
         raise InputError(f"{op_type!r} is no ONNX operator.{suggestion(op_type, known)}")
     return onnx.defs.get_schema(op_type)
+
+
+def _default(op_type: str, name: str) -> Any:
+    """Returns the value that an attribute has when it is left out, or nothing if ONNX states none."""
+    default = _schema(op_type).attributes[name].default_value
+    value = onnx.helper.get_attribute_value(default) if default.type else ()
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _check_part(op_type: str, name: str, known: list[str]) -> None:

@@ -302,3 +302,9 @@ def test_a_volume_may_be_thinner_than_the_kernel_of_its_average(counts, tmp_path
     settings, x = {"kernel_shape": (3, 3, 3), "pads": (1,) * 6, "count_include_pad": counts}, noise(1, 2, 2, 3, 4)
     model = build(lambda op, x: op.AveragePool(x, **settings), x=x.shape)
     assert_like_onnx_runtime(model, tmp_path / "net.py", {"x": x})
+
+
+def test_a_file_that_would_hide_its_own_import_is_refused(source):
+    with pytest.raises(modelport.InputError, match="would hide the module torch"):
+        modelport.convert(source, source.with_name("torch.py"))
+    assert not list(source.parent.glob("torch.*"))

@@ -4,6 +4,7 @@ import ast
 import re
 from pathlib import Path
 
+from ....core.errors import InputError
 from ....core.signature import File, Source, WrittenModel
 from ....graph import Model, dtype
 from ....graph.values import known_dims
@@ -16,6 +17,8 @@ from .emit import emit
 from .emit.literals import torch_type
 from .scopes import nest
 from .state import state_dict
+
+_IMPORTED = ("math", "pathlib", "safetensors", "torch")
 
 _HEAD = '''\
 """A model converted to PyTorch. `load()` returns it with its trained weights."""
@@ -42,6 +45,8 @@ def load(weights: str | Path | None = None) -> Model:
 
 def write(model: Model, path: Path) -> WrittenModel:
     """Writes the two files, or refuses the nodes that PyTorch cannot compute."""
+    if path.stem in _IMPORTED:
+        raise InputError(f"{path.name} would hide the module {path.stem}, which it needs. Choose another output name.")
     program, functions = emit(model), _functions()
     classes = Classes(nest(program), program, functions)
     tensors, ties = state_dict(classes.paths)

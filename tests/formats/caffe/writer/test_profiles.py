@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import modelport
@@ -126,3 +127,9 @@ def test_the_manuals_commands_run(cli, nnie, tmp_path, monkeypatch):
     Path("shapes.pb").write_bytes(FROZEN.read_bytes())
     Path(nnie).rename("nnie.toml")
     assert {cli(*command).code for command in docs.commands("deploying.md")} == {0}
+
+
+def test_a_mask_that_would_make_nan_is_refused():
+    model = build(lambda op, x: op.Where(np.eye(4, dtype=bool), op.Log(x), x), x=(1, 2, 4, 4))
+    with pytest.raises(modelport.UnsupportedError, match=r"Where.*may be infinite"):
+        layer_types(model, "opencv")

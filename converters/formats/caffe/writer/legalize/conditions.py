@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from .....core.arrays import Array
+from .....core.errors import UnsupportedError
 from .....graph import Builder, Value, constant, dtype, is_constant
 from .....graph.rewriting import Rules
 from ..profile import profile_of
+from .infinity import may_be_infinite
 
 rewrites = Rules()
 
@@ -78,7 +80,11 @@ def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | N
 
 
 def _masked(op: Builder, x: Value, mask: Array) -> Value:
-    return op.constant(np.where(mask, constant(x), 0)) if is_constant(x) else op.Mul(x, mask.astype(np.float32))
+    if is_constant(x):
+        return op.constant(np.where(mask, constant(x), 0))
+    if may_be_infinite(x):
+        raise UnsupportedError("a branch may be infinite where it is not taken, and a mask would make NaN of that")
+    return op.Mul(x, mask.astype(np.float32))
 
 
 def as_number(op: Builder, flag: Value) -> Value:
