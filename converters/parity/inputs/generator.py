@@ -110,11 +110,15 @@ class InputGenerator:
         names = [spec.name for spec in self.specs if has_open_batch(spec, self.specs)]
         if names and all(shapes[name][0] == 1 for name in names):
             for batch in (2, 3, 4):
-                inputs = self._sampler.draw(NOISE, resized(self.specs, shapes, batch=batch))
-                if case := self._sampler.case(NOISE.label, inputs):
-                    yield case
-                    return
-            self._single_batch = names
+                for size in (None, batch):  # another open size may be the batch too, as in a recurrent state
+                    inputs = self._sampler.draw(NOISE, resized(self.specs, shapes, batch=batch, size=size))
+                    if case := self._sampler.case(NOISE.label, inputs):
+                        yield case
+                        return
+            # With several inputs, an open size may follow from the batch in a way that was not tried.
+            has_open_size = any(isinstance(size, str) for spec in self.specs for size in (spec.dims or ())[1:])
+            if len(self.specs) == 1 or not has_open_size:
+                self._single_batch = names
 
     def _first(self, distribution: Distribution) -> Case | None:
         sampler = self._sampler
