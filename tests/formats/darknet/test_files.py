@@ -64,6 +64,7 @@ def test_a_comment_that_changes_darknets_activation_is_noted(tmp_path):
         ("[conv] [route] layers=1", "layers=1 names no layer before it"),
         ("[conv] [max] stride=2 [route] layers=0,1", "differ in size"),
         ("[conv] [yolo] classes=2", "need filters=7"),
+        ("[conv] filters=25 activation=linear [yolo] new_coords=1", "write activation=logistic"),
         ("[conv] filters=25 [yolo] mask=1", "picks anchor 1, but num=1"),
         ("[conv] filters=25 [yolo] anchors=1, 2", "line 11, '2', is neither"),
         ("[conv] filters=25 [yolo] [conv]", "reads a layer that decodes boxes"),

@@ -105,6 +105,11 @@ def _connect(net: Net, layer: Layer) -> None:
     shapes = [net.shapes[name] for name in layer.inputs]
     if layer.type not in facts["losses"] and any(len(shape) == 2 for shape in shapes):
         raise UnsupportedError("it reads a layer that decodes boxes")
+    if settings.get("new_coords") and net.layers and net.layers[-1].settings.get("activation") == "linear":
+        raise UnsupportedError(
+            "new_coords=1 after activation=linear is from the Darknet of November 2020, which applied the sigmoid "
+            "itself. For the same boxes, write activation=logistic there and double this section's scale_x_y"
+        )
     shape = SHAPES[layer.type](layer, *shapes)
     if not all(shape):
         raise InputError(f"nothing is left of its input of {list(shapes[0])}.")
