@@ -12,6 +12,7 @@ from modelport.parity.inputs import costly, user_data
 from modelport.parity.inputs.generator import made_up_inputs
 from modelport.parity.models.opening import open_source
 from modelport.pipeline.preparation import signature_of
+from tests.support import caffe
 from tests.support.graphs import noise
 
 
@@ -121,6 +122,16 @@ def test_a_costly_model_runs_on_two_examples(model, monkeypatch):
         "2, 3, 160, 160]",
     ]
     assert not verify(right, wrong).ok  # beside values of 0..255, the bias would drown
+
+
+def test_a_python_proposal_layer_gets_the_size_of_the_image(tmp_path):
+    code = 'python_param { module: "rpn.proposal_layer" layer: "ProposalLayer" }'
+    text = caffe.inputs(image=(1, 3, 32, 48), info=(1, 3))
+    for name, count in (("scores", 18), ("deltas", 36)):
+        settings = f"convolution_param {{ num_output: {count} kernel_size: 16 stride: 16 }}"
+        text += caffe.layer("Convolution", "image", name, settings)
+    files = caffe.write_net(tmp_path, text + caffe.layer("Python", "scores deltas info", "rois", code))
+    assert inputs_for(*files)[0]["info"].tolist() == [[32, 48, 1]]
 
 
 def test_masks_lengths_and_image_sizes_are_known_by_their_readers(model):
