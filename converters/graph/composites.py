@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..core.errors import InputError
 from .builder import Builder
-from .values import Floats, Ints, Value, dims, from_front, is_static, rank
+from .values import Floats, Ints, Value, dims, from_front, is_static, rank, static_dim
 
 
 class Moments(NamedTuple):
@@ -92,6 +93,16 @@ def gelu(op: Builder, x: Value, *, approximate: bool = False) -> Value:
     else:
         curve = op.Erf(op.Div(x, math.sqrt(2)))
     return op.Mul(op.Mul(x, op.Add(curve, 1)), 0.5)
+
+
+def reorg(op: Builder, x: Value, stride: int) -> Value:
+    """Returns YOLOv2's reorg: SpaceToDepth of the same memory, taken for fewer and larger planes."""
+    channels, sizes = static_dim(x, 1), op.Shape(x, start=2)
+    if stride < 1 or channels % stride**2 or any(isinstance(size, int) and size % stride for size in dims(x)[2:]):
+        raise InputError(f"a stride of {stride} does not divide an input of {list(dims(x)[1:])}")
+    planes = op.Reshape(x, op.Concat([0, channels // stride**2], op.Mul(sizes, stride), axis=0))
+    y = op.SpaceToDepth(planes, blocksize=stride)
+    return op.Reshape(y, op.Concat([0, channels * stride**2], op.Div(sizes, stride), axis=0))
 
 
 def flattened_softmax(op: Builder, x: Value, axis: int, op_type: str = "Softmax") -> Value:

@@ -44,7 +44,7 @@ def test_it_is_written_and_verified(tmp_path, case, suffix):
 
 
 @pytest.mark.parametrize("shape", [(-1, 3, 8, 12), (-1, 3, -1, -1)])
-@pytest.mark.parametrize("case", ["yolo", "region", "gaussian", "maxpool_odd", "shortcut_narrower"])
+@pytest.mark.parametrize("case", ["yolo", "region", "gaussian", "maxpool_odd", "shortcut_narrower", "reorg"])
 def test_the_input_may_have_another_size_than_the_cfg(tmp_path, case, shape):
     files = save_net(tmp_path, CASES[case], size=(3, 32, 16))
     assert_computes(files, IMAGE, real_result(case), inputs={"data": shape})

@@ -4,23 +4,20 @@ import numpy as np
 
 from ....core.arrays import Array
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Floats, Ints, Value, dims, proposals, static_dim
-from ..sizes import image_dims, measured, require_one_image, reshape_to, shown
+from ....graph import Builder, Floats, Ints, Value, composites, dims, proposals, static_dim
+from ..sizes import image_dims, require_one_image, shown
 from .registry import lowers
 
 
 @lowers("Reorg")
 def reorg(op: Builder, x: Value, *, stride: int, reverse: bool = False) -> Value:
-    """Darknet's order: SpaceToDepth of the same memory, taken for fewer and larger planes."""
-    channels, plane = static_dim(x, 1), image_dims(x)[2:]
-    divided = [] if reverse else [size for size in plane if isinstance(size, int)]
-    if stride < 1 or channels % stride**2 or any(size % stride for size in divided):
+    """Darknet's layer, in its order."""
+    image_dims(x)
+    if not reverse:
+        return composites.reorg(op, x, stride)
+    if stride < 1 or static_dim(x, 1) % stride**2:
         raise InputError(f"a stride of {stride} does not divide {shown(dims(x))}")
-    if reverse:
-        return op.DepthToSpace(x, blocksize=stride)
-    sizes = measured(op, x, 2)
-    y = op.SpaceToDepth(reshape_to(op, x, [0, channels // stride**2], op.Mul(sizes, stride)), blocksize=stride)
-    return reshape_to(op, y, [0, channels * stride**2], op.Div(sizes, stride))
+    return op.DepthToSpace(x, blocksize=stride)
 
 
 @lowers("Yolov3DetectionOutput")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....core.arrays import Array
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Value, constant, dims, static_dim
+from ....graph import Builder, Value, composites, constant, dims, static_dim
 from .activations import ACTIVATIONS, NORMALIZATION_EPSILON
 from .registry import as_image, lowers
 
@@ -90,17 +90,11 @@ def _normalized(weights: Array, method: str) -> Array:
 
 @lowers("reorg")
 def reorg(op: Builder, x: Value, *, stride: int, reverse: int, extra: int) -> Value:
-    """YOLOv2's: SpaceToDepth of the same memory, taken for a larger map with fewer channels.
-
-    With `extra`, which only pjreddie's Darknet has, it is the flat input and that many zeros.
-    """
+    """With `extra`, which only pjreddie's Darknet has, it is the flat input and that many zeros."""
     if extra:
         return op.Pad(op.Flatten(x, axis=1), [0, 0, 0, extra])
     x = as_image(op, x)
-    if reverse:
-        return op.DepthToSpace(x, blocksize=stride)
-    y = op.SpaceToDepth(_viewed(op, x, stride, 1), blocksize=stride)
-    return _viewed(op, y, 1, stride)
+    return op.DepthToSpace(x, blocksize=stride) if reverse else composites.reorg(op, x, stride)
 
 
 @lowers("reorg3d")
