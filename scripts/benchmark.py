@@ -10,7 +10,7 @@ import compileall
 from pathlib import Path
 
 from benchmarks import conversion, formats, inference, parity, readers, scaling
-from benchmarks.measuring import Setup
+from benchmarks.measuring import Setup, or_failure
 
 import modelport
 
@@ -37,7 +37,7 @@ def main() -> None:
     compileall.compile_dir(Path(modelport.__file__).parent, quiet=1)  # as pip does when it installs
     for name in arguments.only or (SECTIONS if arguments.full else QUICK):
         print(f"\n## {name.capitalize()}\n\n| Measurement | modelport | Peer or bound | Ratio |\n|---|---|---|--:|")
-        for row in SECTIONS[name].measure(setup):
+        for row in or_failure(name, SECTIONS[name].measure(setup)):
             ratio = "" if row.ratio is None else f"{row.ratio:.2f}"
             print(f"| {row.what} | {row.ours} | {row.peer} | {ratio} |", flush=True)
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +52,15 @@ class Cost(NamedTuple):
 
 def not_run(what: str, missing: object) -> Row:
     return Row(what, f"not run: needs {missing}")
+
+
+def or_failure(what: str, rows: Iterable[Row]) -> Iterator[Row]:
+    """Yields the rows. A command that fails ends them with a row that says so, and its output goes to stderr."""
+    try:
+        yield from rows
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        yield Row(what, "a command failed")
 
 
 def process_cost(command: Sequence[object], repeats: int = 1, cwd: Path | None = None) -> Cost:

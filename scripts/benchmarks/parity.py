@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from . import caffe_nets
-from .measuring import MODELPORT, Cost, Row, Setup, best_seconds, forward_pass, not_run, process_cost
+from .measuring import MODELPORT, Row, Setup, best_seconds, forward_pass, not_run, or_failure, process_cost
 
 FCN = ["caffe/fcn8s/deploy.prototxt", "caffe/fcn8s/fcn8s.caffemodel"]
 NETS = {
@@ -26,23 +26,22 @@ def measure(setup: Setup) -> Iterator[Row]:
         (f"MobileNetV2 with --data of {PICTURES:,} pictures", ["keras/MobileNetV2/frozen/frozen.pb"], _folder),
     ):
         files = [setup.models / name for name in names]
+        if not files[0].exists():
+            yield not_run(what, names[0])
+            continue
         with tempfile.TemporaryDirectory() as scratch:
-            yield from rows(what, files, Path(scratch), setup) if files[0].exists() else [not_run(what, names[0])]
+            yield from or_failure(what, rows(what, files, Path(scratch), setup))
     for what, make in NETS.items():
         with tempfile.TemporaryDirectory() as scratch:
-            yield from _costly(what, make().save(Path(scratch)), Path(scratch), setup)
+            yield from or_failure(what, _costly(what, make().save(Path(scratch)), Path(scratch), setup))
 
 
 def _costly(what: str, files: list[Path], scratch: Path, setup: Setup) -> Iterator[Row]:
     cost = process_cost([MODELPORT, "convert", *files, "-o", "ours.onnx"], 1, scratch)
     seconds = best_seconds(forward_pass(scratch / "ours.onnx"), 2)
     yield Row(what, str(cost), f"{cost.seconds / seconds:.1f} forward passes of {seconds:.2f} s")
-    yield from _beside_release(what, cost, files, scratch, setup)
-
-
-def _beside_release(what: str, cost: Cost, arguments: list[object], scratch: Path, setup: Setup) -> Iterator[Row]:
     if "release" in setup.peers:
-        peer = process_cost([setup.peers["release"], "convert", *arguments, "-o", "peer.onnx"], 1, scratch)
+        peer = process_cost([setup.peers["release"], "convert", *files, "-o", "peer.onnx"], 1, scratch)
         yield Row(what, str(cost), f"the release {peer}", peer.seconds / cost.seconds)
 
 
