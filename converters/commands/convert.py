@@ -16,7 +16,6 @@ from ..pipeline.preparation import prepare
 from ..pipeline.sources import identify_model
 from ..reporting import Report
 from .describe import describe_model, new_report
-from .export import export
 from .publishing import check_destination, published
 
 
@@ -33,6 +32,8 @@ def convert(source: ModelLike, output: PathLike, **keywords: Unpack[ConvertKeywo
     options = check_compression(options)
     check_destination(path, files.paths, options)
     if isinstance(target, WeightsTarget):
+        from .export import export
+
         return export(files, target, path, options)
 
     assert isinstance(target, GraphTarget)
