@@ -122,7 +122,8 @@ class _Layers:
         if hidden in self._results:
             return self._results[hidden]
         inputs = list(dict.fromkeys(x for gate in cell.gates for x in gate if x is not None and x is not hidden))
-        if not inputs:
+        is_broadcast = dims(cell.results[0])[0] != 1 and any(dims(x)[0] == 1 for x in (*inputs, self.mask) if x)
+        if not inputs or is_broadcast:
             raise _NoMatch
         x = op.Concat(*map(self._packed, inputs), axis=2)
         x = self._not_empty(x) if self.may_be_empty else x

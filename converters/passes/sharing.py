@@ -3,8 +3,6 @@
 import hashlib
 from collections import defaultdict
 
-import numpy as np
-
 from ..graph import Model, Value, constant, dims, dtype, is_constant, lazy
 
 _FEWEST_ELEMENTS = 256
@@ -20,6 +18,6 @@ def share_weights(model: Model) -> None:
     for values in alike.values():
         first: dict[bytes, Value] = {}
         for value in values if len(values) > 1 else ():  # only then is a weight read
-            digest = hashlib.sha256(np.ascontiguousarray(constant(value)).view(np.uint8)).digest()
+            digest = hashlib.sha256(constant(value).tobytes()).digest()
             if (kept := first.setdefault(digest, value)) is not value:
                 model.replace(value, kept)

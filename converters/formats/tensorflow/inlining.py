@@ -25,6 +25,7 @@ _MOST_CASES = MAX_NESTING
 _LOOPS = ("While", "StatelessWhile")
 _MOST_RESULTS = 1 << 16
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
+_SOFT_NMS_WITH_THRESHOLD = range(1, 716)  # before TensorFlow 2.5. Freezing may leave 0, which tells nothing
 
 
 class Inliner:
@@ -81,6 +82,8 @@ class Inliner:
             if name in nodes:
                 repeated.append(name)
             nodes[name] = node = node_class(name, message.op, inputs, [name], Attributes(message, self._file), guards)
+            if node.op == "NonMaxSuppressionV5" and self._graph_def.versions.producer in _SOFT_NMS_WITH_THRESHOLD:
+                node.attributes = {**node.attributes, "soft_with_threshold": True}
             if node.op in _RESULT_NAMES or node.op in _RESULT_COUNTS or node.op in self._expandable:
                 _widen(node, self._result_count(node))
         if repeated:

@@ -183,6 +183,22 @@ def test_soft_suppression_by_a_factor_that_underflows():
     check(suppress, boxes, np.float32([0.9, 0.8, 0.7, 0.6, 0.5]))
 
 
+def test_soft_suppression_is_refused_where_tensorflows_disagree():
+    """TensorFlow 2.4 selects boxes 0 and 2 alone."""
+
+    def suppress(boxes):
+        threshold = tf.constant(0.5, name="threshold")
+        return tf.image.non_max_suppression_with_scores(boxes, [0.9, 0.8, 0.6], 5, threshold, soft_nms_sigma=0.5)
+
+    feeds = {"x0": np.float32([[0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 3, 3]])}
+    graph, outputs = trace(suppress, feeds.values())
+    (old := graph.as_graph_def()).versions.producer = 561
+    with pytest.raises(UnsupportedError, match="applies the IoU threshold"):
+        load(old, outputs=outputs)
+    model = load(old, outputs=outputs, set={"threshold": 1})
+    assert_same(run_onnx(model, feeds), run_tensorflow(graph, feeds, outputs))
+
+
 def test_transposes_cancel_inside_a_loop():
     def network(image):
         return tf.nn.conv2d(

@@ -111,6 +111,20 @@ def test_a_wide_state_without_weights_is_given_no_matrix():
     assert recurrent_ops(model.op_counts()) == {"Loop": 1}
 
 
+@pytest.mark.parametrize(("rows", "lengths"), [(1, 5), (5, 1)])
+def test_one_row_or_one_length_for_the_whole_batch(rows, lengths):
+    def network(x, ends):
+        sequence = x[:, :rows]
+
+        def step(i, h):
+            new = tf.tanh(tf.gather(sequence, i) + h @ (noise(3, 3) / 4))
+            return i + 1, tf.where((i >= ends)[:, None], h, new)
+
+        return tf.while_loop(lambda i, _: i < 4, step, (0, x[0]))[1]
+
+    check(network, X, np.full(lengths, 3, np.int32))
+
+
 def test_a_block_lstm_of_open_length():
     def network(x):
         zeros, weights = tf.zeros([tf.shape(x)[1], 2]), dict.fromkeys(["wci", "wcf", "wco"], noise(2))

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ....graph import Builder, Value, constant, dims, dtype
+from ....core.errors import ProblemKind, UnsupportedError
+from ....graph import Builder, Value, constant, dims, dtype, is_constant
 from ....graph.suppression import soft_suppression, suppression_with_own_boxes
 from .operands import FLOAT32, INT32, INT64, Size, calculate, elements, joined, padded, scalar, size_of, vector
 from .registry import lowers
@@ -86,8 +87,16 @@ def suppress_with_scores(
     softness: Value | None = None,
     *,
     pad_to_max_output_size: bool = False,
+    soft_with_threshold: bool = False,
 ) -> Sequence[Value]:
-    if softness is not None and constant(softness).item() > 0:  # then TensorFlow has no use for `overlap`
+    """`soft_with_threshold` is set where the graph's producer applied `overlap` to soft suppression too."""
+    if softness is not None and constant(softness).item() > 0:
+        if soft_with_threshold and not (is_constant(overlap) and constant(overlap).item() >= 1):
+            raise UnsupportedError(
+                "the TensorFlow that saved it applies the IoU threshold in soft suppression, and TensorFlow 2.5 and "
+                "later ignore it. To ignore it, pin the node's fourth input to 1 with --set",
+                kind=ProblemKind.INEXACT,
+            )
         numbers = (op.cast(each, FLOAT32) for each in (least, softness))
         limit = op.cast(scalar(op, most), INT64)
         indices, kept = soft_suppression(op, op.cast(boxes, FLOAT32), op.cast(scores, FLOAT32), limit, *numbers)
