@@ -104,3 +104,10 @@ def test_one_varying_output_does_not_vouch_for_a_constant_one(model, tmp_path):
     record(source, tmp_path / "record.npz")
     with pytest.raises(UnverifiedError, match="'z' is constant"):
         verify(source, expect=tmp_path / "record.npz")
+
+
+def test_a_record_reaches_both_sides_of_a_limit(model, tmp_path):
+    limited = model(VECTOR, "y = Min(x, top)", top=3000.0)
+    record(limited, path := tmp_path / "record.npz")
+    assert verify(limited, expect=path).ok
+    assert not verify(model(VECTOR, "y = Identity(x)"), expect=path).ok

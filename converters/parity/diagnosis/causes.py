@@ -1,5 +1,6 @@
 """Tells the likely cause of an error from its pattern."""
 
+import math
 from collections.abc import Iterator
 from itertools import permutations
 
@@ -10,15 +11,16 @@ from ..metric.tensor_error import differences, largest
 
 _EXPLAINED = 0.02  # the share of the difference that a pattern may leave unexplained
 _PICTURE_CELLS = 64
+_MOST_VALUES = 1 << 19  # of a larger tensor, patterns are sought around the worst difference
 
 
 def likely_cause(actual: Array, expected: Array) -> str | None:
     """Returns a sentence on what probably makes two tensors differ, or None if no pattern fits."""
     if actual.shape != expected.shape:
         return _shape_cause(actual.shape, expected.shape)
-    if expected.dtype.kind not in "biuf" or actual.dtype.kind not in "biuf":
+    if not expected.size or expected.dtype.kind not in "biuf" or actual.dtype.kind not in "biuf":
         return None
-    actual, expected = np.atleast_1d(actual.astype(np.float64), expected.astype(np.float64))
+    actual, expected = np.atleast_1d(actual, expected)
     if not (np.isfinite(actual).all() and np.isfinite(expected).all()):
         return "NaN or infinity in other places than in the source: a lost epsilon, or an overflow"
     return next(_patterns(actual, expected), None)
@@ -52,16 +54,19 @@ def _channel_axis(shape: tuple[int, ...]) -> int:
 
 def _patterns(actual: Array, expected: Array) -> Iterator[str]:
     """Yields a sentence for each pattern that fits, the most specific first."""
-    apart = np.abs(actual - expected)
-    bound = _EXPLAINED * apart.max()
-    differs = apart > bound
-    if not differs.any():
+    worst, at = _worst_difference(actual, expected)
+    if not worst:
         return
+    bound, window = _EXPLAINED * worst, _window(actual.shape, at)
+    permuted = _permutations(actual, expected, bound)
+    channels = _channel_axis(actual.shape) if actual.ndim == 4 else None
+    actual, expected = actual[window].astype(np.float64), expected[window].astype(np.float64)
+    differs = np.abs(actual - expected) > bound
     yield from _limits(actual, expected, differs, bound)
-    yield from _permutations(actual, expected, bound)
+    yield from permuted
     yield from _scalings(actual, expected, differs)
-    if actual.ndim == 4:
-        yield from _paddings(actual, expected, differs, bound)
+    if channels is not None:
+        yield from _paddings(actual, expected, differs, bound, channels)
     summed_axes = {_axis_summing_to_one(actual), _axis_summing_to_one(expected)} - {None}
     if np.abs(expected).max() <= 1 and len(summed_axes) == 2:
         yield "the values sum to 1 along another axis: a softmax over the wrong axis"
@@ -69,8 +74,22 @@ def _patterns(actual: Array, expected: Array) -> Iterator[str]:
         yield "only negative values differ: another activation, or another slope"
 
 
+def _worst_difference(actual: Array, expected: Array) -> tuple[float, list[int]]:
+    apart = differences(actual, expected)
+    return float(apart.max()), [int(index) for index in np.unravel_index(apart.argmax(), apart.shape)]
+
+
+def _window(shape: tuple[int, ...], centre: list[int]) -> tuple[slice, ...]:
+    """Returns a part of at most `_MOST_VALUES` around one place."""
+    sizes = list(shape)
+    while math.prod(sizes) > _MOST_VALUES:
+        sizes[sizes.index(max(sizes))] //= 2
+    starts = np.clip(np.subtract(centre, np.floor_divide(sizes, 2)), 0, np.subtract(shape, sizes))
+    return tuple(map(slice, starts, starts + sizes))
+
+
 def _are_near(a: Array, b: Array, bound: float) -> bool:
-    return a.shape == b.shape and bool(a.size) and bool(np.abs(a - b).max() <= bound)
+    return a.shape == b.shape and bool(a.size) and bool(differences(a, b).max() <= bound)
 
 
 def _limits(actual: Array, expected: Array, differs: Array, bound: float) -> Iterator[str]:
@@ -80,7 +99,7 @@ def _limits(actual: Array, expected: Array, differs: Array, bound: float) -> Ite
 
 
 def _permutations(actual: Array, expected: Array, bound: float) -> Iterator[str]:
-    is_slight = np.ptp(expected) >= 100 * bound / _EXPLAINED  # sorting alone would hide so small an error
+    is_slight = float(expected.max()) - float(expected.min()) >= 100 * bound / _EXPLAINED  # sorting would hide it
     if is_slight or not _are_near(np.sort(actual, axis=None), np.sort(expected, axis=None), bound):
         return
     perms = permutations(range(actual.ndim)) if actual.ndim <= 4 else ()
@@ -89,8 +108,8 @@ def _permutations(actual: Array, expected: Array, bound: float) -> Iterator[str]
     yield "the same values in another order: a permutation, such as of channels or of concatenated parts"
 
 
-def _paddings(actual: Array, expected: Array, differs: Array, bound: float) -> Iterator[str]:
-    spatial = [axis for axis in (1, 2, 3) if axis != _channel_axis(actual.shape)]
+def _paddings(actual: Array, expected: Array, differs: Array, bound: float, channels: int) -> Iterator[str]:
+    spatial = [axis for axis in (1, 2, 3) if axis != channels]
     actual, expected, differs = (np.moveaxis(array, spatial, (0, 1)) for array in (actual, expected, differs))
     shortest = min(actual.shape[:2])
     margin = max(1, min(3, shortest // 4))
@@ -129,7 +148,7 @@ def _linear_fits(actual: Array, expected: Array, live: Array, channel: int | Non
     offset = mean(actual - expected)
     if fits(expected + offset):
         what = "each channel is off by a constant" if channel else f"all values are off by {offset.item():.4g}"
-        yield f"{what}: a lost or wrong bias or mean"
+        yield f"{what}: a lost or wrong bias, mean or epsilon"
     factor = mean(actual * expected) / np.maximum(mean(expected**2), 1e-300)
     if fits(expected * factor):
         what = "each channel is off by a constant factor" if channel else f"a constant factor of {factor.item():.4g}"

@@ -5,7 +5,7 @@ does, the difference came from rounding: a near-tie that fell the other way, or 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -18,6 +18,7 @@ from ..matching.layouts import comparable, shaped_like
 from ..metric.rounding import JITTER, is_noise, noise_of, perturbed_runs
 from ..metric.tensor_error import mean_error
 from ..models.model import ModelUnderTest
+from ..models.sweep import WORKING_BYTES
 from .faults import Suspect, describe_fault
 from .trace import Trace, compute_until_failure
 
@@ -38,15 +39,20 @@ class Finding:
 def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     """Finds out why the tensors `failing` are out of tolerance."""
     own_errors: dict[str, float] = {}
-    suspects: dict[str, Suspect] = {}
-    for group in independent_groups(trace, trace.leading_to(failing)):
-        errors, found = _run_alone(trace, group)
-        own_errors |= errors
-        suspects |= found
-
-    for suspect in (suspects[tensor_id] for tensor_id in trace.ids if tensor_id in suspects):
-        if suspect.error > trace.tolerance and not _is_ill_posed(trace, suspect):
-            return Finding(describe_fault(trace, suspect))
+    drifting: Suspect | None = None
+    has_suspects = False
+    for stretch in stretches(trace, trace.leading_to(failing)):
+        suspects: dict[str, Suspect] = {}
+        for group in independent_groups(trace, stretch):
+            errors, found = _run_alone(trace, group)
+            own_errors |= errors
+            suspects |= found
+        for suspect in (suspects[tensor_id] for tensor_id in stretch if tensor_id in suspects):
+            if suspect.error > trace.tolerance and not _is_ill_posed(trace, suspect):
+                return Finding(describe_fault(trace, suspect))
+            if (drifting is None or suspect.error > drifting.error) and not _is_long_sum(trace, suspect.tensor_id):
+                drifting = suspect
+            has_suspects = True
     if max(own_errors.values(), default=math.inf) > trace.tolerance:
         return Finding()
 
@@ -57,11 +63,11 @@ def explain(trace: Trace, failing: Sequence[str]) -> Finding:
         return rounding
     if trace.case.is_degenerate:  # all pixels round alike, so their errors add up as a perturbation's do not
         return Finding()
-    if drifting := [suspect for tensor_id, suspect in suspects.items() if not _is_long_sum(trace, tensor_id)]:
-        return _drift(trace, max(drifting, key=lambda suspect: suspect.error))
+    if drifting is not None:
+        return _drift(trace, drifting)
     if _is_amplified(trace, continuous):
         return rounding
-    if suspects:  # long sums, all of them
+    if has_suspects:  # long sums, all of them
         return Finding()
     worst = max(own_errors, key=own_errors.__getitem__)
     return _drift(
@@ -88,6 +94,20 @@ def _is_ill_posed(trace: Trace, suspect: Suspect) -> bool:
 
 def _drift(trace: Trace, worst: Suspect) -> Finding:
     return Finding(replace(describe_fault(trace, worst), is_drift=True))
+
+
+def stretches(trace: Trace, ids: Sequence[str]) -> Iterator[list[str]]:
+    """Splits the tensors, in order, into as many as fit in memory along with their inputs."""
+    stretch: list[str] = []
+    held = 0
+    for tensor_id in ids:
+        size = sum(trace.expected.nbytes[needed] for needed in (tensor_id, *trace.before[tensor_id]))
+        if stretch and held + size > WORKING_BYTES:
+            yield stretch
+            stretch, held = [], 0
+        stretch.append(tensor_id)
+        held += size
+    yield stretch
 
 
 def independent_groups(trace: Trace, ids: Sequence[str]) -> list[list[str]]:
@@ -120,7 +140,7 @@ def _run_alone(trace: Trace, ids: Sequence[str]) -> tuple[dict[str, float], dict
         if actual is not None and tensor_id in noisy:  # a few tipped steps spoil nothing
             errors[tensor_id] = min(
                 errors[tensor_id],
-                mean_error(comparable(tensor_id, actual, trace.expected[tensor_id]), expected[tensor_id]),
+                mean_error(comparable(tensor_id, actual, expected[tensor_id]), expected[tensor_id]),
             )
         else:
             suspects[tensor_id] = Suspect(tensor_id, actual, expected[tensor_id], errors[tensor_id], inputs)
@@ -196,7 +216,7 @@ def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:
 
 
 def _is_noise_at(trace: Trace, tensor_id: str, expected: Array, perturbed: Sequence[Tensors]) -> bool:
-    actual = comparable(tensor_id, trace.actual[tensor_id], trace.expected[tensor_id])
+    actual = comparable(tensor_id, trace.actual[tensor_id], expected)
     are_detections = trace.target.bindings[tensor_id].is_detections
     results = [run[tensor_id] for run in perturbed]
     if not is_noise(actual, expected, results, are_detections=are_detections):

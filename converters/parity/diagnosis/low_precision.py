@@ -17,9 +17,10 @@ from ..matching.layouts import comparable, shaped_like
 from ..metric.quantization import Tipped, eight_bit_step, grid_step, is_systematic, steps_apart
 from ..metric.tensor_error import mean_error
 from ..models.model import ModelUnderTest
+from ..models.sweep import sweep
 from ..target_errors import error_at
 from .faults import Suspect, describe_fault
-from .locate import Finding, independent_groups
+from .locate import Finding, independent_groups, stretches
 from .trace import Trace, compute_until_failure
 
 _HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}  # some ten units in the last place
@@ -40,21 +41,21 @@ class LowPrecision:
 
     def explain(self, trace: Trace, failing: Sequence[str]) -> Finding:
         """Returns the first layer that is off by more than its precision, or else what is left of the errors."""
-        suspects, left = {}, 0.0
-        for group in independent_groups(trace, trace.leading_to(failing)):
-            inputs = trace.case.inputs | _sources_inputs(trace, group)
-            results = compute_until_failure(trace.target, inputs, group)
-            for tensor_id in group:
-                actual, expected = results.get(tensor_id), trace.expected[tensor_id]
+        left = 0.0
+        for stretch in stretches(trace, trace.leading_to(failing)):
+            results: dict[str, Array | None] = {}
+            for group in independent_groups(trace, stretch):
+                inputs = trace.case.inputs | _sources_inputs(trace, group)
+                results |= dict.fromkeys(group) | compute_until_failure(trace.target, inputs, group)
+            for tensor_id in filter(results.__contains__, stretch):
+                actual, expected = results[tensor_id], trace.expected[tensor_id]
                 error = math.inf if actual is None else trace.error_of(tensor_id, actual, expected)
                 if error <= trace.tolerance:
                     left = max(left, error)
                     continue
                 actual = None if actual is None else comparable(tensor_id, actual, expected)
                 if actual is None or not self._is_rounding(trace, tensor_id, actual):
-                    suspects[tensor_id] = Suspect(tensor_id, actual, expected, error, trace.case.inputs)
-        for tensor_id in filter(suspects.__contains__, trace.ids):
-            return self._describe(trace, suspects[tensor_id])
+                    return self._describe(trace, Suspect(tensor_id, actual, expected, error, trace.case.inputs))
         precision = "a step of its quantization" if self._is_quantized else "what half precision can hold"
         return Finding(
             errors=dict.fromkeys(failing, left),
@@ -112,8 +113,8 @@ def _only_dequantizes(trace: Trace, tensor_id: str) -> bool:
 def _half_tensors(source: ModelUnderTest, inputs: Tensors) -> dict[str, float]:
     """Returns the tensors that are cast to half precision or computed from such, each with its tolerance."""
     casts = [name for step in source.graph.steps if step.has(Trait.CASTS) for name in step.outputs]
-    values = source.fetch_until_failure(inputs, casts)
-    half = {name: limit for name, value in values.items() if (limit := _HALF_TOLERANCES.get(value.dtype.name))}
+    values = sweep(source, inputs, casts)
+    half = {name: limit for name, value in values if (limit := _HALF_TOLERANCES.get(value.dtype.name))}
     for step in source.graph.steps:
         if not step.has(Trait.CASTS) and (limits := [half[name] for name in step.inputs if name in half]):
             half |= dict.fromkeys(step.outputs, max(limits))

@@ -7,6 +7,7 @@ import numpy as np
 from ...core.arrays import Array, Tensors
 from ...formats.runner import Step
 from ..models.model import ModelUnderTest
+from ..models.sweep import sweep
 
 
 def has_nan(value: Array) -> bool:
@@ -16,5 +17,5 @@ def has_nan(value: Array) -> bool:
 
 def first_nan(model: ModelUnderTest, inputs: Tensors, steps: Sequence[Step]) -> Step | None:
     """Returns the first of the steps whose result holds a NaN."""
-    values = model.fetch_until_failure(inputs, [step.outputs[0] for step in steps])
-    return next((step for step in steps if step.outputs[0] in values and has_nan(values[step.outputs[0]])), None)
+    values = sweep(model, inputs, [step.outputs[0] for step in steps])
+    return next((model.graph.writers[name] for name, value in values if has_nan(value)), None)

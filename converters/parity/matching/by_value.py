@@ -13,10 +13,11 @@ import numpy as np
 
 from ...core.arrays import Array, Tensors
 from ...formats.runner import Trait
-from ..metric.tensor_error import error_of, is_uniform
+from ..metric.tensor_error import is_uniform
 from ..models.model import Binding, ModelUnderTest, undo_perm
+from ..models.sweep import TensorStore, sweep
 from ..tensor_ids import INNER
-from .layouts import SAME, best_layout
+from .layouts import SAME, are_same, best_layout
 from .pairs import Matched, Pair
 
 _SAME_NORM = 10 * SAME
@@ -49,7 +50,7 @@ def match_by_value(source: ModelUnderTest, target: ModelUnderTest, inputs: Tenso
     if 2 * confirmed <= len(matches.in_source):  # too few names to expect one at the fault
         expected = _unexplained(source, matches.expected, matches.in_target)
         actual = _unexplained(target, matches.actual, matches.in_source)
-        matched = matched.with_pairs(_most_alike(expected, actual), are_guesses=True)
+        matched = matched.with_pairs(_most_alike(matches, expected, actual), are_guesses=True)
     return matched
 
 
@@ -89,13 +90,17 @@ class _ValueMatches:
         expected, actual = self.expected.get(source_name), self.actual.get(target_name)
         if expected is None or actual is None or not _look_alike(actual, expected):
             return False
-        return error_of(np.sort(actual, None), np.sort(expected, None)) <= SAME
+        return are_same(np.sort(actual, None), np.sort(expected, None))
 
 
-def _informative_tensors(model: ModelUnderTest, inputs: Tensors) -> dict[str, Array]:
+def _informative_tensors(model: ModelUnderTest, inputs: Tensors) -> TensorStore:
     """Returns the model's tensors, but for those that could be equal by chance."""
-    tensors = model.fetch_until_failure(inputs, list(model.graph.writers))
-    return {name: value for name, value in tensors.items() if value.dtype.kind == "f" and not is_uniform(value)}
+    store = TensorStore()
+    for name, value in sweep(model, inputs, model.graph.writers):
+        is_quantized = value.dtype in (np.int8, np.uint8)
+        if (value.dtype.kind == "f" or is_quantized) and not is_uniform(value):
+            store.add(name, value)
+    return store
 
 
 class _Entry(NamedTuple):
@@ -136,30 +141,35 @@ def _find_matches(expected: Tensors, actual: Tensors, name_matches: Mapping[str,
 
 def _look_alike(actual: Array, expected: Array) -> bool:
     """True if size and norm agree: a quick test that holds in any layout."""
-    return actual.size == expected.size and math.isclose(_norm(actual), _norm(expected), rel_tol=_SAME_NORM)
+    return _form(actual) == _form(expected) and math.isclose(_norm(actual), _norm(expected), rel_tol=_SAME_NORM)
+
+
+def _form(value: Array) -> tuple[int, str]:
+    return value.size, value.dtype.kind
 
 
 def _norm(value: Array) -> float:
     return float(np.abs(value).sum(dtype=np.float64))
 
 
-def _unexplained(model: ModelUnderTest, values: Tensors, matched: Iterable[str]) -> dict[str, Array]:
+def _unexplained(model: ModelUnderTest, values: Tensors, matched: Iterable[str]) -> list[str]:
     """Returns the first few tensors from which nothing is computed that the other model has too."""
     explained = {name for step in model.graph.upstream(matched) for name in step.outputs}
     computed = (name for name in values if name not in explained and not model.graph.writers[name].has(Trait.AUXILIARY))
-    return {name: values[name] for name in islice(computed, _MOST_GUESSES)}
+    return list(islice(computed, _MOST_GUESSES))
 
 
-def _most_alike(expected: Tensors, actual: Tensors) -> list[Pair]:
+def _most_alike(matches: _ValueMatches, source_names: list[str], target_names: list[str]) -> list[Pair]:
     """Matches the target's first tensor after a fault with the source's that it was probably meant to be."""
-    if not actual:
+    if not target_names:
         return []
-    target_name, value = next(iter(actual.items()))
+    target_name, expected = target_names[0], matches.expected
+    value = matches.actual[target_name]
 
     def distance(source_name: str) -> float:
         _, perm = best_layout(value, expected[source_name], is_inner=True)
-        a, b = undo_perm(value, perm).ravel(), expected[source_name].ravel()
+        a, b = undo_perm(value, perm).astype(np.float32).ravel(), expected[source_name].ravel()
         return _norm(a - b) / (_norm(a) + _norm(b))
 
-    candidates = [source_name for source_name in expected if expected[source_name].size == value.size]
+    candidates = [name for name in source_names if _form(expected[name]) == _form(value)]
     return [(min(candidates, key=distance), Binding(target_name))] if candidates else []

@@ -2,6 +2,7 @@
 
 from ...core.arrays import Array
 from ...core.signature import Perm
+from ..metric.parts import error_below_gaps
 from ..metric.tensor_error import error_of
 from ..models.model import TO_NCHW, TO_NHWC, undo_perm
 from ..tensor_ids import INNER
@@ -25,7 +26,12 @@ def best_layout(actual: Array, expected: Array, *, is_inner: bool) -> tuple[floa
     errors, shape_distances = {}, {}
     for perm in perms:
         moved = undo_perm(actual, perm)
-        errors[perm] = error_of(shaped_like(moved, expected) if is_inner else moved, expected)
+        shaped = shaped_like(moved, expected) if is_inner else moved
+        errors[perm] = error_of(shaped, expected)
+        if 0 < errors[perm] <= SAME:  # a mask of -1e9 makes any two tensors look alike
+            errors[perm] = max(errors[perm], error_below_gaps(shaped, expected))
+        if not errors[perm]:
+            return 0.0, perm
         shape_distances[perm] = sum(abs(a - b) for a, b in zip(moved.shape, expected.shape, strict=False))
     best = min(perms, key=errors.__getitem__)
     if errors[best] > SAME:

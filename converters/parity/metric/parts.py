@@ -6,7 +6,7 @@ A part is a slice along any axis, such as a channel or a column, or all that lie
 import numpy as np
 
 from ...core.arrays import Array
-from .tensor_error import differences
+from .tensor_error import differences, largest
 
 _HEADROOM = 10  # parts within this factor of each other share one scale
 _FEWEST_VALUES = 4  # fewer may all be small by chance
@@ -55,16 +55,18 @@ class PartScales:
                 worst = max(worst, float((errors / scales).max(initial=0, where=counts)))
         return max(worst, error_below_gaps(actual, expected, noise))
 
-    def _scales(self, largest: Array) -> Array:
+    def _scales(self, tops: Array) -> Array:
         """A dead slice, which has only ever held zeros, gets the median's scale."""
-        median = np.median(largest[largest > 0])
-        scales = _HEADROOM * np.where(largest > 0, largest, median)
+        median = np.median(tops[tops > 0])
+        scales = _HEADROOM * np.where(tops > 0, tops, median)
         return np.asarray(np.maximum(scales, _FLOOR * max(median, 1.0)) if self._has_floor else scales)
 
 
 def error_below_gaps(actual: Array, expected: Array, noise: Array | None = None) -> float:
     """Returns the worst error of the values that lie far below the largest, or 0 if there are none."""
-    if expected.dtype.kind != "f" or actual.shape != expected.shape:
+    if expected.dtype.kind != "f" or actual.dtype.kind not in "biuf" or actual.shape != expected.shape:
+        return 0.0
+    if largest(expected) < 2.0**_GAP_BITS:
         return 0.0
     worst, sizes = 0.0, _magnitudes(expected)
     for scale in _scales_below_gaps(sizes):
@@ -89,7 +91,5 @@ def _scales_below_gaps(sizes: Array) -> list[float]:
 
     None is below 1, since what cancels leaves such a gap too.
     """
-    if sizes.max(initial=0) < 2.0**_GAP_BITS:
-        return []
     exponents = np.flatnonzero(np.bincount(np.frexp(sizes.ravel())[1].clip(0)))
     return [2.0 ** int(exponent) for exponent in exponents[:-1][np.diff(exponents) > _GAP_BITS]]

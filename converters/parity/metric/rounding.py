@@ -30,21 +30,27 @@ def perturbed_runs(
         return []
     # Zeros are exact, but the constant images that biases make of them are not.
     moves_zeros = any(step.has(Trait.WEIGHTED) for step in steps)
-    random = np.random.default_rng(0)
-    up, down = dict(inputs), dict(inputs)
-    for tensor_id, value in inputs.items():
-        if value.dtype.kind == "f" and not _may_be_indices(value):
-            shares = share * random.uniform(-1, 1, value.shape).astype(np.float32)
-            if value.any():
-                # A mask may hold the type's largest number, which must not become infinite.
-                change = shares * np.where(np.abs(value) < np.finfo(value.dtype).max / 2, value, 0)
-                up[tensor_id], down[tensor_id] = (np.asarray(value + sign * change, value.dtype) for sign in (1, -1))
-            elif moves_zeros:
-                up[tensor_id] = down[tensor_id] = np.asarray(np.abs(shares) / 10, value.dtype)
     try:
-        return [model.compute(values, ids) for values in (up, down)]
+        return [model.compute(_perturbed(inputs, sign * share, moves_zeros), ids) for sign in (1, -1)]
     except RejectedInputs:
         return []
+
+
+def _perturbed(inputs: Tensors, share: float, moves_zeros: bool) -> dict[str, Array]:
+    random, moved = np.random.default_rng(0), dict(inputs)
+    for tensor_id, value in inputs.items():
+        if value.dtype.kind == "f" and not _may_be_indices(value):
+            change = random.random(value.shape, np.float32).astype(np.result_type(value, np.float32), copy=False)
+            change -= 0.5
+            change *= 2 * share
+            if value.any():
+                # A mask may hold the type's largest number, which must not become infinite.
+                change *= np.where(np.abs(value) < np.finfo(value.dtype).max / 2, value, 0)
+                change += value
+                moved[tensor_id] = np.asarray(change, value.dtype)
+            elif moves_zeros:
+                moved[tensor_id] = np.asarray(np.abs(change) / 10, value.dtype)
+    return moved
 
 
 def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array], *, are_detections: bool = False) -> bool:
@@ -54,9 +60,11 @@ def is_noise(actual: Array, expected: Array, perturbed: Sequence[Array], *, are_
         return any(error <= _NOISE_FACTOR * noise for noise in noises)
     if expected.dtype.kind not in "biuf" or not perturbed:
         return False
-    noise = np.max([differences(other, expected) for other in perturbed], axis=0)
-    is_finite = np.isfinite(noise)
-    apart, noise = np.where(is_finite, differences(actual, expected), 0), np.where(is_finite, noise, 0)
+    noise = differences(perturbed[0], expected)
+    for other in perturbed[1:]:
+        np.maximum(noise, differences(other, expected), out=noise)
+    apart, is_unbounded = differences(actual, expected), ~np.isfinite(noise)
+    apart[is_unbounded] = noise[is_unbounded] = 0
     # The sum counts too: one flipped step of a staircase is as high as those of a staircase that is all wrong.
     return bool(apart.max() <= _NOISE_FACTOR * noise.max() and apart.sum() <= _NOISE_FACTOR * noise.sum())
 

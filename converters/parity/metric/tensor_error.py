@@ -34,7 +34,8 @@ def differences(actual: Array, expected: Array) -> Array:
     """Returns each absolute difference: 0 where both hold the same NaN or infinity, infinite where one does."""
     dtype = np.result_type(actual, expected, np.float32)
     with np.errstate(all="ignore"):
-        apart: Array = np.abs(np.subtract(actual, expected, dtype=dtype))
+        apart: Array = np.asarray(np.subtract(actual, expected, dtype=dtype))
+        np.abs(apart, out=apart)
     if np.isfinite(apart).all():
         return apart
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
@@ -43,14 +44,19 @@ def differences(actual: Array, expected: Array) -> Array:
 
 def largest(tensor: Array) -> float:
     """Returns the largest finite magnitude."""
+    if tensor.dtype.kind == "f" and math.isfinite(top := float(max(tensor.max(initial=0), -tensor.min(initial=0)))):
+        return top
     sizes = np.abs(tensor if tensor.dtype.kind in "fc" else tensor.astype(float))
     return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def is_uniform(tensor: Array) -> bool:
     """True if the tensor holds fewer than two different finite values."""
-    finite = tensor[np.isfinite(tensor)] if tensor.dtype.kind == "f" else tensor.ravel()
-    return bool((finite == finite[:1]).all())
+    if tensor.dtype.kind != "f":
+        return bool((tensor.ravel() == tensor.ravel()[:1]).all())
+    is_finite = np.isfinite(tensor)
+    where = True if is_finite.all() else is_finite
+    return bool(tensor.min(initial=np.inf, where=where) >= tensor.max(initial=-np.inf, where=where))
 
 
 def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> float:

@@ -19,14 +19,14 @@ class Dataflow:
                 self.constants.update(step.outputs)
             for name in step.inputs:
                 self.readers.setdefault(name, []).append(step)
-        self._positions = {name: position for position, step in enumerate(steps) for name in step.outputs}
+        self.positions = {name: position for position, step in enumerate(steps) for name in step.outputs}
 
     def upstream(self, tensors: Iterable[str], passes: Callable[[str], bool] = lambda _: True) -> list[Step]:
         """Returns the steps that lead to `tensors`, in order, going back only through those that `passes` accepts."""
         found: set[int] = set()
         pending = list(tensors)
         while pending:
-            position = self._positions.get(pending.pop())
+            position = self.positions.get(pending.pop())
             if position is not None and position not in found:
                 found.add(position)
                 pending += filter(passes, self.steps[position].inputs)
@@ -34,8 +34,8 @@ class Dataflow:
 
     def leads_to(self, earlier: str, later: str) -> bool:
         """True if `later` is computed from `earlier`."""
-        start = self._positions.get(earlier, -1)
-        between = self.upstream([later], lambda name: self._positions.get(name, -1) > start)
+        start = self.positions.get(earlier, -1)
+        between = self.upstream([later], lambda name: self.positions.get(name, -1) > start)
         return any(earlier in step.inputs for step in between)
 
     def subgraph(self, tensor: str, known: Collection[str]) -> list[Step]:

@@ -132,7 +132,7 @@ class ModelUnderTest:
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """Returns the tensors `ids`, and from the same run those that the model itself calls `watched`."""
         bindings = {tensor_id: self.bindings[tensor_id] for tensor_id in ids}
-        results = self._fetch(inputs, [*(binding.tensor for binding in bindings.values()), *watched])
+        results = self.fetch(self.feeds(inputs), [*(binding.tensor for binding in bindings.values()), *watched])
         computed = {
             tensor_id: binding.to_source(np.asarray(results[binding.tensor])) for tensor_id, binding in bindings.items()
         }
@@ -142,10 +142,10 @@ class ModelUnderTest:
         """True if a run can return the tensor of this name."""
         return tensor in self.graph.writers or tensor in self.tensors(IN)
 
-    def _fetch(self, inputs: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
+    def fetch(self, feeds: Tensors, tensors: Iterable[str]) -> dict[str, Array]:
         """Returns tensors by the runner's own names, and in its own layout."""
         deadline.watch(self.runner)
-        feeds, names = self.feeds(inputs), list(dict.fromkeys(tensors))
+        names = list(dict.fromkeys(tensors))
         computed = [name for name in names if name not in feeds]
         with np.errstate(all="ignore"):
             results = self.runner.run(feeds, computed) if computed else {}
@@ -157,7 +157,7 @@ class ModelUnderTest:
         working, failing, count = 0, len(tensors) + 1, len(tensors)
         while count > working:
             try:
-                results, working = self._fetch(inputs, tensors[:count]), count
+                results, working = self.fetch(self.feeds(inputs), tensors[:count]), count
             except RejectedInputs:
                 failing = count
             count = (working + failing) // 2

@@ -1,6 +1,6 @@
 """Runs a source on the cases that a record will hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...core.errors import UnverifiedError
 from ...core.options import Options
@@ -19,6 +19,8 @@ from ..models.opening import open_source
 from ..tensor_ids import INNER, OUT
 from ..verdict.error_stats import ErrorStats
 from .file import Record
+
+_AIMED_BYTES = 16 << 20
 
 
 def record_cases(source: Source, signature: Signature, options: Options) -> tuple[Record, Sequence[str]]:
@@ -50,7 +52,18 @@ def _record_cases(source: Source, signature: Signature, options: Options) -> tup
     if not any(map(stats.varies, ids)):
         why = "the source's results are constant, empty or unsteady" if cases else generator.obstacle
         raise UnverifiedError(f"A record would prove nothing: {why or 'the source is unsteady'}. {GIVE_DATA}.")
+    cases += _aimed_cases(model, generator, tolerance_of(options.parity))
     return Record(model.description, cases, detections), notes
+
+
+def _aimed_cases(model: ModelUnderTest, generator: InputGenerator, tolerance: float) -> Iterator[Case]:
+    """Yields the cases for special values, sizes, tables and thresholds, as far as a record has room."""
+    room = _AIMED_BYTES
+    for case in generator.aimed_cases():
+        size = sum(value.nbytes for value in (*case.inputs.values(), *case.expected.values()))
+        if size <= room and _is_stable(model, case, tolerance):
+            room -= size
+            yield case
 
 
 def _is_stable(model: ModelUnderTest, case: Case, tolerance: float) -> bool:

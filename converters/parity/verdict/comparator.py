@@ -80,6 +80,19 @@ class Comparator(VerdictLoop):
     def _can_measure_noise(self, case: Case) -> bool:
         return max(case.inputs.values(), key=np.size, default=np.array(0)).dtype.kind == "f"
 
+    def _check_types(self, case: Case, actual: Tensors) -> None:
+        if not (
+            self._verdict.passed and self._source.format.has_element_types and self.target.format.has_element_types
+        ):
+            return
+        for output in filter(actual.__contains__, self.checks):
+            ours, theirs = case.expected[output].dtype, actual[output].dtype
+            if ours != theirs and {ours.kind, theirs.kind} <= set("biuf"):
+                self._verdict.passed = False
+                self._verdict.failure = (
+                    f"the output {name_of(output)!r} is {ours} in the source but {theirs} in the target"
+                )
+
     def _fail_to_run(self, case: Case, error: RejectedInputs) -> None:
         self._verdict.failure = f"the target does not run on {case.label}, though the source does: {error}"
         self._check_guesses(case)
@@ -152,7 +165,7 @@ class Comparator(VerdictLoop):
 
     def _check_finally(self, case: Case, source: ModelUnderTest | None = None) -> None:
         if self._options.parity.report:
-            self._verdict.layers = self._trace(case).layers()
+            self._verdict.layers = Trace(self._source, self.target, case, self._tolerance, keeps_values=False).layers()
         super()._check_finally(case, self._source)
 
     def _why_unproven(self, outputs: list[str], obstacle: str | None) -> str:

@@ -79,6 +79,7 @@ class VerdictLoop:
             if self._verdict.passed:
                 self._fail_to_run(case, error)
             return
+        self._check_types(case, actual)
         actual = {key: comparable(key, value, case.expected[key]) for key, value in actual.items()}
         whole = {
             key: error_at(self.target, key, value, case.expected[key], first.expected.get(key))
@@ -122,6 +123,9 @@ class VerdictLoop:
 
     def _can_measure_noise(self, case: Case) -> bool:
         return False
+
+    def _check_types(self, case: Case, actual: Tensors) -> None:
+        """A record's arrays may be of any type, so it checks none."""
 
     def _fail_to_run(self, case: Case, error: RejectedInputs) -> None:
         self._verdict.passed, self._verdict.failure = False, f"the target does not run on {case.label}: {error}"
