@@ -5,9 +5,11 @@
 
 Each folder below those given holds one model: a case.json with its files (`source`) and any options (`args`), and a
 record of real inputs, golden.npz. Those inputs only measure what a fault does; `verify` is not shown them.
+Each model must first pass without a fault.
 """
 
 import argparse
+import copy
 import json
 import random
 import re
@@ -24,7 +26,7 @@ from onnx import helper, numpy_helper
 
 import modelport
 from modelport.cli import build_parser
-from modelport.reporting import Fault
+from modelport.reporting import Fault, Verdict
 
 HARMFUL = 1e-3  # a fault that moves an output by more than this share of its range must be caught
 LEAST_LOCATED = 0.95
@@ -34,7 +36,8 @@ class Site:
     """One node of a model. Each change returns whether it applied."""
 
     def __init__(self, model: onnx.ModelProto, index: int) -> None:
-        self.graph, self.node = model.graph, model.graph.node[index]
+        self.model, self.graph, self.node = model, model.graph, model.graph.node[index]
+        self.index = index
         self.attributes = {item.name: helper.get_attribute_value(item) for item in self.node.attribute}
 
     def weight(self, position: int) -> Any:
@@ -58,6 +61,26 @@ class Site:
     def reverse_inputs(self) -> bool:
         self.node.input[:] = self.node.input[::-1]
         return len(set(self.node.input)) > 1
+
+    def add(self, op: str, *operands: Any, before: bool = False, **attributes: Any) -> bool:
+        """Puts a further op on the node's result or, with `before`, on its first input."""
+        ends = self.node.input if before else self.node.output
+        old, new = ends[0], f"{self.node.output[0]}/{op}"
+        constants = [numpy_helper.from_array(np.float32(value), f"{new}/{value}") for value in operands]
+        self.graph.initializer.extend(constants)
+        read, written = (old, new) if before else (new, old)
+        node = helper.make_node(op, [read, *(item.name for item in constants)], [written], new, **attributes)
+        ends[0] = new
+        self.graph.node.insert(self.index + (not before), node)
+        return True
+
+    def upstream(self, name: str) -> list[onnx.NodeProto]:
+        needed, found = {name}, []
+        for node in reversed(self.graph.node):
+            if not needed.isdisjoint(node.output) and node.op_type != "Shape":
+                needed.update(node.input)
+                found.append(node)
+        return found
 
 
 def _shifted(pads: Sequence[int]) -> list[int]:
@@ -84,6 +107,63 @@ def _other_corners(mode: bytes) -> bytes:
     return b"half_pixel" if mode in (b"asymmetric", b"align_corners") else b"align_corners"
 
 
+def _lost_rows(site: Site) -> bool:
+    def spoiled(table: Any) -> Any:
+        return np.concatenate([table[: len(table) // 4 + 1], 0 * table[len(table) // 4 + 1 :]])
+
+    return site.change_weight(0, lambda table: spoiled(table) if table.ndim > 1 else table)
+
+
+def _lost_mask(site: Site) -> bool:
+    ops = [{node.op_type for node in site.upstream(name)} for name in site.node.input]
+    are_masks = ["Cast" in found and found.isdisjoint({"Gather", "MatMul", "Gemm", "Conv"}) for found in ops]
+    if sum(are_masks) != 1 or not all(ops):
+        return False
+    del site.node.input[are_masks.index(True)]
+    site.node.op_type = "Identity"
+    return True
+
+
+def _small_columns_negated(matrix: Any) -> Any:
+    sizes = np.abs(matrix).max(axis=-2, keepdims=True)
+    return np.where(sizes < sizes.max(), -matrix, matrix)
+
+
+def _swapped_projections(site: Site) -> bool:
+    """Exchanges the matrices of two dense layers that read one tensor, as Q and K do."""
+    nodes, ours = site.graph.node, site.weight(1)
+    others = [node for node in nodes if node.op_type == "MatMul" and node.input[0] == site.node.input[0]]
+    other = next((node for node in others if node != site.node), None)
+    if other is None or ours is None or np.shape(Site(site.model, list(nodes).index(other)).weight(1)) != ours.shape:
+        return False
+    site.node.input[1], other.input[1] = other.input[1], site.node.input[1]
+    return True
+
+
+def _other_gelu(site: Site) -> bool:
+    if site.node.op_type == "Gelu":
+        return site.change("approximate", b"none", lambda kind: b"tanh" if kind == b"none" else b"none")
+    site.node.op_type = "Tanh"
+    return site.add("Mul", 1.2, before=True)
+
+
+def _other_type(site: Site, *, of_input: bool) -> bool:
+    name = (site.node.input if of_input else site.node.output)[0]
+    declared = next((v for v in (site.graph.input if of_input else site.graph.output) if v.name == name), None)
+    if declared is None or sum(name in node.input for node in site.graph.node) != of_input:
+        return False
+    old, declared.type.tensor_type.elem_type = declared.type.tensor_type.elem_type, onnx.TensorProto.DOUBLE
+    return old != onnx.TensorProto.DOUBLE and site.add(
+        "Cast", before=of_input, to=old if of_input else onnx.TensorProto.DOUBLE
+    )
+
+
+def _constant(position: int, change: Callable[[Any], Any]) -> Callable[[Site], bool]:
+    return lambda site: site.change_weight(position, change)
+
+
+_ENDS = ("Conv", "Gemm", "MatMul", "Gather", "Add", "Mul", "Concat", "Softmax", "ArgMax", "QuantizeLinear")
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul")
 _CONVOLUTIONS, _POOLS = ("Conv", "ConvTranspose"), ("MaxPool", "AveragePool")
 _NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 KINDS: dict[str, tuple[Sequence[str], Callable[[Site], bool]]] = {
@@ -107,6 +187,20 @@ KINDS: dict[str, tuple[Sequence[str], Callable[[Site], bool]]] = {
     "swapped operands": (("Sub", "Div"), Site.reverse_inputs),
     "wrong slope": (("PRelu",), lambda site: site.change_weight(1, lambda slope: slope[::-1])),
     "undivided LRN alpha": (("LRN",), lambda site: site.change("alpha", 1e-4, lambda a: a * site.attributes["size"])),
+    "lost rows of a table": (("Gather", "Slice"), _lost_rows),
+    "lost mask": (("Add", "Mul"), _lost_mask),
+    "scaled scores": (("Sigmoid",), lambda site: site.add("Mul", 0.6)),
+    "negated small columns": (("MatMul",), _constant(1, lambda w: _small_columns_negated(w) if w.ndim > 1 else w)),
+    "class order": (("Gather",), _constant(1, np.flip)),
+    "moved threshold": (("Greater", "Less"), _constant(1, lambda limit: limit * 1000)),
+    "added limit": (("Relu", "Exp"), lambda site: site.add("Min", 6)),
+    "input type": (_ENDS, lambda site: _other_type(site, of_input=True)),
+    "output type": (_ENDS, lambda site: _other_type(site, of_input=False)),
+    "swapped Q and K": (("MatMul",), _swapped_projections),
+    "wrong added epsilon": (("Add",), _constant(1, lambda e: e + 1e-2 if e.size == 1 and 0 < e.item() < 1e-3 else e)),
+    "wrong GELU": (("Erf", "Gelu"), _other_gelu),
+    "wrong scale": (_QUANTIZING, _constant(1, lambda scale: scale * 1.1)),
+    "wrong zero point": (_QUANTIZING, _constant(2, lambda zero: zero ^ 4)),
 }
 
 
@@ -118,10 +212,12 @@ class Outcome(NamedTuple):
     is_harmful: bool
     is_caught: bool
     is_located: bool
-    """The layer that the verdict names is the one that was changed."""
+    """The layer that each verdict names is the one that was changed."""
     is_node_named: bool
     """So is the very node, where one layer became several."""
     named: str
+    is_steady: bool
+    """Renaming the inputs and tensors, if that was tried, left the verdict as it was."""
 
 
 def mutants(model: onnx.ModelProto, per_kind: int, kinds: Sequence[str]) -> Iterator[tuple[str, int, onnx.ModelProto]]:
@@ -130,18 +226,20 @@ def mutants(model: onnx.ModelProto, per_kind: int, kinds: Sequence[str]) -> Iter
         op_types, plant = KINDS[kind]
         indices = [index for index, node in enumerate(model.graph.node) if node.op_type in op_types]
         random.Random(kind).shuffle(indices)
-        planted = 0
+        planted, mutant = 0, copy.deepcopy(model)
         for index in indices:
-            mutant = onnx.ModelProto()
-            mutant.CopyFrom(model)
             if planted < per_kind and plant(Site(mutant, index)):
                 planted += 1
                 yield kind, index, mutant
+                mutant = copy.deepcopy(model)
+            elif mutant.graph.node[index] != model.graph.node[index] or mutant.graph.input != model.graph.input:
+                mutant = copy.deepcopy(model)
 
 
 def anonymize(graph: onnx.GraphProto) -> None:
-    """Leaves no inner name in common with the source, as some other converters do."""
+    """Leaves no name but the outputs' in common with the source, as some other converters do."""
     inner = {name for node in graph.node for name in node.output} - {"", *(value.name for value in graph.output)}
+    inner |= {value.name for value in graph.input} - {tensor.name for tensor in graph.initializer}
     names = {name: f"t{number}" for number, name in enumerate(sorted(inner))}
 
     def rename(body: onnx.GraphProto) -> None:
@@ -153,12 +251,14 @@ def anonymize(graph: onnx.GraphProto) -> None:
                     rename(attribute.g)
 
     rename(graph)
+    for value in graph.input:
+        value.name = names.get(value.name, value.name)
 
 
 def run(model: onnx.ModelProto, inputs: Mapping[str, Any]) -> Any:
     """Returns a model's outputs in ONNX Runtime."""
     settings = onnxruntime.SessionOptions()
-    settings.log_severity_level = 4
+    settings.log_severity_level, settings.intra_op_num_threads = 4, 1
     return onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, inputs)
 
 
@@ -168,12 +268,16 @@ def is_harmful(mutant: onnx.ModelProto, inputs: Mapping[str, Any], reference: Se
         pairs = list(zip(run(mutant, inputs), reference, strict=True))
     except Exception:  # the runtime's errors share no base class
         return True
-    return any(
-        actual.shape != expected.shape
-        or not (np.abs(actual * 1.0 - expected) <= HARMFUL * np.ptp(expected * 1.0)).all()
-        for actual, expected in pairs
-        if expected.size or actual.size
-    )
+    return any(_differ(actual, expected) for actual, expected in pairs if expected.size or actual.size)
+
+
+def _differ(actual: Any, expected: Any) -> bool:
+    """Each column of a long table has its own range, as scores have beside boxes."""
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return True
+    rows = np.atleast_2d(expected * 1.0).reshape(-1, expected.shape[-1] if expected.ndim else 1)
+    ranges = np.minimum(np.ptp(rows), np.maximum(10 * np.ptp(rows, axis=0), 1)) if len(rows) >= 100 else np.ptp(rows)
+    return not (np.abs(actual.reshape(rows.shape) - rows) <= HARMFUL * ranges).all()
 
 
 def try_model(
@@ -190,29 +294,50 @@ def try_model(
     norm_kinds = [kind for kind, (op_types, _) in KINDS.items() if op_types[0] in _NORMS]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
+
+        def verdict_on(target: onnx.ModelProto) -> Verdict | None:
+            onnx.save(target, path)
+            try:
+                return modelport.verify(source, path, **options).parity
+            except modelport.UnverifiedError:
+                return None
+
+        def verdicts(target: onnx.ModelProto) -> list[Verdict | None]:
+            found = [verdict_on(target)]
+            if anonymous:
+                anonymize(target.graph)
+                found.append(verdict_on(target))
+            return found
+
         for keep_batchnorm, kinds in ((False, [kind for kind in KINDS if kind not in norm_kinds]), (True, norm_kinds)):
             modelport.convert(source, path, verify=False, keep_batchnorm=keep_batchnorm, **options)
             model = onnx.load(path)
-            names = [node.name for node in model.graph.node]
-            reference = run(model, inputs)
+            if not keep_batchnorm and not all(v and v.passed for v in verdicts(copy.deepcopy(model))):
+                raise SystemExit(f"{source[0]}: false alarm on the file without a fault")
+            reference, originals = run(model, inputs), {node.SerializeToString() for node in model.graph.node}
             for kind, index, mutant in mutants(model, per_kind, kinds):
-                if anonymous:
-                    anonymize(mutant.graph)
-                onnx.save(mutant, path)
-                try:
-                    verdict = modelport.verify(source, path, **options).parity
-                except modelport.UnverifiedError:
-                    verdict = None
-                fault = verdict.fault if verdict else None
-                node = mutant.graph.node[index].name
+                nodes = mutant.graph.node
+                changed = {at: node.name for at, node in enumerate(nodes) if node.SerializeToString() not in originals}
+                if kind == "swapped Q and K":  # without names, that is the same as their readers' swapped operands
+                    results = {nodes[at].output[0] for at in changed}
+                    changed |= {at: node.name for at, node in enumerate(nodes) if results.intersection(node.input)}
+                harmful = is_harmful(mutant, inputs, reference)
+                found = verdicts(mutant)
+                faults = [verdict.fault for verdict in found if verdict and verdict.fault]
+                names = [{name: name for name in changed.values()}, {nodes[at].name: changed[at] for at in changed}]
+                pairs = list(zip(faults, names, strict=False)) if len(faults) == len(found) else []
+                names_type = all(verdict and "float64" in (verdict.failure or "") for verdict in found)
+                in_layer = [any(names_its_layer(fault, *item) for item in known.items()) for fault, known in pairs]
+                at_node = [fault.target.name in known for fault, known in pairs]
                 yield Outcome(
                     kind,
-                    names[index],
-                    is_harmful(mutant, inputs, reference),
-                    is_caught=verdict is not None and not verdict.passed,
-                    is_located=fault is not None and names_its_layer(fault, node, names[index]),
-                    is_node_named=fault is not None and fault.target.name == node,
-                    named=str(fault and fault.target),
+                    model.graph.node[index].name,
+                    harmful,
+                    is_caught=all(verdict and not verdict.passed for verdict in found),
+                    is_located=names_type or all(in_layer or [False]),
+                    is_node_named=names_type or all(at_node or [False]),
+                    named=", and ".join(f"{fault.target} for {fault.source}" for fault in faults),
+                    is_steady=len({verdict and verdict.passed for verdict in found}) == 1,
                 )
 
 
@@ -248,7 +373,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--per-kind", type=int, default=2, help="faults of each kind in each model (default 2)")
-    parser.add_argument("--anonymous", action="store_true", help="rename every inner tensor and node of the mutants")
+    parser.add_argument(
+        "--anonymous", action="store_true", help="judge each file again, with its inputs, tensors and nodes renamed"
+    )
     arguments = parser.parse_args()
 
     outcomes: list[Outcome] = []
@@ -258,12 +385,18 @@ def main() -> int:
             if outcome.is_harmful and not outcome.is_located:
                 what = f"named {outcome.named}" if outcome.is_caught else "MISSED"
                 print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: {what}", flush=True)
+            if not outcome.is_steady:
+                print(f"{case.parent.name}: {outcome.kind} at {outcome.node}: renaming changed the verdict", flush=True)
     print(f"{'':24}{'planted':>9}{'harmful':>9}{'caught':>9}{'located':>9}{'by node':>9}")
     for kind in KINDS:
         print(summary(kind, [outcome for outcome in outcomes if outcome.kind == kind]))
     print(summary("all", outcomes))
     harmful = [outcome for outcome in outcomes if outcome.is_harmful]
     located = sum(outcome.is_located for outcome in harmful)
+    if arguments.anonymous:
+        print(f"Renaming changed {sum(not outcome.is_steady for outcome in outcomes)} of {len(outcomes)} verdicts.")
+    if not all(outcome.is_steady for outcome in outcomes):
+        return 1
     return 0 if harmful and all(o.is_caught for o in harmful) and located >= LEAST_LOCATED * len(harmful) else 1
 
 

@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 from modelport import verify
+from modelport.commands import convert
 from modelport.parity.diagnosis.causes import likely_cause, picture
 from scripts.mutation_test import KINDS, anonymize, try_model
 from tests.support.graphs import noise
@@ -35,13 +36,59 @@ WEIGHTS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("anonymous", [False, True], ids=["by name", "by value"])
-def test_planted_faults_are_caught_and_located(model, anonymous):
-    source = model(SIGNATURE, BODY, **WEIGHTS)
-    outcomes = list(try_model([source], {"x": noise(2, 3, 12, 14)}, {}, per_kind=2, anonymous=anonymous))
+ENCODER = """
+    words = Gather(table, ids)
+    is_word = Greater(ids, pad)
+    kept = Cast<to=1>(is_word)
+    dropped = Sub(one, kept)
+    penalty = Mul(dropped, huge)
+    mask = Unsqueeze(penalty, second)
+    q = MatMul(words, wq)
+    k = MatMul(words, wk)
+    query = Add(q, bq)
+    key = Add(k, bk)
+    kt = Transpose<perm=[0,2,1]>(key)
+    scores = MatMul(query, kt)
+    masked = Add(scores, mask)
+    attention = Softmax(masked)
+    mixed = MatMul(attention, words)
+    squares = Mul(mixed, mixed)
+    variance = ReduceMean(squares, last)
+    safe = Add(variance, epsilon)
+    deviation = Sqrt(safe)
+    normed = Div(mixed, deviation)
+    erf = Erf(normed)
+    y = Mul(normed, erf)
+"""
+DETECTOR = """
+    raw = MatMul(x, w)
+    levels = QuantizeLinear(raw, scale, zero)
+    rounded = DequantizeLinear(levels, scale, zero)
+    sizes = Exp(rounded)
+    objectness = Sigmoid(rounded)
+    scores = Gather<axis=1>(objectness, order)
+    y = Concat<axis=1>(sizes, scores)
+"""
+
+
+def test_planted_faults_are_caught_and_located_by_name_and_by_value(model):
+    encoder = model(
+        "(int64[N,T] ids) => (float[N,T,8] y)", ENCODER, table=noise(40, 8) / 3, wq=noise(8, 8, seed=1),
+        wk=noise(8, 8, seed=2) / 2, pad=1, one=1.0, huge=-1e9, second=[1], last=[-1], epsilon=1e-6,
+        bq=noise(8, seed=3), bk=noise(8, seed=4),
+    )  # fmt: skip
+    detector = model(
+        "(float[N,8] x) => (float[N,7] y)", DETECTOR, w=noise(8, 4), scale=0.05, zero=np.uint8(128), order=[2, 0, 1]
+    )
+    outcomes = [
+        *try_model([model(SIGNATURE, BODY, **WEIGHTS)], {"x": noise(2, 3, 12, 14)}, {}, 1, anonymous=True),
+        *try_model([encoder], {"ids": np.array([[5, 30, 39, 0, 1, 0], [7, 0, 0, 1, 1, 0]])}, {}, 1, anonymous=True),
+        *try_model([detector], {"x": noise(100, 8)}, {}, 1, anonymous=True),
+    ]
     harmful = [outcome for outcome in outcomes if outcome.is_harmful]
+    assert [(each.kind, each.named) for each in harmful if not (each.is_caught and each.is_located)] == []
+    assert all(outcome.is_steady for outcome in outcomes)
     assert {outcome.kind for outcome in harmful} == set(KINDS)
-    assert [outcome for outcome in harmful if not (outcome.is_caught and outcome.is_located)] == []
 
 
 def test_a_fault_has_both_names_and_the_errors_before_and_after_it(model):
@@ -104,3 +151,25 @@ def test_the_picture_keeps_a_single_wrong_cell_of_a_large_image():
     actual[0, 255, 4, 1] = 1.5
     cells = np.array(picture(actual, wanted))
     assert cells.shape == (64, 64) and cells[63, 1] == cells.sum() == 0.5
+
+
+def test_a_conversion_that_changes_the_type_of_an_output_fails(cli, model, tmp_path, monkeypatch):
+    source = model("(float[N,8] x) => (int64[N] y)", "y = ArgMax<axis=1, keepdims=0>(x)")
+    wrong = model("(float[N,8] x) => (int32[N] y)", "i = ArgMax<axis=1, keepdims=0>(x) y = Cast<to=6>(i)")
+    write = convert.write_graph
+
+    def write_wrong(graph, path, options):
+        written = write(graph, path, options)
+        path.write_bytes(wrong.read_bytes())
+        return written
+
+    monkeypatch.setattr(convert, "write_graph", write_wrong)
+    outcome = cli("convert", source, "-o", tmp_path / "out.onnx", "--json")
+    assert outcome.code == 1 and "'y' is int64 in the source but int32 in the target" in outcome.out
+
+
+def test_a_lost_operand_is_named(model):
+    signature = "(float[N,8] x, float[N,8] mask) => (float[N,8] y)"
+    source = model(signature, "s = MatMul(x, w) masked = Add(s, mask) y = Softmax(masked)", w=noise(8, 8))
+    fault = verify(source, model(signature, "s = MatMul(x, w) y = Softmax(s)", w=noise(8, 8))).parity.fault
+    assert fault.source.name == "masked" and fault.cause.startswith("the target does not read 'mask'")
