@@ -17,6 +17,7 @@ from .core import progress
 from .core.errors import InputError, ModelportError, command_context, requested_traceback
 from .core.host import claim_process
 from .core.options import flag, options_of
+from .core.options.groups import PYTHON_ONLY
 from .reporting import MismatchError
 from .reporting.json import as_json
 from .reporting.terminal import as_text, printable
@@ -174,6 +175,8 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
         for name, _, default, _, metavar, help in options:
             if (command, name) in help_texts.NOT_LISTED:
                 help = argparse.SUPPRESS
+            if metavar == PYTHON_ONLY:
+                continue
             if default is True:
                 group.add_argument(flag(f"no_{name}"), dest=name, action="store_false", help=f"do not {help}")
             elif not metavar:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from modelport.core.options import Option, flag, options_of
 from modelport.core.options.commands import COMMANDS
+from modelport.core.options.groups import PYTHON_ONLY
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/options.md"
 
@@ -19,6 +20,7 @@ Each option is a flag, a keyword in Python and a key of `modelport.toml`: `--swa
 def row(option: Option) -> str:
     is_on = option.default is True
     usage = flag(f"no_{option.name}") if is_on else f"{flag(option.name)} {option.metavar}".strip()
+    usage = f"{option.name}=" if option.metavar == PYTHON_ONLY else usage
     meaning = f"do not {option.help}" if is_on else option.help
     commands = ", ".join(command for command, names in COMMANDS.items() if option.name in names)
     cells = (f"`{usage}`", meaning[0].upper() + meaning[1:], commands)

@@ -62,6 +62,6 @@ def test_links_lead_somewhere(name):
 def test_every_option_and_public_name_is_documented():
     manual = "".join(page(name) for name in PAGES if name != "options.md")
     flags = {"--" + name.replace("_", "-") for command in ("convert", "run") for name in options_of(command)}
-    wanted = flags - {"--verify"} | set(modelport.__all__)
+    wanted = flags - {"--verify", "--custom-objects"} | {"custom_objects"} | set(modelport.__all__)
     assert sorted(word for word in wanted if word not in manual) == []
     assert all(getattr(modelport, name) for name in modelport.__all__)

@@ -90,16 +90,6 @@ _FORMATS = (
         rb"B\x00C\x00N\x00\x00\x00|\x08[\x01-\x03]\x12.{1,5}\x0a[\x01-\x20][a-z_]+\x12.{1,5}\x08\x01\x10",
         "Export it to ONNX with model.save(path, format=cntk.ModelFormat.ONNX).",
     ),
-    Foreign(
-        "a TensorFlow.js model",
-        _JSON + rb'.*"(?:modelTopology|weightsManifest)"',
-        "Convert the model that it was made from, or make a Keras file of it with tensorflowjs_converter.",
-    ),
-    Foreign(
-        "a Keras architecture without its weights",
-        _JSON + rb'.*"class_name"\s*:\s*"(?:Sequential|Model|Functional)"',
-        "Load it with model_from_json() and load_weights(), and save the whole model with model.save().",
-    ),
     Foreign("an MNN model", _is_mnn),
 )
 
@@ -116,6 +106,8 @@ def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
     for file in (path, *_descriptions_of(path)):
         if file.is_file() and file.stat().st_size and (about := _describe(Probe(file).data)):
             return f"this {'is' if file == path else f'goes with {file.name},'} {about}"
+    if (path.suffix == ".bin" or "-shard" in path.name) and path.with_name("model.json").is_file():
+        return "if these are weights of a TensorFlow.js model, name only its model.json."
     if path.is_dir():
         return "this folder holds no saved_model.pb. Name the model's own files."
     return (
@@ -127,9 +119,8 @@ def explain_unknown(probe: Probe, titles: Sequence[str]) -> str:
 def _descriptions_of(path: Path) -> list[Path]:
     """Returns the files that may describe a folder, or raw weights that have no header."""
     if path.is_dir():
-        return [path / "Manifest.json", path / "model.json"]
-    beside = [path.with_suffix(".xml"), path.with_suffix(".param")] if path.suffix == ".bin" else []
-    return [*beside, *([path.with_name("model.json")] if "-shard" in path.name else [])]
+        return [path / "Manifest.json"]
+    return [path.with_suffix(".xml"), path.with_suffix(".param")] if path.suffix == ".bin" else []
 
 
 def _describe(data: Buffer) -> str | None:

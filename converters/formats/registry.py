@@ -15,11 +15,13 @@ from .onnx.format import Onnx
 from .probe import Probe
 from .pytorch.format import PyTorch
 from .tensorflow.format import TensorFlow
+from .tfjs.format import TensorFlowJs
 from .tflite.format import TfLite
 
 # Formats are asked in this order. TensorFlow is first since a checkpoint's prefix is no file to look into.
 FORMATS: tuple[Format, ...] = (
     TensorFlow(),
+    TensorFlowJs(),
     Keras(),
     TfLite(),
     PyTorch(),

@@ -6,6 +6,7 @@ import pytest
 import modelport
 from tests.formats.caffe2.nets import Net
 from tests.formats.darknet import nets as darknet_nets
+from tests.formats.tfjs import models as tfjs_models
 from tests.support.graphs import noise
 from tests.support.models import CAFFE, FROZEN, save_convnet
 
@@ -46,6 +47,13 @@ def pytorch(folder):
 def tensorflow(folder):
     pytest.importorskip("tensorflow")
     return [FROZEN]
+
+
+def tfjs(folder):
+    pytest.importorskip("tensorflow")
+    settings = {"name": "conv", "filters": 4, "kernel_size": 2, "batch_input_shape": [None, 5, 6, 3]}
+    model = {"class_name": "Sequential", "config": [{"class_name": "Conv2D", "config": settings}]}
+    return [tfjs_models.save(folder, model, {"conv/kernel": noise(2, 2, 3, 4), "conv/bias": noise(4)})[0]]
 
 
 def tflite(folder):

@@ -52,7 +52,6 @@ FILES = [
     ("ExecuTorch", struct.pack("<I", 28) + b"ET12" + WEIGHTS),
     ("CNTK", "BCN\0BVersion\0".encode("utf-16-le") + WEIGHTS),
     ("CNTK", field(1, 1) + field(2, field(1, b"root") + field(2, field(1, 1) + field(2, 6) + field(8, b"Plus7")))),
-    ("TensorFlow.js", as_json(format="layers-model", modelTopology={"model_config": KERAS})),
     ("Keras architecture", as_json(**KERAS)),
     ("ONNX as text", b'ir_version: 8\ngraph {\n  node {\n    op_type: "Relu"\n  }\n}\n'),
     ("archive", bz2.compress(WEIGHTS)),

@@ -13,6 +13,9 @@ from . import parsers as p
 
 PIXEL_RANGES = {"0..255": (0, 255), "0..1": (0, 1), "-1..1": (-1, 1)}
 
+PYTHON_ONLY = "(Python only)"
+"""In place of the metavar of an option that the command line cannot give."""
+
 
 def option(default: Any, parse: Callable[[Any], Any], metavar: str, help: str) -> Any:
     """Declares an option. One without a metavar is a switch; one whose metavar ends in `...` may be repeated."""
@@ -30,7 +33,8 @@ class ReadOptions:
     assume: Mapping[str, str] = option({}, p.choices, "KEY=VALUE...",
                                        "settle what the files cannot tell; a refusal prints the choices")
     signature: str = option("serving_default", p.text, "KEY", "the SavedModel signature to take")
-    plugin: tuple[Path, ...] = option((), p.as_paths, "FILE.py...", "run this, to add custom Caffe layers")
+    plugin: tuple[Path, ...] = option((), p.as_paths, "FILE.py...", "run this, to add custom Caffe or Keras layers")
+    custom_objects: Mapping[str, Any] = option({}, p.objects, PYTHON_ONLY, "a Keras model's classes and functions")
     blob: Mapping[str, Any] = option({}, p.arrays, "LAYER/N=FILE...", "give a Caffe layer a .npy, or one number")
     trust_source: bool = option(False, p.switch, "", "let a model run the Python code that it holds")
     engine: str = option("auto", p.one_of("auto", "native", "tf2onnx"), "auto|native|tf2onnx",

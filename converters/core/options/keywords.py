@@ -15,6 +15,7 @@ class InspectKeywords(TypedDict, total=False):
     assume: str | Sequence[str] | Mapping[str, str] | None
     signature: str | None
     plugin: Paths | None
+    custom_objects: Mapping[str, Any] | None
     blob: str | Sequence[str] | Mapping[str, Any] | None
     trust_source: bool | None
     engine: str | None
@@ -30,6 +31,7 @@ class LoadKeywords(TypedDict, total=False):
     assume: str | Sequence[str] | Mapping[str, str] | None
     signature: str | None
     plugin: Paths | None
+    custom_objects: Mapping[str, Any] | None
     blob: str | Sequence[str] | Mapping[str, Any] | None
     trust_source: bool | None
     engine: str | None

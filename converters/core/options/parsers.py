@@ -97,6 +97,13 @@ def choices(value: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]
     return parsed
 
 
+def objects(value: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Takes classes and functions by name."""
+    if not all(isinstance(name, str) and callable(one) for name, one in value.items()):
+        raise ValueError("it must map names to classes or functions")
+    return dict(value)
+
+
 def switch(value: bool) -> bool:
     """Takes only True or False."""
     if not isinstance(value, bool):

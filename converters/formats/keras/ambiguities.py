@@ -2,7 +2,33 @@
 
 from ...core.assumptions import Ambiguity
 
+BACKEND = Ambiguity(
+    "backend",
+    {
+        "tensorflow": "it ran on TensorFlow, which applies a kernel as it is stored",
+        "theano": "it ran on Theano, which flips each kernel and pads differently",
+    },
+)
+DIM_ORDERING = Ambiguity(
+    "dim-ordering",
+    {
+        "tf": "images have their channels last. Keras 1 did not save this for padding, cropping and upsampling",
+        "th": "images have their channels first",
+    },
+)
+KERAS3 = Ambiguity(
+    "keras",
+    {
+        "3.3": "it was built with Keras 3.0 to 3.3. The JSON of Keras 3 states no version",
+        "3.9": "with 3.4 to 3.9",
+        "3.15": "with 3.10 to 3.15",
+        "3.16": "with 3.16 or later",
+    },
+)
 AMBIGUITIES = (
+    KERAS3,
+    BACKEND,
+    DIM_ORDERING,
     Ambiguity(
         "upsampling",
         {

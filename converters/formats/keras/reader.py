@@ -18,7 +18,6 @@ from ..tensorflow.reader import lower_graph
 from .ambiguities import AMBIGUITIES
 from .execution.file import KerasFile
 from .recurrent import OP, recurrent
-from .safety import screen
 
 if TYPE_CHECKING:
     from .execution.tracing import Trace
@@ -28,9 +27,8 @@ _lowerings.update(lowers)
 _lowerings(OP)(recurrent)
 
 
-def read(source: Source, options: ReadOptions) -> Model:
+def read(source: Source, file: KerasFile, options: ReadOptions) -> Model:
     """Traces the model, and lowers the trace like any TensorFlow graph."""
-    file = screen(source.paths[0], options.trust_source, options.assume)
     traced = _trace(file, options)
     weights = {node: _weight(node, value) for node, value in traced.captured.items()}
     graph = traced.graph.SerializeToString()

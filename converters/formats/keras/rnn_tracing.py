@@ -12,8 +12,7 @@ import tensorflow as tf
 
 from ...core.errors import UnsupportedError, listed
 from ...core.tables import table
-from .execution.layers import all_layers, replace_call, unpack_recurrent
-from .execution.loading import is_keras3
+from .execution.layers import all_layers, is_keras3, replace_call, unpack_recurrent
 from .recurrent import OP
 
 _CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn"}

@@ -1,93 +1,49 @@
-"""Looks through a Keras file before Keras does, since loading one can run its code and read other files."""
+"""Looks through a Keras model before Keras does, since loading one can run its code and read other files."""
 
-import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
-from zipfile import is_zipfile
 
-import h5py
-
-from ...core.errors import InputError, UnsupportedError, reading
+from ...core.errors import UnsupportedError
 from ...core.tables import table
-from ...weights.hdf5 import open_hdf5
-from ..checkpoints.archive import Archive
 from ..tensorflow.ops import lowers
 from .bytecode import is_native
-from .execution.file import KerasFile
-
-_WEIGHTS = "model.weights.h5"
-_LAST_KERAS2 = "2.15.0"  # for a file that states no version
+from .execution.walking import objects_in
 
 
-def screen(path: Path, trusted: bool, assumed: Mapping[str, str] | None = None) -> KerasFile:
-    """Refuses a file that is not safe to load, or that today's Keras would misread."""
-    with reading(path, "Keras file"):
-        is_archive = not h5py.is_hdf5(path) and is_zipfile(path)
-        config, about = (_read_archive if is_archive else _read_hdf5)(path, trusted)
-        version = str(about.get("keras_version", _LAST_KERAS2))
-        config.pop("compile_config", None)  # it is not loaded
-        objects = list(_objects(config))
-        risks = [] if trusted else list(dict.fromkeys(filter(None, map(_risk, objects))))
-        dumps = [dump for one in objects for dump in _function_dumps(one)]
-    if version.startswith(("0.", "1.")):
+def risks_in(config: Any, supplied: Collection[int] = ()) -> list[str]:
+    """Returns why the objects are not known to be harmless. `supplied` has the ids of those that the user defines."""
+    return list(dict.fromkeys(filter(None, (_risk(one) for one in objects_in(config) if id(one) not in supplied))))
+
+
+def refuse_risks(config: Any, supplied: Collection[int]) -> None:
+    """Refuses a model that is not safe to load."""
+    if risks := risks_in(config, supplied):
         raise UnsupportedError(
-            f"{path}: it was saved by Keras {version}, whose layers today's Keras misreads. "
-            "Load and save it with Keras 2.2 on TensorFlow."
-        )
-    if risks:
-        raise UnsupportedError(
-            f"{path}: loading it would run code, or read files, of its author's choosing:\n  "
+            "loading it would run code, or read files, of its author's choosing:\n  "
             + "\n  ".join(risks)
-            + "\nIf you trust the file, pass --trust-source."
+            + "\nIf you trust the file, pass --trust-source. Or define that code yourself, in a --plugin FILE.py."
         )
-    if not all(map(is_native, dumps)):
-        raise UnsupportedError(
-            f"{path}: a Lambda holds bytecode that Python {sys.version_info.major}.{sys.version_info.minor} did not "
-            "make, and would run wrongly. Run modelport under the Python that saved the file, or export a SavedModel "
-            "there and convert that."
-        )
-    if about.get("backend") == "theano" and any("Conv" in str(one.get("class_name")) for one in objects):
-        raise UnsupportedError(
-            f"{path}: it was saved on Theano, whose convolutions flip their kernels, and today's Keras ignores that. "
-            "Load and save it with Keras 2.2 on TensorFlow."
-        )
-    bytecode_for = sys.implementation.cache_tag if dumps else None
-    suffix = ".keras" if is_archive else ".h5"
-    # An InputLayer states `ragged` since TensorFlow 1.15.
-    told = {"time-distributed-mask": "used"} if any("ragged" in one for one in objects) else {}
-    return KerasFile(str(path.absolute()), suffix, version, trusted, bytecode_for, {**(assumed or {}), **told})
 
 
-def _read_hdf5(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
-    with h5py.File(path, "r") if trusted else open_hdf5(path) as file:
-        texts = {key: file.attrs[key] for key in ("model_config", "keras_version", "backend") if key in file.attrs}
-    about = {key: text.decode() if isinstance(text, bytes) else text for key, text in texts.items()}
-    return json.loads(about["model_config"]), about
+def python_needed(config: Any) -> str | None:
+    """Returns the tag of this Python if the model holds its bytecode. Refuses that of another."""
+    dumps = [(layer, dump) for layer in objects_in(config) for one in _parts(layer) for dump in _function_dumps(one)]
+    for layer, dump in dumps:
+        if not is_native(dump):
+            name = layer["config"].get("name") if isinstance(layer.get("config"), dict) else None
+            raise UnsupportedError(
+                f"a Lambda holds bytecode that Python {sys.version_info.major}.{sys.version_info.minor} did not make, "
+                f"and would run wrongly. Define a function with the name of {repr(name) if name else 'its layer'} in a "
+                "--plugin FILE.py, run modelport under the Python that saved the file, or export a SavedModel there."
+            )
+    return sys.implementation.cache_tag if dumps else None
 
 
-def _read_archive(path: Path, trusted: bool) -> tuple[Any, dict[str, str]]:
-    archive = Archive(path)
-    if not trusted:
-        if _WEIGHTS not in archive.zip.namelist():  # Keras would look for an .npz, which can hold a pickle
-            raise InputError(f"{path}: it holds no {_WEIGHTS}. Save it again, with `model.save`.")
-        archive.bytes_of(_WEIGHTS).elements()  # verifies the checksum, which Keras does not
-        open_hdf5(path, archive.open(_WEIGHTS)).close()
-    return json.loads(archive.description("config.json")), json.loads(archive.description("metadata.json"))
-
-
-def _objects(config: Any) -> Iterator[dict[str, Any]]:
-    """Yields every mapping, at any depth: Keras looks for objects to build in arguments too."""
-    pending = [config]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            yield item
-            pending += reversed(item.values())
-        elif isinstance(item, list):
-            pending += item
+def _parts(found: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields a Lambda layer with all that it holds, so that a refusal can name it, and any other object alone."""
+    return objects_in(found) if found.get("class_name") == "Lambda" else iter([found])
 
 
 def _function_dumps(found: dict[str, Any]) -> Iterator[str]:

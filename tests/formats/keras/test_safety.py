@@ -80,8 +80,3 @@ def test_links_to_other_files_are_refused(tmp_path):
     for source in (path, archive):
         with pytest.raises(modelport.InputError, match="lies in another file"):
             modelport.load(source)
-
-
-def test_convolutions_from_theano_are_refused(tmp_path):
-    with pytest.raises(modelport.UnsupportedError, match="flip their kernels"):
-        modelport.load(file_with(tmp_path, layer("Conv2D"), backend="theano"))

@@ -37,6 +37,7 @@ def assert_converts(source, results, **options):
 @pytest.mark.parametrize(
     "name",
     [
+        "keras-1.2.2/flatten.h5",
         "keras-2.0.8/separable_dilated.h5",
         "keras-2.1.5/each_step_mask.h5",
         "keras-2.2.4/bidirectional_first_step.h5",
@@ -99,7 +100,7 @@ def test_an_unknown_assumption_is_refused(saved):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("keras-1.2.2/flatten.h5", "saved by Keras 1.2.2"), ("keras-2.2.4/masked_stack.h5", "a layer for each cell")],
+    [("keras-2.2.4/masked_stack.h5", "a layer for each cell")],
 )
 def test_what_cannot_be_restored_is_refused(saved, name, message):
     with pytest.raises(modelport.UnsupportedError, match=message):

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from itertools import count
 from typing import Any
 
 from .output_padding import restore_output_padding
 from .versions import Version
+from .walking import layers_in
 
 _OPERATIONS = ("numpy", "nn", "core", "math", "image", "linalg")
+_CUDNN = {"CuDNNLSTM": ("LSTM", {}), "CuDNNGRU": ("GRU", {"reset_after": True})}
 
 
 def mended(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> str | None:
     """Returns the configuration of an .h5 file, or None if it is fine as it is."""
     config, numbers = _parsed(text, version, assumed), count(1)
-    for layer in _layers(config):
+    for layer in layers_in(config):
         if version.number >= (3,):
             _name_the_module(layer)
         elif isinstance(layer["config"], list):
@@ -25,12 +27,15 @@ def mended(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> s
             layer["config"] = {"name": layer.get("name") or f"sequential_{next(numbers)}", "layers": layer["config"]}
         elif layer["class_name"] in ("GRU", "GRUCell"):
             layer["config"].setdefault("reset_after", False)  # the only kind, before there was a choice
+        elif layer["class_name"] in _CUDNN:  # Keras converts the weights, which it tells by the size of the bias
+            name, settings = _CUDNN[layer["class_name"]]
+            layer.update(class_name=name, config={**layer["config"], "recurrent_activation": "sigmoid", **settings})
         elif _ignored_its_dilation(layer["class_name"], version):
             layer["config"].pop("dilation_rate", None)
     return None if config == json.loads(text) else json.dumps(config)
 
 
-def mended_archive(text: bytes, version: Version, assumed: Mapping[str, str]) -> str | None:
+def mended_archive(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> str | None:
     """Returns the configuration of a .keras file, or None if it is fine as it is."""
     config = _parsed(text, version, assumed)
     return None if config == json.loads(text) else json.dumps(config)
@@ -40,7 +45,10 @@ def _parsed(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> 
     """Returns the configuration, with what needs mending in both types of file."""
     config = json.loads(text, object_hook=_rename_initializer)
     if version.number >= (3,):
-        restore_output_padding(_layers(config), assumed)
+        restore_output_padding(layers_in(config), assumed)
+        for layer in layers_in(config):
+            if layer["class_name"] == "Lambda" and "module" in layer:  # only then does Keras look for our own class
+                layer.update(module=None, registered_name="Lambda")
     return config
 
 
@@ -53,18 +61,6 @@ def _ignored_its_dilation(class_name: str, version: Version) -> bool:
     if class_name == "SeparableConv2D":
         return version.is_standalone and version.number < (2, 0, 9)
     return class_name == "Conv2DTranspose" and version.number < (2, 2, 3)
-
-
-def _layers(model: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yields the model, its layers, and those that they hold in turn."""
-    pending = [model]
-    while pending:
-        layer = pending.pop()
-        yield layer
-        settings = layer["config"]
-        held = [*settings.get("layers", ()), *settings.get("cells", ())]
-        held = [*map(settings.get, ("cell", "backward_layer", "layer")), *held]
-        pending += [one for one in reversed(held) if isinstance(one, dict) and "config" in one]
 
 
 def _name_the_module(layer: dict[str, Any]) -> None:

@@ -29,3 +29,8 @@ def unpack_recurrent(*inputs: Any, sequences: Any = None, initial_state: Any = N
     x, *states = (one for one in tf.nest.flatten([sequences, inputs]) if one is not None)
     states = states or [state for state in tf.nest.flatten(initial_state) if state is not None]
     return x, tf.nest.flatten(mask)[0], states
+
+
+def is_keras3(keras: Any) -> bool:
+    """True for the module of Keras 3, false for that of Keras 2."""
+    return hasattr(keras, "ops")

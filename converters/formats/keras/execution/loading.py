@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shutil
 import tempfile
@@ -17,19 +18,24 @@ from zipfile import ZipFile
 import h5py
 import tensorflow as tf
 
+from ...tensorflow.execution.loader import Loader
 from ...tensorflow.execution.nodes import CannotRun
 from .configs import mended, mended_archive
+from .custom import custom_objects, own_classes
 from .file import KerasFile
+from .layers import is_keras3
 from .versions import Undecided, Version, classes_for_loading
+from .weights import assign_by_name, assign_keras1, leave_out
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
+_SUPPLY = "define it in a --plugin FILE.py, or export a SavedModel instead"
 _DEFAULTS = {"floatx": "float32", "epsilon": 1e-7, "image_data_format": "channels_last"}
 
 
 def import_keras(version: str) -> Any:
     """Returns the Keras for a file of this version. Keras 3 rejects or misreads some files of Keras 2."""
-    if version.startswith("2."):
+    if version.startswith(("1.", "2.")):
         keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
         if not keras.__version__.startswith("2."):
             raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install tf_keras")
@@ -40,11 +46,6 @@ def import_keras(version: str) -> Any:
     if keras.backend.backend() != "tensorflow":
         raise CannotRun(f"Keras is set to use {keras.backend.backend()}: set KERAS_BACKEND=tensorflow")
     return keras
-
-
-def is_keras3(keras: Any) -> bool:
-    """True for the module of Keras 3, false for that of Keras 2."""
-    return hasattr(keras, "ops")
 
 
 @contextmanager
@@ -69,15 +70,15 @@ def default_settings(keras: Any) -> Iterator[None]:
 
 def load_model(keras: Any, file: KerasFile) -> Any:
     """Returns the model, with today's layers. `versions.as_saved` gives them their old meaning."""
-    settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
-    classes = classes_for_loading(keras, Version(file.version))
-    most_elements = _SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * Path(file.path).stat().st_size
+    supplied = custom_objects(keras, file.plugins, file.custom_objects)
+    classes = {**classes_for_loading(keras, Version(file.version)), **own_classes(keras, supplied), **supplied}
+    named = Loader(*file.named_weights).load() if file.named_weights else None
+    stored_bytes = Path(file.path).stat().st_size + sum(array.nbytes for array in (named or {}).values())
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), tf.device("/CPU:0"):
         warnings.simplefilter("ignore")
         try:
-            loadable = _loadable(file, Path(folder, f"model{file.suffix}"))
-            with _weights_bounded(most_elements):
-                model = keras.models.load_model(loadable, classes, compile=False, **settings)
+            with _weights_bounded(_SPARE_ELEMENTS + _MOST_ELEMENTS_A_BYTE * stored_bytes):
+                model = _load(keras, file, classes, named, Path(folder, f"model{file.suffix}"))
         except Undecided:
             raise
         except Exception as error:  # Keras raises whatever its layers do
@@ -87,21 +88,54 @@ def load_model(keras: Any, file: KerasFile) -> Any:
     return model
 
 
-def _loadable(file: KerasFile, copy: Path) -> str:
-    """Returns the file, or a copy if its configuration needs mending or it lacks the suffix that Keras goes by."""
-    path, version = file.path, Version(file.version)
-    if copy.suffix == ".h5":
-        with h5py.File(path, "r") as hdf5:
-            config = mended(hdf5.attrs["model_config"], version, file.assumed)
+def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str, Any] | None, copy: Path) -> Any:
+    version = Version(file.version)
+    text = file.config or _stored_config(file)
+    config = (mended if file.suffix == ".h5" else mended_archive)(text, version, file.assumed) or file.config
+    if file.is_whole and version.number >= (2,):
+        settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
+        return keras.models.load_model(_loadable(file, config, copy), classes, compile=False, **settings)
+    model = _build(keras, config or text, classes, file.trusted)
+    if named is not None:
+        assign_by_name(model, named, file.skipped)
+    elif version.number < (2,):
+        assign_keras1(model, json.loads(text), file.path, file.skipped)
     else:
-        with ZipFile(path) as archive:
-            config = mended_archive(archive.read("config.json"), version, file.assumed)
-    if config is None and path.endswith(copy.suffix):
-        return path
-    shutil.copyfile(path, copy)
-    if config is not None and copy.suffix == ".h5":
+        model.load_weights(_loadable(file, None, copy))
+    return model
+
+
+def _build(keras: Any, text: Any, classes: dict[str, Any], trusted: bool) -> Any:
+    """Returns the model of an architecture, without its weights."""
+    if not is_keras3(keras):
+        return keras.models.model_from_json(text, classes)
+    config = json.loads(text)
+    if "module" in config:
+        return keras.saving.deserialize_keras_object(config, classes, safe_mode=not trusted)
+    legacy = import_module("keras.src.legacy.saving.legacy_h5_format")  # it was taken out of an .h5 file
+    with legacy.saving_options.keras_option_scope(use_legacy_config=True):
+        return legacy.saving_utils.model_from_config(legacy.json_utils.decode(text), classes)
+
+
+def _stored_config(file: KerasFile) -> Any:
+    if file.suffix == ".h5":
+        with h5py.File(file.path, "r") as hdf5:
+            return hdf5.attrs["model_config"]
+    with ZipFile(file.path) as archive:
+        return archive.read("config.json")
+
+
+def _loadable(file: KerasFile, config: str | None, copy: Path) -> str:
+    """Returns the file, or a copy if it needs changing or lacks the suffix that Keras goes by."""
+    is_misnamed = not file.path.endswith(file.suffix) or (file.suffix == ".h5" and file.path.endswith(".weights.h5"))
+    if config is None and not (is_misnamed or file.skipped):
+        return file.path
+    shutil.copyfile(file.path, copy)
+    if file.suffix == ".h5":
         with h5py.File(copy, "r+") as hdf5:
-            hdf5.attrs["model_config"] = config.encode()
+            leave_out(hdf5, file.skipped)
+            if config is not None:
+                hdf5.attrs["model_config"] = config.encode()
     elif config is not None:
         with ZipFile(copy, "a") as archive:  # the later of two members with one name is the one that is read
             archive.writestr("config.json", config)
@@ -133,5 +167,5 @@ def complaint(error: Exception) -> str:
     text = re.sub(r"\x1b\[\d+m", "", str(error)).rpartition("Exception encountered: ")[2]
     text = " ".join(re.split(r"Full object config|(?:Call a|A)rguments received", text)[0].split())
     if re.search(r"Could not locate|Unknown \w+|Cannot deserialize object of type", text):
-        text = f"{text.partition('. ')[0]}. A file holds no code for a custom object: export a SavedModel instead"
+        text = f"{text.partition('. ')[0]}. A file holds no code for a custom object: {_SUPPLY}"
     return text[:500].rstrip(". ") or type(error).__name__

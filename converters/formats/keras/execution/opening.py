@@ -10,6 +10,7 @@ from ...tensorflow.execution.nodes import CannotRun
 from ...tensorflow.execution.stored import Stored
 from .file import KerasFile
 from .loading import default_settings, import_keras, load_model
+from .theano import as_on_theano
 from .tracing import Trace, trace
 from .versions import Version, as_saved
 
@@ -24,6 +25,8 @@ def trace_file(
     keras, version = import_keras(file.version), Version(file.version)
     with default_settings(keras):
         model = load_model(keras, file)
+        if file.backend == "theano":
+            as_on_theano(keras, model, version)
         prepare(keras, model)
         with as_saved(model, version, file.assumed):
             return trace(keras, model, shapes)

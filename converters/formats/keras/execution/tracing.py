@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from ...tensorflow.execution.nodes import CannotRun
 from ...tensorflow.execution.stored import Stored
-from .layers import all_layers, replace_call
-from .loading import complaint, is_keras3
+from .layers import all_layers, is_keras3, replace_call
+from .loading import complaint
 
 
 class Trace(NamedTuple):

@@ -1,0 +1,84 @@
+"""Keras 1, an architecture with its weights, custom code, and cuts around what cannot be loaded.
+
+`keras1.zip` holds what `scripts/keras_versions/save_keras1.py` writes on each backend.
+"""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+
+import modelport
+from tests.support.graphs import assert_close, noise, run_onnx
+
+PLUGIN = """
+from tensorflow import keras
+
+class Shift(keras.layers.Layer):
+    def build(self, shape):
+        self.shift = self.add_weight(name="shift", shape=(shape[-1],))
+
+    def call(self, x):
+        return x + self.shift
+
+def halve(x):
+    return x / 2
+"""
+
+
+def converted(source, folder, x, **options):
+    report = modelport.convert(source, target := folder / "model.onnx", engine="native", **options)
+    return run_onnx(target, {report.inputs[0].name: x})[report.outputs[0].name]
+
+
+def shift_class(keras):
+    exec(PLUGIN.partition("import keras")[2], scope := {"keras": keras, "__name__": "theirs"})
+    return scope["Shift"]
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "theano"])
+@pytest.mark.parametrize("case", ["tf", "th", "sequence"])
+def test_keras1_as_it_computed_on_each_backend(tmp_path, backend, case):
+    with ZipFile(Path(__file__).with_name("keras1.zip")) as archive:
+        source, results = (archive.extract(f"{backend}/{case}.{suffix}", tmp_path) for suffix in ("h5", "npz"))
+    results = dict(np.load(results))
+    assert_close(converted(source, tmp_path, results["x"]), results["arr_0"], 3e-5)
+
+
+def test_an_architecture_with_its_weights(keras, tmp_path):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
+    (architecture := tmp_path / "model.json").write_text(json.dumps(model.to_json()))
+    model.save_weights(weights := tmp_path / ("m.weights.h5" if hasattr(keras, "ops") else "m.h5"))
+    assert_close(converted([weights, architecture], tmp_path, noise(2, 3)), model(noise(2, 3)).numpy())
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_a_plugin_supplies_a_class_and_a_lambda(keras, save, tmp_path, name):
+    halve, shift = keras.layers.Lambda(lambda x: x / 2, name="halve"), shift_class(keras)
+    path, x = save(model := keras.Sequential([keras.Input((3,)), shift(), halve]), name), noise(2, 3)
+    (plugin := tmp_path / "plugin.py").write_text(PLUGIN)
+    assert_close(converted(path, tmp_path, x, plugin=plugin), model(x).numpy())
+    objects = {"Shift": shift, "halve": lambda x: x / 4}
+    assert_close(converted(path, tmp_path, x, custom_objects=objects), model(x).numpy() / 2)
+
+
+def test_a_trusted_lambda_may_call_tensorflow(keras, check):
+    unit = keras.layers.Lambda(eval("lambda x: tf.nn.l2_normalize(x, 1)", {"tf": pytest.importorskip("tensorflow")}))
+    check(keras.Sequential([keras.Input((3,)), unit]), [noise(2, 3)], trust_source=True)
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_a_custom_layer_beyond_the_outputs_is_not_loaded(keras, save, tmp_path, name):
+    y = keras.layers.Dense(3, name="y")(x := keras.Input((3,)))
+    path = save(keras.Model(x, keras.layers.Dense(3)(shift_class(keras)()(y))), name)
+    assert_close(converted(path, tmp_path, noise(2, 3), outputs="y"), keras.Model(x, y)(noise(2, 3)).numpy())
+
+
+def test_text_vectorization_before_the_inputs_is_not_loaded(keras3, tmp_path):
+    words = keras3.layers.TextVectorization(vocabulary=["a", "b"], output_sequence_length=3, name="words")
+    model = keras3.Sequential([keras3.Input((1,), dtype="string"), words, embedding := keras3.layers.Embedding(4, 2)])
+    model.save(path := tmp_path / "model.keras")
+    tokens = np.int64([[2, 3, 0]])
+    assert_close(converted(path, tmp_path, tokens, inputs="words"), embedding(tokens).numpy())

@@ -1,0 +1,65 @@
+"""Graph models and layers models, held to the definitions of their ops and to Keras."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+import modelport
+from tests.formats.tfjs.models import save, save_convolution
+from tests.support.graphs import assert_close, noise, run_onnx
+
+pytest.importorskip("tensorflow")
+
+
+@pytest.mark.parametrize(
+    ("activation", "quantize"), [("Relu6", None), ("Prelu", "uint8"), ("LeakyRelu", "uint16"), ("Relu6", "float16")]
+)
+def test_a_fused_convolution(tmp_path, activation, quantize):
+    _, weights = save_convolution(tmp_path, ["BiasAdd", activation], quantize)
+    modelport.convert(tmp_path, target := tmp_path / "model.onnx", engine="native")
+    y = (x := noise(2, 5, 6, 3)) @ weights["w"][0, 0] + weights["b"]
+    expected = y.clip(0, 6) if activation == "Relu6" else np.where(y > 0, y, y * weights.get("alpha", np.float32(0.1)))
+    assert_close(run_onnx(target, {"image": x}), {"scores": expected})
+
+
+def test_nested_models_take_their_weights_by_name(tmp_path):
+    keras = pytest.importorskip("tf_keras")
+    both = keras.layers.Bidirectional(keras.layers.LSTM(2, name="cell"), input_shape=(4, 3), name="both")
+    head = keras.Sequential([keras.layers.Dense(2, input_shape=(4,), name="dense")], "head")
+    model = keras.Sequential([keras.Sequential([both], "body"), head])
+    named = {one.name.removesuffix(":0").replace("/lstm_cell", ""): one.numpy() for one in reversed(model.weights)}
+    path, _ = save(tmp_path, {**json.loads(model.to_json()), "keras_version": "tfjs-layers 1.3.1"}, named)
+    report = modelport.convert(path, target := tmp_path / "model.onnx", engine="native")
+    assert_close(run_onnx(target, {report.inputs[0].name: noise(2, 4, 3)})["head"], model(noise(2, 4, 3)).numpy())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [('"a.bin"', '"../a.bin"', "outside"), ('"a.bin"', '"c.bin"', "c.bin"), ('"b", "shape"', '"c", "shape"', "'b'")],
+)
+def test_weights_that_are_not_there_are_refused(tmp_path, old, new, message):
+    path, _ = save_convolution(tmp_path, ["BiasAdd"])
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(modelport.InputError, match=message):
+        modelport.load(path)
+
+
+def test_damaged_json_is_never_a_fault_of_ours(tmp_path):
+    path, _ = save_convolution(tmp_path, ["BiasAdd", "Prelu"], "uint8")
+    text, chance, refused = path.read_text(), random.Random(0), 0
+    for _ in range(150):
+        holder = model = json.loads(text)
+        while True:
+            key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (holder[key] and isinstance(holder[key], dict | list)) or chance.random() < 0.2:
+                break
+            holder = holder[key]
+        holder[key] = chance.choice([None, -1, 1 << 70, "x", [], {}, [[]]])
+        path.write_text(json.dumps(model))
+        try:
+            modelport.load(path, engine="native")
+        except (modelport.InputError, modelport.UnsupportedError):
+            refused += 1
+    assert refused > 75
