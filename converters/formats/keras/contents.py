@@ -59,7 +59,11 @@ def read_contents(source: Source, trusted: bool) -> Contents:
             raise InputError(f"{file.path}: this JSON is not what Keras's `to_json` writes.")
         about = {"backend": config.get("backend"), **about, "keras_version": _version_of(config, about)}
     version = str(about.get("keras_version", LAST_KERAS2))
-    backend = about.get("backend") if version.startswith(("0.", "1.")) else about.get("backend") or "tensorflow"
+    backend = about.get("backend") or "tensorflow"
+    if "keras1_backend" in about and version.startswith("1."):
+        backend = about["keras1_backend"]
+    elif architectures and about.get("keras1_backend") == "theano":
+        backend = None  # Keras 2 loaded such weights as they are, and some were flipped beforehand for that
     return Contents(config, version, backend, path, suffix, is_whole=not architectures)
 
 
@@ -76,7 +80,7 @@ def _read_hdf5(path: Path, trusted: bool) -> tuple[dict[str, Any], str]:
         if "vars" in file:
             return about, ".weights.h5"
         if "backend" not in about and str(about.get("keras_version", "1.")).startswith("1."):
-            about["backend"] = _keras1_backend([name for _, weights in stored_groups(file) for name in weights])
+            about["keras1_backend"] = _keras1_backend([name for _, weights in stored_groups(file) for name in weights])
     return about, ".h5"
 
 

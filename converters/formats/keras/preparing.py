@@ -12,7 +12,7 @@ from .contents import UNSTATED_KERAS3, Contents
 from .custom import drop_training_objects, supplied_names, use_supplied
 from .cutting import skip_beyond_cuts
 from .execution.file import KerasFile
-from .execution.walking import layers_in, objects_in
+from .execution.walking import layers_in, members, objects_in
 from .keras1 import upgrade
 from .safety import python_needed, refuse_risks
 
@@ -56,7 +56,7 @@ def _prepared(contents: Contents, options: ReadOptions, names: set[str]) -> Kera
         {**options.assume, **told},
         None if contents.is_whole and text == stored else text,
         contents.is_whole,
-        _backend(config, options.assume.get(BACKEND.key, contents.backend) if is_keras1 else contents.backend),
+        _backend(config, options.assume.get(BACKEND.key, contents.backend)),
         skipped,
         [str(path.absolute()) for path in options.plugin],
         dict(options.custom_objects),
@@ -67,7 +67,7 @@ def _prepared(contents: Contents, options: ReadOptions, names: set[str]) -> Kera
 def _backend(config: Any, known: str | None) -> str:
     if known is None:
         for layer in layers_in(config):
-            if "Conv" in layer["class_name"] or layer["config"].get("padding") == "same":
+            if not members(layer) and ("Conv" in layer["class_name"] or layer["config"].get("padding") == "same"):
                 raise UnsupportedError(f"{layer['config']['name']!r} depends on Keras 1's backend: {BACKEND.explain()}")
     return known or "tensorflow"
 

@@ -81,10 +81,9 @@ class ModelJson:
         self._arrays()  # so that a damaged shard is named before Keras loads
         version = str(self._topology.get("keras_version", LAST_KERAS2))
         version = _PORTED_FROM if version.startswith("tfjs") else version
-        backend = "theano" if self._topology.get("backend") == "theano" else "tensorflow"
         weights = Loader("tfjs.execution.shards.read_weights", {"path": str(self.path.absolute())})
         config = self._topology.get("model_config", self._topology)
-        return Contents(config, version, backend, self.path, ".h5", is_whole=False, named_weights=weights)
+        return Contents(config, version, "tensorflow", self.path, ".h5", is_whole=False, named_weights=weights)
 
     def _signature(self, placeholders: set[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Returns the tensors of the inputs and the outputs, by key. It may list inputs that were frozen away."""

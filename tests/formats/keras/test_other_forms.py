@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from zipfile import ZipFile
 
+import h5py
 import numpy as np
 import pytest
 
@@ -82,3 +83,19 @@ def test_text_vectorization_before_the_inputs_is_not_loaded(keras3, tmp_path):
     model.save(path := tmp_path / "model.keras")
     tokens = np.int64([[2, 3, 0]])
     assert_close(converted(path, tmp_path, tokens, inputs="words"), embedding(tokens).numpy())
+
+
+def test_weights_of_theano_in_an_architecture_of_keras2_need_an_assumption(keras2, tmp_path):
+    model, x = (
+        keras2.Sequential([keras2.Input((3, 3, 1)), keras2.layers.Conv2D(1, 3, use_bias=False)]),
+        noise(1, 3, 3, 1),
+    )
+    (architecture := tmp_path / "model.json").write_text(model.to_json())
+    with h5py.File(weights := tmp_path / "weights.h5", "w") as file:
+        file["conv/conv_W"] = kernel = np.arange(9, dtype="float32").reshape(3, 3, 1, 1)
+        file.attrs["layer_names"], file["conv"].attrs["weight_names"] = [b"conv"], [b"conv_W"]
+    with pytest.raises(modelport.UnsupportedError, match="--assume backend=theano"):
+        modelport.load([architecture, weights])
+    for backend, applied in [("tensorflow", kernel.ravel()), ("theano", kernel.ravel()[::-1])]:
+        actual = converted([architecture, weights], tmp_path, x, assume={"backend": backend})
+        assert_close(actual.ravel(), x.reshape(1, 9) @ applied)
