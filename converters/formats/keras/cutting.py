@@ -47,6 +47,31 @@ def skip_beyond_cuts(model: dict[str, Any], options: ReadOptions) -> list[str]:
     return skipped
 
 
+def check_connected(config: dict[str, Any]) -> None:
+    """Raises ValueError if a layer reads one that is never called. Keras 2 would wait for that call forever."""
+    for model in layers_in(config):
+        layers = {_name(layer): layer for layer in members(model) if "inbound_nodes" in layer}
+        calls = {
+            name: [{use.layer for use in _uses(node)} & layers.keys() for node in layer["inbound_nodes"]]
+            for name, layer in layers.items()
+        }
+        called = {name for name, layer in layers.items() if layer["class_name"] == "InputLayer"}
+        called |= (
+            {use.layer for use in _uses(model["config"].get("input_layers"))}
+            if layers and "layers" in model["config"]
+            else set()
+        )
+        missing = {name for reads in calls.values() for read in reads for name in read} - called
+        while missing:
+            before = len(missing)
+            for name, reads in calls.items():
+                if name in missing and any(read <= called for read in reads):
+                    called.add(name)
+                    missing.remove(name)
+            if len(missing) == before:
+                raise ValueError(f"{min(missing)!r} is read, but no input leads to it")
+
+
 def _name(layer: dict[str, Any]) -> str:
     return str(layer.get("name") or (layer["config"].get("name") if isinstance(layer["config"], dict) else ""))
 

@@ -10,7 +10,7 @@ from ...core.options import ReadOptions
 from .ambiguities import BACKEND, KERAS3
 from .contents import UNSTATED_KERAS3, Contents
 from .custom import drop_training_objects, supplied_names, use_supplied
-from .cutting import skip_beyond_cuts
+from .cutting import check_connected, skip_beyond_cuts
 from .execution.file import KerasFile
 from .execution.walking import layers_in, members, objects_in
 from .keras1 import upgrade
@@ -39,6 +39,7 @@ def _prepared(contents: Contents, options: ReadOptions, names: set[str]) -> Kera
     stored = json.dumps(config)
     if is_keras1:
         config = upgrade(config, options.assume, names)
+    check_connected(config)
     skipped = skip_beyond_cuts(config, options)
     drop_training_objects(config)
     supplied = use_supplied(config, names)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import modelport
+from tests.formats.keras.test_old_files import backdate
 from tests.support.graphs import assert_close, noise, run_onnx
 
 PLUGIN = """
@@ -99,3 +100,11 @@ def test_weights_of_theano_in_an_architecture_of_keras2_need_an_assumption(keras
     for backend, applied in [("tensorflow", kernel.ravel()), ("theano", kernel.ravel()[::-1])]:
         actual = converted([architecture, weights], tmp_path, x, assume={"backend": backend})
         assert_close(actual.ravel(), x.reshape(1, 9) @ applied)
+
+
+def test_a_layer_that_is_read_but_never_called_is_refused(keras2, save):
+    x = keras2.Input((3,))
+    path = save(keras2.Model(x, keras2.layers.Dense(2)(keras2.layers.Dense(2, name="first")(x))))
+    backdate(path, "2.15.0", lambda config: config["config"]["layers"][1].update(inbound_nodes=[]))
+    with pytest.raises(modelport.InputError, match="'first' is read"):
+        modelport.load(path)
