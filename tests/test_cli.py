@@ -182,3 +182,11 @@ def test_inspect_lists_ops_weights_and_what_is_not_supported(cli, tmp_path):
     assert (
         "\x1b" not in cli("inspect", prototxt).out + cli("convert", prototxt, CAFFE[1], "-o", tmp_path / "m.onnx").err
     )
+
+
+@pytest.mark.parametrize("arguments", ["m.onnx", "m.onnx --precision int8-dynamic", "m.caffemodel", "m.npz"])
+def test_an_output_folder_whose_name_is_not_utf8(cli, tmp_path, arguments):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    name, *options = arguments.split()
+    code, _, err = cli("convert", *CAFFE, "-o", folder / name, *options)
+    assert (code, err) == (0, "") and (folder / name).exists()

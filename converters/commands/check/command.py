@@ -91,7 +91,7 @@ def _cluster(address: str) -> Iterator[Submit]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: install modelport's `dask` extra.") from error
+        raise InputError("--scheduler needs Dask: pip install 'modelport[dask]'") from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

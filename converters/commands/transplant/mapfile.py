@@ -113,9 +113,9 @@ def _names(value: Any) -> list[str]:
 
 
 def _framework(value: Any) -> str:
-    if _text(value) not in (frameworks := [*table("layouts"), THEANO]):
+    if _text(value).lower() not in (frameworks := [*table("layouts"), THEANO]):
         raise ValueError(f"choose one of {', '.join(frameworks)}")
-    return str(value)
+    return str(value).lower()
 
 
 def _layout(value: Any) -> str:

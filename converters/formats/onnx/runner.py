@@ -1,5 +1,6 @@
 """Runs an ONNX file in ONNX Runtime, node for node as it is written."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,6 +18,7 @@ from ..runner import Step
 from .external_weights import bodies, refer_to_weights
 from .file import OnnxFile, opset_of
 from .nodes import spec_of
+from .session import EncodedPath
 from .upgrade import OLDEST_OPSET, upgrade
 
 _PROVIDERS = ["CPUExecutionProvider"]
@@ -77,7 +79,7 @@ class OnnxRunner:
         """Runs the file itself as its users will: under default settings, with the runtime's optimizer on."""
         self._last = None
         with self._translated_errors():
-            session = onnxruntime.InferenceSession(self.path, _quiet_settings(), _PROVIDERS)
+            session = onnxruntime.InferenceSession(EncodedPath(self.path), _quiet_settings(), _PROVIDERS)
             return self._results(session, feeds, fetch) if fetch else {}
 
     def cancel(self) -> None:
@@ -108,7 +110,9 @@ class OnnxRunner:
         settings.enable_cpu_mem_arena = False
         settings.add_session_config_entry("session.disable_prepacking", "1")
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other model needs the cores
-        settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
+        settings.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", os.fsencode(self._folder)
+        )
         session = onnxruntime.InferenceSession(self._cut(feeds, fetch).SerializeToString(), settings, _PROVIDERS)
         note_open(session, self.path)  # it maps the weights
         return session

@@ -1,5 +1,6 @@
 """Runs a neutral graph, or a written file, in ONNX Runtime as users will: with its optimizer on."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +18,16 @@ Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
 _FATAL = 4  # every error is raised as well as logged
 
 
+class EncodedPath:
+    """A path as bytes. ONNX Runtime takes text only if it is UTF-8, and plain bytes for the model itself."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __fspath__(self) -> str | bytes:
+        return os.fsencode(self._path) if os.name == "posix" else str(self._path)
+
+
 def check_providers(providers: Sequence[Provider]) -> None:
     """Raises InputError if this ONNX Runtime lacks one of the providers."""
     _require(providers, onnxruntime.get_available_providers(), "is not part of this ONNX Runtime")
@@ -26,7 +37,7 @@ def open_session(model: Model | Path, providers: Sequence[Provider] = ()) -> onn
     """Returns a session: on the CPU, or on `providers` with no silent fallback to the CPU."""
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = _FATAL
-    data = to_bytes(model) if isinstance(model, Model) else model
+    data = to_bytes(model) if isinstance(model, Model) else EncodedPath(model)
     try:
         session = onnxruntime.InferenceSession(
             data, settings, list(providers) or ["CPUExecutionProvider"], enable_fallback=False

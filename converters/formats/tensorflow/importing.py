@@ -19,7 +19,7 @@ from typing import Any
 
 from ...core.host import owns_process
 
-INSTALL = "install the tensorflow extra (pip install tensorflow tf_keras tf2onnx)"
+INSTALL = "pip install 'modelport[tensorflow]'"
 
 _LOG_LINE = re.compile(rb"^([IWE]0000 |WARNING: All log messages before absl|\d{4}-[-\d :.]+: [IWE] ).*\n", re.M)
 _importing = threading.Lock()

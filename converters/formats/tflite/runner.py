@@ -84,10 +84,10 @@ class LiteRunner:
     def _local(self, settings: dict[str, Any]) -> Any:
         needs_tensorflow = settings["has_flex"] or not is_installed("ai_edge_litert")
         if needs_tensorflow and not is_installed("tensorflow"):
-            extra, package = ("tensorflow", "tensorflow") if settings["has_flex"] else ("tflite", "ai-edge-litert")
+            extra = "tensorflow" if settings["has_flex"] else "tflite"
             raise UnverifiedError(
-                f"{self._path}: checking parity needs the {extra} extra (pip install {package}). "
-                "Install it, or pass --no-verify."
+                f"{self._path}: checking parity needs the {extra} extra: pip install 'modelport[{extra}]', "
+                "or pass --no-verify."
             )
         if needs_tensorflow:
             import_tensorflow()

@@ -38,7 +38,7 @@ def import_keras(version: str) -> Any:
     if version.startswith(("1.", "2.")):
         keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
         if not keras.__version__.startswith("2."):
-            raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install tf_keras")
+            raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install 'modelport[tensorflow]'")
         return keras
     keras = import_module("keras")
     if keras.__version__.startswith("2."):

@@ -165,5 +165,5 @@ def test_tensorflow_adds_nothing_to_stderr(tf, frozen, tmp_path, monkeypatch):
 
 def test_without_tensorflow_the_message_says_what_to_install(tf, frozen, tmp_path):
     done = convert_in_a_new_process(frozen(tf.tanh), tmp_path / "model.onnx", "sys.modules['tensorflow'] = None")
-    assert done.returncode == 3 and "pip install tensorflow" in done.stderr and "--no-verify" in done.stderr
+    assert done.returncode == 3 and "modelport[tensorflow]" in done.stderr and "--no-verify" in done.stderr
     assert not (tmp_path / "model.onnx").exists()
