@@ -144,7 +144,8 @@ def test_a_depthwise_kernel_is_exported_for_another_framework(tmp_path):
     graph, kernel = Graph(), noise(1, 2, 3, 6)
     graph.apply("DEPTHWISE_CONV_2D", graph.input(noise(1, 5, 6, 3)), kernel, None, options="DepthwiseConv2D", **STEPS)
     modelport.convert(graph.save(tmp_path / "model.tflite"), tmp_path / "weights.npz", layout="pytorch")
-    assert_close(np.load(tmp_path / "weights.npz")["t1"], kernel.transpose(3, 0, 1, 2))
+    (exported,) = np.load(tmp_path / "weights.npz").values()
+    assert_close(exported, kernel.transpose(3, 0, 1, 2))
 
 
 def test_state_between_runs_is_refused(tmp_path):
