@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ...tensorflow.execution.nodes import CannotRun
 from ...tensorflow.execution.stored import Stored
+from ...tensorflow.execution.tables import embed_table
 from .layers import all_layers, is_keras3, replace_call
 from .loading import complaint
 
@@ -63,7 +64,8 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
             function = tf.function(forward, autograph=False).get_concrete_function(*specs)
         except Exception as error:
             raise CannotRun(f"Keras {keras.__version__} cannot run it on these shapes: {complaint(error)}") from error
-    return Trace(function.graph.as_graph_def(), inputs, outputs, layers, _captured(function.graph))
+    graph_def = function.graph.as_graph_def()
+    return Trace(graph_def, inputs, outputs, layers, _captured(function.graph, graph_def))
 
 
 def _spec(name: str, tensor: Any, shape: Sequence[int] | None) -> Any:
@@ -118,12 +120,13 @@ def _node(name: str) -> str:
     return re.sub(r"^(?![A-Za-z0-9])", "x", re.sub(r"[^\w./-]", "_", name, flags=re.ASCII))
 
 
-def _captured(graph: Any) -> dict[str, Any]:
+def _captured(graph: Any, graph_def: Any) -> dict[str, Any]:
+    """Returns the variables and tensors that the graph captured. Its tables are copied into `graph_def`."""
     variables = {id(variable.handle): variable for variable in graph.variables}
     captured = {}
     for outside, inside in graph.captures:
         if inside.dtype == tf.resource and id(outside) not in variables:
-            raise CannotRun(f"{inside.op.name!r} is a lookup table, which is not supported")
-        if inside.op.type == "Placeholder":
+            embed_table(graph_def, inside.op.name, outside)
+        elif inside.op.type == "Placeholder":
             captured[inside.op.name] = variables.get(id(outside), outside)
     return captured
