@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import h5py
-
 from ...core.errors import UnsupportedError, reading
 from ...weights.collection import Weights
 from ...weights.hdf5 import hdf5_tensors, open_hdf5
 from ...weights.naming import classified, framework_by_names
+from ..probe import Probe
 from .archive import Archive
 from .keras import by_name, by_position
 
@@ -18,7 +17,7 @@ def read(path: Path) -> Weights:
     """Returns the weights of an HDF5 or a .keras file."""
     with reading(path, "weights file"):
         content, config = None, None
-        if not h5py.is_hdf5(path):
+        if Probe(path).is_zip:  # h5py would take a zip for HDF5 if its member starts at a power of two
             archive = Archive(path)
             if _MEMBER not in archive.zip.namelist():
                 raise UnsupportedError(f"{path}: it holds no {_MEMBER}. Save the weights with model.save_weights().")
