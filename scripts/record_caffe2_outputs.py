@@ -1,4 +1,4 @@
-"""Records what real Caffe2 computes for each case of tests/caffe2/cases.py. Run it after changing one.
+"""Records what real Caffe2 computes for each case of tests/formats/caffe2/cases.py. Run it after changing one.
 
 From the repository's root: python -m scripts.record_caffe2_outputs PYTHON_WITH_CAFFE2
 """

@@ -1,4 +1,4 @@
-"""Records what real Caffe, and OpenCV 4 for the forks' layers, compute for the nets of tests/caffe/cases.py.
+"""Records what real Caffe, and OpenCV 4 for the forks' layers, compute for tests/formats/caffe/cases.py.
 
 python -m scripts.record_caffe_outputs PYTHON_WITH_CAFFE PYTHON_WITH_OPENCV_4
 """
