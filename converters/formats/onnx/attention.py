@@ -3,6 +3,8 @@
 For `torch.onnx.ops`, PyTorch's exporter writes the first two at any opset.
 """
 
+from functools import partial
+
 import numpy as np
 import onnx
 
@@ -13,8 +15,8 @@ from .registry import lowers
 _END = np.iinfo(np.int64).max
 
 
-@lowers("Attention")
 def attention(
+    pads_mask: bool,
     op: Builder,
     query: Value,
     key: Value,
@@ -44,7 +46,7 @@ def attention(
     products = op.MatMul(scaled, op.Transpose(_repeat_heads(op, key, heads), perm=(0, 1, 3, 2)))
     capped = op.Mul(op.Tanh(op.Div(products, softcap)), softcap) if softcap > 0 else products
 
-    biases = [_mask_bias(op, mask, key)] if mask else []
+    biases = [_mask_bias(op, mask, key, pads_mask)] if mask else []
     if is_causal or lengths:
         columns = _positions(op, key, 2)
         ends = op.Reshape(lengths, [-1, 1, 1, 1]) if lengths else None
@@ -70,6 +72,10 @@ def attention(
         value,
         (products, capped, scores, weights)[qk_matmul_output_mode],
     ]
+
+
+lowers("Attention", before=24)(partial(attention, False))
+lowers("Attention", since=24)(partial(attention, True))
 
 
 @lowers("RotaryEmbedding")
@@ -142,10 +148,12 @@ def _bias(op: Builder, allowed: Value, like: Value) -> Value:
     return op.Where(allowed, op.constant(0, dtype(like)), op.constant(-np.inf, dtype(like)))
 
 
-def _mask_bias(op: Builder, mask: Value, key: Value) -> Value:
-    """A mask that is shorter than the keys hides the rest of them."""
+def _mask_bias(op: Builder, mask: Value, key: Value, pads_mask: bool) -> Value:
+    """A mask that is shorter than the keys hides the rest of them. Before opset 24, a single column is broadcast."""
     bias = _bias(op, mask, key) if dtype(mask).kind == "b" else op.cast(mask, dtype(key))
-    if dims(mask)[-1] == dims(key)[2]:
+    width = dims(mask)[-1]
+    may_broadcast = not pads_mask and (width == 1 or not isinstance(width, int))
+    if may_broadcast or width == dims(key)[2]:
         return bias
     missing = op.Unsqueeze(op.Sub(_size(op, key, 2), _size(op, mask, rank(mask) - 1)), [0])
     return op.Pad(bias, op.Concat([0] * (2 * rank(mask) - 1), missing, axis=0), op.constant(-np.inf, dtype(key)))

@@ -62,6 +62,17 @@ def test_attention(tmp_path, name, dynamic):
     check(tmp_path, "Attention", 24, inputs, dynamic=dynamic, **settings)
 
 
+def test_a_mask_of_one_column_is_broadcast_before_opset_24(tmp_path):
+    check(tmp_path, "Attention", 23, [Q, K, V, np.zeros((3, 5), np.float32)])
+    feeds = {"x0": Q, "x1": K, "x2": V}
+    expected = run_onnx(tmp_path / "out.onnx", feeds | {"x3": np.zeros((3, 5), np.float32)})
+    model = onnx.load(tmp_path / "source.onnx")  # the reference implementation pads at every opset, against the spec
+    model.graph.input[3].type.tensor_type.shape.dim[1].dim_value = 1
+    onnx.save(model, tmp_path / "narrow.onnx")
+    modelport.convert(tmp_path / "narrow.onnx", tmp_path / "out.onnx", verify=False)
+    assert_close(run_onnx(tmp_path / "out.onnx", feeds | {"x3": np.zeros((3, 1), np.float32)}), expected)
+
+
 def test_attention_over_any_length(tmp_path):
     check(tmp_path, "Attention", 23, [Q, K, V, noise(1, 1, 3, 5)], dynamic=(2,), is_causal=1)
 
