@@ -51,12 +51,17 @@ def _layer_of(name: str, weight: Weight) -> str:
 
 
 def _join_batch_norms(layers: dict[str, dict[str, Weight]]) -> None:
-    """Caffe's batch norm is two layers: a BatchNorm, whose last blob is a factor, and the Scale after it."""
+    """Caffe's batch norm is two layers: a BatchNorm, whose last blob is a factor, and the Scale after it.
+
+    After two BatchNorms in a row, as of two branches, the order does not tell whose a Scale is, and it stays apart.
+    """
+    follows_norm = False
     for (_, norm), (layer, scale) in list(pairwise(layers.items())):
         statistics, gamma = list(norm.values()), next(iter(scale.values()))
-        is_batch_norm = statistics[-1].role == "factor" and gamma.role == "gamma"
-        if is_batch_norm and gamma.tensor.size == statistics[0].tensor.size:
+        is_norm = statistics[-1].role == "factor"
+        if is_norm and not follows_norm and gamma.role == "gamma" and gamma.tensor.size == statistics[0].tensor.size:
             norm |= {name: replace(weight, layer=statistics[0].layer) for name, weight in layers.pop(layer).items()}
+        follows_norm = is_norm
 
 
 def _entries(layer: str, weights: dict[str, Weight]) -> Iterator[tuple[str, Weight]]:
