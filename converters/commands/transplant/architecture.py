@@ -20,7 +20,7 @@ class Architecture:
             raise InputError(
                 f"{source}: --into takes a .prototxt or an ONNX file, and this is neither ({known.describe(source)})."
             )
-        self.source, self.format, self._options = source, known, options
+        self.source, self.format, self.options = source, known, options
         with source_context(source):
             self.slots, self.optional, self.exporter = known.slots(source, options)
         if not self.slots:
@@ -31,9 +31,9 @@ class Architecture:
     def with_weights(self, weights: Weights) -> Source:
         """Returns a copy of the module, with `weights` in its slots."""
         with source_context(self.source):
-            return self.format.with_weights(self.source, weights, self._options)
+            return self.format.with_weights(self.source, weights, self.options)
 
     def lower(self, weights: Weights) -> Model:
         """Returns the graph with `weights` in its slots."""
         with source_context(self.source):
-            return self.format.read_with(self.source, weights, self._options)
+            return self.format.read_with(self.source, weights, self.options)

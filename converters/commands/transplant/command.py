@@ -147,12 +147,21 @@ def _write(architecture: Architecture, weights: Weights, path: Path, options: Op
             and target is architecture.format
             and options.writing.runtime == DEFAULT_RUNTIME
         ):
+            if options.reading.inputs:
+                report.notes.append(_kept_shapes_note(architecture))
             return target.write_with(architecture.source, weights, path)
         model = architecture.lower(weights)
         transform(model, options, target)
         written = write_graph(model, path, options.writing)
     describe_model(report, model, written, target)
     return written
+
+
+def _kept_shapes_note(architecture: Architecture) -> str:
+    note = f"{architecture.source} is kept word for word, so --inputs does not change the shapes that it declares."
+    if not architecture.options.inputs:
+        return f"{note} It applies to the source only."
+    return f"{note} To have it written anew with yours, name a --runtime other than {DEFAULT_RUNTIME}."
 
 
 def _judge(source: Source, written: WrittenModel, expect: PathLike | None, options: Options) -> Verdict:

@@ -147,6 +147,15 @@ def test_the_users_prototxts_are_left_alone(blobs, net, tmp_path):
     assert_same(blobs(TENSORS, force=True), BLOBS)
 
 
+def test_a_note_says_that_inputs_leave_a_copied_prototxt_alone(net, tmp_path):
+    np.savez(tmp_path / "w.npz", **TENSORS)
+    for runtime, batch in [("cpu", 1), ("opencv", 7)]:
+        options = {"inputs": "x[7,2,3,3]", "runtime": runtime, "verify": False}
+        report = transplant(tmp_path / "w.npz", net, tmp_path / "out.caffemodel", **options)
+        assert f"dim: {batch}" in (tmp_path / "out.prototxt").read_text()
+        assert any("name a --runtime" in note for note in report.notes) == (runtime == "cpu")
+
+
 def test_a_shared_blob_is_stored_in_each_of_its_layers(blobs, net):
     tied = [(name, kind, f'param {{ name: "w" }} {rest}') for name, kind, rest in (dense("a", 2), dense("b", 2))]
     chain(net, (1, 2), *tied)
