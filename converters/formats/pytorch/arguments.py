@@ -85,6 +85,13 @@ def named_outputs(result: Any) -> dict[str, Any]:
     return {taken.unique(name): tensor for name, tensor in _tensors_in(result, "output")}
 
 
+def is_plain(value: Any) -> bool:
+    """True for a dense tensor that has values."""
+    if not torch.is_tensor(value) or torch.nn.parameter.is_lazy(value):
+        return False
+    return value.layout == torch.strided and not (value.is_quantized or value.is_meta)
+
+
 def to_array(tensor: Any) -> Array:
     """Returns a tensor's values, without a copy where it is on the CPU."""
     if tensor.dtype == torch.bfloat16:

@@ -37,6 +37,11 @@ def open_program(source: Source, options: ReadOptions) -> Program:
             types = {name: TensorType(None, shape) for name, shape in options.inputs.items()} or types
             source.cache[key] = _without_example(model, types)
     program: Program = source.cache[key]
+    if program.changed_buffers:
+        raise UnsupportedError(
+            f"each call writes to its buffers {listed(sorted(program.changed_buffers), 4)}, even in eval mode. "
+            "Turn quantization observers off, call eval() before tracing, or pass the state in and out of forward."
+        )
     return program
 
 

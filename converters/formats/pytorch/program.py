@@ -13,7 +13,7 @@ import torch.fx
 from torch.utils import _pytree as pytree
 
 from ...core.signature import Signature, TensorSpec, open_dims
-from .arguments import Arguments, named_outputs, to_array
+from .arguments import Arguments, is_plain, named_outputs, to_array
 from .recording import Recorder, WatchingPython, WatchingScript
 
 
@@ -24,6 +24,8 @@ class Program:
         self.module, self.arguments = getattr(module, "_orig_mod", module), arguments  # as before torch.compile
         self.sizes = sizes
         """The shape of each input, with -1 for a dynamic size."""
+        self.changed_buffers: set[str] = set()
+        """Those that `forward` has written to. Each was put back."""
         self.outputs = self.run(arguments.tensors)
         if not self.outputs:
             raise ValueError("forward returns no tensor")
@@ -51,7 +53,8 @@ class Program:
         """Returns the outputs by name. The inputs stay as they are, even if `forward` works in place."""
         tensors = {name: inputs[name].detach().to(self.device, copy=True) for name in self.arguments.tensors}
         unfused = torch.jit.optimized_execution(False)  # or TorchScript changes its ops from run to run
-        with self.evaluating(), torch.no_grad(), unfused, warnings.catch_warnings(action="ignore"):
+        unwarned = warnings.catch_warnings(action="ignore")
+        with self.evaluating(), torch.no_grad(), self._keeping_buffers(), unfused, unwarned:
             if recorder is None:
                 return self.named(self.arguments.call(self.module, tensors))
             recorder.start(tensors)
@@ -71,6 +74,18 @@ class Program:
             self.module.train(modes[self.module])  # an override of train() may do more than set the flag
             for part, mode in modes.items():
                 part.training = mode
+
+    @contextmanager
+    def _keeping_buffers(self) -> Iterator[None]:
+        """Undoes what `forward` writes into buffers even in eval mode, as a quantization observer does."""
+        saved = [(name, buffer, buffer.clone()) for name, buffer in self.module.named_buffers() if is_plain(buffer)]
+        try:
+            yield
+        finally:
+            for name, buffer, before in saved:
+                if not _is_same(buffer, before):
+                    self.changed_buffers.add(name)
+                    buffer.resize_as_(before).copy_(before)
 
     def named(self, result: Any) -> dict[str, Any]:
         """Returns the tensors in a result of `forward`, under names that no input has."""
@@ -112,6 +127,11 @@ class ExportedProgram(Program):
         with WatchingPython(recorder):
             results = interpreter.run(*self.arguments.leaves(tensors), enable_io_processing=False)
         return pytree.tree_unflatten(results, self.exported.call_spec.out_spec)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Equality in which a NaN equals itself."""
+    return bool(torch.equal(one, other) or (one.shape == other.shape and one.allclose(other, 0, 0, equal_nan=True)))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from ...weights.naming import TRAINING, classified, split_name
 from ..base import Slots
 from ..onnx.reader import main_graph
 from ..onnx.weights import weights_of
-from .arguments import to_array, to_tensor
+from .arguments import is_plain, to_array, to_tensor
 from .loading import load, open_program
 from .reader import exported
 
@@ -65,13 +65,9 @@ def with_weights(source: Source, weights: Weights, options: ReadOptions) -> Sour
 def _state(model: Any) -> dict[str, Any]:
     is_exported = isinstance(model, torch.export.ExportedProgram)
     state = model.state_dict if is_exported else model.state_dict(keep_vars=True)
-    if other := next((name for name, value in state.items() if not _is_plain(value)), None):
+    if other := next((name for name, value in state.items() if not is_plain(value)), None):
         raise UnsupportedError(f"{other!r} in its state dict is no plain, dense tensor.")
     return dict(state)
-
-
-def _is_plain(value: Any) -> bool:
-    return bool(torch.is_tensor(value) and value.layout == torch.strided and not (value.is_quantized or value.is_meta))
 
 
 def _used(source: Source, options: ReadOptions) -> Weights:

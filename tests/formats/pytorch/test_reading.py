@@ -44,6 +44,25 @@ def test_a_module_in_training_is_converted_as_in_eval_and_left_as_it_was(tmp_pat
     assert_computes(tmp_path / "net.onnx", net.eval(), image=image(3, 3, 11, 9))
 
 
+@pytest.mark.parametrize("kind", ["observer", "traced in training"])
+def test_a_module_that_writes_to_its_buffers_is_refused_and_left_as_it_was(tmp_path, kind):
+    module = torch.ao.quantization.FakeQuantize() if kind == "observer" else torch.jit.trace(nn.BatchNorm2d(3), image())
+    before = copy.deepcopy(module.state_dict())
+    with pytest.raises(UnsupportedError, match="writes to its buffers"):
+        modelport.convert(module, tmp_path / "net.onnx", data=image(), verify=False)
+    assert all(torch.equal(before[name], tensor) for name, tensor in module.state_dict().items())
+
+
+def test_buffers_that_are_only_read_may_be_of_any_kind(tmp_path):
+    module = nn.Sequential(nn.LazyBatchNorm2d())
+    module.register_buffer("missing", torch.tensor([torch.nan, -torch.inf]))
+    module.register_buffer("mask", torch.tensor([True, False]))
+    module.register_buffer("small", torch.ones(2).to(torch.float8_e4m3fn))
+    module.register_buffer("sparse", torch.eye(2).to_sparse())
+    torch.onnx.export(nn.BatchNorm2d(3).eval(), (image(),), tmp_path / "net.onnx", dynamo=False)
+    assert_parity(module, tmp_path / "net.onnx", data=image())
+
+
 def test_layers_are_named_by_module_path(tmp_path):
     modelport.convert(seeded(), tmp_path / "net.caffemodel", data=image(), verify=False)
     names = {layer.name for layer in written_layers(tmp_path / "net.prototxt")}
