@@ -3,5 +3,5 @@
 # Each skipped test is listed with its reason; with --no-skips, it fails.
 set -euo pipefail
 . "$(dirname "$0")/venv.sh"
-use_venv tensorflow,pytorch,dask,test
+use_venv tensorflow,tflite,pytorch,dask,test
 exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

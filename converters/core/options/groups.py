@@ -32,7 +32,7 @@ class ReadOptions:
     set: Mapping[str, Any] = option({}, p.assignments, "NAME=VALUE...", "fix an input to a constant")
     assume: Mapping[str, str] = option({}, p.choices, "KEY=VALUE...",
                                        "settle what the files cannot tell; a refusal prints the choices")
-    signature: str = option("serving_default", p.text, "KEY", "the SavedModel signature to take")
+    signature: str = option("serving_default", p.text, "KEY", "which signature of a SavedModel or .tflite to take")
     plugin: tuple[Path, ...] = option((), p.as_paths, "FILE.py...", "run this, to add custom Caffe or Keras layers")
     custom_objects: Mapping[str, Any] = option({}, p.objects, PYTHON_ONLY, "a Keras model's classes and functions")
     blob: Mapping[str, Any] = option({}, p.arrays, "LAYER/N=FILE...", "give a Caffe layer a .npy, or one number")
@@ -69,7 +69,7 @@ class WriteOptions:
                                            "Permute, ReLU6, ShuffleChannel, Swish and Upsample")
     layout: str | None = option(None, p.one_of("caffe", "onnx", "tensorflow", "pytorch"),
                                 "caffe|onnx|tensorflow|pytorch", "transpose exported weights for this framework")
-    force: bool = option(False, p.switch, "", "replace a .prototxt that modelport did not write")
+    force: bool = option(False, p.switch, "", "replace a .prototxt or .py that modelport did not write")
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class ParityOptions:
     tolerance: float | None = option(None, p.amount, "SHARE",
                                      "largest error as a share of an output's or a channel's scale (default 1e-4)")
     reference_python: Path | None = option(None, p.path, "PATH",
-                                           "an interpreter that has the real Caffe, Caffe2 or TensorFlow")
+                                           "an interpreter that has the real Caffe, Caffe2, TensorFlow or LiteRT")
     timeout: float | None = option(None, p.amount, "SECONDS", "give up on parity, or a lossy search, after this long")
     report: Path | None = option(None, p.path, "FILE.html", "also write the result as one offline page")
 

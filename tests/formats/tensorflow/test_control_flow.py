@@ -183,6 +183,11 @@ def test_soft_suppression_by_a_factor_that_underflows():
     check(suppress, boxes, np.float32([0.9, 0.8, 0.7, 0.6, 0.5]))
 
 
+def test_suppression_without_a_threshold_keeps_negative_scores_only_if_finite():
+    boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 3, 3], [4, 4, 5, 5], [6, 6, 7, 7]])
+    check(partial(tf.image.non_max_suppression, max_output_size=5), boxes, np.float32([np.nan, -2, -np.inf, 0, 3]))
+
+
 def test_soft_suppression_is_refused_where_tensorflows_disagree():
     """TensorFlow 2.4 selects boxes 0 and 2 alone."""
 

@@ -62,13 +62,25 @@ def _selected(op: Builder, boxes: Value, scores: Value, most: Value, overlap: Va
     return op.NonMaxSuppression(op.cast(boxes, FLOAT32), op.cast(scores, FLOAT32), vector(op, most), *thresholds)
 
 
+def _selected_boxes(
+    op: Builder, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value | None
+) -> Value:
+    """Returns the indices that are selected among the boxes of one image and one class."""
+    return op.Gather(
+        _selected(op, op.Unsqueeze(boxes, [0]), op.Unsqueeze(scores, [0, 1]), most, overlap, least), 2, axis=1
+    )
+
+
 @lowers("NonMaxSuppressionV2", "NonMaxSuppressionV3")
 def suppress(
     op: Builder, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value | None = None
 ) -> Value:
-    least = least or op.constant(-math.inf)
-    rows = _selected(op, op.Unsqueeze(boxes, [0]), op.Unsqueeze(scores, [0, 1]), most, overlap, least)
-    return op.cast(op.Gather(rows, 2, axis=1), INT32)
+    if least is not None and not (is_constant(least) and constant(least) == -math.inf):
+        return op.cast(_selected_boxes(op, boxes, scores, most, overlap, least), INT32)
+    # OpenCV takes no negative threshold. Without one, NaN and -inf rank last, and are dropped afterwards.
+    counts = op.Greater(scores, -math.inf)
+    chosen = _selected_boxes(op, boxes, op.Where(counts, scores, -math.inf), most, overlap, None)
+    return op.cast(op.Gather(chosen, op.Reshape(op.NonZero(op.Gather(counts, chosen)), [-1])), INT32)
 
 
 @lowers("NonMaxSuppression")
