@@ -59,6 +59,8 @@ def read_contents(source: Source, trusted: bool) -> Contents:
             raise InputError(f"{file.path}: this JSON is not what Keras's `to_json` writes.")
         about = {"backend": config.get("backend"), **about, "keras_version": _version_of(config, about)}
     version = str(about.get("keras_version", LAST_KERAS2))
+    if suffix != ".h5" and version.partition(".")[0] == "1":
+        raise InputError(f"{path}: Keras {version} did not write such a file. Name the .h5 file that it saved.")
     backend = about.get("backend") or "tensorflow"
     if "keras1_backend" in about and version.startswith("1."):
         backend = about["keras1_backend"]
@@ -77,7 +79,7 @@ def _read_hdf5(path: Path, trusted: bool) -> tuple[dict[str, Any], str]:
     with h5py.File(path, "r") if trusted else open_hdf5(path) as file:
         texts = {key: file.attrs[key] for key in ("model_config", "keras_version", "backend") if key in file.attrs}
         about = {key: text.decode() if isinstance(text, bytes) else text for key, text in texts.items()}
-        if "vars" in file:
+        if "vars" in file and "model_config" not in about:  # Keras would build that one, not the one that we screen
             return about, ".weights.h5"
         if "backend" not in about and str(about.get("keras_version", "1.")).startswith("1."):
             about["keras1_backend"] = _keras1_backend([name for _, weights in stored_groups(file) for name in weights])

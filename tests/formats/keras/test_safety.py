@@ -80,3 +80,23 @@ def test_links_to_other_files_are_refused(tmp_path):
     for source in (path, archive):
         with pytest.raises(modelport.InputError, match="lies in another file"):
             modelport.load(source)
+
+
+def test_a_lambda_beyond_a_cut_does_not_run_in_a_file_that_looks_like_weights(keras2, save, capsys):
+    y = keras2.layers.Dense(2, name="y")(x := keras2.Input((3,)))
+    path = save(keras2.Model(x, keras2.layers.Lambda(lambda x: print("it ran") or x)(y)))
+    with h5py.File(path, "r+") as file:
+        file.create_group("vars")
+    capsys.readouterr()
+    modelport.load(path, outputs="y")
+    assert "it ran" not in capsys.readouterr().out
+
+
+def test_an_archive_that_states_keras1_is_refused(tmp_path):
+    """The weights of Keras 1 would be read from the archive as a whole, rather than from the screened member."""
+    with zipfile.ZipFile(archive := tmp_path / "model.keras", "w") as members:
+        members.write(file_with(tmp_path, layer("Dense")), "model.weights.h5")
+        members.writestr("config.json", "{}")
+        members.writestr("metadata.json", '{"keras_version": "1.2.2"}')
+    with pytest.raises(modelport.InputError, match=r"Keras 1\.2\.2 did not write"):
+        modelport.load(archive)
