@@ -46,6 +46,19 @@ def test_weights_that_are_not_there_are_refused(tmp_path, old, new, message):
         modelport.load(path)
 
 
+def test_a_shard_may_link_only_to_where_the_model_lies(tmp_path):
+    for name in ("blobs", "snapshot"):
+        (tmp_path / name).mkdir()
+    save_convolution(tmp_path / "blobs", ["BiasAdd"])
+    for name in ("model.json", "a.bin", "b.bin"):  # as in the cache of a model hub
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
+    assert modelport.load(tmp_path / "snapshot").op_counts()["Conv"] == 1
+    (tmp_path / "blobs/a.bin").rename(tmp_path / "private")
+    (tmp_path / "blobs/a.bin").symlink_to(tmp_path / "private")
+    with pytest.raises(modelport.InputError, match="outside"):
+        modelport.load(tmp_path / "blobs")
+
+
 def test_damaged_json_is_never_a_fault_of_ours(tmp_path):
     path, _ = save_convolution(tmp_path, ["BiasAdd", "Prelu"], "uint8")
     text, chance, refused = path.read_text(), random.Random(0), 0

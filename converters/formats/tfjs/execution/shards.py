@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
+import os
 from functools import reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,10 +17,17 @@ _QUANTIZED = {"uint8": "u1", "uint16": "<u2", "float16": "<f2"}
 
 def shard_paths(path: Path, group: dict[str, Any]) -> list[Path]:
     """Returns the files of one group of weights, which must lie in the folder of `model.json` or below it."""
+    folders = {_real(path.parent), _real(path).parent}  # they differ in a cache of links
     for name in group["paths"]:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\\" in name or ":" in name:
             raise ValueError(f"the shard {name!r} lies outside the model's folder")
+        if folders.isdisjoint(_real(path.parent / name).parents):
+            raise ValueError(f"the shard {name!r} links to a file outside the model's folder")
     return [path.parent / name for name in group["paths"]]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
 
 
 def read_weights(path: str) -> dict[str, Any]:
