@@ -108,3 +108,42 @@ def test_a_layer_that_is_read_but_never_called_is_refused(keras2, save):
     backdate(path, "2.15.0", lambda config: config["config"]["layers"][1].update(inbound_nodes=[]))
     with pytest.raises(modelport.InputError, match="'first' is read"):
         modelport.load(path)
+
+
+def keras1_file(path, version, backend, class_name, settings, weights):
+    config = {"class_name": "Sequential", "config": [{"class_name": class_name, "config": {"name": "it", **settings}}]}
+    names = [f"it_{name}" + (":0" if backend == "tensorflow" else "") for name in weights]
+    with h5py.File(path, "w") as file:
+        file.attrs.update(model_config=json.dumps(config), keras_version=version, layer_names=["it"])
+        for name, array in zip(names, weights.values(), strict=True):
+            file[f"it/{name}"] = np.float32(array)
+        file["it"].attrs["weight_names"] = names
+    return path
+
+
+@pytest.mark.parametrize(
+    ("version", "backend", "shape", "divisor"),
+    [
+        ("1.0.5", "tensorflow", (2, 2, 3), lambda stored: stored + 0.01),
+        ("1.0.6", "theano", (3,), lambda stored: stored + 0.01),
+        ("1.0.6", "tensorflow", (3,), lambda stored: np.sqrt(stored + 0.01)),
+        ("1.0.7", "theano", (3,), lambda stored: np.sqrt(stored) + 0.01),
+        ("1.0.8", "theano", (3,), lambda stored: np.sqrt(stored + 0.01)),
+    ],
+)
+def test_batch_normalization_of_the_first_releases(tmp_path, version, backend, shape, divisor):
+    weights = {"gamma": [1, 2, 3], "beta": [4, 5, 6], "running_mean": [1, 0, -1], "running_std": [0, 0.25, 9]}
+    settings = {"batch_input_shape": [None, *shape], "epsilon": 0.01, "mode": 0, "axis": -1}
+    path = keras1_file(tmp_path / "model.h5", version, backend, "BatchNormalization", settings, weights)
+    gamma, beta, mean, stored = np.float32(list(weights.values()))
+    x = noise(2, *shape)
+    assert_close(converted(path, tmp_path, x), (x - mean) / divisor(stored) * gamma + beta)
+
+
+def test_an_even_kernel_in_3d_of_keras1_on_theano_is_refused(tmp_path):
+    sizes = {f"kernel_dim{axis}": 2 for axis in (1, 2, 3)}
+    settings = {"batch_input_shape": [None, 3, 3, 3, 1], "nb_filter": 1, "border_mode": "same", "dim_ordering": "tf"}
+    weights = {"W": noise(2, 2, 2, 1, 1), "b": noise(1)}
+    path = keras1_file(tmp_path / "model.h5", "1.2.2", "theano", "Convolution3D", settings | sizes, weights)
+    with pytest.raises(modelport.UnsupportedError, match="even kernel"):
+        modelport.load(path)

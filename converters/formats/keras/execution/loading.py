@@ -23,9 +23,9 @@ from ...tensorflow.execution.nodes import CannotRun
 from .configs import mended, mended_archive
 from .custom import custom_objects, own_classes
 from .file import KerasFile
-from .layers import is_keras3
+from .layers import all_layers, is_keras3
 from .versions import Undecided, Version, classes_for_loading
-from .weights import assign_by_name, assign_keras1, leave_out
+from .weights import assign_by_name, assign_keras1, leave_out, restore_deviations
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
@@ -100,6 +100,7 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
         assign_by_name(model, named, file.skipped)
     elif version.number < (2,):
         assign_keras1(model, json.loads(text), file.path, file.skipped)
+        restore_deviations(all_layers(model), version.number, file.backend)
     else:
         model.load_weights(_loadable(file, None, copy))
     return model

@@ -18,6 +18,8 @@ def as_on_theano(keras: Any, model: Any, version: Version) -> None:
     for layer in all_layers(model):
         name, is_same = type(layer).__name__, getattr(layer, "padding", None) == "same"
         if type(layer) in (layers.Conv1D, layers.Conv2D, layers.Conv3D):
+            if is_same and layer.rank == 3 and version.number < (2,) and any(n % 2 == 0 for n in layer.kernel_size):
+                raise CannotRun(f"{layer.name!r} has an even kernel in 3D, whose padding depended on Theano's release")
             layer.kernel.assign(np.flip(layer.kernel.numpy(), tuple(range(layer.rank))))
             reach = [(size - 1) * rate + 1 for size, rate in zip(layer.kernel_size, layer.dilation_rate)]
             if is_same and any(size > 1 and (size % 2 == 0 or step > 1) for size, step in zip(reach, layer.strides)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count, takewhile
 from typing import Any
 
@@ -92,6 +92,21 @@ def _take(layer: Any, variable: Any, arrays: list[Any]) -> Any:
     if layer.data_format == "channels_first":
         array = array.transpose(*range(2, array.ndim), 1, 0)
     return array.swapaxes(2, 3) if class_name == "Conv2DTranspose" else array
+
+
+def restore_deviations(layers: Iterable[Any], number: tuple[int, ...], backend: str) -> None:
+    """Makes BatchNormalization divide by `deviation + epsilon`, in the releases of Keras 1 that did.
+
+    They stored the deviation itself, except for 1.0.7, which stored its square.
+    """
+    if number > ((1, 0, 7) if backend == "theano" else (1, 0, 5)):
+        return
+    for layer in layers:
+        if type(layer).__name__ == "BatchNormalization":
+            stored = layer.moving_variance.numpy()
+            deviation = np.sqrt(stored) if number == (1, 0, 7) else stored
+            layer.moving_variance.assign(np.square(deviation + layer.epsilon))
+            layer.epsilon = 0.0
 
 
 def assign_by_name(model: Any, arrays: Mapping[str, Any], skipped: Collection[str]) -> None:
