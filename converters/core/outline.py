@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+LONGEST_ATTENDED = 2048
+"""The longest sequence that parity gives to attention, which needs memory for the square of the length."""
 MOST_NUMBERS = 4096
 """Larger constants are weights, whose values an outline leaves out."""
 
@@ -59,6 +61,8 @@ class Outline:
     outputs: Sequence[Operand]
     operations: Sequence[Operation]
     """In order. Those of a body come before the loop or the branch that holds them."""
+    boundary_shapes: Sequence[Mapping[str, tuple[int, ...]]] = ()
+    """Input shapes at which the source may take a branch that the graph lacks."""
 
     @cached_property
     def readers(self) -> Mapping[Operand, Sequence[tuple[Operation, int]]]:

@@ -32,6 +32,8 @@ class Model:
     """What `graph.sizes` knows of the results of shape arithmetic."""
     declared_sizes: dict[str, int] = field(default_factory=dict)
     """What the source declares for a size that its reader opened, such as a batch. A fixed-shape target takes it."""
+    boundary_shapes: list[dict[str, tuple[int, ...]]] = field(default_factory=list)
+    """Input shapes at which the source may take a branch that the graph lacks. Parity tries them."""
     usual_layout: str | None = None
     """What a rank-4 input or output is unless the ops beside it say otherwise. None if the format has no NHWC."""
     channels_first: frozenset[str] = frozenset()

@@ -35,8 +35,10 @@ def dropout(
     ratio: float = 0.5,
     seed: int = 0,
 ) -> Value:
-    if training is not None and not (is_constant(training) and not constant(training)):
+    if training is not None and not is_constant(training):
         raise UnsupportedError("it may be in training mode; fix its flag to false with --set")
+    if training is not None and constant(training):
+        raise UnsupportedError("it is in training mode; export the model again, in PyTorch after calling eval()")
     return x
 
 

@@ -59,16 +59,18 @@ def _exporting(program: Program) -> Iterator[None]:
 
 def _from_eager(program: Program) -> ir.Model:
     if isinstance(program, ExportedProgram):
-        return _from_program(program.exported)
+        return _from_program(program, program.exported)
     open_axes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in _open_axes(program).values()]
     examples = tuple(x.detach().to(program.device, copy=True) for x in program.arguments.tensors.values())
     shapes = (tuple(open_axes),) if any(open_axes) else None
     try:
-        return _from_program(_Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
-    except (
-        ConversionError
-    ):  # it was captured, so tracing freezes no branch; but only the older exporter may have its ops
+        return _from_program(program, _Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
+    except ConversionError:
+        # It was captured, so tracing freezes no branch on values; but only the older exporter may have its ops.
         with suppress(Exception):
+            if shapes:
+                automatic = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in open_axes)
+                program.captured = torch.export.export(_Flat(program), examples, dynamic_shapes=(automatic,))
             return _by_older_exporter(program, _Flat(program), examples, _WRAPPED)
         raise
 
@@ -77,13 +79,13 @@ def _open_axes(program: Program) -> dict[str, list[int]]:
     return {name: [axis for axis, size in enumerate(shape) if size < 0] for name, shape in program.sizes.items()}
 
 
-def _from_program(exported: Any, prefix: str = "", **settings: Any) -> ir.Model:
+def _from_program(program: Program, exported: Any, prefix: str = "", **settings: Any) -> ir.Model:
     """The exporter's optimizer stays off: it drops small constants, and the names of the weights that it folds."""
     from onnxscript.optimizer import fold_constants, inline, remove_unused_nodes
 
-    model: ir.Model = torch.onnx.export(
-        exported, dynamo=True, opset_version=OPSET, optimize=False, verbose=False, **settings
-    ).model
+    result = torch.onnx.export(exported, dynamo=True, opset_version=OPSET, optimize=False, verbose=False, **settings)
+    model: ir.Model = result.model
+    program.captured = result.exported_program
     inline(model)
     _name_nodes(model.graph, prefix)
     weights = set(model.graph.initializers.values())
@@ -115,7 +117,7 @@ def _from_script(program: Program) -> ir.Model:
             raise
     from torch._export.converter import TS2EPConverter
 
-    model = _from_program(TS2EPConverter(program.module, examples).convert())
+    model = _from_program(program, TS2EPConverter(program.module, examples).convert())
     return _named_by_weights(model, program)
 
 

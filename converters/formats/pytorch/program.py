@@ -26,6 +26,8 @@ class Program:
         """The shape of each input, with -1 for a dynamic size."""
         self.changed_buffers: set[str] = set()
         """Those that `forward` has written to. Each was put back."""
+        self.captured: Any = None
+        """What `torch.export` made of it on the way to ONNX, if anything."""
         self.outputs = self.run(arguments.tensors)
         if not self.outputs:
             raise ValueError("forward returns no tensor")
@@ -151,4 +153,5 @@ def summary(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     lines = [line for line in str(error).splitlines() if line.strip()] or [""]
-    return lines[-1] if "TorchScript" in lines[0] else f"{type(error).__name__}: {lines[0]}"
+    first = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
+    return lines[-1] if "TorchScript" in lines[0] else f"{type(error).__name__}: {first}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed, suggestion
 from ...core.options import ReadOptions
+from ...core.outline import LONGEST_ATTENDED
 from ...core.signature import Source
 from ...graph import Model
 from ...graph.values import known_dims
@@ -14,8 +15,9 @@ from ..onnx.in_memory import OnnxInMemory
 from ..onnx.reader import read_file
 from ..runner import Step
 from .exporting import export
+from .guards import breaches
 from .loading import open_program
-from .program import Program
+from .program import ExportedProgram, Program
 
 
 def exported(source: Source, options: ReadOptions) -> tuple[Program, OnnxInMemory]:
@@ -49,7 +51,28 @@ def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] 
             model.signature.outputs[index], name=name, tensor=eager.get(tensor, name)
         )
     _link_origins(model, eager, program)
+    _add_guards(model, program)
     return model
+
+
+def _add_guards(model: Model, program: Program) -> None:
+    """Has parity try the far side of each guard, and states the guards if it may not get there."""
+    found = breaches(program.captured, program) if program.captured else []
+    if not found:
+        return
+    model.boundary_shapes = [breach.shapes for breach in found]
+    is_too_large = any(
+        size > LONGEST_ATTENDED + 1 and declared < 0
+        for breach in found
+        for name, shape in breach.shapes.items()
+        for size, declared in zip(shape, program.sizes[name], strict=True)
+    )
+    guards = dict.fromkeys(guard for breach in found for guard in breach.guards)
+    is_exported = isinstance(program, ExportedProgram)  # which rejects those shapes itself
+    (model.notes if is_exported or is_too_large else model.unverified_notes).append(
+        f"PyTorch vouches for the graph only under these conditions: {'; '.join(guards)}. "
+        "At other sizes, the written model may not compute what the module does."
+    )
 
 
 def _eager_tensors(file: OnnxInMemory, program: Program) -> dict[str, str]:

@@ -19,7 +19,7 @@ from .coverage import coverage_of
 from .roles import Role
 from .sampler import Sampler, has_results, largest_accepted
 from .shapes import Shape, Shapes, candidates, elements, has_open_batch, resized
-from .sizes import size_cases
+from .sizes import boundary_cases, size_cases
 from .tables import TableSweep
 from .thresholds import crossing_cases, landmark_cases
 from .values import FURTHER_DISTRIBUTIONS, NOISE, USUAL_DISTRIBUTIONS, Distribution
@@ -95,6 +95,7 @@ class InputGenerator:
         shapes = self._first_shapes if self.is_cheap else self._shapes
         yield from self._larger_batch(self._first_shapes)
         yield from landmark_cases(self._sampler, shapes)
+        yield from boundary_cases(self._sampler)
         yield from size_cases(self._sampler, self._shapes)
         yield from self._sweep.cases(shapes)
         yield from crossing_cases(self._sampler, shapes, self.is_cheap)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.outline import Outline
+from ...core.outline import LONGEST_ATTENDED, Outline
 from ..case import Case
 from .probes import computed_lookups
 from .roles import Role
@@ -12,7 +12,7 @@ from .uses import COMPARISONS, LIMITS, scalar
 from .values import NOISE
 
 _LONG = 100  # for a model that sets no limit
-_LONGEST, _LONGEST_ATTENDED = 1 << 16, 2048  # attention needs memory for the square of the length
+_LONGEST = 1 << 16
 _MOST_ELEMENTS = 1 << 22
 _MOST_SIZES, _LARGEST_COINCIDING = 4, 64
 
@@ -39,7 +39,7 @@ def size_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
                 side = max(size for shape in shapes.values() for size in shape[1:3])
                 yield case("equal sizes", resized(specs, shapes, size=side))
             return
-        most = _LONGEST_ATTENDED if any(map(_attends, outlines)) else _LONGEST
+        most = LONGEST_ATTENDED if any(map(_attends, outlines)) else _LONGEST
         lengths = {min(length, most) for outline in outlines for length in _position_tables(outline, sampler)}
         for length in sorted(lengths)[-_MOST_SIZES:] or [_LONG]:
             found = case("long sequences", resized(specs, shapes, size=length))
@@ -55,6 +55,21 @@ def size_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
             yield case("equal sizes", resized(specs, shapes, batch=size, size=size))
 
     yield from filter(None, aimed())
+
+
+def boundary_cases(sampler: Sampler) -> Iterator[Case]:
+    """Yields a case for each shape at which the source may take a branch that its graph lacks, if it accepts that."""
+    if (outline := sampler.source.outline) is None or not sampler.specs:
+        return
+    longest = LONGEST_ATTENDED + 1 if _attends(outline) else _MOST_ELEMENTS
+    for given in outline.boundary_shapes:
+        shapes = {spec.name: given[spec.name] for spec in sampler.specs}
+        pairs = (pair for spec in sampler.specs for pair in zip(spec.dims or (), shapes[spec.name], strict=False))
+        size = max((size for dim, size in pairs if isinstance(dim, str)), default=0)
+        if size <= longest and (size <= LONGEST_ATTENDED + 1 or elements(shapes) <= _MOST_ELEMENTS):
+            case = sampler.case("a size that the export did not cover", sampler.draw(NOISE, shapes, is_full=True))
+            if case and has_results(case):
+                yield case
 
 
 def _position_tables(outline: Outline, sampler: Sampler) -> Iterator[int]:
@@ -77,7 +92,7 @@ def _tested_sizes(outline: Outline) -> Iterator[int]:
     for operation in outline.operations:
         if operation.op in COMPARISONS | LIMITS and operation.outputs[0] in outline.from_shapes:
             for value in map(scalar, operation.inputs):
-                if value is not None and 1 < value <= _LONGEST_ATTENDED:
+                if value is not None and 1 < value <= LONGEST_ATTENDED:
                     yield from (int(value), int(value) + 1)
 
 

@@ -1,0 +1,86 @@
+"""A Python `if` on a dynamic size, of which the exporter keeps one branch."""
+
+import pytest
+
+import modelport
+from modelport import MismatchError, UnsupportedError
+from tests.formats.pytorch.modules import assert_computes, nn, torch
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Branching(nn.Module):
+    def __init__(self, condition):
+        super().__init__()
+        self.condition = condition
+
+    def forward(self, x):
+        return x * 2 if self.condition(x.shape[1]) else x + 1
+
+
+def convert(module, folder, length=8, **options):
+    return modelport.convert(module, folder / "m.onnx", data=torch.rand(2, length), inputs="x[-1,-1]", **options)
+
+
+@pytest.mark.parametrize(
+    ("condition", "length", "size"),
+    [
+        (lambda n: n > 1000, 8, 1001),
+        (lambda n: n > 16000, 8, 16001),
+        (lambda n: n == 77, 8, 77),
+        (lambda n: n % 50 == 49, 8, 49),
+        (lambda n: n // 4 == 100, 8, 400),
+    ],
+)
+def test_a_frozen_branch_fails_with_its_size(tmp_path, condition, length, size):
+    with pytest.raises(MismatchError) as caught:
+        convert(Branching(condition), tmp_path, length)
+    assert f"[2, {size}]" in str(caught.value.report)
+    assert not (tmp_path / "m.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("condition", "guard"), [(lambda n: n > 100, "x.shape[1] <= 100"), (lambda n: n == 7, "x.shape[1] != 7")]
+)
+def test_without_parity_the_guard_is_stated(tmp_path, condition, guard):
+    assert any(guard in note for note in convert(Branching(condition), tmp_path, verify=False).notes)
+
+
+def test_a_branch_that_only_the_example_takes_is_refused(tmp_path):
+    with pytest.raises(UnsupportedError, match="static shape of 8"):
+        convert(Branching(lambda n: n == 8), tmp_path, verify=False)
+
+
+def test_the_range_of_an_exported_program_is_stated(tmp_path):
+    shapes = {"x": {1: torch.export.Dim.DYNAMIC}}
+    program = torch.export.export(Branching(lambda n: n > 100), (torch.rand(2, 8),), dynamic_shapes=shapes)
+    torch.export.save(program, tmp_path / "m.pt2")
+    report = modelport.convert(tmp_path / "m.pt2", tmp_path / "m.onnx", trust_source=True)
+    assert any("x.shape[1] <= 100" in note for note in report.notes)
+
+
+class Positions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Parameter(torch.rand(40))
+
+    def forward(self, x):
+        return x + self.table[: x.shape[1]]
+
+
+class Padding(nn.Module):
+    def forward(self, x):
+        missing = -x.shape[1] % 3
+        return nn.functional.pad(x, (0, missing)) if missing else x
+
+
+@pytest.mark.parametrize("make", [Positions, Padding])
+def test_a_limit_of_the_module_or_a_branch_that_changes_nothing_converts(tmp_path, make):
+    module = make()
+    assert convert(module, tmp_path).parity.passed
+    assert_computes(tmp_path / "m.onnx", module, x=torch.rand(3, 39))
+
+
+def test_dropout_traced_in_training_mode_is_told_to_call_eval(tmp_path):
+    with pytest.raises(UnsupportedError, match=r"eval\(\)"):
+        modelport.convert(torch.jit.trace(nn.Dropout(), x := torch.rand(2, 8)), tmp_path / "m.onnx", data=x)
