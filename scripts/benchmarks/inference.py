@@ -137,7 +137,8 @@ def _mnist(files: list[Path], scratch: Path) -> Iterator[Row]:
     x, labels = pixels[16:].reshape(-1, 1, 28, 28) / np.float32(256), labels[8:]
     for precision, calibration in {"int8": x[:500], "fp16": None}.items():
         options = {"precision": precision, "calibration": calibration, "data": x, "labels": labels}
-        before, after = modelport.convert(files[:2], scratch / "lenet.onnx", **options).tables[-1].rows[0][-2:]
+        table = modelport.convert(files[:2], scratch / "lenet.onnx", **options).tables[-1]
+        before, after = (table.rows[0][table.columns.index(name)] for name in ("source's accuracy", "accuracy"))
         yield Row(f"LeNet's accuracy on the MNIST test set, {precision}", f"{after:.2%}", f"the source {before:.2%}")
 
 

@@ -54,7 +54,7 @@ def _conversions(name: str, paths: list[Path], arguments: list[str], scratch: Pa
     ]
     bound = 150 + sum(file.stat().st_size for file in set(stored)) / 2**20
     for target, suffix in {"ONNX": ".onnx", "Caffe": ".caffemodel", "safetensors": ".safetensors"}.items():
-        command = [MODELPORT, "convert", *paths, "-o", f"out{suffix}", *arguments]
+        command = [MODELPORT, "convert", *paths, "-o", f"out{suffix}", *([] if target == "safetensors" else arguments)]
         cost = process_cost([*command, "--no-verify"], 3, scratch)
         yield Row(f"{name} to {target}, unverified", str(cost), f"at most {bound:,.0f} MiB")
         if name in VERIFIED and target == "ONNX":
