@@ -39,7 +39,8 @@ AMBIGUITIES = (
     Ambiguity(
         "output-padding",
         {
-            "default": "it was built without output_padding. Keras 3 did not save the choice up to 3.14",
+            "default": "it was built without output_padding, as most are. Keras 3 did not save that up to 3.14",
+            "0": "it was built with output_padding=0",
             "1": "it was built with output_padding=1",
             "derived": "the next layer's saved shape shows it, as it does unless a layer was reused from another model",
         },

@@ -37,12 +37,10 @@ def _choose(layer: dict[str, Any], derived: list[int] | None, assumed: str | Non
     settings, default = layer["config"], _default(layer["config"])
     if derived is not None and (derived == default or "inbound_nodes" in layer):
         return derived
-    # The default multiplies the size by the stride, which is what upsampling is for, unless unpadded windows overlap.
-    overlaps = any(reach > stride > 1 for reach, stride in _axes(settings))
-    if assumed == "default" or (derived is None and not (settings["padding"] == "valid" and overlaps)):
+    if assumed == "default" or max(settings["strides"]) == 1:  # the padding has to be less than the stride
         return default
-    if assumed == "1":
-        return [min(1, stride - 1) for stride in settings["strides"]]
+    if assumed in ("0", "1"):
+        return [min(int(assumed), stride - 1) for stride in settings["strides"]]
     if assumed == "derived" and derived is not None:
         return derived
     hint = "cannot be derived" if derived is None else f"is derived as {derived}"
