@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.arrays import LazyArray
-from ...core.errors import UnsupportedError, reading
+from ...core.errors import InputError, UnsupportedError, reading
 from ...core.files import check_readable
 from ...core.options import ReadOptions
 from ...core.signature import Source
@@ -25,6 +25,7 @@ from .execution import shards
 from .execution.graph import fill
 
 _PORTED_FROM = "2.2.4"  # the Keras whose layers those of TensorFlow.js follow
+_MOST_REPEATED_BYTES = 64 << 20  # a cache of links keeps equal shards as one file
 
 
 class ModelJson:
@@ -74,6 +75,10 @@ class ModelJson:
     def _arrays(self) -> dict[str, Any]:
         for shard in self.shards:
             check_readable(shard)
+        files = [shard.stat() for shard in self.shards]  # a manifest may list one many times, also through links
+        stored = sum({(file.st_dev, file.st_ino): file.st_size for file in files}.values())
+        if (listed := sum(file.st_size for file in files)) > 2 * stored + _MOST_REPEATED_BYTES:
+            raise InputError(f"{self.path}: it repeats its shards, so that {stored:,} bytes would become {listed:,}.")
         with self._parsing():
             return shards.read_weights(str(self.path))
 

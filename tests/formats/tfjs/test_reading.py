@@ -59,6 +59,17 @@ def test_a_shard_may_link_only_to_where_the_model_lies(tmp_path):
         modelport.load(tmp_path / "blobs")
 
 
+@pytest.mark.parametrize("names", [["big.bin"] * 100, [f"link{index}.bin" for index in range(100)]])
+def test_a_shard_that_is_listed_again_and_again_is_refused(tmp_path, names):
+    path, _ = save_convolution(tmp_path, ["BiasAdd"])
+    (tmp_path / "big.bin").write_bytes(bytes(1 << 20))
+    for name in set(names) - {"big.bin"}:
+        (tmp_path / name).symlink_to("big.bin")
+    path.write_text(path.read_text().replace('["a.bin", "b.bin"]', json.dumps(names)))
+    with pytest.raises(modelport.InputError, match="repeats its shards"):
+        modelport.load(path)
+
+
 def test_damaged_json_is_never_a_fault_of_ours(tmp_path):
     path, _ = save_convolution(tmp_path, ["BiasAdd", "Prelu"], "uint8")
     text, chance, refused = path.read_text(), random.Random(0), 0
