@@ -1,5 +1,6 @@
 """Points a configuration at the classes and functions that the user supplies."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...core.errors import InputError, UnsupportedError
@@ -12,10 +13,10 @@ from .execution.walking import layers_in, objects_in
 _FOR_TRAINING = {"_initializer": "zeros", "_regularizer": None, "_constraint": None}
 
 
-def supplied_names(version: str, options: ReadOptions) -> set[str]:
-    """Returns the names of the classes and functions in `custom_objects` and the plugins, which this runs."""
+def supplied_names(version: str, options: ReadOptions) -> dict[str, bool]:
+    """Runs the plugins. Returns the name of each class and function supplied, and whether it is merely imported."""
     if not options.plugin:
-        return set(options.custom_objects)
+        return dict.fromkeys(options.custom_objects, False)
     for path in options.plugin:
         check_readable(path)
     try:
@@ -23,14 +24,14 @@ def supplied_names(version: str, options: ReadOptions) -> set[str]:
     except ImportError as error:
         raise UnsupportedError(f"a plugin for a Keras file needs TensorFlow ({error}): {INSTALL}.") from error
     from ..tensorflow.execution.nodes import CannotRun
-    from .execution.custom import custom_objects
+    from .execution.custom import supplied_objects
     from .execution.loading import import_keras
 
     try:
-        found = custom_objects(import_keras(version), list(map(str, options.plugin)), options.custom_objects)
+        found = supplied_objects(import_keras(version), list(map(str, options.plugin)), options.custom_objects)
     except CannotRun as error:
         raise InputError(f"{error}.") from error
-    return {name for name, value in found.items() if callable(value)}
+    return {name: is_imported for name, (value, is_imported) in found.items() if callable(value)}
 
 
 def drop_training_objects(config: Any) -> None:
@@ -48,7 +49,7 @@ def _is_stock(found: dict[str, Any]) -> bool:
     return found.get("class_name") in table("keras")["usual_for_training"]
 
 
-def use_supplied(config: Any, names: set[str]) -> set[int]:
+def use_supplied(config: Any, names: Mapping[str, bool]) -> set[int]:
     """Makes Keras take these names from the user, and import nothing for them. Returns the ids of their objects."""
     supplied = set()
     for found in objects_in(config):
@@ -68,16 +69,21 @@ def use_supplied(config: Any, names: set[str]) -> set[int]:
     return supplied
 
 
-def _among(name: str, names: set[str]) -> str | None:
+def _among(name: str, names: Collection[str]) -> str | None:
     """A registered name is `package>name`."""
     return next((one for one in (name, name.rpartition(">")[2]) if one in names), None)
 
 
-def _function_for(settings: dict[str, Any], names: set[str]) -> str | None:
-    """Returns the name of a Lambda layer or else that of its function, whichever the user supplies."""
+def _function_for(settings: dict[str, Any], names: Mapping[str, bool]) -> str | None:
+    """Returns the name of a Lambda layer or else that of its function, whichever the user supplies.
+
+    An import does not count for the layer's name: `from keras.layers import *` brings an `add` and a `multiply`.
+    """
+    if isinstance(name := settings.get("name"), str) and name in names and not names[name]:
+        return name
     function = settings.get("function")
     function = function.get("config") if isinstance(function, dict) else function
-    return next((name for name in (settings.get("name"), function) if isinstance(name, str) and name in names), None)
+    return function if isinstance(function, str) and function in names else None
 
 
 def _set_function(settings: dict[str, Any], name: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def prepare(contents: Contents, options: ReadOptions, python: Path | None = None
         ) from error
 
 
-def _prepared(contents: Contents, options: ReadOptions, names: set[str]) -> KerasFile:
+def _prepared(contents: Contents, options: ReadOptions, names: Mapping[str, bool]) -> KerasFile:
     config, is_keras1 = contents.config, contents.version.startswith("1.")
     config.pop("compile_config", None)  # it is not loaded
     stored = json.dumps(config)

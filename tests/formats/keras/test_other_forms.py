@@ -66,6 +66,15 @@ def test_a_plugin_supplies_a_class_and_a_lambda(keras, save, tmp_path, name):
     assert_close(converted(path, tmp_path, x, custom_objects=objects), model(x).numpy() / 2)
 
 
+def test_what_a_plugin_merely_imports_replaces_nothing(keras, save, tmp_path):
+    layers = [keras.layers.Dense(3, "softmax"), keras.layers.Dense(3, "relu"), keras.layers.Lambda(lambda x: x * x)]
+    layers.append(keras.layers.Lambda(lambda x: x + 1, name="negative"))
+    path, x = save(model := keras.Sequential([keras.Input((3,)), *layers])), noise(2, 3)
+    imports = "import keras\nfrom tensorflow import negative, exp as softmax\n"
+    (plugin := tmp_path / "plugin.py").write_text(imports + "relu = keras.layers.ReLU(0.01)")
+    assert_close(converted(path, tmp_path, x, plugin=plugin, trust_source=True), model(x).numpy())
+
+
 def test_a_trusted_lambda_may_call_tensorflow(keras, check):
     unit = keras.layers.Lambda(eval("lambda x: tf.nn.l2_normalize(x, 1)", {"tf": pytest.importorskip("tensorflow")}))
     check(keras.Sequential([keras.Input((3,)), unit]), [noise(2, 3)], trust_source=True)
@@ -119,6 +128,29 @@ def keras1_file(path, version, backend, class_name, settings, weights):
             file[f"it/{name}"] = np.float32(array)
         file["it"].attrs["weight_names"] = names
     return path
+
+
+@pytest.mark.parametrize(
+    ("version", "frozen", "stored"),
+    [
+        ("1.0.6", True, {"param_0": 0, "param_1": 1}),
+        ("1.0.7", True, {"param_0": 1, "param_1": 0}),
+        ("1.2.2", False, {"dense_1_0_W": 1, "dense_1_W": 0}),  # frozen after the architecture was saved
+    ],
+)
+def test_the_weights_of_a_frozen_layer_in_a_nested_model_of_keras1(tmp_path, version, frozen, stored):
+    def dense(name, **settings):
+        return {"class_name": "Dense", "config": {"name": name, "output_dim": 2, "bias": False, **settings}}
+
+    layers = [dense("dense_1", batch_input_shape=[None, 2], trainable=not frozen), dense("dense_1_0")]
+    config = {"class_name": "Sequential", "config": [{"class_name": "Sequential", "config": layers}]}
+    kernels, x = noise(2, 2, 2), noise(3, 2)
+    with h5py.File(path := tmp_path / "model.h5", "w") as file:
+        file.attrs.update(model_config=json.dumps(config), keras_version=version, layer_names=["inner"])
+        for name, index in stored.items():
+            file[f"inner/{name}"] = kernels[index]
+        file["inner"].attrs["weight_names"] = list(stored)
+    assert_close(converted(path, tmp_path, x), x @ kernels[0] @ kernels[1])
 
 
 @pytest.mark.parametrize(

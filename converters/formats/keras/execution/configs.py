@@ -20,6 +20,8 @@ def mended(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> s
     """Returns the configuration of an .h5 file, or None if it is fine as it is."""
     config, numbers = _parsed(text, version, assumed), count(1)
     for layer in layers_in(config):
+        if version.number < (1, 0, 7):  # the weights of a frozen layer were not yet stored after the others
+            layer["config"].pop("trainable", None)
         if version.number >= (3,):
             _name_the_module(layer)
         elif isinstance(layer["config"], list):

@@ -5,9 +5,12 @@ from __future__ import annotations
 import builtins
 import math
 import runpy
+import symtable
 from collections.abc import Mapping, Sequence
+from importlib.util import decode_source
+from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,18 +19,36 @@ from ...tensorflow.execution.nodes import CannotRun
 from .layers import is_keras3
 
 
+class Supplied(NamedTuple):
+    """An object of the user's."""
+
+    value: Any
+    is_imported: bool = False
+    """True if a plugin merely imports it."""
+
+
 def custom_objects(keras: Any, plugins: Sequence[str], given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Runs the plugins, and returns what they define or list in `custom_objects`, and what is `given`."""
-    found: dict[str, Any] = {}
+    """Runs the plugins, and returns what they hold or list in `custom_objects`, and what is `given`."""
+    return {name: value for name, (value, _) in supplied_objects(keras, plugins, given).items()}
+
+
+def supplied_objects(keras: Any, plugins: Sequence[str], given: Mapping[str, Any] | None) -> dict[str, Supplied]:
+    """Like `custom_objects`. An import or a variable that is named like one of Keras's activations is left out."""
+    found: dict[str, Supplied] = {}
     for path in plugins:
         try:
             namespace = runpy.run_path(path, {"__builtins__": {**vars(builtins), "__import__": _importer(keras)}})
             listed = dict(namespace.pop("custom_objects", {}))
         except Exception as error:
             raise CannotRun(f"{path}: the plugin failed with {type(error).__name__}: {error}") from error
-        found.update({name: one for name, one in namespace.items() if name[0] != "_" and not _is_stock(one)})
-        found.update(listed)
-    return {**found, **(given or {})}
+        symbols = symtable.symtable(decode_source(Path(path).read_bytes()), path, "exec").get_symbols()
+        defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+        for name, value in namespace.items():
+            is_clash = hasattr(keras.activations, name) and not (name in defined and isinstance(value, FunctionType))
+            if not (name[0] == "_" or is_clash or _is_stock(value)):
+                found[name] = Supplied(value, name not in defined)
+        found.update({name: Supplied(value) for name, value in listed.items()})
+    return {**found, **{name: Supplied(value) for name, value in (given or {}).items()}}
 
 
 def _is_stock(value: Any) -> bool:

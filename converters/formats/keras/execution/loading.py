@@ -99,7 +99,7 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
     if named is not None:
         assign_by_name(model, named, file.skipped)
     elif version.number < (2,):
-        assign_keras1(model, json.loads(text), file.path, file.skipped)
+        assign_keras1(model, json.loads(config or text), file.path, file.skipped)
         restore_deviations(all_layers(model), version.number, file.backend)
     else:
         model.load_weights(_loadable(file, None, copy))

@@ -49,14 +49,22 @@ def assign_keras1(model: Any, config: Any, path: str, skipped: Collection[str]) 
         if len(groups) != len(entries):
             raise ValueError(f"the model has {len(entries)} layers with weights, and the file has {len(groups)}")
         for entry, group in zip(entries, groups):
-            arrays = [np.asarray(dataset) for dataset in group.values()]
             slots = list(_slots(model.get_layer(entry["name"]), entry, True))
-            for layer, variable, _ in sorted(slots, key=lambda slot: not slot[2]):  # trainable ones come first
+            names = _layer_by_layer(group, list(dict.fromkeys(layer.name for layer, _, _ in slots)))
+            arrays = [np.asarray(group[name]) for name in names or group]
+            # Trainable ones came first. That is the second choice, as a file does not say whether a model was frozen.
+            for layer, variable, _ in slots if names else sorted(slots, key=lambda slot: not slot[2]):
                 if not arrays:
                     raise ValueError(f"the file has too few weights for {entry['name']!r}")
                 _assign(variable, _take(layer, variable, arrays), layer.name)
             if arrays:
                 raise ValueError(f"the file has too many weights for {entry['name']!r}")
+
+
+def _layer_by_layer(names: Collection[str], layers: list[str]) -> list[str] | None:
+    """Returns the names of weights in the order of their layers, or None unless they are named after just these."""
+    owners = {name: max((one for one in layers if name.startswith(f"{one}_")), key=len, default="") for name in names}
+    return sorted(names, key=lambda name: layers.index(owners[name])) if {*owners.values()} == {*layers} else None
 
 
 def _slots(layer: Any, entry: Any, trainable: bool) -> Iterator[tuple[Any, Any, bool]]:
