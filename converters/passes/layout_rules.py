@@ -97,10 +97,18 @@ def reshape(walk: Walk, node: Node) -> Sequence[View] | None:
     runs.sort(key=lambda run: min(run[0]))
     before = _around_ones(sizes, [axis for source, _ in runs for axis in source])
     after = _around_ones(target, [axis for _, result in runs for axis in result])
+    if moves_data(View(view.inner, before)) and after != tuple(sorted(after)) and not _may_carry_on(node):
+        return None  # one Transpose would become two, as where attention joins its heads
     operand = reshape_operand(tuple(sizes[axis] for axis in before), [target[axis] for axis in after])
     if operand is None:
         return None
     return [View(walk.op.Reshape(walk.real(View(view.inner, before)), operand), inverse(after))]
+
+
+def _may_carry_on(node: Node) -> bool:
+    """True if some reader of the node's result may do without a real Transpose."""
+    readers = [use.node for use in node.outputs[0].uses()]
+    return any(one.op_type == "Transpose" or one.op_type in carries or takes_any_layout(one) for one in readers)
 
 
 def _around_ones(sizes: Dims, order: Sequence[int]) -> Perm:

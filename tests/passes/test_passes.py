@@ -171,3 +171,10 @@ def test_channels_first_follows_the_ops_beside_each_port(function, moved):
     assert model.channels_first == moved
     assert "Transpose" not in model.op_counts()
     assert_close(run_onnx(model, {"x": np.ascontiguousarray(x.transpose(perm))})["y"], wanted.transpose(perm))
+
+
+def test_joining_attention_heads_keeps_its_one_transpose():
+    def net(op, x):
+        return op.MatMul(op.Reshape(op.Transpose(x, perm=[0, 2, 1, 3]), [0, 5, 24]), noise(24, 7))
+
+    assert simplified(net, NCHW)["Transpose"] == 1
