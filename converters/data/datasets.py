@@ -152,8 +152,8 @@ def pixel_recipe(options: Options) -> PixelRecipe:
 def stored_columns(path: Path) -> dict[str, Column]:
     """Returns the arrays of an .npz by name, or that of a .npy under the empty name."""
     check_readable(path)
-    with reading(path, ".npy or .npz file"):
-        if not zipfile.is_zipfile(path):
+    with reading(path, ".npy or .npz file"), path.open("rb") as file:
+        if file.read(2) != b"PK":  # `is_zipfile` looks near the end, where an array may hold any bytes
             return {"": _stored_column(path, lambda: path.open("rb"))}
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
@@ -272,7 +272,8 @@ def _image_parts(
     path: Path, files: Sequence[Path], specs: Sequence[TensorSpec], recipe: PixelRecipe
 ) -> Sequence[Mapping[str, Column]]:
     dims = specs[0].dims if len(specs) == 1 else None
-    axes = [axis for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] in MODES]
+    # Both axes fit only if the picture is at most 4 pixels high or wide. Then the commoner number of channels counts.
+    axes = [axis for count in MODES for axis in (3, 1) if dims and len(dims) == 4 and dims[axis] == count]
     if not dims or not axes:
         raise InputError(f"{path}: images need a model with one input, of rank 4 and 1, 3 or 4 channels. Give an .npz.")
     channels, size = int(dims[axes[0]]), dims[1:3] if axes[0] == 3 else dims[2:]

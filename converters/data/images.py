@@ -17,12 +17,22 @@ from .framing import Framing
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-"""Pillow's mode for each number of channels."""
+MODES = {3: "RGB", 1: "L", 4: "RGBA"}
+"""Pillow's mode for each number of channels, the commonest first."""
 
 # Pillow recognises these, but has no decoder of its own for them. For EPS it would run Ghostscript on the file.
 _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
-_BITS_PER_SAMPLE, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _ORIENTATION, _WHITE_IS_ZERO = 258, 262, 274, 0
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+"""What makes a picture upright, by its EXIF orientation."""
 
 
 class Listing(NamedTuple):
@@ -69,16 +79,28 @@ def list_images(folder: Path) -> Listing:
 
 def read_image(path: Path, channels: int, size: Dims, framing: Framing) -> Array:
     """Returns upright uint8 pixels as (height, width, channels), framed along each axis that `size` fixes."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    with reading(path, "image"), Image.open(path, formats=_formats()) as stored:
+    # Given a path, Pillow maps the file, and then scrambles a grey TIFF that lies on its side.
+    with reading(path, "image"), path.open("rb") as file, Image.open(file, formats=_formats()) as stored:
         is_deep = stored.mode.startswith(("I", "F"))
         black, white = _levels(stored, path) if is_deep else (0, 255)
-        image = ImageOps.exif_transpose(stored)
+        image = _upright(stored)
         if is_deep:  # Pillow would clip these values instead of scaling them
             shares = np.abs(np.asarray(image, np.float32) - black) / (abs(white - black) + 1)
             image = Image.fromarray((shares * 256).astype(np.uint8))
+        if channels < 4:  # alpha is dropped, of which Pillow warns for a palette
+            image.info.pop("transparency", None)
         return np.atleast_3d(np.asarray(framing.apply(image.convert(MODES[channels]), size, path)))
+
+
+def _upright(image: Image) -> Image:
+    """Returns the picture turned as its EXIF data says. `ImageOps.exif_transpose` fails on other tags of odd types."""
+    from PIL.Image import Transpose
+
+    image.load()  # this turns a TIFF, and drops its orientation
+    turn = _TURNS.get(image.getexif().get(_ORIENTATION, 1))
+    return image.transpose(Transpose[turn]) if turn else image
 
 
 def _levels(image: Image, path: Path) -> tuple[int, int]:

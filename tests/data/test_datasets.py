@@ -114,3 +114,10 @@ def test_images_take_the_inputs_size_and_layout(pictures):
 
 def test_images_keep_their_size_where_the_input_leaves_it_open(pictures):
     assert [batch["x"].shape for batch in batches(pictures, spec("n", 1, "h", "w"))] == [(1, 1, 6, 8), (1, 1, 3, 5)]
+
+
+def test_an_array_may_hold_the_bytes_that_end_a_zip_file(tmp_path):
+    values = np.frombuffer(b"PK\x05\x06" + bytes(18), np.uint8)[None]
+    np.save(tmp_path / "x.npy", values)
+    dataset = open_dataset(tmp_path / "x.npy", [TensorSpec("x", "x", values.dtype, values.shape)])
+    np.testing.assert_array_equal(next(dataset.batches(1))["x"], values)

@@ -1,6 +1,7 @@
 """Image files: which are found, how they are decoded, and what their pixels become."""
 
 import json
+import struct
 
 import numpy as np
 import onnx
@@ -19,8 +20,9 @@ COLOUR = np.float32([10, 120, 250])
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-def decoded(path):
-    return np.concatenate([batch["x"] for batch in open_dataset(path, GREY).batches(8)])[:, 0]
+def decoded(path, dims=GREY[0].dims):
+    specs = [TensorSpec("x", "x", np.dtype(np.float32), dims)]
+    return np.concatenate([batch["x"] for batch in open_dataset(path, specs).batches(8)])[:, 0]
 
 
 def save_grey(path, level):
@@ -31,6 +33,29 @@ def save_grey(path, level):
 @pytest.mark.parametrize("suffix", ["png", "tif", "jp2"])
 def test_16_bits_are_scaled(suffix, tmp_path):
     Image.fromarray(LEVELS.astype(np.uint16) * 257).save(path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(decoded(path), [LEVELS])
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_are_turned_upright(orientation, suffix, tmp_path):
+    upright = np.uint8([[0, 40, 80], [120, 160, 200]])
+    stored = upright[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(stored.T if orientation > 4 else stored).save(path := tmp_path / f"a.{suffix}", exif=exif)
+    np.testing.assert_array_equal(decoded(path, ("n", 1, "h", "w")), [upright])
+
+
+def test_another_exif_tag_may_have_the_wrong_type(tmp_path):
+    tags = struct.pack("<HHII", 274, 3, 1, 3) + struct.pack("<HHI4s", 282, 2, 3, b"72")  # the resolution, as text
+    Image.fromarray(LEVELS).save(path := tmp_path / "a.png", exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4))
+    np.testing.assert_array_equal(decoded(path), [LEVELS[::-1, ::-1]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_alpha_of_a_palette_is_dropped_quietly(tmp_path):
+    Image.fromarray(LEVELS).convert("P").save(path := tmp_path / "a.png", transparency=bytes(range(256)))
     np.testing.assert_array_equal(decoded(path), [LEVELS])
 
 
