@@ -57,6 +57,8 @@ def _from_table(path: Path, lines: list[str]) -> list[str] | None:
 def _from_json(path: Path, names: Any) -> list[str]:
     if isinstance(names, dict):
         by_number = names.get("id2label", names)
+        if all(isinstance(number, int) for number in names.values()):  # as in class_to_idx and class_indices
+            by_number = {str(number): name for name, number in names.items()}
         names = [by_number.get(str(index)) for index in range(len(by_number))] if isinstance(by_number, dict) else None
     if isinstance(names, list):
         names = [name[-1] if isinstance(name, list) and name else name for name in names]  # Keras: [synset, name]

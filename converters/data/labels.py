@@ -25,18 +25,49 @@ _FORMS = "Give one class number on each line, lines such as `image.png 3`, or a 
 
 def read_labels(labels: Any, dataset: Dataset) -> Array:
     """Returns the class of each example, from an array, a .npy, an .npz or text. Rows may be one-hot."""
-    name = "the given labels"
+    name, files = "the given labels", None
     if isinstance(labels, str | os.PathLike):
         name, path = str(labels), Path(labels)
-        labels = _from_arrays(path) if path.suffix.lower() in (".npy", ".npz") else _from_text(path, dataset)
-    array = np.asarray(labels)
-    if array.ndim == 2 and array.dtype.kind in "biuf":
+        is_arrays = path.suffix.lower() in (".npy", ".npz")
+        labels, files = (_from_arrays(path), None) if is_arrays else _from_text(path, dataset)
+    classes = _classes(name, np.asarray(labels))
+    if files is not None:
+        return classes[_rows_of_files(Path(name), files, classes, dataset)]
+    if len(classes) != len(dataset):
+        raise InputError(f"{name}: there are {len(classes):,} labels for {len(dataset):,} examples.")
+    _check_order(name, classes, dataset.file_names)
+    return classes
+
+
+def _classes(name: str, array: Array) -> Array:
+    """Returns class numbers, given those or one-hot rows."""
+    is_numbers = array.dtype.kind in "biuf"
+    if is_numbers and array.ndim == 2:
+        if array.shape[1] != 1 and not _is_one_hot(array):
+            raise InputError(f"{name}: each row has {array.shape[1]} numbers, which are not one-hot. {_FORMS}")
         array = array.argmax(axis=1) if array.shape[1] > 1 else array[:, 0]
-    if array.ndim != 1 or array.dtype.kind not in "biuf" or not ((array >= 0) & (array == np.floor(array))).all():
+    if not is_numbers or array.ndim != 1 or not ((array >= 0) & (array < 2**31) & (array == np.floor(array))).all():
         raise InputError(f"{name}: give one class number, counted from 0, for each example.")
-    if len(array) != len(dataset):
-        raise InputError(f"{name}: there are {len(array):,} labels for {len(dataset):,} examples.")
     return array.astype(np.int64)
+
+
+def _is_one_hot(table: Array) -> bool:
+    """True if each row holds probabilities, as smoothed labels do too."""
+    return bool((table >= 0).all()) and np.allclose(table.sum(axis=1), 1, atol=0.01)
+
+
+def _check_order(name: str, classes: Array, files: Sequence[str]) -> None:
+    """Refuses labels in a plain list if it matters whether 2.png comes before 10.png."""
+    if len(set(map(len, files))) < 2:  # padded numbers, or hashes
+        return
+    padded = [re.sub("[0-9]+", lambda number: number[0].zfill(20), file).split("/") for file in files]
+    order = sorted(range(len(files)), key=padded.__getitem__)
+    if (classes[order] != classes).any():
+        first, second = next((files[a], files[b]) for a, b in enumerate(order) if a != b)
+        raise InputError(
+            f"{name}: the labels name no files, and {first!r} comes before {second!r} as text but after it by number. "
+            f"Give a text file with lines such as `{second} 3`."
+        )
 
 
 def _from_arrays(path: Path) -> Array:
@@ -47,44 +78,40 @@ def _from_arrays(path: Path) -> Array:
     return columns[names[0]].whole()
 
 
-def _from_text(path: Path, dataset: Dataset) -> Array:
+def _from_text(path: Path, dataset: Dataset) -> tuple[Array, Sequence[str] | None]:
+    """Returns a row for each label, and the picture that each row names, if it does."""
     lines = content_lines(path)
-    words = [re.findall(r'[^\s,;"]+', line) for line in lines]
-    if all(is_number(word) for row in words for word in row):
-        return _from_numbers(path, words, len(dataset))
-
-    rows = _cells(path, from_header(lines, _LABEL_HEADING))
-    has_header = not any(is_number(cell) or is_image(Path(cell)) for cell in rows[0])
+    if lines[:1] == [",0"] and not lines[-1].startswith(","):  # how pandas heads a series that has no name
+        lines[0] = ",label"
+    rows = [re.findall(r'[^\s,;"]+', line) for line in lines]
+    if not all(is_number(word) for row in rows for word in row):
+        rows = _cells(path, from_header(lines, _LABEL_HEADING))
+    elif len(rows) == 1 and len(dataset) > 1:
+        return np.array(rows[0], float), None
+    has_header = rows and not any(is_number(cell) or is_image(Path(cell)) for cell in rows[0])
     headings = [heading(cell) for cell in rows.pop(0)] if has_header else []
+    if not rows:
+        raise InputError(f"{path}: there are no labels in it. {_FORMS}")
     for row in rows:
         if len(row) != len(headings or rows[0]):
             raise InputError(f"{path}: the row {listed(row)} does not have as many cells as the first. {_FORMS}")
     columns = list(zip(*rows, strict=True))
-    chosen = _label_column(path, headings, columns)
-    labels = np.array(columns[chosen], float)
-    others = [(headings[i] if headings else None, column) for i, column in enumerate(columns) if i != chosen]
-    names = _file_column(others, dataset) if dataset.files else None
-    return labels if names is None else labels[_rows_of_files(path, names, labels, dataset)]
+    chosen = _label_columns(path, headings, columns)
+    others = [(headings[i] if headings else None, column) for i, column in enumerate(columns) if i not in chosen]
+    labels = np.array([columns[index] for index in chosen], float).T
+    if len(chosen) > 1 and not _is_one_hot(labels):
+        raise InputError(f"{path}: it is not clear which column holds the labels, and they are not one-hot. {_FORMS}")
+    return labels, _file_column(others, dataset) if dataset.files else None
 
 
 def _file_column(columns: Sequence[tuple[str | None, Sequence[str]]], dataset: Dataset) -> Sequence[str] | None:
     """Returns the column that names the pictures, given each with its heading. Row numbers name none."""
     stems = {file.stem for file in dataset.files}
-    named = [(text, cells) for text, cells in columns if text not in ("", "index")]
+    named = [(text, cells) for text, cells in columns if text not in ("", "index") and any(cells)]
     found = [cells for _, cells in columns if any(is_image(Path(cell)) for cell in cells)]
     found += [cells for _, cells in named if stems.issubset(cells)]
     found += [cells for text, cells in named if text is None or _FILE_HEADING.fullmatch(text)]
     return found[0] if found else None
-
-
-def _from_numbers(path: Path, rows: Sequence[Sequence[str]], examples: int) -> Array:
-    """Returns a plain list of classes, however it is wrapped, or one-hot rows."""
-    if len(rows) == examples and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
-        table = np.array(rows, float)
-        if table.min() < 0 or not np.allclose(table.sum(axis=1), 1, atol=0.01):
-            raise InputError(f"{path}: each line has {len(rows[0])} numbers, which are not one-hot. {_FORMS}")
-        return table
-    return np.array([word for row in rows for word in row], float)
 
 
 def _cells(path: Path, lines: Sequence[str]) -> list[list[str]]:
@@ -94,21 +121,23 @@ def _cells(path: Path, lines: Sequence[str]) -> list[list[str]]:
     return table or [[cell.strip().strip('"') for cell in line.rsplit(maxsplit=1)] for line in lines]
 
 
-def _label_column(path: Path, headings: Sequence[str], columns: Sequence[Sequence[str]]) -> int:
-    """Returns the column of numbers that is headed as the label, or else the only one that is no row number."""
-    places = [index for index, text in enumerate(headings) if _LABEL_HEADING.fullmatch(text) and columns]
-    places = places or [
-        index
-        for index, column in enumerate(columns)
-        if any(column) and not (headings and (headings[index] == "index" or _FILE_HEADING.fullmatch(headings[index])))
-    ]
-    numeric = [index for index in places if all(map(is_number, columns[index]))]
-    if len(numeric) == 1:
-        return numeric[0]
-    if numeric or not places:
+def _label_columns(path: Path, headings: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:
+    """Returns the columns of numbers that are headed as the label, or else all that number no rows and no files."""
+
+    def is_key(index: int) -> bool:
+        if headings[index]:
+            return headings[index] == "index" or _FILE_HEADING.fullmatch(headings[index]) is not None
+        return index == 0 and len(set(columns[0])) == len(columns[0])  # the row numbers that pandas adds
+
+    places = [index for index, text in enumerate(headings) if _LABEL_HEADING.fullmatch(text)]
+    places = places or [i for i, column in enumerate(columns) if any(column) and not (headings and is_key(i))]
+    if not places:
         raise InputError(f"{path}: it is not clear which column holds the labels. {_FORMS}")
-    cell = next(cell for cell in columns[places[-1]] if not is_number(cell))
-    raise InputError(f"{path}: {cell!r} is not a class number. {_FORMS}")
+    # A column of numbers with a bad cell must not give way to another.
+    places = [index for index in places if any(map(is_number, columns[index]))] or places[-1:]
+    if bad := [cell for index in places for cell in columns[index] if not is_number(cell)]:
+        raise InputError(f"{path}: {bad[0]!r} is not a class number. {_FORMS}")
+    return places
 
 
 def _rows_of_files(path: Path, names: Sequence[str], labels: Array, dataset: Dataset) -> list[int]:

@@ -17,8 +17,8 @@ def is_number(cell: str) -> bool:
 
 
 def content_lines(path: Path) -> list[str]:
-    """Returns the lines of a file, less comments and empty rows."""
-    return [line for line in read_text(path).split("\n") if not re.fullmatch(r"[\s,;]*|\s*#(\s.*)?", line)]
+    """Returns the lines of a file, less comments, empty rows and Excel's `sep=` line."""
+    return [line for line in read_text(path).split("\n") if not re.fullmatch(r"[\s,;]*|\s*#(\s.*)?|sep=.", line)]
 
 
 def heading(cell: str) -> str:

@@ -38,10 +38,7 @@ def test_what_numpy_saves(values, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeff2\r\n0\r\n1\r\n",
-        "2, 0, 1",
-        "Label\r2\r0\r1\r\r",
-        ",label\n0,2\n1,0\n2,1\n",
+        "image,cat,dog,owl\n2,0.0,1.0,0.0\n1,0.0,0.0,1.0\n10,1.0,0.0,0.0\n",
         "2.png 1\n1.png 2\nother.png 7\n10.png 0\n",
         "C:\\data\\val\\2.PNG\t1\nC:\\data\\val\\1.PNG\t2\nC:\\data\\val\\10.PNG\t0\n",
         "train/1.png 5\nval/2.png 1\nval/1.png 2\nval/10.png 0\n",
@@ -50,8 +47,39 @@ def test_what_numpy_saves(values, tmp_path):
         "sep=,\nOur test set\nsample,label\n1,2\n2,1\n10,0\n",
     ],
 )
-def test_text(labels_of, text):
+def test_text_that_names_the_pictures(labels_of, text):
     assert labels_of(text) == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff2\r\n0\r\n1\r\n",
+        "2, 0, 1",
+        "Label\r2\r0\r1\r\r",
+        ",label\n0,2\n1,0\n2,1\n",
+        ",0\n0,2\n1,0\n2,1\n",
+        "sep=;\n0;0;1\n1;0;0\n0;1;0\n",
+        "Our test set,,\n0,0,1\n1,0,0\n0,1,0\n",
+        ",cat,dog,owl\n0,0,0,1\n1,1,0,0\n2,0,1,0\n",
+    ],
+)
+def test_text_in_the_order_of_the_pictures(labels_of, text):
+    assert labels_of(text, ["01.png", "02.png", "10.png"]) == [2, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [["cat/10.png", "cat/2.png", "dog/1.png"], ["09a.png", "10b.png", "2fc.png"], ["a.png", "a0.png", "a1.png"]],
+)
+def test_a_plain_list_is_taken_where_numbers_in_names_leave_no_doubt(labels_of, files):
+    assert labels_of("0\n0\n1\n", files) == [0, 0, 1]
+
+
+@pytest.mark.parametrize("rows", [[[0, 2], [1, 0], [2, 1]], [[1, 1, 0], [0, 0, 1], [0, 1, 0]], [0, 1, np.inf]])
+def test_an_array_of_anything_but_classes_is_refused(rows):
+    with pytest.raises(InputError, match="class number"):
+        read_labels(rows, ARRAYS)
 
 
 def test_names_with_spaces_commas_and_folders(labels_of):
@@ -62,6 +90,10 @@ def test_names_with_spaces_commas_and_folders(labels_of):
     ("text", "message"),
     [
         ("2\n0\n", "2 labels for 3 examples"),
+        ("2\n0\n1\n", "'10.png' comes before '2.png' as text"),
+        ("2 0\n1\n", "as many cells"),
+        ("label\n", "no labels"),
+        ("file,animal,width\n1.png,2,3\n2.png,n/a,3\n", "'n/a' is not a class number"),
         ("0.5\n-1\n1\n", "class number"),
         ("0 2\n1 0\n2 1\n", "not one-hot"),
         ("1.png 2\n2.png 1\n3.png 0\n", "no label for '10.png'"),
@@ -92,6 +124,7 @@ def test_a_row_labels_only_its_own_picture(labels_of, text, message):
         ("csv", 'Classes,,\nName,ID,Remarks\n"hot dog, cold",1.0,new\ncat,0.0,\n'),
         ("JSON", '["cat", "hot dog, cold"]'),
         ("json", '{"id2label": {"1": "hot dog, cold", "0": "cat"}}'),
+        ("json", '{"hot dog, cold": 1, "cat": 0}'),
         ("json", '{"0": ["n01", "cat"], "1": ["n02", "hot dog, cold"]}'),
     ],
 )
