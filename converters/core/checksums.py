@@ -11,7 +11,7 @@ MARK = b"# Written by modelport, which replaces this file only while it is unedi
 
 def write_with_checksum(path: Path, text: str, mark: bytes = MARK) -> None:
     """Writes the text below a line with `mark` and its checksum."""
-    body = text.encode()
+    body = text.encode(errors="surrogateescape")
     path.write_bytes(_first_line(body, mark) + b"\n" + body)
 
 

@@ -18,7 +18,9 @@ class Worker:
 
     def __init__(self, _: dict[str, Any], prototxt: str, weights: list[list[str]], scratch: str) -> None:
         """`weights` holds the path and the type of the caffemodel, if there is one. `scratch` is a folder."""
-        self.net = text_format.Merge(Path(prototxt).read_text("utf-8-sig"), caffe_pb2.NetParameter())
+        self.net = text_format.Merge(
+            Path(prototxt).read_text("utf-8-sig", "backslashreplace"), caffe_pb2.NetParameter()
+        )
         self.weights, self.scratch = weights, Path(scratch, "part.prototxt")
 
     def run(self, feeds: dict[str, Any], layers: list[Any], fetch: list[str], types: list[str]) -> dict[str, Any]:

@@ -147,6 +147,14 @@ def test_the_users_prototxts_are_left_alone(blobs, net, tmp_path):
     assert_same(blobs(TENSORS, force=True), BLOBS)
 
 
+def test_a_copied_prototxt_keeps_a_comment_that_is_not_utf8(blobs, net, tmp_path):
+    text = "# Größe\n".encode("latin-1") + net.read_bytes()
+    net.write_bytes(text)
+    for _ in range(2):  # the copy is still known as ours
+        blobs(TENSORS)
+    assert (tmp_path / "out.prototxt").read_bytes().endswith(text)
+
+
 def test_a_note_says_that_inputs_leave_a_copied_prototxt_alone(net, tmp_path):
     np.savez(tmp_path / "w.npz", **TENSORS)
     for runtime, batch in [("cpu", 1), ("opencv", 7)]:

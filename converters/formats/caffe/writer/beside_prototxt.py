@@ -4,7 +4,6 @@ from pathlib import Path
 
 from ....core.arrays import LazyArray
 from ....core.checksums import write_with_checksum
-from ....core.files import read_text
 from ....core.signature import File, Source, WrittenModel
 from ....weights import Weights
 from ..net import InferenceNet
@@ -31,5 +30,5 @@ def write_beside_prototxt(architecture: Path, weights: Weights, path: Path) -> W
             layers.append(StoredLayer(message.name, message.type, blobs))
     prototxt = path.with_suffix(".prototxt")
     write_caffemodel(path, layers)
-    write_with_checksum(prototxt, read_text(architecture))
+    write_with_checksum(prototxt, architecture.read_text("utf-8-sig", "surrogateescape"))
     return WrittenModel(Source("caffe", (File(prototxt, "prototxt"), File(path, "caffemodel"))))
