@@ -48,9 +48,9 @@ def run(source: Paths, output: PathLike, **keywords: Unpack[RunKeywords]) -> Rep
         raise InputError(
             f"{predictor.source}: its batch size is fixed at {dataset.fixed_batch}. Change it with --inputs."
         )
-    is_singly = len(dataset.files) > 1 and (
-        is_singly or len(dataset.parts) > 1 or (predictor.rows is None and dataset.fixed_batch == 1)
-    )
+    needs_rows = path.suffix.lower() == ".csv" and dataset.fixed_batch is None
+    is_singly |= len(dataset.parts) > 1 or (predictor.rows is None and (dataset.fixed_batch == 1 or needs_rows))
+    is_singly &= len(dataset.files) > 1
     accuracy = None if options.examples.labels is None else Accuracy(read_labels(options.examples.labels, dataset))
 
     with staged(path) as scratch, step("Running", len(dataset)) as advance:

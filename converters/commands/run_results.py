@@ -141,6 +141,7 @@ class Rows:
         self._path, self._axes, self._top_k, self._class_names = path, _batch_axes(predictor), top_k, class_names
         self._keys: Sequence[str | int] = _file_names(dataset) or range(len(dataset))
         self._key_heading = "file" if dataset.files else "example"
+        self._obstacle = predictor.obstacle
         self._widths: list[int] = []
         self._done = 0
 
@@ -164,7 +165,7 @@ class Rows:
     def _table(self, name: str, result: Array, count: int) -> Array:
         axis = self._axes.get(name)
         if axis is None and count > 1:
-            raise InputError(f"{name!r} is not known to have a row for each example, as a CSV needs. Name an .npz.")
+            raise InputError(f"A CSV needs a row for each example, but {self._obstacle}. Name an .npz.")
         table = np.moveaxis(result, axis, 0).reshape(count, -1) if axis else result.reshape(count, -1)
         if self._top_k and (result.dtype.kind not in "fiu" or table.shape[1] < 2 or table.shape[1] not in result.shape):
             raise InputError(f"{name!r} has the shape {list(result.shape)}, which is no row of scores to rank.")

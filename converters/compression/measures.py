@@ -94,7 +94,9 @@ def top_classes(result: Array, rows: int) -> Array | None:
         return None
     table = result.reshape(rows, -1)
     if table.shape[1] == 1:
-        return np.rint(table[:, 0])
+        classes = np.rint(table[:, 0])
+        is_logit = (classes != table[:, 0]) & (np.abs(table[:, 0] - 0.5) > 0.5)
+        return None if is_logit.any() else classes
     is_scores = result.dtype.kind == "f" and table.shape[1] in result.shape[1:]
     return table.argmax(axis=1) if is_scores else None
 
@@ -105,6 +107,7 @@ class Accuracy:
     def __init__(self, labels: Array) -> None:
         self._labels, self._done = labels, 0
         self._right: Counter[str] = Counter()
+        self._classless: set[str] = set()
 
     def add(self, results: Tensors, rows: int, real_rows: int) -> None:
         """Adds the results of the next batch, which has `rows` rows with its padding."""
@@ -112,11 +115,16 @@ class Accuracy:
         self._done += real_rows
         widths = []
         for name, result in results.items():
-            if (classes := top_classes(result, rows)) is not None:
+            if (classes := top_classes(result, rows)) is None:
+                self._classless.add(name)
+            else:
                 widths.append(result.size // rows)
                 self._right[name] += int(np.count_nonzero(classes[:real_rows] == labels))
-        if not self._right:
-            raise InputError("--labels needs an output with a class, or a row of scores, for each example.")
+        if not self.shares:
+            raise InputError(
+                "--labels needs an output with a class, a row of scores or one probability for each example. "
+                "A single logit is none of these."
+            )
         if widths and min(widths) > 1 and (highest := self._labels.max()) >= max(widths):
             raise InputError(
                 f"--labels has the class {highest}, but the model scores only {max(widths):,}. Count from 0."
@@ -124,4 +132,4 @@ class Accuracy:
 
     @property
     def shares(self) -> dict[str, float]:
-        return {name: right / self._done for name, right in self._right.items()}
+        return {name: right / self._done for name, right in self._right.items() if name not in self._classless}

@@ -70,7 +70,7 @@ class Predictor:
         tensors = {spec.name: spec.tensor for spec in model.signature.inputs}
         self.inputs = [TensorSpec(name, tensors.get(name, name), dtype(x), dims(x)) for name, x in model.inputs.items()]
         self.outputs = [TensorSpec(name, name, dtype(y), dims(y)) for name, y in model.outputs.items()]
-        found = find_batch_axes(model)
+        found = find_batch_axes(model, may_share_ranges=self._batch_size is not None)
         self.rows = None if isinstance(found, str) else found
         self.obstacle = found if isinstance(found, str) else None
         """Why inputs are never split or padded, if they are not."""

@@ -26,8 +26,11 @@ class BatchAxes(NamedTuple):
     """Where the examples lie in each output."""
 
 
-def find_batch_axes(model: Model) -> BatchAxes | str:
-    """Returns the batch axes, or the reason why the model cannot be split."""
+def find_batch_axes(model: Model, *, may_share_ranges: bool = False) -> BatchAxes | str:
+    """Returns the batch axes, or the reason why the model cannot be split.
+
+    In dynamic int8 the examples of a batch share a range. `may_share_ranges` allows that: only their rounding changes.
+    """
     firsts = {name: sizes[0] for name, x in model.inputs.items() if (sizes := known_dims(x))}
     if not firsts:
         return "no input has a batch axis"
@@ -37,7 +40,11 @@ def find_batch_axes(model: Model) -> BatchAxes | str:
 
     flow = Flow(model, batch, {model.inputs[name]: Rows(0) for name in batched})
     for node in model.graph:
-        _follow(flow, node)
+        if _quantizes_for_layers(node) and (rows := flow.rows(node.inputs[0])) and node.inputs[0] not in flow.by_place:
+            shared = Mixed(f"{node.name!r} rounds a whole batch on one range (--batch-size splits it all the same)")
+            flow.states |= {node.outputs[0]: rows} if may_share_ranges else dict.fromkeys(node.outputs, shared)
+        else:
+            _follow(flow, node)
 
     axes = []
     for name, y in model.outputs.items():
@@ -50,6 +57,12 @@ def find_batch_axes(model: Model) -> BatchAxes | str:
             return f"the output {name!r} depends on each example's place in the batch, which a Range counts"
         axes.append(state.axis)
     return BatchAxes(tuple(batched), batch, tuple(axes))
+
+
+def _quantizes_for_layers(node: Node) -> bool:
+    return node.op_type == "DynamicQuantizeLinear" and all(
+        use.node.op_type in ("MatMulInteger", "ConvInteger") for use in node.outputs[0].uses()
+    )
 
 
 def _follow(flow: Flow, node: Node) -> None:

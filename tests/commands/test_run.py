@@ -38,6 +38,15 @@ def test_labels_counted_from_one_are_refused():
         modelport.run("net.onnx", "y.npy", data=X[:3], labels=[1, 2, 3])
 
 
+def test_one_probability_gives_an_accuracy_and_one_logit_does_not(folder):
+    labels = (X @ W)[:, 0] > 0
+    saved(folder / "logit.onnx", lambda op, x: op.MatMul(x, W[:, :1]), x=["n", 4])
+    saved(folder / "both.onnx", lambda op, x: [y := op.MatMul(x, W[:, :1]), op.Sigmoid(y)], x=["n", 4])
+    assert modelport.run("both.onnx", "y.npz", data=X, labels=labels, batch_size=1).facts["accuracy"] == {"y1": 1}
+    with pytest.raises(modelport.InputError, match="logit"):
+        modelport.run("logit.onnx", "y.npy", data=X, labels=labels)
+
+
 def test_each_output_is_joined_along_its_own_batch_axis(folder):
     before = set(folder.iterdir())
     modelport.run("two.onnx", "y.npz", data="x.npy", batch_size=3)
@@ -124,6 +133,12 @@ def test_a_csv_names_files_and_classes_and_holds_no_formula(folder, photos):
     (folder / "names.txt").write_text("background\nred\ngreen\nblue\n")
     with pytest.raises(modelport.InputError, match="4 names, but the model scores 3"):
         modelport.run("mean.onnx", "y.csv", class_names="names.txt", **photos)
+
+
+def test_for_a_csv_pictures_go_singly_through_a_model_that_cannot_be_split(folder, photos):
+    saved(folder / "peak.onnx", lambda op, x: op.ReduceMax(x, [0, 2, 3]), x=["n", 3, 4, 4])
+    modelport.run("peak.onnx", "y.csv", top_k=1, **photos)
+    assert rows_of(folder / "y.csv")[1:] == [["'=a.png", "0", "200.0"], ["b.png", "2", "30.0"]]
 
 
 def test_a_csv_of_all_values(folder):

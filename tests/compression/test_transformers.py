@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import modelport
-from tests.support.graphs import noise, run_onnx
-from tests.support.running import dense, initializers, relative_rms, weight
+from tests.support.graphs import assert_close, noise, run_onnx
+from tests.support.running import dense, initializers, relative_rms, saved, weight
 
 TABLE, X = noise(500, 32), np.float32(np.arange(480).reshape(60, 8))
 
@@ -44,10 +44,26 @@ def test_dynamic_weights_cannot_saturate_an_x86_without_vnni(shrink, opset):
     assert 126 <= np.abs(steps[::2] + steps[1::2]).max() <= 128
 
 
-def test_a_weight_that_is_read_both_ways(shrink):
+def test_external_float_weights_are_not_left_behind(tmp_path, monkeypatch):
+    source = saved(tmp_path / "source.onnx", lambda op, x: dense(op, x, 64, 64), x=["n", 64])
+    monkeypatch.setattr("modelport.formats.onnx.writer.MAX_MESSAGE_BYTES", 5000)
+    report = modelport.convert(source, result := tmp_path / "result.onnx", precision="int8-dynamic")
+    assert report.written == [str(result)]
+    assert report.facts["megabytes"]["written"] == result.stat().st_size / 1e6
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda op, x, w: op.Gemm(x, w),
+        lambda op, x, w: op.Gemm(x, w, transB=1),
+        lambda op, x, w: op.Gather(w, op.ArgMax(x, axis=1, keepdims=0)),
+    ],
+)
+def test_a_shared_weight_that_is_read_transposed(shrink, first):
     def net(op, x):
         w = op.constant(weight(16, 16))
-        return op.Gemm(op.Tanh(op.Gemm(x, w)), w, transB=1)
+        return op.Gemm(op.Tanh(first(op, x, w)), w, transB=1)
 
     source, result, _ = shrink(net, ["n", 16], precision="int8-dynamic", verify=False)
     assert relative_rms(*(run_onnx(file, {"x": noise(9, 16)})["y"] for file in (result, source))) < 0.05
@@ -57,3 +73,10 @@ def test_a_weight_that_is_read_both_ways(shrink):
 def test_what_dynamic_does_not_go_with(shrink, options):
     with pytest.raises(modelport.InputError):
         shrink(encoder, ["n", 8], precision="int8-dynamic", **options)
+
+
+def test_a_dynamic_model_is_split_only_when_asked(shrink):
+    _, result, _ = shrink(encoder, ["n", 8], precision="int8-dynamic", data=X)
+    assert "--batch-size" in modelport.Predictor(result).obstacle
+    expected = np.concatenate([run_onnx(result, {"x": part})["y"] for part in np.split(X, 3)])
+    assert_close(modelport.Predictor(result, batch_size=20).predict(X), expected)

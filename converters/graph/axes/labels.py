@@ -182,9 +182,9 @@ def _gemm(node: Node, **settings: Any) -> AxisLabels:
     return AxisLabels([*inputs, *map(_all, node.inputs[2:])], [[-2, -1]])
 
 
-@_labels("MatMul")
+@_labels("MatMul", "MatMulInteger")
 def _matmul(node: Node) -> AxisLabels | None:
-    a, b = operands(node)
+    a, b = operands(node)[:2]
     if rank(b) == 1:
         return AxisLabels([_all(a, but=[-1])], [_all(a)[:-1]])
     return None if rank(a) == 1 else AxisLabels([_all(a, but=[-1]), _all(b, but=[-2])], [_all(node.outputs[0])])
