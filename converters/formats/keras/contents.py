@@ -14,9 +14,9 @@ from ...weights.hdf5 import open_hdf5
 from ..checkpoints.archive import Archive
 from ..probe import Probe
 from ..tensorflow.execution.loader import Loader
+from .execution.copies import WEIGHTS
 from .execution.weights import stored_groups
 
-_WEIGHTS = "model.weights.h5"
 LAST_KERAS2 = "2.15.0"
 """The version of a file that states none."""
 UNSTATED_KERAS3 = "3"
@@ -96,9 +96,9 @@ def _keras1_backend(names: list[str]) -> str | None:
 def _read_archive(path: Path, trusted: bool) -> tuple[dict[str, Any], str]:
     archive = Archive(path)
     if not trusted:
-        if _WEIGHTS not in archive.zip.namelist():  # Keras would look for an .npz, which can hold a pickle
-            raise InputError(f"{path}: it holds no {_WEIGHTS}. Save it again, with `model.save`.")
-        archive.bytes_of(_WEIGHTS).elements()  # verifies the checksum, which Keras does not
-        open_hdf5(path, archive.open(_WEIGHTS)).close()
+        if WEIGHTS not in archive.zip.namelist():  # Keras would look for an .npz, which can hold a pickle
+            raise InputError(f"{path}: it holds no {WEIGHTS}. Save it again, with `model.save`.")
+        archive.bytes_of(WEIGHTS).elements()  # verifies the checksum, which Keras does not
+        open_hdf5(path, archive.open(WEIGHTS)).close()
     about = json.loads(archive.description("metadata.json"))
     return {**about, "model_config": archive.description("config.json")}, ".keras"

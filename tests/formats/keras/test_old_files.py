@@ -1,6 +1,7 @@
 """Files that today's Keras would misread, or compute differently from the Keras that wrote them."""
 
 import json
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
@@ -25,6 +26,27 @@ def converted(path, x):
 def as_a_list_of_layers(sequential):
     """Until Keras 2.2.2, with no name and no InputLayer."""
     sequential["config"] = sequential["config"]["layers"][1:]
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize(("separator", "layers"), [("\\", "layers"), ("/", "_layer_checkpoint_dependencies")])
+def test_weights_under_the_paths_of_windows_or_of_tensorflow_2_13(keras2, save, tmp_path, is_whole, separator, layers):
+    inner = keras2.Sequential([keras2.layers.GRU(2, input_shape=(4, 3))])
+    model, x = keras2.Sequential([inner, keras2.layers.Dense(2)]), noise(2, 4, 3)
+    with ZipFile(save(model, "new.keras")) as archive:
+        archive.extractall(tmp_path)
+    with h5py.File(tmp_path / "model.weights.h5") as new, h5py.File(weights := tmp_path / "old.h5", "w") as old:
+        new.copy("vars", old)
+        for path in ("layers/dense", "layers/sequential/layers/gru/cell"):
+            new.copy(f"{path}/vars", old, path.replace("/", separator).replace("layers", layers) + "/vars")
+    with ZipFile(tmp_path / "old.keras", "w") as archive:
+        archive.write(weights, "model.weights.h5")
+        for name in ("config.json", "metadata.json"):
+            archive.write(tmp_path / name, name)
+    (tmp_path / "model.json").write_text(model.to_json())
+    source = tmp_path / "old.keras" if is_whole else [tmp_path / "model.json", weights]
+    report = modelport.convert(source, target := tmp_path / "model.onnx", verify=False)
+    assert_close(run_onnx(target, {report.inputs[0].name: x})[report.outputs[0].name], model(x))
 
 
 def test_a_sequential_names_its_input_after_its_first_layer(keras2, save):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -21,11 +20,12 @@ import tensorflow as tf
 from ...tensorflow.execution.loader import Loader
 from ...tensorflow.execution.nodes import CannotRun
 from .configs import mended, mended_archive
+from .copies import loadable
 from .custom import custom_objects, own_classes
 from .file import KerasFile
 from .layers import all_layers, is_keras3
 from .versions import Undecided, Version, classes_for_loading
-from .weights import assign_by_name, assign_keras1, leave_out, restore_deviations
+from .weights import assign_by_name, assign_keras1, restore_deviations
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
@@ -94,7 +94,7 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
     config = (mended if file.suffix == ".h5" else mended_archive)(text, version, file.assumed) or file.config
     if file.is_whole and version.number >= (2,):
         settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
-        return keras.models.load_model(_loadable(file, config, copy), classes, compile=False, **settings)
+        return keras.models.load_model(loadable(file, config, copy), classes, compile=False, **settings)
     model = _build(keras, config or text, classes, file.trusted)
     if named is not None:
         assign_by_name(model, named, file.skipped)
@@ -102,7 +102,7 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
         assign_keras1(model, json.loads(config or text), file.path, file.skipped)
         restore_deviations(all_layers(model), version.number, file.backend)
     else:
-        model.load_weights(_loadable(file, None, copy))
+        model.load_weights(loadable(file, None, copy))
     return model
 
 
@@ -124,23 +124,6 @@ def _stored_config(file: KerasFile) -> Any:
             return hdf5.attrs["model_config"]
     with ZipFile(file.path) as archive:
         return archive.read("config.json")
-
-
-def _loadable(file: KerasFile, config: str | None, copy: Path) -> str:
-    """Returns the file, or a copy if it needs changing or lacks the suffix that Keras goes by."""
-    is_misnamed = not file.path.endswith(file.suffix) or (file.suffix == ".h5" and file.path.endswith(".weights.h5"))
-    if config is None and not (is_misnamed or file.skipped):
-        return file.path
-    shutil.copyfile(file.path, copy)
-    if file.suffix == ".h5":
-        with h5py.File(copy, "r+") as hdf5:
-            leave_out(hdf5, file.skipped)
-            if config is not None:
-                hdf5.attrs["model_config"] = config.encode()
-    elif config is not None:
-        with ZipFile(copy, "a") as archive:  # the later of two members with one name is the one that is read
-            archive.writestr("config.json", config)
-    return str(copy)
 
 
 def _weights_bounded(most: int) -> Any:
