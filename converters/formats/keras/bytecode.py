@@ -21,15 +21,20 @@ _NAMES = {number: name for name, number in opcode.opmap.items() if not name.star
 
 def is_native(dump: str) -> bool:
     """True if a function, as Keras dumps it, is laid out as this interpreter's compiler does it."""
+    try:  # even loading foreign bytecode can write out of bounds
+        return looks_native(dump) and _is_sound(marshal.loads(data := base64.b64decode(dump)), data)
+    except (ValueError, EOFError, TypeError, SystemError, LookupError):
+        return False
+
+
+def looks_native(dump: str) -> bool:
+    """The part of `is_native` that loads nothing, and so is safe on any file."""
     try:
         data = base64.b64decode(dump)
         code_type, *_, bytes_type, length = _HEADER.unpack_from(data)
-        # Before anything is loaded, since even loading foreign bytecode can write out of bounds.
-        if (code_type & 0x7F, bytes_type & 0x7F) != tuple(b"cs") or not _is_well_formed(data[_HEADER.size :][:length]):
-            return False
-        return _is_sound(marshal.loads(data), data)
-    except (ValueError, EOFError, TypeError, SystemError, LookupError, struct.error):
+    except (ValueError, struct.error):
         return False
+    return (code_type & 0x7F, bytes_type & 0x7F) == tuple(b"cs") and _is_well_formed(data[_HEADER.size :][:length])
 
 
 def _is_well_formed(bytecode: bytes) -> bool:

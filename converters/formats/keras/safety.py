@@ -1,14 +1,14 @@
 """Looks through a Keras model before Keras does, since loading one can run its code and read other files."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ...core.errors import UnsupportedError
+from ...core.errors import UnsupportedError, listed
 from ...core.tables import table
 from ..tensorflow.ops import lowers
-from .bytecode import is_native
+from .bytecode import is_native, looks_native
 from .execution.walking import objects_in
 
 
@@ -20,25 +20,36 @@ def risks_in(config: Any, supplied: Collection[int] = ()) -> list[str]:
 def refuse_risks(config: Any, supplied: Collection[int]) -> None:
     """Refuses a model that is not safe to load."""
     if risks := risks_in(config, supplied):
+        advice = "If you trust the file, pass --trust-source. Or define that code yourself, in a --plugin FILE.py."
+        if foreign := _foreign_bytecode(config, looks_native):
+            advice = f"--trust-source would not help: {foreign}"
         raise UnsupportedError(
-            "loading it would run code, or read files, of its author's choosing:\n  "
-            + "\n  ".join(risks)
-            + "\nIf you trust the file, pass --trust-source. Or define that code yourself, in a --plugin FILE.py."
+            "\n  ".join(["loading it would run code, or read files, of its author's choosing:", *risks]) + f"\n{advice}"
         )
 
 
 def python_needed(config: Any) -> str | None:
     """Returns the tag of this Python if the model holds its bytecode. Refuses that of another."""
-    dumps = [(layer, dump) for layer in objects_in(config) for one in _parts(layer) for dump in _function_dumps(one)]
-    for layer, dump in dumps:
-        if not is_native(dump):
-            name = layer["config"].get("name") if isinstance(layer.get("config"), dict) else None
-            raise UnsupportedError(
-                f"a Lambda holds bytecode that Python {sys.version_info.major}.{sys.version_info.minor} did not make, "
-                f"and would run wrongly. Define a function with the name of {repr(name) if name else 'its layer'} in a "
-                "--plugin FILE.py, run modelport under the Python that saved the file, or export a SavedModel there."
-            )
-    return sys.implementation.cache_tag if dumps else None
+    if foreign := _foreign_bytecode(config, is_native):
+        raise UnsupportedError(foreign)
+    return sys.implementation.cache_tag if any(any(_function_dumps(one)) for one in objects_in(config)) else None
+
+
+def _foreign_bytecode(config: Any, is_ours: Callable[[str], bool]) -> str | None:
+    """Returns a message with what to do, if the model holds any."""
+    holders = [
+        one for one in objects_in(config) for part in _parts(one) if not all(map(is_ours, _function_dumps(part)))
+    ]
+    if not holders:
+        return None
+    settings = [one["config"] for one in holders if isinstance(one.get("config"), dict)]
+    names = sorted({str(one["name"]) for one in settings if "name" in one})
+    subject = f"each of {listed(names)}" if len(names) > 1 else listed(names) or "its layer"
+    return (
+        f"a Lambda holds bytecode that Python {sys.version_info.major}.{sys.version_info.minor} did not make, "
+        f"and would run wrongly. Define a function with the name of {subject} in a --plugin FILE.py, "
+        "run modelport under the Python that saved the file, or export a SavedModel there."
+    )
 
 
 def _parts(found: dict[str, Any]) -> Iterator[dict[str, Any]]:

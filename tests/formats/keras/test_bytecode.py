@@ -60,7 +60,8 @@ def test_functions_of_this_python_pass(function):
         lambda dump: {"function": {"class_name": "__lambda__", "config": {"value": [dump, None, None]}}},
     ],
 )
-def test_a_lambda_of_another_python_is_refused_even_when_trusted(tmp_path, settings):
+@pytest.mark.parametrize("trust_source", [False, True])
+def test_a_lambda_of_another_python_is_refused_even_when_trusted(tmp_path, settings, trust_source):
     dump = next(dump for python, dump in reversed(DUMPS) if python != sys.version_info[:2])
-    with pytest.raises(modelport.UnsupportedError, match="under the Python that saved the file"):
-        modelport.load(file_with(tmp_path, layer("Lambda", **settings(dump))), trust_source=True)
+    with pytest.raises(modelport.UnsupportedError, match=r"'it'.* under the Python that saved the file"):
+        modelport.load(file_with(tmp_path, layer("Lambda", **settings(dump))), trust_source=trust_source)
