@@ -15,6 +15,7 @@ from ...graph import Model
 from ...weights import Weights
 from ...weights.naming import classified
 from ..keras.contents import LAST_KERAS2, Contents
+from ..keras.execution.walking import objects_in
 from ..keras.preparing import prepare
 from ..tensorflow.advice import NeedsChoice, advising
 from ..tensorflow.execution.loader import Loader
@@ -46,7 +47,8 @@ class ModelJson:
             from ..keras.reader import read
 
             return read(source, prepare(self._contents(), options), options)
-        if self._json.get("modelInitializer"):
+        has_lookup = any(str(one.get("op")).startswith("LookupTable") for one in objects_in(self._topology))
+        if has_lookup and self._json.get("modelInitializer"):
             raise UnsupportedError("it fills lookup tables as it starts. Convert the SavedModel that it was made from.")
         weights = self._arrays()
         with self._parsing():

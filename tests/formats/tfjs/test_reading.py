@@ -70,6 +70,17 @@ def test_a_shard_that_is_listed_again_and_again_is_refused(tmp_path, names):
         modelport.load(path)
 
 
+def test_a_table_is_refused_only_if_the_graph_looks_something_up(tmp_path):
+    path, _ = save_convolution(tmp_path, ["BiasAdd"])
+    model = {**json.loads(path.read_text()), "modelInitializer": {"node": [{"name": "table", "op": "HashTableV2"}]}}
+    path.write_text(json.dumps(model))
+    assert modelport.load(path).op_counts()["Conv"] == 1
+    model["modelTopology"]["node"].append({"name": "find", "op": "LookupTableFindV2"})
+    path.write_text(json.dumps(model))
+    with pytest.raises(modelport.UnsupportedError, match="fills lookup tables"):
+        modelport.load(path)
+
+
 def test_damaged_json_is_never_a_fault_of_ours(tmp_path):
     path, _ = save_convolution(tmp_path, ["BiasAdd", "Prelu"], "uint8")
     text, chance, refused = path.read_text(), random.Random(0), 0
