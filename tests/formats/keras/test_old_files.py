@@ -29,16 +29,19 @@ def as_a_list_of_layers(sequential):
 
 
 @pytest.mark.parametrize("is_whole", [True, False])
-@pytest.mark.parametrize(("separator", "layers"), [("\\", "layers"), ("/", "_layer_checkpoint_dependencies")])
-def test_weights_under_the_paths_of_windows_or_of_tensorflow_2_13(keras2, save, tmp_path, is_whole, separator, layers):
+@pytest.mark.parametrize("separator", ["\\", "/"])
+@pytest.mark.parametrize(("layers", "step"), [("layers", 1), ("_layer_checkpoint_dependencies", 2)])
+def test_weights_saved_on_windows_or_by_tensorflow_2_13(keras2, save, tmp_path, is_whole, separator, layers, step):
     inner = keras2.Sequential([keras2.layers.GRU(2, input_shape=(4, 3))])
-    model, x = keras2.Sequential([inner, keras2.layers.Dense(2)]), noise(2, 4, 3)
+    model, x = keras2.Sequential([inner, *(keras2.layers.Dense(2) for _ in range(7))]), noise(2, 4, 3)
     with ZipFile(save(model, "new.keras")) as archive:
         archive.extractall(tmp_path)
     with h5py.File(tmp_path / "model.weights.h5") as new, h5py.File(weights := tmp_path / "old.h5", "w") as old:
         new.copy("vars", old)
-        for path in ("layers/dense", "layers/sequential/layers/gru/cell"):
-            new.copy(f"{path}/vars", old, path.replace("/", separator).replace("layers", layers) + "/vars")
+        paths = {path: path for path in ("layers/dense", "layers/sequential/layers/gru/cell")}
+        paths |= {f"layers/dense_{number}": f"layers/dense_{number * step}" for number in range(1, 7)}
+        for path, old_path in paths.items():
+            new.copy(f"{path}/vars", old, old_path.replace("/", separator).replace("layers", layers) + "/vars")
     with ZipFile(tmp_path / "old.keras", "w") as archive:
         archive.write(weights, "model.weights.h5")
         for name in ("config.json", "metadata.json"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -14,6 +15,7 @@ from .weights import leave_out
 
 WEIGHTS = "model.weights.h5"
 """The member of a .keras file that holds them."""
+_OLD_LAYERS = "_layer_checkpoint_dependencies"  # the attribute for a model's layers, up to TensorFlow 2.14
 
 
 def loadable(file: KerasFile, config: str | None, copy: Path) -> str:
@@ -49,18 +51,32 @@ def _move_weights(file: KerasFile, target: Path) -> bool:
 
 
 def _copy_renamed(source: Any, target: Path) -> bool:
+    """A path is the attributes that lead to a layer. Keras 2 joined them with backslashes on Windows."""
     with h5py.File(source, "r") as old:
-        if all(_renamed(name) == name for name in old):
+        if not any("\\" in name or name == _OLD_LAYERS for name in old):
             return False
         paths: list[str] = []
         old.visit(paths.append)
+        parts = {path: path.replace("\\", "/").split("/") for path in paths if path.rpartition("/")[2] == "vars"}
+        seen: dict[tuple[str, ...], list[int]] = {}
         with h5py.File(target, "w") as new:
-            for path in paths:
-                if path.rpartition("/")[2] == "vars":
-                    old.copy(path, new, _renamed(path))
+            for path in sorted(parts, key=lambda path: list(map(_class_and_number, parts[path]))):
+                old.copy(path, new, "/".join(_renumbered(parts[path], seen)))
     return True
 
 
-def _renamed(path: str) -> str:
-    """A path is the attributes that lead to a layer. Windows joined them its own way, and `layers` had another name."""
-    return path.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers")
+def _renumbered(parts: list[str], seen: dict[tuple[str, ...], list[int]]) -> Iterator[str]:
+    """TensorFlow 2.13 counted each layer with weights twice: `dense`, `dense_2`. Paths must come in order."""
+    for index, part in enumerate(parts):
+        if index and parts[index - 1] == _OLD_LAYERS:
+            name, number = _class_and_number(part)
+            numbers = seen.setdefault((*parts[:index], name), [])
+            numbers += [] if numbers[-1:] == [number] else [number]
+            yield f"{name}_{len(numbers) - 1}" if len(numbers) > 1 else name
+        else:
+            yield "layers" if part == _OLD_LAYERS else part
+
+
+def _class_and_number(part: str) -> tuple[str, int]:
+    name, _, number = part.rpartition("_")
+    return (name, int(number)) if number.isdecimal() else (part, 0)
