@@ -1,5 +1,6 @@
 """A model's operations as plain data, in ONNX's terms. Parity reads in it what inputs would exercise the model."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 LONGEST_ATTENDED = 2048
 """The longest sequence that parity gives to attention, which needs memory for the square of the length."""
+MOST_ELEMENTS = 1 << 22
+"""The most numbers that parity puts into inputs of a size that it chooses."""
 MOST_NUMBERS = 4096
 """Larger constants are weights, whose values an outline leaves out."""
 
@@ -73,6 +76,17 @@ class Outline:
                 if operand is not None:
                     found.setdefault(operand, []).append((operation, position))
         return found
+
+    @cached_property
+    def attends(self) -> bool:
+        """True if the model multiplies two computed matrices."""
+        products = (each for each in self.operations if each.op in ("Einsum", "MatMul"))
+        return any(all(x is None or not x.is_constant for x in each.inputs) for each in products)
+
+    def can_afford(self, shapes: Mapping[str, tuple[int, ...]], longest: int) -> bool:
+        """True if parity tries these input shapes, whose largest dynamic size is `longest`."""
+        is_small = sum(map(math.prod, shapes.values())) <= MOST_ELEMENTS
+        return longest <= LONGEST_ATTENDED + 1 or (is_small and not self.attends)
 
     @cached_property
     def writers(self) -> Mapping[Operand, Operation]:

@@ -21,7 +21,7 @@ from .program import ExportedProgram, Program, quietly, summary
 _WRAPPED = "wrapped"
 
 
-class _Flat(torch.nn.Module):  # type: ignore[misc]
+class Flat(torch.nn.Module):  # type: ignore[misc]
     """Takes and gives plain tensors, whatever the module's own arguments and results are."""
 
     def __init__(self, program: Program) -> None:
@@ -37,7 +37,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
 
 def export(program: Program) -> OnnxInMemory:
     """Returns the graph. A node has the path of its module as its name, and a weight its key in the state dict."""
-    with _exporting(program):
+    with exporting(program):
         model = _from_script(program) if isinstance(program.module, torch.jit.ScriptModule) else _from_eager(program)
     graph = model.graph
     if len(graph.outputs) != len(program.outputs) or len(graph.inputs) != len(program.sizes):
@@ -48,7 +48,8 @@ def export(program: Program) -> OnnxInMemory:
 
 
 @contextmanager
-def _exporting(program: Program) -> Iterator[None]:
+def exporting(program: Program) -> Iterator[None]:
+    """Keeps the exporter quiet, and turns its errors into a refusal."""
     try:
         with program.evaluating(), quietly(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             yield
@@ -64,14 +65,14 @@ def _from_eager(program: Program) -> ir.Model:
     examples = tuple(x.detach().to(program.device, copy=True) for x in program.arguments.tensors.values())
     shapes = (tuple(open_axes),) if any(open_axes) else None
     try:
-        return _from_program(program, _Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
+        return _from_program(program, Flat(program), _WRAPPED, args=examples, dynamic_shapes=shapes)
     except ConversionError:
         # It was captured, so tracing freezes no branch on values; but only the older exporter may have its ops.
         with suppress(Exception):
             if shapes:
                 automatic = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in open_axes)
-                program.captured = torch.export.export(_Flat(program), examples, dynamic_shapes=(automatic,))
-            return _by_older_exporter(program, _Flat(program), examples, _WRAPPED)
+                program.captured = torch.export.export(Flat(program), examples, dynamic_shapes=(automatic,))
+            return _by_older_exporter(program, Flat(program), examples, _WRAPPED)
         raise
 
 

@@ -1,23 +1,27 @@
 """Reads a PyTorch model through the ONNX graph that PyTorch exports."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed, suggestion
 from ...core.options import ReadOptions
-from ...core.outline import LONGEST_ATTENDED
 from ...core.signature import Source
 from ...graph import Model
+from ...graph.outlining import outline_of
 from ...graph.values import known_dims
 from ..onnx.in_memory import OnnxInMemory
 from ..onnx.reader import read_file
 from ..runner import Step
+from .branches import Branch, other_branches
 from .exporting import export
-from .guards import breaches
+from .guards import breaches, guards_of
 from .loading import open_program
 from .program import ExportedProgram, Program
+from .sizes import DynamicSizes, Point
+
+_MOST_BRANCHES = 48
 
 
 def exported(source: Source, options: ReadOptions) -> tuple[Program, OnnxInMemory]:
@@ -56,23 +60,38 @@ def read(source: Source, options: ReadOptions, weights: Mapping[str, LazyArray] 
 
 
 def _add_guards(model: Model, program: Program) -> None:
-    """Has parity try the far side of each guard, and states the guards if it may not get there."""
-    found = breaches(program.captured, program) if program.captured else []
-    if not found:
+    """Has parity try the sizes for which the export does not vouch, and refuses a branch that parity cannot reach."""
+    sizes = DynamicSizes(program)
+    guards = guards_of(program, sizes) if program.captured and sizes.axes else []
+    if not (found := breaches(guards, sizes)):
         return
-    model.boundary_shapes = [breach.shapes for breach in found]
-    is_too_large = any(
-        size > LONGEST_ATTENDED + 1 and declared < 0
-        for breach in found
-        for name, shape in breach.shapes.items()
-        for size, declared in zip(shape, program.sizes[name], strict=True)
-    )
-    guards = dict.fromkeys(guard for breach in found for guard in breach.guards)
-    is_exported = isinstance(program, ExportedProgram)  # which rejects those shapes itself
-    (model.notes if is_exported or is_too_large else model.unverified_notes).append(
-        f"PyTorch vouches for the graph only under these conditions: {'; '.join(guards)}. "
+    points = [breach.point for breach in found]
+    is_exported = isinstance(program, ExportedProgram)  # which has one branch, and rejects those sizes itself
+    points += () if is_exported else _branch_points(model, other_branches(program, sizes, guards), sizes)
+    model.boundary_shapes = [sizes.shapes(point) for point in dict.fromkeys(points)]
+    broken = dict.fromkeys(sizes.as_python(guard) for breach in found for guard in breach.guards)
+    (model.notes if is_exported else model.unverified_notes).append(
+        f"PyTorch vouches for the graph only under these conditions: {'; '.join(broken)}. "
         "At other sizes, the written model may not compute what the module does."
     )
+
+
+def _branch_points(model: Model, branches: Iterable[Branch], sizes: DynamicSizes) -> Iterator[Point]:
+    """Yields the sizes that reach each branch. Refuses the model if parity cannot try one."""
+    for count, (condition, points) in enumerate(branches):
+        shapes = sizes.shapes(points[0])
+        if count == _MOST_BRANCHES or not outline_of(model).can_afford(shapes, max(points[0])):
+            obstacle = "there are too many" if count == _MOST_BRANCHES else f"{_as_option(shapes)} is too large"
+            raise UnsupportedError(
+                f"forward takes another branch where {sizes.as_python(condition)}. The export keeps only one, and "
+                f"{obstacle} to compare them. Fix the size, as with --inputs "
+                f"'{_as_option(sizes.shapes(sizes.example))}', or write the branch with torch.cond."
+            )
+        yield from points
+
+
+def _as_option(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    return ",".join(f"{name}[{','.join(map(str, shape))}]" for name, shape in shapes.items())
 
 
 def _eager_tensors(file: OnnxInMemory, program: Program) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core.outline import LONGEST_ATTENDED, Outline
+from ...core.outline import LONGEST_ATTENDED, MOST_ELEMENTS, Outline
 from ..case import Case
 from .probes import computed_lookups
 from .roles import Role
@@ -13,7 +13,6 @@ from .values import NOISE
 
 _LONG = 100  # for a model that sets no limit
 _LONGEST = 1 << 16
-_MOST_ELEMENTS = 1 << 22
 _MOST_SIZES, _LARGEST_COINCIDING = 4, 64
 
 
@@ -23,7 +22,7 @@ def size_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
     outlines = [model.outline for model in sampler.models if model.outline]
 
     def case(label: str, new: Shapes, is_trial: bool = False) -> Case | None:
-        if elements(new) > _MOST_ELEMENTS or (new in tried and not is_trial):
+        if elements(new) > MOST_ELEMENTS or (new in tried and not is_trial):
             return None
         tried.extend([] if is_trial else [new])
         found = sampler.case(label, sampler.draw(NOISE, new, is_full=True), is_trial=is_trial)
@@ -39,7 +38,7 @@ def size_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
                 side = max(size for shape in shapes.values() for size in shape[1:3])
                 yield case("equal sizes", resized(specs, shapes, size=side))
             return
-        most = LONGEST_ATTENDED if any(map(_attends, outlines)) else _LONGEST
+        most = LONGEST_ATTENDED if any(outline.attends for outline in outlines) else _LONGEST
         lengths = {min(length, most) for outline in outlines for length in _position_tables(outline, sampler)}
         for length in sorted(lengths)[-_MOST_SIZES:] or [_LONG]:
             found = case("long sequences", resized(specs, shapes, size=length))
@@ -61,12 +60,11 @@ def boundary_cases(sampler: Sampler) -> Iterator[Case]:
     """Yields a case for each shape at which the source may take a branch that its graph lacks, if it accepts that."""
     if (outline := sampler.source.outline) is None or not sampler.specs:
         return
-    longest = LONGEST_ATTENDED + 1 if _attends(outline) else _MOST_ELEMENTS
     for given in outline.boundary_shapes:
         shapes = {spec.name: given[spec.name] for spec in sampler.specs}
         pairs = (pair for spec in sampler.specs for pair in zip(spec.dims or (), shapes[spec.name], strict=False))
         size = max((size for dim, size in pairs if isinstance(dim, str)), default=0)
-        if size <= longest and (size <= LONGEST_ATTENDED + 1 or elements(shapes) <= _MOST_ELEMENTS):
+        if outline.can_afford(shapes, size):
             case = sampler.case("a size that the export did not cover", sampler.draw(NOISE, shapes, is_full=True))
             if case and has_results(case):
                 yield case
@@ -94,9 +92,3 @@ def _tested_sizes(outline: Outline) -> Iterator[int]:
             for value in map(scalar, operation.inputs):
                 if value is not None and 1 < value <= LONGEST_ATTENDED:
                     yield from (int(value), int(value) + 1)
-
-
-def _attends(outline: Outline) -> bool:
-    """True if the model multiplies two computed matrices."""
-    products = (each for each in outline.operations if each.op in ("Einsum", "MatMul"))
-    return any(all(x is None or not x.is_constant for x in each.inputs) for each in products)

@@ -30,6 +30,9 @@ def convert(module, folder, length=8, **options):
         (lambda n: n == 77, 8, 77),
         (lambda n: n % 50 == 49, 8, 49),
         (lambda n: n // 4 == 100, 8, 400),
+        (lambda n: n // 4 > 1000, 8, 4004),
+        (lambda n: n // 7 == 3000, 8, 21000),
+        (lambda n: n > 100 and n % 64 == 0 and n > 700, 8, 704),
     ],
 )
 def test_a_frozen_branch_fails_with_its_size(tmp_path, condition, length, size):
@@ -57,6 +60,57 @@ def test_the_range_of_an_exported_program_is_stated(tmp_path):
     torch.export.save(program, tmp_path / "m.pt2")
     report = modelport.convert(tmp_path / "m.pt2", tmp_path / "m.onnx", trust_source=True)
     assert any("x.shape[1] <= 100" in note for note in report.notes)
+
+
+class Calling(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x, *x.shape)
+
+
+def attend(x):
+    return (x[:, :, None] @ x[:, None, :]).softmax(-1).sum(1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, batch, n: -x if batch > 20 and n > 300 else x + 1,
+        lambda x, batch, n: -x if (batch > 20) & (n < 4) else x + 1,
+        lambda x, batch, n: -x if x.transpose(0, 1).reshape(-1).ndim and batch == 1 and n == 333 else x + 1,
+        lambda x, batch, n: x * (n / 301) if n > 300 else x * 1,  # the two agree at 301
+    ],
+)
+def test_a_branch_behind_several_conditions_fails(tmp_path, function):
+    with pytest.raises(MismatchError):
+        convert(Calling(function), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, batch, n: attend(x * 2 if n > 4096 else x),
+        lambda x, batch, n: attend(x * 2 if batch > 3 and n // 4 > 1000 else x),
+        lambda x, batch, n: attend(x.view(batch, 8, -1).flip(1).flatten(1) if n > 4096 else x),  # 4097 raises
+        lambda x, batch, n: attend(torch.from_numpy(x.numpy() * 2) if n > 4096 else x),  # no trace can follow it
+        lambda x, batch, n: x * 2 if batch * n > 10**9 else x + 1,
+    ],
+)
+def test_a_branch_that_parity_cannot_reach_is_refused_until_the_size_is_fixed(tmp_path, function):
+    with pytest.raises(UnsupportedError, match=r"another branch where .*x.shape.*--inputs 'x\[2,8\]'"):
+        convert(Calling(function), tmp_path)
+    assert modelport.convert(Calling(function), tmp_path / "m.onnx", data=torch.rand(2, 8), inputs="x[2,8]")
+
+
+def test_a_large_size_that_the_module_rejects_is_no_branch(tmp_path):
+    def limited(x, batch, n):
+        assert n <= 8192, "too long"
+        return attend(x)
+
+    assert convert(Calling(limited), tmp_path).parity.passed
 
 
 class Positions(nn.Module):
