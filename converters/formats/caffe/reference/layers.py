@@ -1,6 +1,7 @@
 """The layers of BVLC Caffe that slide no window."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,11 @@ def eltwise(call: Call, first: Array, second: Array, *more: Array) -> Any:
     check(not block.coeff or (len(block.coeff) == len(bottoms) and operation != "PROD"), "its coeff does not fit")
     is_plain_sum = operation == "SUM" and all(factor == 1 for factor in block.coeff)
     check(not (start and is_plain_sum and call.dialect.is_nvcaffe), "in place, NVCaffe's releases sum it differently")
-    if operation != "SUM":
-        return np.prod(bottoms, axis=0) if operation == "PROD" else np.max(bottoms[start:], axis=0)
+    if operation == "PROD":
+        return np.prod(bottoms, axis=0)
+    if operation == "MAX":  # of a NaN, Caffe keeps only one in the second bottom
+        pair = bottoms[1] if start else np.where(bottoms[0] > bottoms[1], bottoms[0], bottoms[1])
+        return reduce(lambda top, x: np.where(x > top, x, top), bottoms[2:], pair)
     terms = [factor * x for factor, x in zip(block.coeff, bottoms, strict=True)] if block.coeff else bottoms
     return sum(terms[start + 1 :], terms[start])
 

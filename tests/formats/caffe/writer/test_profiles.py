@@ -129,7 +129,18 @@ def test_the_manuals_commands_run(cli, nnie, tmp_path, monkeypatch):
     assert {cli(*command).code for command in docs.commands("deploying.md")} == {0}
 
 
-def test_a_mask_that_would_make_nan_is_refused():
-    model = build(lambda op, x: op.Where(np.eye(4, dtype=bool), op.Log(x), x), x=(1, 2, 4, 4))
+@pytest.mark.parametrize(
+    "branch",
+    [
+        one("Log"),
+        one("Reciprocal"),
+        one("Pow", -2.0),
+        lambda op, x: op.Div(op.Tanh(x), op.Abs(x)),
+        lambda op, x: op.Sigmoid(op.Sqrt(x)),
+        lambda op, x: op.Softmax(op.Pow(x, 0.5)),
+    ],
+)
+def test_a_mask_that_would_make_nan_is_refused(branch):
+    model = build(lambda op, x: op.Where(np.eye(4, dtype=bool), branch(op, x), x), x=(1, 2, 4, 4))
     with pytest.raises(modelport.UnsupportedError, match=r"Where.*may be infinite"):
         layer_types(model, "opencv")

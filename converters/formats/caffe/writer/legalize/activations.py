@@ -9,6 +9,7 @@ from .....graph.rewriting import Rules
 from ..emit.elementwise import is_scalar
 from .axes import number
 from .conditions import as_number
+from .infinity import may_be_spoiled
 
 rewrites = Rules()
 
@@ -72,8 +73,9 @@ def prelu_as_relus(op: Builder, x: Value, slope: Value) -> Value:
 
 @rewrites("ThresholdedRelu")
 def thresholded_relu_as_product(op: Builder, x: Value, *, alpha: float = 1.0) -> Value:
-    """ThresholdedRelu(x)  ->  x * (x > alpha)"""
-    return op.Mul(x, as_number(op, op.Greater(x, alpha)))
+    """ThresholdedRelu(x)  ->  x * (x > alpha), or a Where if x may be infinite or NaN."""
+    flag = op.Greater(x, alpha)
+    return op.Where(flag, x, 0) if may_be_spoiled(x) else op.Mul(x, as_number(op, flag))
 
 
 @rewrites("Sign")

@@ -9,7 +9,7 @@ from .....core.errors import UnsupportedError
 from .....graph import Builder, Value, constant, dtype, is_constant
 from .....graph.rewriting import Rules
 from ..profile import profile_of
-from .infinity import may_be_infinite
+from .infinity import may_be_spoiled
 
 rewrites = Rules()
 
@@ -29,19 +29,27 @@ def less_as_greater(op: Builder, a: Value, b: Value) -> Value:
 @rewrites("GreaterOrEqual")
 def at_least_as_not_less(op: Builder, a: Value, b: Value) -> Value:
     """a >= b  ->  not b > a"""
-    return op.Not(op.Greater(b, a))
+    return _unless_nan(op, op.Not(op.Greater(b, a)), a, b)
 
 
 @rewrites("LessOrEqual")
 def at_most_as_not_greater(op: Builder, a: Value, b: Value) -> Value:
     """a <= b  ->  not a > b"""
-    return op.Not(op.Greater(a, b))
+    return _unless_nan(op, op.Not(op.Greater(a, b)), a, b)
 
 
 @rewrites("Equal")
 def equal_as_no_distance(op: Builder, a: Value, b: Value) -> Value | None:
     """a == b  ->  not |a - b| > 0"""
-    return op.Not(op.Greater(op.Abs(op.Sub(a, b)), 0)) if dtype(a) == np.float32 else None
+    return _unless_nan(op, op.Not(op.Greater(op.Abs(op.Sub(a, b)), 0)), a, b) if dtype(a) == np.float32 else None
+
+
+def _unless_nan(op: Builder, flag: Value, *compared: Value) -> Value:
+    """A comparison with NaN is false, so its negation is not the opposite one. Only NaN fails both x > -1 and x < 1."""
+    for x in dict.fromkeys(compared):
+        if not is_constant(x) and may_be_spoiled(x):
+            flag = op.And(flag, op.Or(op.Greater(x, -1), op.Greater(op.Neg(x), -1)))
+    return flag
 
 
 @rewrites("And")
@@ -66,12 +74,16 @@ def not_as_threshold(op: Builder, flag: Value) -> Value:
 def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | None:
     """Where(p, a, b)  ->  Max(Min(a, m), Min(b, -m)), where m = inf if p, else -inf.
 
-    With p * a + (1 - p) * b, an infinity in the branch that is not taken would spoil the result.
+    With p * a + (1 - p) * b, an infinity or a NaN in the branch that is not taken would spoil the result. Here the
+    branch is the first bottom of an Eltwise MAX, and BVLC Caffe passes over a NaN in that one.
     """
     if dtype(a) != np.float32:
         return None
-    if is_constant(flag) and "Threshold" not in profile_of(op.model).layers:  # such runtimes make NaN of 0 * inf
-        return op.Add(_masked(op, a, constant(flag)), _masked(op, b, ~constant(flag)))
+    if "Threshold" not in profile_of(op.model).layers:  # such runtimes make NaN of 0 * inf
+        if any(not is_constant(branch) and may_be_spoiled(branch) for branch in (a, b)):
+            raise UnsupportedError("a branch may be infinite or NaN where it is not taken, which a mask would not undo")
+        if is_constant(flag):
+            return op.Add(_masked(op, a, constant(flag)), _masked(op, b, ~constant(flag)))
     flag = as_number(op, flag)
     # A constant zero would turn a Min into a ReLU, which in Caffe makes NaN of minus infinity.
     a, b = (op.Add(op.Mul(flag, 0), branch) if is_constant(branch) else branch for branch in (a, b))
@@ -82,8 +94,6 @@ def where_as_extremes(op: Builder, flag: Value, a: Value, b: Value) -> Value | N
 def _masked(op: Builder, x: Value, mask: Array) -> Value:
     if is_constant(x):
         return op.constant(np.where(mask, constant(x), 0))
-    if may_be_infinite(x):
-        raise UnsupportedError("a branch may be infinite where it is not taken, and a mask would make NaN of that")
     return op.Mul(x, mask.astype(np.float32))
 
 
