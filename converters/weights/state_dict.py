@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from ..core.arrays import LazyArray, derive
+from .batch_norms import norms_with_scales
 from .collection import Weight, Weights
 from .layouts import is_vector
 from .naming import split_name
@@ -36,7 +36,9 @@ def as_state_dict(weights: Weights) -> Weights:
     layers: dict[str, dict[str, Weight]] = {}
     for name, weight in weights.items():
         layers.setdefault(_layer_of(name, weight), {})[name] = weight
-    _join_batch_norms(layers)
+    for norm, scale in norms_with_scales({layer: list(own.values()) for layer, own in layers.items()}):
+        owner = next(iter(layers[norm].values())).layer
+        layers[norm] |= {name: replace(weight, layer=owner) for name, weight in layers.pop(scale).items()}
     renamed = {layer: list(_entries(layer, own)) for layer, own in layers.items()}
     counts = Counter(name for entries in renamed.values() for name, _ in entries)
     return weights.with_items(
@@ -48,20 +50,6 @@ def as_state_dict(weights: Weights) -> Weights:
 
 def _layer_of(name: str, weight: Weight) -> str:
     return (weight.layer if weight.gates else None) or split_name(name)[0] or weight.layer or name
-
-
-def _join_batch_norms(layers: dict[str, dict[str, Weight]]) -> None:
-    """Caffe's batch norm is two layers: a BatchNorm, whose last blob is a factor, and the Scale after it.
-
-    After two BatchNorms in a row, as of two branches, the order does not tell whose a Scale is, and it stays apart.
-    """
-    follows_norm = False
-    for (_, norm), (layer, scale) in list(pairwise(layers.items())):
-        statistics, gamma = list(norm.values()), next(iter(scale.values()))
-        is_norm = statistics[-1].role == "factor"
-        if is_norm and not follows_norm and gamma.role == "gamma" and gamma.tensor.size == statistics[0].tensor.size:
-            norm |= {name: replace(weight, layer=statistics[0].layer) for name, weight in layers.pop(layer).items()}
-        follows_norm = is_norm
 
 
 def _entries(layer: str, weights: dict[str, Weight]) -> Iterator[tuple[str, Weight]]:

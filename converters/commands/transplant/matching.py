@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from ...core.errors import InputError, suggestion
 from ...graph import Model
 from ...weights import Weight, Weights
+from ...weights.batch_norms import norms_with_scales
 from ...weights.naming import TRAINING, split_name
 from .architecture import Architecture
 from .mapfile import Map, covers, quoted
@@ -119,10 +119,10 @@ class Matching:
     def _join_scales(self, weights: Weights) -> None:
         """Caffe's batch norm is two layers. A Scale that has no layer of its own goes with the BatchNorm before it."""
         matched = {source: layer for layer, source in self.pairs.items()}
-        for (first, norm), (second, scale) in pairwise(self.sources.items()):
-            is_batch_norm = weights[norm.tensors[-1]].role == "factor" and weights[scale.tensors[0]].role == "gamma"
-            if is_batch_norm and first in matched and second not in matched:
-                self.offers[matched[first]] += scale.tensors
+        layers = {layer: [weights[name] for name in group.tensors] for layer, group in self.sources.items()}
+        for norm, scale in norms_with_scales(layers):
+            if norm in matched and scale not in matched:
+                self.offers[matched[norm]] += self.sources[scale].tensors
 
 
 def _places(model: Model, weights: Weights) -> dict[str, Place]:
