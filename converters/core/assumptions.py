@@ -9,6 +9,8 @@ class Ambiguity(NamedTuple):
 
     key: str
     readings: Mapping[str, str]
+    layers: tuple[str, ...] = ()
+    """The layer types that it is about, if it is not about the whole model."""
 
     def explain(self) -> str:
         """Returns each reading beside the option that chooses it, for a refusal."""

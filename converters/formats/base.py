@@ -98,6 +98,10 @@ class Format(ABC):
         """Returns the `ReadOptions` that act on reading the weights alone."""
         return frozenset()
 
+    def layer_types(self, source: Source) -> set[str] | None:
+        """Returns what `Ambiguity.layers` is looked up in, or None if the files do not tell."""
+        return None
+
     def read(self, source: Source, options: ReadOptions) -> "Model":
         """Lowers a model to the neutral graph."""
         raise InputError(

@@ -1,8 +1,9 @@
 """Refuses an option that would have no effect on a command's source and target, before any work is done."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ..core.assumptions import Ambiguity
 from ..core.errors import InputError, UnverifiedError, listed, suggestion
 from ..core.options import Options, flag, names_in
 from ..core.signature import Source
@@ -49,9 +50,14 @@ class Task:
     """False where a record takes the place of the source."""
 
     @property
+    def models(self) -> list[Source]:
+        """The models that are read."""
+        return [model for model in (self.source, self.against, self.into) if model]
+
+    @property
     def formats(self) -> list[Format]:
         """The formats that are read."""
-        return list(dict.fromkeys(format_of(model) for model in (self.source, self.against, self.into) if model))
+        return list(dict.fromkeys(map(format_of, self.models)))
 
     @property
     def reads_graph(self) -> bool:
@@ -64,7 +70,7 @@ def check_options(options: Options, task: Task) -> None:
     for name, reason in _ignored(set(changed), options, task):
         if name in changed and not any((name, changed[name]) == pair for pair in _ALWAYS_HONOURED):
             raise IgnoredOption(f"{flag(name)} {reason}. Leave it out.", name)
-    _check_assumptions(options.reading.assume, task.formats)
+    _check_assumptions(options.reading.assume, task)
     python, target = options.parity.reference_python, task.target
     if (
         python
@@ -79,17 +85,29 @@ def check_options(options: Options, task: Task) -> None:
         )
 
 
-def _check_assumptions(assumed: Mapping[str, str], formats: Sequence[Format]) -> None:
-    """Refuses a key or a value of `--assume` that these formats do not have."""
-    readings = {ambiguity.key: ambiguity.readings for known in formats for ambiguity in known.ambiguities}
+def _check_assumptions(assumed: Mapping[str, str], task: Task) -> None:
+    """Refuses a key or a value of `--assume` that these formats do not have, or that is about no layer of theirs."""
+    ambiguities = {ambiguity.key: ambiguity for known in task.formats for ambiguity in known.ambiguities}
     for key, value in assumed.items():
-        if key not in readings:
-            titles = " or ".join(known.title for known in formats)
-            message = f"--assume {key} does not apply to a {titles} source.{suggestion(key, readings)}"
+        if key not in ambiguities:
+            titles = " or ".join(known.title for known in task.formats)
+            message = f"--assume {key} does not apply to a {titles} source.{suggestion(key, ambiguities)}"
             is_misspelt = not any(key == ambiguity.key for known in FORMATS for ambiguity in known.ambiguities)
             raise InputError(message) if is_misspelt else IgnoredOption(message, "assume", key)
-        if value not in readings[key]:
-            raise InputError(f"Bad value for --assume {key}: choose one of {listed(readings[key])}.")
+        ambiguity = ambiguities[key]
+        if value not in ambiguity.readings:
+            raise InputError(f"Bad value for --assume {key}: choose one of {listed(ambiguity.readings)}.")
+        if ambiguity.layers and not any(_may_have(model, ambiguity) for model in task.models):
+            message = f"--assume {key} does not apply: the model has no {' or '.join(ambiguity.layers)}. Leave it out."
+            raise IgnoredOption(message, "assume", key)
+
+
+def _may_have(model: Source, ambiguity: Ambiguity) -> bool:
+    if ambiguity not in format_of(model).ambiguities:
+        return False
+    with source_context(model):
+        types = format_of(model).layer_types(model)
+    return types is None or not types.isdisjoint(ambiguity.layers)
 
 
 def _ignored(changed: set[str], options: Options, task: Task) -> Iterator[tuple[str, str]]:

@@ -63,6 +63,11 @@ class Caffe(DefinitionTarget):
     def weights_options(self, source: Source) -> frozenset[str]:
         return frozenset({"assume"})
 
+    def layer_types(self, source: Source) -> set[str] | None:
+        from .weights import layer_types
+
+        return layer_types(source)
+
     def read(self, source: Source, options: ReadOptions) -> "Model":
         from .reader import read
 

@@ -52,6 +52,13 @@ def read_stored(source: Source) -> list[StoredLayer] | None:
     return read_caffemodel(files[0]) if files else None
 
 
+def layer_types(source: Source) -> set[str]:
+    """Returns the types of the layers in both files, and those of the fillers, as in `bilinear filler`."""
+    defined = [layer.message for file in source.find("prototxt") for layer in read_prototxt(file.path).layers]
+    fillers = {f"{layer.convolution_param.weight_filler.type} filler" for layer in defined}
+    return {layer.type for layer in (*defined, *(read_stored(source) or ()))} | fillers
+
+
 def read_binaryproto(path: Path) -> Array:
     """Reads a mean file, which is one bare blob."""
     file = MappedFile(path)

@@ -251,6 +251,12 @@ def test_a_transplant_takes_the_choice_for_its_architecture(tmp_path):
         modelport.transplant(weights, prototxt, tmp_path / "out.onnx", assume="crop=orign", **options)
 
 
+@pytest.mark.parametrize("choice", ["bn=variance", "argmax=per-pixel", "priors=ssd", "bilinear=centred"])
+def test_a_choice_about_a_layer_that_the_net_lacks_is_refused(tmp_path, choice):
+    with pytest.raises(modelport.InputError, match=f"--assume {choice.partition('=')[0]} does not apply: .* has no"):
+        modelport.load(padded(tmp_path), assume=["crop=aligned", choice])
+
+
 def test_inspect_lists_the_choices_on_one_line(tmp_path, cli):
     shown = cli("inspect", *padded(tmp_path)).out
     assert "Choose one: --assume crop=aligned" in shown and "\\n" not in shown
