@@ -7,7 +7,7 @@ come out the other way, with the tests before it as they were, and the module is
 import dis
 import sys
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
@@ -99,6 +99,7 @@ class _Watched(Flat):
 
     def __init__(self, program: Program, sizes: DynamicSizes, trace: _Trace) -> None:
         super().__init__(program)
+        self._context: Callable[[], tuple[DynamicSizes, _Trace]]
         self._context = lambda: (sizes, trace)  # the exporter would copy, and then restore, plain attributes
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
@@ -113,7 +114,7 @@ class _Watched(Flat):
                 caller = caller.f_back
             if not _module_of(caller).startswith("torch."):
                 found = (tested if result else ~tested) if isinstance(result, bool) else sympy.Eq(tested, result)
-                trace.tests.append(((caller.f_code, caller.f_lasti), *sizes.translate([found], traced)))
+                trace.tests.append(((caller.f_code, caller.f_lasti), sizes.translate([found], traced)[0]))
             return result
 
         try:

@@ -28,7 +28,7 @@ def global_pool_as_reduction(op: Builder, node: Node) -> Value:
 
 @rewrites(*table("operators")["reductions"], whole_node=True)
 def reduce_by_pooling(op: Builder, node: Node) -> Value | None:
-    """ReduceMean(x, axes)  ->  AveragePool with those axes as the height. See `_REDUCTIONS` for the rest."""
+    """ReduceMean(x, axes)  ->  AveragePool with those axes as the height. The others build on that or on MaxPool."""
     x, *listed = operands(node)
     axes = sorted({axis % rank(x) for axis in ints(listed[0])}) if listed else []
     if not axes and not attributes(node).get("noop_with_empty_axes"):
