@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.arrays import Array
+from ..core.threads import in_parallel, thread_count
 
 Ints: TypeAlias = Sequence[int]
 Pads: TypeAlias = Sequence[tuple[int, int]]
@@ -83,17 +84,39 @@ def convolve(
     positions = view.shape[2 : x.ndim]
     # (N, C, *kernel, *positions): a copy of some of its rows is a matrix with a column for each position.
     view = view.transpose(0, 1, *range(x.ndim, view.ndim), *range(2, x.ndim))
-    matrices = _aligned(weight).reshape(groups, len(weight) // groups, -1)
+    matrices = weight.reshape(groups, len(weight) // groups, -1)
     depth, row = matrices.shape[2], math.prod(positions[1:])
     result = np.empty((len(x), *matrices.shape[:2], math.prod(positions)), np.result_type(x, weight))
-    # Few columns stay in the cache, but a large weight should not be read many times.
-    budget = min(max(weight.nbytes, _CACHED_BYTES), 2 * _COLUMN_BYTES)
-    rows = max(1, budget // (groups * depth * row * x.itemsize))
-    for item, start in itertools.product(range(len(x)), range(0, positions[0], rows)):
-        piece = at(view[item], slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
-        columns = np.ascontiguousarray(piece).reshape(groups, depth, -1)
-        np.matmul(matrices, columns, out=result[item, :, :, start * row : (start + rows) * row])
+    column_bytes = groups * depth * math.prod(positions) * x.itemsize
+
+    def columns_of(item: int, rows: slice) -> Array:
+        return np.ascontiguousarray(at(view[item], rows, *[slice(None)] * (x.ndim - 3))).reshape(groups, depth, -1)
+
+    def by_rows(piece: tuple[int, slice]) -> None:
+        item, rows = piece
+        np.matmul(matrices, columns_of(item, rows), out=result[item, :, :, rows.start * row : rows.stop * row])
+
+    def by_channels(channels: slice) -> None:
+        np.matmul(_aligned(matrices[:, channels]), columns, out=result[:, :, channels])
+
+    # The larger operand is cut up. Few columns stay in the cache, but a large weight should not be read many times.
+    if weight.nbytes > max(len(x) * column_bytes, _COLUMN_BYTES):
+        columns = np.stack([columns_of(item, slice(None)) for item in range(len(x))])
+        in_parallel(by_channels, _pieces(matrices.shape[1], weight.nbytes, _COLUMN_BYTES))
+    else:
+        matrices = _aligned(matrices)
+        budget = min(max(weight.nbytes, _CACHED_BYTES), 2 * _COLUMN_BYTES)
+        in_parallel(by_rows, list(itertools.product(range(len(x)), _pieces(positions[0], column_bytes, budget))))
     return _biased(result.reshape(len(x), len(weight), *positions), bias)
+
+
+def _pieces(length: int, total_bytes: int, piece_bytes: int) -> list[slice]:
+    """Returns slices that cut an axis into even pieces of at most `piece_bytes`, and as many for each thread."""
+    count = math.ceil(total_bytes / piece_bytes)
+    if count > 1:
+        count += -count % thread_count()
+    count = max(1, min(count, length))
+    return [slice(index * length // count, (index + 1) * length // count) for index in range(count)]
 
 
 def convolve_transposed(
@@ -161,13 +184,15 @@ def interpolate(x: Array, axis: int, below: Array, above: Array, share: Array) -
     planes, share = x.reshape(-1, *x.shape[2:]), share.reshape(-1, *[1] * (x.ndim - 1 - axis))
     result = np.empty((*x.shape[:axis], len(share), *x.shape[axis + 1 :]), x.dtype)
     filled = result.reshape(-1, *result.shape[2:])
-    count = max(1, _CACHED_BYTES // max(filled[:1].nbytes, 1))
-    for start in range(0, len(planes), count):
-        some, out = planes[start : start + count], filled[start : start + count]
+
+    def fill(channels: slice) -> None:
+        some, out = planes[channels], filled[channels]
         np.multiply(some.take(below, axis - 1), 1 - share, out=out)
         upper = some.take(above, axis - 1)
         upper *= share
         out += upper
+
+    in_parallel(fill, _pieces(len(planes), result.nbytes, _CACHED_BYTES))
     return result
 
 
