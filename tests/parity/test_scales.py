@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from modelport import UnverifiedError, record, verify
+from modelport.parity.metric.parts import error_below_gaps
+from modelport.parity.metric.tensor_error import error_of, is_uniform
 from tests.support.graphs import noise
 
 VECTOR = "(float[N,16] x) => (float[N,16] y)"
@@ -98,3 +100,14 @@ def test_a_source_that_gives_nan_is_told_where(model):
     with pytest.raises(UnverifiedError, match=r"itself gives NaN, from broken \(Div\) on"):
         verify(source, source)
     assert "itself gives NaN, from broken (Div)" in verify(source, model(VECTOR, "y = Neg(x)")).parity.fault.cause
+
+
+@pytest.mark.parametrize("place", [0, 70_001, -1])
+def test_one_value_counts_in_a_large_tensor_of_any_layout(place):
+    expected = np.full((3, 200, 150), -1e9, np.float32)
+    expected.flat[place] = 1.5
+    actual = np.ascontiguousarray(expected.T).T
+    actual.flat[place] = 2.0
+    assert error_of(actual, expected) == pytest.approx(0.5 / 1e9)
+    assert error_below_gaps(actual, expected) == 0.5 / 2
+    assert not is_uniform(expected)

@@ -3,10 +3,12 @@
 A part is a slice along any axis, such as a channel or a column, or all that lies far below a mask's huge values.
 """
 
+import math
+
 import numpy as np
 
 from ...core.arrays import Array
-from .tensor_error import differences, largest
+from .tensor_error import differences, largest, sample_of
 
 _HEADROOM = 10  # parts within this factor of each other share one scale
 _FEWEST_VALUES = 4  # fewer may all be small by chance
@@ -27,12 +29,12 @@ class PartScales:
         """Takes in one result of the source."""
         if expected.dtype.kind != "f":
             return
-        sizes = _magnitudes(expected)
-        if not (top := sizes.max(initial=0)):
+        by_axis = _largest_by_slice(expected)
+        if not (top := _top(by_axis)):
             return
-        for axis, length in enumerate(sizes.shape):
-            shares, count = self._slices.get((axis, length), (np.zeros(length), 0))
-            self._slices[axis, length] = np.maximum(shares, _by_slice(sizes, axis) / top), count + sizes.size // length
+        for axis, tops in enumerate(by_axis):
+            shares, count = self._slices.get((axis, len(tops)), (np.zeros(len(tops)), 0))
+            self._slices[axis, len(tops)] = np.maximum(shares, tops / top), count + expected.size // len(tops)
 
     def error(self, actual: Array, expected: Array, noise: Array | None = None) -> float:
         """Returns the worst error of a part that is much smaller than the whole, or 0 if there is none.
@@ -41,19 +43,22 @@ class PartScales:
         """
         if expected.dtype.kind != "f" or actual.dtype.kind not in "biuf" or actual.shape != expected.shape:
             return 0.0
-        apart, sizes = differences(actual, expected), _magnitudes(expected)
-        top = float(sizes.max(initial=0))
-        if not top or not apart.any():
+        by_axis = _largest_by_slice(expected)
+        if not (top := _top(by_axis)):
             return 0.0
-        worst = 0.0
-        for axis, length in enumerate(sizes.shape):
-            shares, count = self._slices.get((axis, length), (np.ones(length), 0))
-            if count >= _FEWEST_VALUES and length > 1:
-                scales = self._scales(np.maximum(shares * top, _by_slice(sizes, axis)))
-                errors = _by_slice(apart, axis)
-                counts = (scales < top) & (errors > (0 if noise is None else _by_slice(noise, axis)))
-                worst = max(worst, float((errors / scales).max(initial=0, where=counts)))
-        return max(worst, error_below_gaps(actual, expected, noise))
+        scales = {}
+        for axis, tops in enumerate(by_axis):
+            shares, count = self._slices.get((axis, len(tops)), (np.ones(len(tops)), 0))
+            if count >= _FEWEST_VALUES and len(tops) > 1:
+                scales[axis] = self._scales(np.maximum(shares * top, tops))
+        worst = error_below_gaps(actual, expected, noise) if top >= 2.0**_GAP_BITS else 0.0
+        if small := [axis for axis in scales if scales[axis].min() < top]:
+            errors = _by_slice(differences(actual, expected))
+            noises = None if noise is None else _by_slice(noise)
+            for axis in small:
+                counts = (scales[axis] < top) & (errors[axis] > (noises[axis] if noises else 0))
+                worst = max(worst, float((errors[axis] / scales[axis]).max(initial=0, where=counts)))
+        return worst
 
     def _scales(self, tops: Array) -> Array:
         """A dead slice, which has only ever held zeros, gets the median's scale."""
@@ -66,7 +71,10 @@ def error_below_gaps(actual: Array, expected: Array, noise: Array | None = None)
     """Returns the worst error of the values that lie far below the largest, or 0 if there are none."""
     if expected.dtype.kind != "f" or actual.dtype.kind not in "biuf" or actual.shape != expected.shape:
         return 0.0
-    if largest(expected) < 2.0**_GAP_BITS:
+    if (top := largest(expected)) < 2.0**_GAP_BITS:
+        return 0.0
+    # More values only close gaps, so a sample that leaves none between 0 and the largest settles it.
+    if not _scales_below_gaps(np.append(_magnitudes(sample_of(expected)), [0, top])):
         return 0.0
     worst, sizes = 0.0, _magnitudes(expected)
     for scale in _scales_below_gaps(sizes):
@@ -82,8 +90,25 @@ def _magnitudes(tensor: Array) -> Array:
     return np.asarray(sizes if np.isfinite(sizes).all() else np.where(np.isfinite(sizes), sizes, 0))
 
 
-def _by_slice(values: Array, axis: int) -> Array:
-    return np.asarray(values.max(axis=tuple(other for other in range(values.ndim) if other != axis)), float)
+def _by_slice(values: Array, function: np.ufunc = np.maximum) -> list[Array]:
+    """Returns for each axis the maximum of each slice along it. The values are read twice, whatever their rank."""
+    if values.ndim < 2:
+        return [np.asarray(values, float)] * values.ndim
+    half = values.ndim // 2
+    first, last = range(half), range(half, values.ndim)
+    return [tops for axes in (last, first) for tops in _by_slice(function.reduce(values, tuple(axes)), function)]
+
+
+def _largest_by_slice(tensor: Array) -> list[Array]:
+    """Returns for each axis the largest finite magnitude in each slice along it."""
+    if not tensor.size:
+        return []
+    tops = list(map(np.maximum, _by_slice(tensor), map(np.negative, _by_slice(tensor, np.minimum))))
+    return tops if math.isfinite(_top(tops)) else _by_slice(_magnitudes(tensor))
+
+
+def _top(by_axis: list[Array]) -> float:
+    return float(by_axis[0].max()) if by_axis else 0.0
 
 
 def _scales_below_gaps(sizes: Array) -> list[float]:

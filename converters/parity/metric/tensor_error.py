@@ -8,6 +8,8 @@ from ...core.arrays import Array
 from ...core.options import ParityOptions
 from .detections import COLUMNS, detected_rows, row_distance
 
+_CHUNK = 1 << 16  # values whose temporaries stay in the cache
+
 
 def error_of(
     actual: Array, expected: Array, slack: float = 0.0, least_scale: float = 0.0, *, are_detections: bool = False
@@ -42,6 +44,14 @@ def differences(actual: Array, expected: Array) -> Array:
     return np.where(same, 0, np.where(np.isnan(apart), np.inf, apart))
 
 
+def largest_difference(actual: Array, expected: Array) -> float:
+    """Returns the largest of the `differences`, without holding them all."""
+    if expected.size <= _CHUNK:
+        return float(differences(actual, expected).max(initial=0))
+    chunks = np.nditer([actual, expected], ["external_loop", "buffered"], buffersize=_CHUNK)
+    return max(float(differences(*pair).max()) for pair in chunks)
+
+
 def largest(tensor: Array) -> float:
     """Returns the largest finite magnitude."""
     if tensor.dtype.kind == "f" and math.isfinite(top := float(max(tensor.max(initial=0), -tensor.min(initial=0)))):
@@ -52,6 +62,8 @@ def largest(tensor: Array) -> float:
 
 def is_uniform(tensor: Array) -> bool:
     """True if the tensor holds fewer than two different finite values."""
+    if tensor.size > _CHUNK and not is_uniform(sample_of(tensor)):
+        return False
     if tensor.dtype.kind != "f":
         return bool((tensor.ravel() == tensor.ravel()[:1]).all())
     is_finite = np.isfinite(tensor)
@@ -59,12 +71,17 @@ def is_uniform(tensor: Array) -> bool:
     return bool(tensor.min(initial=np.inf, where=where) >= tensor.max(initial=-np.inf, where=where))
 
 
+def sample_of(tensor: Array) -> Array:
+    """Returns about a thousand of a tensor's values, from all over it."""
+    return np.asarray(tensor.flat[:: tensor.size // 1021 | 1])
+
+
 def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> float:
     if actual.shape != expected.shape:
         return math.inf
     if expected.dtype.kind in "biuOSU" or actual.dtype.kind in "OSU":
         return 0.0 if np.array_equal(actual, expected) else math.inf
-    return _share(float(differences(actual, expected).max(initial=0)) - slack, max(largest(expected), least_scale))
+    return _share(largest_difference(actual, expected) - slack, max(largest(expected), least_scale))
 
 
 def _share(difference: float, scale: float) -> float:
