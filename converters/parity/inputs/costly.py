@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.outline import Outline
+from ...core.outline import Operand, Outline
 from ...graph.axes.op_types import AXES_IN_PLACE
 from ..case import Case
 from .roles import Role
@@ -14,7 +14,8 @@ from .sampler import Sampler, has_results
 from .shapes import Shape, Shapes, largest_shape, resized
 from .values import NOISE, USUAL_DISTRIBUTIONS, Distribution
 
-_COSTLY_PRODUCTS = 3e10  # for each example: twice those of VGG-16
+_COSTLY_PRODUCTS = 3.4e10  # for each example: twice those of VGG-16
+_PRODUCTS_PER_VALUE = 64  # what it costs to write a value to memory, and to read it again
 _KEEP_EXAMPLES_APART = AXES_IN_PLACE | {"Concat", "Flatten", "Gemm", "Identity", "Reshape", "Slice", "Softmax", "Split"}
 
 
@@ -32,43 +33,46 @@ _SMALL, _LARGE = Distribution("bands of noise, 0..1 and zeros", _bands), USUAL_D
 
 
 def is_costly(sampler: Sampler) -> bool:
-    """True if the inputs are signals, and the convolutions cost much at the sizes that the graph fixes."""
+    """True if the inputs are signals, and a run costs much at the sizes that the graph fixes."""
     outline = sampler.source.outline
     if outline is None or any(purpose.role is not Role.SIGNAL for purpose in sampler.purposes.values()):
         return False
     products = 0
     for operation in outline.operations:
+        products += _PRODUCTS_PER_VALUE * _fixed_size(operation.outputs[0], 1)
         if operation.op in ("Conv", "ConvTranspose") and (kernel := operation.inputs[1]) and kernel.is_constant:
             image = operation.outputs[0] if operation.op == "Conv" else operation.inputs[0]
-            sizes = image.dims[2:] if image and image.dims else ()
-            products += math.prod(kernel.shape) * math.prod(size for size in sizes if isinstance(size, int))
+            products += math.prod(kernel.shape) * _fixed_size(image, 2)
     return products > _COSTLY_PRODUCTS and all(len(spec.dims or ()) > 1 for spec in sampler.specs)
 
 
-def packed_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
-    """Yields the small values alone, so that the large ones do not drown them, and then a batch of both.
+def _fixed_size(tensor: Operand | None, first_axis: int) -> int:
+    """Returns the product of the sizes that are fixed, from an axis on."""
+    return math.prod(size for size in ((tensor and tensor.dims) or ())[first_axis:] if isinstance(size, int))
 
-    Yields the two alone if the batch is fixed, or if the source takes no more than one.
+
+def packed_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
+    """Yields a batch of the small values and the large ones, if each example's results can be judged alone.
+
+    Otherwise the small values come alone first, so that the large ones do not drown them. The large ones come alone too
+    if the batch is fixed, or if the source takes no more than one.
     """
     single = resized(sampler.specs, shapes, batch=1)
     small, large = sampler.draw(_SMALL, single), sampler.draw(_LARGE, single)
     pair = resized(sampler.specs, shapes, batch=2)
     both = None
     if all(pair[name][0] == 2 * single[name][0] for name in pair):
-        inputs = {tensor_id: np.concatenate([large[tensor_id], small[tensor_id]]) for tensor_id in small}
-        both = sampler.case(f"{_LARGE.label} beside {_SMALL.label}", inputs)
-    first: Case | None
-    if both and _keeps_examples_apart(sampler.source.outline) and _has_two_examples(both):
-        expected = {tensor_id: value[1:] for tensor_id, value in both.expected.items()}
-        first = Case(f"{_SMALL.label} {list(largest_shape(single))}", small, expected)
-    else:
-        first = sampler.case(_SMALL.label, small)
-    if first and has_results(first):
+        inputs = {tensor_id: np.concatenate([small[tensor_id], large[tensor_id]]) for tensor_id in small}
+        both = sampler.case(f"{_SMALL.label} beside {_LARGE.label}", inputs)
+    if both and has_results(both) and _keeps_examples_apart(sampler.source.outline) and _has_two_examples(both):
+        shape = list(largest_shape(pair))
+        yield both._replace(example_labels=(f"{_SMALL.label} {shape}", f"{_LARGE.label} {shape}"))
+    elif (first := sampler.case(_SMALL.label, small)) and has_results(first):
         yield from filter(None, [first, both or sampler.case(_LARGE.label, large)])
 
 
 def _has_two_examples(case: Case) -> bool:
-    return all(value.shape[:1] == (2,) for value in case.expected.values())
+    return all(value.shape[:1] == (2,) for value in (case.inputs | case.expected).values())
 
 
 def _keeps_examples_apart(outline: Outline | None) -> bool:

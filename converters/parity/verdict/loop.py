@@ -6,7 +6,7 @@ from ...core.arrays import Array, Tensors
 from ...core.errors import RejectedInputs
 from ...formats.runner import Trait
 from ...reporting import Verdict
-from ..case import Case
+from ..case import Case, example_of
 from ..matching.layouts import comparable
 from ..metric.parts import PartScales
 from ..metric.rounding import ROUNDING
@@ -72,7 +72,6 @@ class VerdictLoop:
         return constant_by_design(self.target, idle, list(filter(self._stats.varies, self.checks)))
 
     def _try(self, case: Case) -> None:
-        first = self._first = self._first or case
         try:
             self.target, actual = run_case(self.target, case, [key for key in self.compared if key in case.expected])
         except RejectedInputs as error:
@@ -81,6 +80,33 @@ class VerdictLoop:
             return
         self._check_types(case, actual)
         actual = {key: comparable(key, value, case.expected[key]) for key, value in actual.items()}
+        for example, results in self._by_example(case, actual):
+            self._judge(example, results)
+
+    def _by_example(self, case: Case, actual: Tensors) -> list[tuple[Case, Tensors]]:
+        """Returns the examples of a batch with the target's results on each, or else the case as it is.
+
+        A difference is traced on its example alone. So the batch is split only if the target, wherever it differs,
+        gives the same results on that example alone.
+        """
+        if not case.example_labels or any(actual[key].shape != case.expected[key].shape for key in actual):
+            return [(case, actual)]
+        examples = [(example, example_of(actual, index)) for index, example in enumerate(case.examples())]
+        for example, results in examples:
+            if not self._agree(results, example.expected, self._tolerance):
+                try:
+                    alone = self.target.compute(example.inputs, results)
+                except RejectedInputs:
+                    return [(case, actual)]
+                if not self._agree(alone, results, ROUNDING * self._tolerance):
+                    return [(case, actual), (example, alone)]
+        return list(examples)
+
+    def _agree(self, actual: Tensors, expected: Tensors, tolerance: float) -> bool:
+        return all(error_at(self.target, key, actual[key], expected[key]) <= tolerance for key in actual)
+
+    def _judge(self, case: Case, actual: Tensors) -> None:
+        first = self._first = self._first or case
         whole = {
             key: error_at(self.target, key, value, case.expected[key], first.expected.get(key))
             for key, value in actual.items()
