@@ -1,48 +1,54 @@
-"""What the README and the general pages show, runs."""
+"""What the README and the manual show, runs."""
 
 import re
 import runpy
-import shlex
 import shutil
-from pathlib import Path
+import sys
 
 import pytest
 
 import modelport
 from modelport.core.options import options_of
-from tests.support.docs import ROOT, blocks, commands, page
+from tests.support.docs import ROOT, page
+from tests.support.manual import Reader
 from tests.support.models import EXAMPLES
 
 PAGES = ["README.md", *sorted(path.name for path in (ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["commands.md", "ci.md"])
-def test_the_examples_run(cli, tmp_path, monkeypatch, name):
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")  # of PyTorch
+@pytest.mark.parametrize("name", PAGES)
+def test_every_example_runs(name, cli, request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
-    Path("modelport.toml").write_text("".join(blocks(name, "toml")))
-    assert {cli(*command).code for command in commands(name)} == {0}
-    for code in blocks(name, "python"):
-        exec(code, {})
+    monkeypatch.syspath_prepend(".")
+    Reader(cli, request).follow(name)
+    sys.modules.pop("shapes", None)  # which a page writes, and imports
+    originals = [path for path in EXAMPLES.rglob("*") if path.is_file()]
+    assert [path.name for path in originals if path.read_bytes() != path.relative_to(EXAMPLES).read_bytes()] == []
 
 
-def test_the_readme_shows_what_is_printed(cli, tmp_path, monkeypatch):
-    def without_numbers(text):
-        return re.sub(r"\d[\d.e+-]*", "0", text)
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```sh\ncurl x",
+        "```sh\nmodelport inspect none.onnx",
+        "```toml\na = 1",
+        "```toml a.toml\na = 1",
+        "```\nx",
+        "```text\nx",
+    ],
+)
+def test_an_example_that_is_not_run_is_noticed(block, cli, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tests.support.docs.page", lambda name: f"{block}\n```\n")
+    with pytest.raises(AssertionError):
+        Reader(cli, request).follow("page.md")
 
-    monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
-    runpy.run_path(str(EXAMPLES.parent / "plant_a_fault.py"))
-    for session, code in zip(blocks("README.md", "console"), (0, 1), strict=True):
-        command, _, printed = session.partition("\n")
-        outcome = cli(*shlex.split(command)[2:])
-        # Which input is the worst may differ from one processor to the next.
-        shown, actual = (without_numbers(re.sub(r"with .*", "", text)) for text in (printed, outcome.out))
-        assert (outcome.code, actual) == (code, shown)
-    for code in blocks("README.md", "python"):
-        exec(code, {})
 
-
-def test_the_table_of_options_is_current():
-    assert runpy.run_path(str(ROOT / "scripts/list_options.py"))["page_text"]() == page("options.md")
+@pytest.mark.parametrize("subject", ["options", "ops"])
+def test_a_generated_page_is_current(subject):
+    is_current = runpy.run_path(str(ROOT / f"scripts/list_{subject}.py"))["page_text"]() == page(f"{subject}.md")
+    assert is_current, f"run python scripts/list_{subject}.py"
 
 
 def test_the_demo_runs(cli, tmp_path):
@@ -56,6 +62,9 @@ def test_links_lead_somewhere(name):
     folder = ROOT if name == "README.md" else ROOT / "docs"
     targets = re.findall(r"\]\((?!http)([^)#]+)", page(name))
     assert [target for target in targets if not (folder / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?:docs/)?([\w-]+\.md)?#([^)]+)\)", page(name)):
+        headings = re.findall(r"^#+ (.*)", page(target or name), re.MULTILINE)
+        assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
     assert name == "README.md" or f"docs/{name}" in page("README.md")
 
 

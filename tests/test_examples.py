@@ -48,3 +48,21 @@ def test_the_converted_examples_know_their_shapes(tmp_path, source):
     modelport.convert(source, tmp_path / "m.onnx", channels_first=True, verify=False)
     scores = run_onnx(tmp_path / "m.onnx", {"image": np.float32(np.load(EXAMPLES / "pictures.npy"))})["probabilities"]
     assert (scores.argmax(1) == np.load(EXAMPLES / "labels.npy")).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "original"),
+    [
+        (["shapes.cfg", "shapes.weights"], {"scale": 1 / 255}, CAFFE),
+        (["predict_net.pb", "init_net.pb"], {"inputs": "image[-1,3,20,20]"}, CAFFE),
+        (["shapes.keras"], {}, [FROZEN]),
+        (["shapes.tflite"], {}, [FROZEN]),
+        (["saved_model"], {}, [FROZEN]),
+        (["shapes.ckpt"], {"set": "phase_train=false"}, [FROZEN]),
+    ],
+)
+def test_the_other_formats_hold_the_same_nets(files, options, original):
+    pictures = np.float32(np.load(EXAMPLES / "pictures.npy"))
+    pictures = pictures if original is CAFFE else pictures.transpose(0, 2, 3, 1)
+    actual = modelport.Predictor(*(EXAMPLES / file for file in files), **options).predict(pictures)
+    np.testing.assert_allclose(actual, modelport.Predictor(*original).predict(pictures), atol=1e-4)

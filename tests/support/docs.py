@@ -1,7 +1,7 @@
 """The examples in the manual, for tests to run."""
 
 import re
-import shlex
+import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -11,11 +11,11 @@ def page(name):
     return (ROOT / ("" if name == "README.md" else "docs") / name).read_text(encoding="utf-8")
 
 
+def fenced(name):
+    """Returns the language, the file name if there is one, and the text of each fenced block, indented ones too."""
+    found = re.findall(r"^( *)```(\w*) ?(.*?)\n(.*?)^\1```", page(name), re.DOTALL | re.MULTILINE)
+    return [(language, file, textwrap.dedent(text)) for _, language, file, text in found]
+
+
 def blocks(name, language):
-    return re.findall(rf"^```{language}\b.*?\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE)
-
-
-def commands(name):
-    """The arguments of each modelport command that the page shows."""
-    lines = "".join(blocks(name, "sh")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("modelport ")]
+    return [text for own, _, text in fenced(name) if own == language]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import modelport
+from modelport.core.tables import table
 from modelport.formats.caffe.layers import lowers
 from modelport.formats.caffe.reference import LAYERS
 from tests.formats.caffe.cases import one
@@ -78,15 +79,12 @@ def test_the_worked_example(tmp_path):
     assert_close(actual, interpreted(files, feeds, "y", plugin=example))
 
 
-@pytest.mark.parametrize("page", ["caffe.md", "leaving-opencv.md"])
-def test_the_commands_in_the_docs(cli, tmp_path, monkeypatch, page):
-    text = inputs(data=(1, 3, 8, 8)) + one("Convolution", "num_output: 2 kernel_size: 3", "data", "conv1")
-    write_net(tmp_path, text + one("Softmax", "", "conv1"))[0].rename(tmp_path / "deploy.prototxt")
-    monkeypatch.chdir(tmp_path)
-    assert {cli(*command).code for command in docs.commands(page)} == {0}
+def test_the_converter_and_the_interpreter_have_the_same_layers():
+    assert set(lowers) == set(LAYERS)
 
 
-def test_the_manual_the_converter_and_the_interpreter_have_the_same_layers():
+def test_the_manual_gives_each_forks_layer_its_origin():
     rows = re.findall(r"\| (.*) \|\n", MANUAL.partition("| From | Layers |")[2].partition("\n\n")[0] + "\n")
     listed = {name.split()[0] for row in rows for name in row.partition(" | ")[2].split(", ")}
-    assert listed | {"SharedMemory"} == set(lowers) == set(LAYERS)
+    stock = {*table("caffe_writer")["stock_layers"], "BatchReindex", "Filter", "SharedMemory"}
+    assert listed == set(lowers) - stock

@@ -11,7 +11,6 @@ import modelport
 from scripts.fuzz import Case, outcomes
 from tests.formats.darknet.cases import CASES, IMAGE, PAIR, conv
 from tests.formats.darknet.nets import save_cfg, save_net
-from tests.support.docs import commands
 from tests.support.graphs import assert_close, run_onnx
 
 DETECTOR = conv(4, "batch_normalize=1") + CASES["shortcut"] + " [max] stride=2 [route] layers=-1 " + CASES["yolo"]
@@ -129,10 +128,3 @@ def test_damage_is_converted_or_refused(tmp_path):
     files = [path.relative_to(tmp_path) for path in save_net(tmp_path, DETECTOR)]
     case = Case(tmp_path, ["convert", *map(str, files), "-o", "out.onnx", "--no-verify"], files)
     assert Counter(outcomes(case, list(map(str, range(60))))).keys() == {"converted", "refused"}
-
-
-@pytest.mark.parametrize("arguments", commands("darknet.md"), ids=" ".join)
-def test_the_manuals_commands_run(tmp_path, monkeypatch, cli, arguments):
-    save_net(tmp_path, DETECTOR)
-    monkeypatch.chdir(tmp_path)
-    assert cli(*arguments).code == 0

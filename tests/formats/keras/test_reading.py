@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import modelport
-from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
 
 
@@ -100,13 +99,6 @@ def test_names_that_tensorflow_does_not_allow(keras3, check):
     x = keras3.Input((3,), name="größe")
     report, _ = check(keras3.Model(x, keras3.layers.Dense(2, name="my layer")(x)), [noise(2, 3)], verify=True)
     assert (names(report.inputs), names(report.outputs)) == (["größe"], ["my layer"])
-
-
-def test_the_commands_in_the_docs_run(keras2, keras3, save, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for keras in (keras2, keras3):
-        save(convnet(keras))
-    assert [cli(*words).code for words in commands("keras.md")] == [0] * 3
 
 
 def test_the_zip_of_a_model_hubs_folder_is_no_keras_file(tmp_path):

@@ -13,7 +13,6 @@ from modelport import InputError, UnsupportedError
 from modelport.testing import assert_parity
 from tests.formats.caffe.writer.nets import written_layers
 from tests.formats.pytorch.modules import Net, assert_computes, image, nn, seeded, torch
-from tests.support.docs import blocks, commands
 from tests.support.graphs import assert_close, run_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -183,11 +182,3 @@ def test_recurrent_and_frozen_torchscript_keep_their_weights(tmp_path):
     assert set(modelport.load_weights(tmp_path / "lstm.pt")) == set(lstm.state_dict())
     torch.jit.freeze(torch.jit.script(nn.Linear(2, 3).eval())).save(tmp_path / "frozen.pt")
     assert sorted(weight.shape for weight in modelport.load_weights(tmp_path / "frozen.pt").values()) == [(3,), (3, 2)]
-
-
-def test_the_manual_runs(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for code in blocks("pytorch.md", "python"):
-        exec(code, namespace)
-    assert {cli(*command).code for command in commands("pytorch.md")} == {0}

@@ -16,7 +16,7 @@ from modelport.formats.pytorch import authorship
 from modelport.formats.pytorch.writer import layout, write
 from modelport.formats.pytorch.writer.emit import elementwise
 from tests.formats.pytorch.writing import assert_like_onnx_runtime, assert_ruff_accepts, load, torch
-from tests.support.docs import blocks, commands
+from tests.support.docs import blocks
 from tests.support.graphs import build, noise
 from tests.support.models import CAFFE, EXAMPLES, FROZEN
 
@@ -259,7 +259,7 @@ def test_trained_weights_are_not_replaced_unasked(source, written):
 def test_the_recipe_for_fine_tuning_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
     monkeypatch.syspath_prepend(".")
-    assert {cli(*command).code for command in commands("writing-pytorch.md")} == {0}
+    assert cli("convert", "shapes.prototxt", "shapes.caffemodel", "-o", "shapes.py").code == 0
     (recipe,), names = blocks("writing-pytorch.md", "python"), {}
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

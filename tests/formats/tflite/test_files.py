@@ -11,7 +11,6 @@ from modelport.core.options import ReadOptions
 from modelport.formats.access import open_runner
 from modelport.formats.registry import identify
 from modelport.formats.tflite.ops import quantization
-from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
 from tests.support.tflite import Graph, interpret, made, schema
 
@@ -38,12 +37,6 @@ def quantized_net():
 @pytest.fixture
 def path(tmp_path):
     return convnet().save(tmp_path / "model.tflite")
-
-
-def test_the_commands_in_the_docs_run(path, cli, monkeypatch):
-    monkeypatch.chdir(path.parent)
-    for arguments in commands("tflite.md"):
-        assert cli(*arguments).code == 0
 
 
 def test_neither_reading_nor_parity_imports_tensorflow(path):

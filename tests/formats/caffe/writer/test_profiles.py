@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,13 +119,6 @@ def test_inspect_answers_for_a_target_and_runtime(tmp_path):
 def test_the_help_and_the_table_list_every_fork_layer():
     assert set(table("caffe_writer")["fork_layers"]) == FORK_LAYERS.keys()
     assert FORK_LAYERS.keys() <= set(re.findall(r"\w+", options_of("convert")["caffe_layers"].help))
-
-
-def test_the_manuals_commands_run(cli, nnie, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("shapes.pb").write_bytes(FROZEN.read_bytes())
-    Path(nnie).rename("nnie.toml")
-    assert {cli(*command).code for command in docs.commands("deploying.md")} == {0}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from modelport.formats.registry import identify
 from modelport.pipeline.preparation import prepare
 from tests.formats.caffe.writer.cases import IMAGE, one, positive
 from tests.formats.caffe.writer.nets import saved, written_layers
-from tests.formats.caffe.writer.test_rules import LATER, RULES
 from tests.support import docs
 from tests.support.graphs import assert_close, build, noise
 from tests.support.models import FROZEN, save_convnet
@@ -196,15 +194,9 @@ def test_only_our_own_unedited_prototxt_is_replaced(change, complaint, cli, tmp_
     assert prototxt.read_bytes() == ours
 
 
-def test_the_manual_names_every_rule_and_fork_layer():
+def test_the_manual_names_every_fork_layer():
     named = set(re.findall(r"`(\w+)`", docs.page("writing-caffe.md")))
-    assert RULES.keys() | LATER | FORK_LAYERS.keys() <= named
-
-
-def test_the_manuals_commands_run(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("shapes.pb").write_bytes(FROZEN.read_bytes())
-    assert [cli(*command).code for command in docs.commands("writing-caffe.md")] == [0, 0]
+    assert FORK_LAYERS.keys() <= named
 
 
 def test_a_scale_of_lower_rank_does_not_tie_the_net_to_a_batch_of_one(tmp_path):

@@ -8,7 +8,6 @@ import pytest
 import modelport
 from modelport.core.worker.calls import Subprocess
 from modelport.formats.tensorflow import fallback
-from tests.support.docs import commands
 from tests.support.graphs import assert_close, noise, run_onnx
 
 X = noise(4, 3)
@@ -185,9 +184,3 @@ def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quic
     with pytest.raises(modelport.UnverifiedError, match="since WriteFile "):
         modelport.convert(path, tmp_path / "model.onnx")
     assert not (tmp_path / "touched").exists()
-
-
-def test_the_commands_in_the_docs_run(tf, frozen, cli, tmp_path, monkeypatch, quick_worker):
-    monkeypatch.chdir(tmp_path)
-    frozen(tf.tanh).rename("frozen.pb")
-    assert [cli(*words).code for words in commands("leaving-tf2onnx.md")] == [0] * 3
