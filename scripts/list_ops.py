@@ -44,7 +44,7 @@ A Flex operator is read like TensorFlow's op. See [TensorFlow Lite](tflite.md#op
 
 ## Reading Caffe
 
-[Caffe](caffe.md#layers-of-forks) says from which fork each layer comes that BVLC Caffe lacks.
+[Caffe's forks](caffe-forks.md#layers-of-forks) says from which fork each layer comes that BVLC Caffe lacks.
 
 {caffe}
 

@@ -1,4 +1,4 @@
-"""Custom layers, the worked example, and what the two pages on Caffe show."""
+"""Custom layers, the worked example, and the manual's table of forks."""
 
 import re
 
@@ -14,7 +14,7 @@ from tests.support import docs
 from tests.support.caffe import converted, inputs, interpreted, layer, write_net
 from tests.support.graphs import assert_close, noise, run_onnx
 
-MANUAL = docs.page("caffe.md")
+MANUAL = docs.page("caffe-forks.md")
 (GAIN,) = docs.blocks("caffe.md", "python")
 FEEDS = {"x": np.float32([[1, -2]])}
 
