@@ -25,14 +25,14 @@ _FORMS = "Give one class number on each line, lines such as `image.png 3`, or a 
 
 def read_labels(labels: Any, dataset: Dataset) -> Array:
     """Returns the class of each example, from an array, a .npy, an .npz or text. Rows may be one-hot."""
-    name, files = "the given labels", None
+    name = "the given labels"
     if isinstance(labels, str | os.PathLike):
         name, path = str(labels), Path(labels)
         is_arrays = path.suffix.lower() in (".npy", ".npz")
         labels, files = (_from_arrays(path), None) if is_arrays else _from_text(path, dataset)
+        if files is not None:
+            return _classes(name, labels[_rows_of_files(path, files, labels, dataset)])
     classes = _classes(name, np.asarray(labels))
-    if files is not None:
-        return classes[_rows_of_files(Path(name), files, classes, dataset)]
     if len(classes) != len(dataset):
         raise InputError(f"{name}: there are {len(classes):,} labels for {len(dataset):,} examples.")
     _check_order(name, classes, dataset.file_names)
@@ -160,7 +160,7 @@ def _rows_of_files(path: Path, names: Sequence[str], labels: Array, dataset: Dat
         )
         if not (rows := next(filter(None, found), None)):
             raise InputError(f"{path}: there is no label for {name!r}. Its first row names {names[0]!r}.")
-        if len(set(labels[rows])) > 1:
+        if (labels[rows] != labels[rows[0]]).any():
             raise InputError(f"{path}: {name!r} has several labels, in the rows {listed(names[row] for row in rows)}.")
         if taken.setdefault(rows[0], name) != name:
             raise InputError(

@@ -39,7 +39,7 @@ def test_what_numpy_saves(values, tmp_path):
     "text",
     [
         "image,cat,dog,owl\n2,0.0,1.0,0.0\n1,0.0,0.0,1.0\n10,1.0,0.0,0.0\n",
-        "2.png 1\n1.png 2\nother.png 7\n10.png 0\n",
+        "2.png 1\n1.png 2\nother.png -1\n10.png 0\n",
         "C:\\data\\val\\2.PNG\t1\nC:\\data\\val\\1.PNG\t2\nC:\\data\\val\\10.PNG\t0\n",
         "train/1.png 5\nval/2.png 1\nval/1.png 2\nval/10.png 0\n",
         'Class ID;Width;"File name"\n1;9;"2.png"\n2;9;1.png\n;;\n0;9;10.png\n',
