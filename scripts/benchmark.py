@@ -9,12 +9,12 @@ import argparse
 import compileall
 from pathlib import Path
 
-from benchmarks import conversion, formats, inference, parity, readers, scaling
+from benchmarks import compression, conversion, formats, inference, parity, readers, scaling
 from benchmarks.measuring import Setup, or_failure
 
 import modelport
 
-QUICK = {"conversion": conversion, "parity": parity, "formats": formats}
+QUICK = {"conversion": conversion, "parity": parity, "formats": formats, "compression": compression}
 SECTIONS = QUICK | {"readers": readers, "scaling": scaling, "inference": inference}
 
 
