@@ -1,6 +1,5 @@
 """Stores a weight once, where the rounds of an unrolled loop have each derived a copy of it."""
 
-import hashlib
 from collections import defaultdict
 
 from ..graph import Model, Value, constant, dims, dtype, is_constant, lazy
@@ -16,8 +15,8 @@ def share_weights(model: Model) -> None:
             if value is not None and is_constant(value) and lazy(value).size >= _FEWEST_ELEMENTS:
                 alike[node.name, node.op_type, index, value.name, dtype(value), dims(value)][value] = None
     for values in alike.values():
-        first: dict[bytes, Value] = {}
+        first: dict[int, Value] = {}
         for value in values if len(values) > 1 else ():  # only then is a weight read
-            digest = hashlib.sha256(constant(value).tobytes()).digest()
-            if (kept := first.setdefault(digest, value)) is not value:
+            kept = first.setdefault(hash(stored := constant(value).tobytes()), value)
+            if kept is not value and constant(kept).tobytes() == stored:
                 model.replace(value, kept)
