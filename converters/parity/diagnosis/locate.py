@@ -70,9 +70,8 @@ def explain(trace: Trace, failing: Sequence[str]) -> Finding:
     if has_suspects:  # long sums, all of them
         return Finding()
     worst = max(own_errors, key=own_errors.__getitem__)
-    return _drift(
-        trace, Suspect(worst, trace.actual[worst], trace.expected[worst], own_errors[worst], trace.case.inputs)
-    )
+    expected = trace.recompute([worst])[worst]
+    return _drift(trace, Suspect(worst, trace.actual[worst], expected, own_errors[worst], trace.case.inputs))
 
 
 def _is_ill_posed(trace: Trace, suspect: Suspect) -> bool:
@@ -101,7 +100,7 @@ def stretches(trace: Trace, ids: Sequence[str]) -> Iterator[list[str]]:
     stretch: list[str] = []
     held = 0
     for tensor_id in ids:
-        size = sum(trace.expected.nbytes[needed] for needed in (tensor_id, *trace.before[tensor_id]))
+        size = sum(trace.zeros[needed].nbytes for needed in (tensor_id, *trace.before[tensor_id]))
         if stretch and held + size > WORKING_BYTES:
             yield stretch
             stretch, held = [], 0
@@ -150,10 +149,10 @@ def _run_alone(trace: Trace, ids: Sequence[str]) -> tuple[dict[str, float], dict
 def _targets_inputs(trace: Trace, ids: Sequence[str]) -> dict[str, Array]:
     """Returns what the target computed these tensors from, in the source's shapes and types."""
     read = {earlier for tensor_id in ids for earlier in trace.before[tensor_id]}
-    expected = {tensor_id: trace.expected[tensor_id] for tensor_id in trace.ids if tensor_id in read}
     return {
-        tensor_id: np.asarray(shaped_like(trace.actual[tensor_id], value), value.dtype)
-        for tensor_id, value in expected.items()
+        tensor_id: np.asarray(shaped_like(trace.actual[tensor_id], like), like.dtype)
+        for tensor_id, like in trace.zeros.items()
+        if tensor_id in read
     }
 
 
@@ -198,7 +197,7 @@ def _settled(trace: Trace, model: ModelUnderTest, agreeing: Sequence[str]) -> se
 
 def _is_long_sum(trace: Trace, tensor_id: str) -> bool:
     """True for a long sum, whose order biases it by more than a perturbation shows."""
-    operands = [trace.expected[earlier] for earlier in trace.before[tensor_id]] or trace.case.inputs.values()
+    operands = [trace.zeros[earlier] for earlier in trace.before[tensor_id]] or trace.case.inputs.values()
     steps = [*trace.source_subgraph(tensor_id), *trace.target_subgraph(tensor_id)]
     return any(value.size >= _LONG_SUM for value in operands) and any(step.has(Trait.SUMS) for step in steps)
 
@@ -207,10 +206,11 @@ def _is_amplified(trace: Trace, failing: Sequence[str]) -> bool:
     """True if perturbing the inputs changes the source by as much as the errors."""
     differing = set(trace.leading_to(failing))
     last_agreeing = {earlier for tensor_id in differing for earlier in trace.before[tensor_id]} - differing
-    inner = {tensor_id: trace.expected[tensor_id] for tensor_id in trace.ids if tensor_id in last_agreeing}
+    inner = trace.recompute([tensor_id for tensor_id in trace.ids if tensor_id in last_agreeing])
+    expected = trace.recompute(failing)
     for inputs in (trace.case.inputs, trace.case.inputs | inner):
         perturbed = perturbed_runs(trace.source, inputs, failing, trace.rounding, trace.source.graph.steps)
-        if all(_is_noise_at(trace, tensor_id, trace.expected[tensor_id], perturbed) for tensor_id in failing):
+        if all(_is_noise_at(trace, tensor_id, expected[tensor_id], perturbed) for tensor_id in failing):
             return True
     return False
 

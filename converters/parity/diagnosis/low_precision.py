@@ -105,9 +105,9 @@ def _quantizes(step: Step) -> bool:
 def _only_dequantizes(trace: Trace, tensor_id: str) -> bool:
     """True if one op makes floats of integers, which leaves nothing to round."""
     computing = [step for step in trace.source_subgraph(tensor_id) if not step.has(Trait.MOVES)]
-    operands = [trace.expected[earlier] for earlier in trace.before[tensor_id]] or trace.case.inputs.values()
+    operands = [trace.zeros[earlier] for earlier in trace.before[tensor_id]] or trace.case.inputs.values()
     is_from_integers = all(value.dtype.kind in "iu" for value in operands)
-    return len(computing) == 1 and is_from_integers and trace.expected[tensor_id].dtype.kind == "f"
+    return len(computing) == 1 and is_from_integers and trace.zeros[tensor_id].dtype.kind == "f"
 
 
 def _half_tensors(source: ModelUnderTest, inputs: Tensors) -> dict[str, float]:

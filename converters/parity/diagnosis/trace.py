@@ -1,8 +1,10 @@
-"""Runs both models on one case, and keeps every tensor that they share."""
+"""Runs both models on one case, and compares every tensor that they share."""
 
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
 
 from ...core.arrays import Array, Tensors
 from ...formats.runner import Step
@@ -30,12 +32,18 @@ class Trace:
         tolerance: float,
         parts: Mapping[str, PartScales] | None = None,
         *,
-        keeps_values: bool = True,
+        keeps_actual: bool = True,
+        keeps_expected: bool = False,
     ) -> None:
-        """With `parts`, the scales of the compared tensors, every tensor is measured part by part as well."""
+        """With `parts`, the scales of the compared tensors, every tensor is measured part by part as well.
+
+        Keeping a large model's values takes as long as computing them, so the source's are kept only on request.
+        """
         self.source, self.target, self.case, self._parts = source, target, case, parts
         self.tolerance, self.rounding = tolerance, ROUNDING * tolerance
         self.expected, self.actual = TensorStore(), TensorStore()
+        self.zeros: dict[str, Array] = {}
+        """The shape and type of each of the source's tensors, as zeros that take no memory."""
         self.errors: dict[str, float] = {}
         self._computed: set[str] = set()
         """The tensors that the target got to before it failed, if it did."""
@@ -52,15 +60,21 @@ class Trace:
                 self._computed.add(tensor_id)
             if is_uniform(expected):
                 self._uniform.add(tensor_id)
-            if keeps_values:
+            self.zeros[tensor_id] = np.broadcast_to(np.zeros((), expected.dtype), expected.shape)
+            if keeps_expected:
                 self.expected.add(tensor_id, expected)
-                if actual is not None:
-                    self.actual.add(tensor_id, actual)
+            if keeps_actual and actual is not None:
+                self.actual.add(tensor_id, actual)
             del expected, actual  # before the next are computed
         self.target = rebound(target, bindings, target.unknown_layouts - self._computed)
         self._link(list(self.errors))
         if false_pairs := self._false_pairs():
             self._link([tensor_id for tensor_id in self.ids if tensor_id not in false_pairs])
+
+    def recompute(self, ids: Collection[str]) -> dict[str, Array]:
+        """Returns the source's values of a few tensors, whether they were kept or not."""
+        known = {tensor_id: self.case.expected[tensor_id] for tensor_id in ids if tensor_id in self.case.expected}
+        return known | self.source.compute(self.case.inputs, [tensor_id for tensor_id in ids if tensor_id not in known])
 
     def error_against(self, tensor_id: str, expected: Array) -> float:
         """Returns the error of the target's tensor against other values than the source's own."""

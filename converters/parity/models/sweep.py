@@ -59,11 +59,9 @@ class TensorStore(Mapping[str, Array]):
         """Each value, or where it starts in the file."""
         self._held = 0
         self._file: IO[bytes] | None = None
-        self.nbytes: dict[str, int] = {}
 
     def add(self, name: str, value: Array) -> None:
         """Keeps a value."""
-        self.nbytes[name] = value.nbytes
         if self._held + value.nbytes <= WORKING_BYTES or not value.size or value.dtype.kind not in "biuf":
             self._places[name] = value
             self._held += value.nbytes

@@ -158,14 +158,14 @@ class Comparator(VerdictLoop):
         self.checks = {output: [key for key in inner if key in kept] for output, inner in self.checks.items()}
 
     def _trace(self, case: Case, parts: Mapping[str, PartScales] | None = None) -> Trace:
-        return Trace(self._source, self.target, case, self._tolerance, parts)
+        return Trace(self._source, self.target, case, self._tolerance, parts, keeps_expected=bool(self._low_precision))
 
     def _fail(self, trace: Trace, finding: Finding) -> None:
         self._verdict.passed, self._verdict.fault, self._verdict.layers = False, finding.fault, trace.layers()
 
     def _check_finally(self, case: Case, source: ModelUnderTest | None = None) -> None:
         if self._options.parity.report:
-            self._verdict.layers = Trace(self._source, self.target, case, self._tolerance, keeps_values=False).layers()
+            self._verdict.layers = Trace(self._source, self.target, case, self._tolerance, keeps_actual=False).layers()
         super()._check_finally(case, self._source)
 
     def _why_unproven(self, outputs: list[str], obstacle: str | None) -> str:
