@@ -107,7 +107,7 @@ def _from_text(path: Path, dataset: Dataset) -> tuple[Array, Sequence[str] | Non
 def _file_column(columns: Sequence[tuple[str | None, Sequence[str]]], dataset: Dataset) -> Sequence[str] | None:
     """Returns the column that names the pictures, given each with its heading. Row numbers name none."""
     stems = {file.stem for file in dataset.files}
-    named = [(text, cells) for text, cells in columns if text not in ("", "index") and any(cells)]
+    named = [(text, cells) for text, cells in columns if text not in ("", "index")]
     found = [cells for _, cells in columns if any(is_image(Path(cell)) for cell in cells)]
     found += [cells for _, cells in named if stems.issubset(cells)]
     found += [cells for text, cells in named if text is None or _FILE_HEADING.fullmatch(text)]

@@ -93,6 +93,7 @@ def test_names_with_spaces_commas_and_folders(labels_of):
         ("2\n0\n1\n", "'10.png' comes before '2.png' as text"),
         ("2 0\n1\n", "as many cells"),
         ("label\n", "no labels"),
+        ("file,label\n,2\n,0\n,1\n", "no label for"),
         ("file,animal,width\n1.png,2,3\n2.png,n/a,3\n", "'n/a' is not a class number"),
         ("0.5\n-1\n1\n", "class number"),
         ("0 2\n1 0\n2 1\n", "not one-hot"),
