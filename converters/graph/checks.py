@@ -31,9 +31,8 @@ def check_attributes(op_type: str, attributes: Mapping[str, Any]) -> None:
     for name, choices in _CHOICES.get(op_type, {}).items():
         if name in attributes and attributes[name] not in choices:
             raise ValueError(f"there is no {name} {attributes[name]!r}")
-    for name in _POSITIVE:
-        value = attributes.get(name, 1)
-        if min(value if isinstance(value, tuple) else (value,), default=1) < 1:
+    for name, value in attributes.items():
+        if name in _POSITIVE and min(value if isinstance(value, tuple) else (value,), default=1) < 1:
             raise ValueError(f"it needs positive {name}, not {value}")
 
 

@@ -179,14 +179,16 @@ class _Driver:
         lowering = self.lowerings.find(node)
         if lowering is not None and lowering.merges:
             inputs = [value for value in inputs if value is not DEAD] or [DEAD]
-        elif any(self.values.get(name) is DEAD for name in node.guards):
+        elif node.guards and any(self.values.get(name) is DEAD for name in node.guards):
             return DEAD
-        absent = [value for value in inputs if type(value) is Absent]
-        if DEAD in absent:
-            return DEAD
-        other = next((value for value in inputs if value is not None and not isinstance(value, Value | Absent)), None)
-        if other is not None and not (lowering and lowering.structured):
-            lowering = self.lowerings.overload(node, other)
+        absent: list[Absent] = []
+        if unusual := [value for value in inputs if value is not None and not isinstance(value, Value)]:
+            absent = [value for value in unusual if type(value) is Absent]
+            if DEAD in absent:
+                return DEAD
+            other = next((value for value in unusual if type(value) is not Absent), None)
+            if other is not None and not (lowering and lowering.structured):
+                lowering = self.lowerings.overload(node, other)
         if lowering is None:
             return Problem(node.name, node.op, NOT_SUPPORTED)
         if (objection := lowering.objection(node)) or (absent and not isinstance(node, NestingNode)):

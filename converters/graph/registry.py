@@ -45,6 +45,16 @@ class Lowering:
         return any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
 
     @cached_property
+    def known_attributes(self) -> frozenset[str] | None:
+        """The attributes that a node may have, or None for any."""
+        further = self.accepts if self.takes_any_attribute else frozenset()
+        return None if further is None else self.ignores.union(self.keywords, further)
+
+    @cached_property
+    def required_attributes(self) -> list[str]:
+        return [name for name, is_required in self.keywords.items() if is_required and name != RESULT_COUNT]
+
+    @cached_property
     def input_counts(self) -> range:
         parameters = list(self.signature.parameters.values())[1:]
         named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -54,23 +64,18 @@ class Lowering:
     def objection(self, node: SourceNode) -> Problem | None:
         """Returns why the node does not fit the signature, or None if it does."""
         stated = node.attributes.keys()
-        further = self.accepts if self.takes_any_attribute else frozenset()
-        if further is not None and (unknown := stated - self.keywords.keys() - self.ignores - further):
+        if self.known_attributes is not None and (unknown := stated - self.known_attributes):
             reason = f"unknown attribute {', '.join(sorted(unknown))}"
             return Problem(node.name, node.op, reason, ProblemKind.UNKNOWN_ATTRIBUTE)
-        missing = [
-            name for name, needed in self.keywords.items() if needed and name not in stated and name != RESULT_COUNT
-        ]
-        if missing:
+        if self.required_attributes and (missing := [name for name in self.required_attributes if name not in stated]):
             return Problem(node.name, node.op, f"attribute {', '.join(missing)} is missing", ProblemKind.MALFORMED)
         if len(node.inputs) not in self.input_counts:
             return Problem(node.name, node.op, f"it cannot take {len(node.inputs)} inputs", ProblemKind.MALFORMED)
         return None
 
     def __call__(self, op: Builder, node: SourceNode, inputs: list[Any]) -> Any:
-        taken = {
-            name: value for name, value in node.attributes.items() if name in self.keywords or name not in self.ignores
-        }
+        stated = node.attributes
+        taken = {name: stated[name] for name in stated if name in self.keywords or name not in self.ignores}
         if RESULT_COUNT in self.keywords:
             taken[RESULT_COUNT] = len(node.outputs)
         try:

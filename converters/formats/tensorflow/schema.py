@@ -74,10 +74,11 @@ class Attributes(Mapping[str, Any]):
     Those that cannot change a result, such as `T` or `_output_shapes`, can be looked up but are not listed.
     """
 
-    __slots__ = ("_file", "_node")
+    __slots__ = ("_file", "_keys", "_node")
 
     def __init__(self, node: Message, file: MappedFile | None) -> None:
         self._node, self._file = node, file
+        self._keys: KeysView[str] | None = None
 
     def __getitem__(self, name: str) -> Any:
         if (attribute := self._node.attr.get(name)) is None:
@@ -95,7 +96,9 @@ class Attributes(Mapping[str, Any]):
         return len(self.keys())
 
     def keys(self) -> KeysView[str]:
-        return _listed(frozenset(self._node.attr))
+        if self._keys is None:
+            self._keys = _listed(frozenset(self._node.attr))
+        return self._keys
 
     def strings(self, name: str) -> list[str]:
         """The elements of a string tensor."""
