@@ -15,7 +15,7 @@ from ...core.arrays import Array, Tensors
 from ...formats.runner import Step, Trait
 from ..matching.layouts import comparable, shaped_like
 from ..metric.quantization import Tipped, eight_bit_step, grid_step, is_systematic, steps_apart
-from ..metric.tensor_error import mean_error
+from ..metric.tensor_error import largest, mean_error
 from ..models.model import ModelUnderTest
 from ..models.sweep import sweep
 from ..target_errors import error_at
@@ -25,6 +25,7 @@ from .trace import Trace, compute_until_failure
 
 _HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}  # some ten units in the last place
 _ONE_STEP = 1.05
+_TIE_WIDTH = 1e-6  # of the largest value: some units in the last place
 _RUN_TIME_STEPS = 4  # where a layer quantizes inside, the rounding of many inputs adds up
 
 
@@ -84,7 +85,7 @@ class LowPrecision:
             return bool(is_slight) and (is_degenerate or not is_systematic(actual, expected))
         apart = steps_apart(actual, expected, step)
         if not is_degenerate:
-            self._tipped[tensor_id].add(apart)
+            self._tipped[tensor_id].add(apart, lambda: _count_ties(trace, tensor_id))
         return bool(apart.max() <= _ONE_STEP) and not self._tipped[tensor_id].is_too_many
 
     def _describe(self, trace: Trace, suspect: Suspect) -> Finding:
@@ -100,6 +101,23 @@ class LowPrecision:
 def _quantizes(step: Step) -> bool:
     """Pooling over regions rounds coordinates, not values."""
     return step.has(Trait.QUANTIZES) and not step.has(Trait.POOLS_REGIONS)
+
+
+def _count_ties(trace: Trace, tensor_id: str) -> int:
+    """Counts the values that the target rounds from halfway between two steps, as x - 127.5 has all of them."""
+    target, rounding = trace.target, list(filter(_quantizes, trace.target_subgraph(tensor_id)))
+    if not rounding or not rounding[-1].inputs:
+        return 0
+    before, after = rounding[-1].inputs[0], rounding[-1].outputs[0]
+    feeds = target.feeds(trace.case.inputs | _sources_inputs(trace, [tensor_id]))
+    real = target.fetch(feeds, [before])[before]
+    if real.dtype.kind != "f":
+        return 0
+    nudge = _TIE_WIDTH * largest(real)
+    low, high = (
+        target.fetch(feeds | {before: (real + by).astype(real.dtype)}, [after])[after] for by in (-nudge, nudge)
+    )
+    return int(np.count_nonzero(low != high))
 
 
 def _only_dequantizes(trace: Trace, tensor_id: str) -> bool:

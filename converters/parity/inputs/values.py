@@ -128,9 +128,10 @@ def with_landmarks(values: Array, landmarks: Sequence[float], beside: bool, rand
 
 
 def _pixels(values: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Returns the values stretched over the range of a byte."""
+    """Returns the values stretched over the range of a byte, or over its lowest steps if they are faint."""
     low, spread = values.min(), np.ptp(values)
-    stretched: Array = (values - low) * 255 / spread - (128 if dtype == np.int8 else 0) if spread else values
+    steps = 15 if spread < 0.125 else 255
+    stretched: Array = (values - low) * steps / spread - (128 if dtype == np.int8 else 0) if spread else values
     return stretched.round()
 
 

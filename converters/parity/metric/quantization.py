@@ -5,6 +5,7 @@ further, or most of them.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,10 +26,12 @@ class Tipped:
     off: int = 0
     total: int = 0
 
-    def add(self, steps: Array) -> None:
-        """Takes in one case's differences, in steps."""
-        self.off += int(np.count_nonzero(steps > 0.5))
-        self.total += steps.size
+    def add(self, steps: Array, count_ties: Callable[[], int] = lambda: 0) -> None:
+        """Takes in one case's differences, in steps. Where many are off, the values that lie on a tie do not count."""
+        off = int(np.count_nonzero(steps > 0.5))
+        ties = count_ties() if off > _MOST_TIPPED * steps.size else 0
+        self.off += max(off - ties, 0)
+        self.total += steps.size - ties
 
     @property
     def is_too_many(self) -> bool:
