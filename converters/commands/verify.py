@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import InputError
-from ..core.options import ModelLike, Options, PathLike, Paths, ReadOptions, takes_options
+from ..core.options import ModelLike, Options, PathLike, Paths, takes_options
 from ..core.options.keywords import VerifyKeywords
 from ..core.signature import Source, WrittenModel
 from ..formats.base import GraphTarget, WeightsTarget
@@ -58,12 +58,13 @@ def _against_model(source: Source, target: Source, options: Options) -> Report:
     from ..parity.judge import judge_other
 
     check_options(options, Task(source, against=target))
+    shared = Options(options.reading.for_both_models())
     if not options.reading.inputs:
-        source = sized_like(source, target, Options(ReadOptions(trust_source=options.reading.trust_source)))
+        source = sized_like(source, target, shared)
     report, signature = new_report("verify", source), signature_of(source, options)
     report.inputs, report.outputs = describe_specs(signature.inputs), describe_specs(signature.outputs)
     report.facts["against"] = str(target)
-    declared = None if isinstance(format_of(target), GraphTarget) else signature_of(target, Options())
+    declared = None if isinstance(format_of(target), GraphTarget) else signature_of(target, shared)
     if options.compression.budget is None:
         report.parity = judge_other(source, signature, target, declared, options)
     else:

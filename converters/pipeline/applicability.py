@@ -147,7 +147,7 @@ def _reading_options(task: Task) -> frozenset[str]:
     with source_context(source):
         acting = known.graph_options(source) if task.reads_graph else known.weights_options(source)
     if task.against:
-        acting |= format_of(task.against).graph_options(task.against) & {"assume", "signature"}
+        acting |= format_of(task.against).graph_options(task.against) & {"assume", "explicit_state", "signature"}
     if task.into:
         acting |= format_of(task.into).graph_options(task.into) - CUTS - {"blob"} | {"inputs"}
     return acting

@@ -60,7 +60,7 @@ class Graph:
             setattr(operator, f"builtinOptions{union}Type", code)
         self.stored.operators.append(operator)
         self.stored.outputs = operator.outputs
-        return operator.outputs[0]
+        return operator.outputs[0] if to else None
 
     def save(self, path):
         builder = flatbuffers.Builder()

@@ -33,12 +33,18 @@ class ReadOptions:
     assume: Mapping[str, str] = option({}, p.choices, "KEY=VALUE...",
                                        "settle what the files cannot tell; a refusal prints the choices")
     signature: str = option("serving_default", p.text, "KEY", "which signature of a SavedModel or .tflite to take")
+    explicit_state: bool = option(False, p.switch, "", "make what a .tflite keeps between runs inputs and outputs")
     plugin: tuple[Path, ...] = option((), p.as_paths, "FILE.py...", "run this, to add custom Caffe or Keras layers")
     custom_objects: Mapping[str, Any] = option({}, p.objects, PYTHON_ONLY, "a Keras model's classes and functions")
     blob: Mapping[str, Any] = option({}, p.arrays, "LAYER/N=FILE...", "give a Caffe layer a .npy, or one number")
     trust_source: bool = option(False, p.switch, "", "let a model run the Python code that it holds")
     engine: str = option("auto", p.one_of("auto", "native", "tf2onnx"), "auto|native|tf2onnx",
                          "what reads a TensorFlow model")
+
+    def for_both_models(self) -> "ReadOptions":
+        """Returns the options that also act on the model that the source is compared with."""
+        return ReadOptions(assume=self.assume, signature=self.signature, explicit_state=self.explicit_state,
+                           trust_source=self.trust_source)
 
 
 @dataclass(frozen=True)

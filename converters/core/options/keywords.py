@@ -14,6 +14,7 @@ class InspectKeywords(TypedDict, total=False):
     set: str | Sequence[str] | Mapping[str, Any] | None
     assume: str | Sequence[str] | Mapping[str, str] | None
     signature: str | None
+    explicit_state: bool | None
     plugin: Paths | None
     custom_objects: Mapping[str, Any] | None
     blob: str | Sequence[str] | Mapping[str, Any] | None
@@ -30,6 +31,7 @@ class LoadKeywords(TypedDict, total=False):
     set: str | Sequence[str] | Mapping[str, Any] | None
     assume: str | Sequence[str] | Mapping[str, str] | None
     signature: str | None
+    explicit_state: bool | None
     plugin: Paths | None
     custom_objects: Mapping[str, Any] | None
     blob: str | Sequence[str] | Mapping[str, Any] | None

@@ -26,7 +26,7 @@ class TfLite(Format):
         return "tflite" if probe.data[4:8] == b"TFL3" else None
 
     def graph_options(self, source: Source) -> frozenset[str]:
-        return CUTS | {"engine", "signature"}
+        return CUTS | {"engine", "explicit_state", "signature"}
 
     def weights_options(self, source: Source) -> frozenset[str]:
         return CUTS | {"signature"}

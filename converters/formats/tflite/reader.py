@@ -1,7 +1,10 @@
 """Reads a TensorFlow Lite file without TensorFlow, and hands to tf2onnx what cannot be read so."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from ...core.errors import InputError, ProblemKind, UnsupportedError, suggestion
 from ...core.options import ReadOptions
@@ -14,18 +17,20 @@ from ..tensorflow.fallback import convert_with
 from .ops import lowers
 from .ops.control import nodes_of
 from .ops.quantization import transpose_stored_weights
-from .schema import FLEX, EntryPoint, Operator, Subgraph, has_dynamic_range, parse
+from .schema import FLEX, EntryPoint, Operator, has_dynamic_range
+from .state import Program, State, load
 from .tensors import Tensor
 
 
 def read(path: Path, options: ReadOptions) -> Model:
     """Returns the model of one of the file's signatures."""
-    entry = parse(path).entry_point(options.signature)
+    program = load(path, options)
+    entry = program.entry
     signature = choose_signature(entry, options)
     if options.engine == "tf2onnx":
         return _by_tf2onnx(path, entry, signature)
     try:
-        return _lowered(entry.graph, signature)
+        return _lowered(program, signature)
     except UnsupportedError as error:
         if options.engine == "native" or not _is_worth_trying_tf2onnx(error):
             raise
@@ -58,7 +63,8 @@ def choose_signature(entry: EntryPoint, options: ReadOptions) -> Signature:
     )
 
 
-def _lowered(graph: Subgraph, signature: Signature) -> Model:
+def _lowered(program: Program, signature: Signature) -> Model:
+    graph = program.entry.graph
     fed = {spec.tensor for spec in signature.inputs}
     constants = {name: data for name, data in graph.constants().items() if name not in fed}
     model = lower(nodes_of(graph), signature, lowers, constants)
@@ -78,9 +84,26 @@ def _lowered(graph: Subgraph, signature: Signature) -> Model:
     if any(one and one.is_variable and one.name in constants for node in nodes for one in node.operands):
         model.notes.append(
             "TensorFlow Lite carries a recurrent layer's state over to the next run, unless it is reset. "
-            "The written model starts every run from zero."
+            "The written model starts every run from zero. To carry the state over yourself, pass --explicit-state."
+        )
+    if any(node.op == "READ_VARIABLE" and node.inputs[0] in constants for node in nodes):
+        model.notes.append("The variables have the values that the file starts with, before any other signature runs.")
+    if states := [state for state in program.states if state.name in model.inputs]:
+        firsts = {state.name: _first_value(state) for state in states}
+        usual = Counter(firsts.values()).most_common(1)[0][0]
+        others = "".join(f", but {name!r} with {value}" for name, value in firsts.items() if value != usual)
+        model.notes.append(
+            f"Feed each output NAME_next to the next run as NAME. For the first, fill each state with {usual}{others}."
         )
     return model
+
+
+def _first_value(state: State) -> str:
+    assert state.initial.data is not None
+    values = np.unique(state.initial.data.numpy())
+    if values.size > 1:
+        raise UnsupportedError(f"the state {state.name!r} does not start as one number throughout.")
+    return str(values[0] if values.size else 0)
 
 
 def _is_worth_trying_tf2onnx(error: UnsupportedError) -> bool:

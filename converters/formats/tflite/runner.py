@@ -14,7 +14,8 @@ from ...core.worker.channel import Channel
 from ...graph.source import upstream
 from ..runner import Step, Trait, load_traits
 from ..tensorflow.importing import import_tensorflow, is_installed
-from .schema import FLEX, Operator, has_dynamic_range, parse
+from .schema import FLEX, KEEP_WEIGHTS, Operator, has_dynamic_range, has_narrow_state
+from .state import load
 
 QUANTIZED = "quantized "
 """Starts the op of a step with quantized results. The same operators also work on floats."""
@@ -35,20 +36,25 @@ class LiteRunner:
     """Runs it in the interpreter `python`, or else in this process."""
 
     def __init__(self, path: Path, options: ReadOptions, python: Path | None) -> None:
-        file = parse(path)
-        self._path, self._graph = path, file.entry_point(options.signature).graph
+        program = load(path, options)
+        self._path, self._graph = path, program.entry.graph
+        nodes = [(graph.index, node) for graph in program.graphs for node in graph.operators]
+        if any(has_narrow_state(node) for _, node in nodes):
+            raise UnverifiedError(f"{path}: TensorFlow Lite cannot run an SVDF whose state has 8 bits.")
         settings: dict[str, Any] = {
             "path": str(path.absolute()),
             "subgraph": self._graph.index,
-            "dynamic_range": [[one.index for one in g.operators if has_dynamic_range(one)] for g in file.subgraphs],
-            "has_flex": any(one.op.startswith(FLEX) for graph in file.subgraphs for one in graph.operators),
+            "dynamic_range": [(graph, node.index) for graph, node in nodes if has_dynamic_range(node)],
+            "reads": program.reads,
+            "states": [(node.index, state.index) for _, node in nodes for state in node.states],
+            "has_flex": any(node.op.startswith(FLEX) for _, node in nodes),
             "rules": table("side_effects"),
         }
         self._worker = Channel(python, "tflite.worker", "LiteRT", {}, **settings) if python else self._local(settings)
         self.description = self._worker.description
         self._constants = set(self._graph.constants())
         for node in self._graph.operators:
-            if all(name in self._constants for name in node.inputs if name) and node.op in ("DEQUANTIZE", "DENSIFY"):
+            if node.op in KEEP_WEIGHTS and all(name in self._constants for name in node.inputs if name):
                 self._constants.update(node.outputs)
 
     def run(self, feeds: Tensors, fetch: Sequence[str]) -> dict[str, Array]:
@@ -71,15 +77,16 @@ class LiteRunner:
 
     def steps(self, feeds: Sequence[str], fetch: Sequence[str]) -> list[Step]:
         constants = self._constants.difference(feeds, fetch)
-        return [
-            Step(
-                node.name,
-                QUANTIZED + node.op if isinstance(node, Operator) and _rounds(node) else node.op,
-                tuple(name for name in node.inputs if name and name not in constants),
-                tuple(node.outputs),
-            )
-            for node in upstream(self._graph.operators, fetch, {*feeds, *constants})
-        ]
+        # What holds no numbers, such as a list of tensors, cannot be fetched. What it was made from stands for it.
+        made_from: dict[str, Sequence[str]] = dict.fromkeys(["", *constants], ())
+        steps = []
+        for node in upstream(self._graph.operators, fetch, {*feeds, *constants}):
+            assert isinstance(node, Operator)
+            inputs = tuple(source for name in node.inputs for source in made_from.get(name, [name]))
+            made_from |= {one.name: list(dict.fromkeys(inputs)) for one in node.results if one.dtype is None}
+            if outputs := tuple(name for name in node.outputs if name not in made_from):
+                steps.append(Step(node.name, QUANTIZED + node.op if _rounds(node) else node.op, inputs, outputs))
+        return steps
 
     def _local(self, settings: dict[str, Any]) -> Any:
         needs_tensorflow = settings["has_flex"] or not is_installed("ai_edge_litert")

@@ -19,8 +19,10 @@ from .tensors import Tensor, enum_value, numpy_type, read_tensor
 
 FLEX = "Flex"
 """Starts the name of an operator that holds a node of TensorFlow's."""
+KEEP_WEIGHTS = frozenset({"DENSIFY", "DEQUANTIZE", "READ_VARIABLE"})
+"""The operators whose result is still a weight if their input is one."""
 _SECOND_UNION = 256
-_CALLS = ("body", "condition", "then_branch", "else_branch")
+_CALLS = ("body", "condition", "then_branch", "else_branch", "initializer")
 
 Item = TypeVar("Item")
 
@@ -36,11 +38,25 @@ class Operator(SourceNode):
     custom_options: bytes = b""
     subgraphs: Sequence[Subgraph] = field(default=(), repr=False)
     """All those of the file: a loop or a branch names its bodies by their place here."""
+    states: Sequence[Tensor] = ()
+    """The variable operands whose new values were added to its results."""
 
 
-def called_subgraphs(node: SourceNode) -> list[int]:
-    """Returns the subgraphs that a loop, a branch or a composite runs."""
-    return [node.attributes[name] for name in _CALLS if name in node.attributes]
+def bodies_of(nodes: Iterable[SourceNode]) -> list[Subgraph]:
+    """Returns the subgraphs that these operators run, at any depth. Raises ValueError if one runs itself."""
+    found: dict[int, Subgraph] = {}
+    for _ in range(MAX_NESTING // 4):
+        called = {
+            node.attributes[name]: _at(node.subgraphs, node.attributes[name], "subgraph")
+            for node in nodes
+            for name in _CALLS
+            if name in node.attributes and isinstance(node, Operator)
+        }
+        if not called:
+            return [found[index] for index in sorted(found)]
+        found |= called
+        nodes = [node for graph in called.values() for node in graph.operators]
+    raise ValueError("its subgraphs call each other without end")
 
 
 def has_dynamic_range(node: Operator) -> bool:
@@ -49,6 +65,11 @@ def has_dynamic_range(node: Operator) -> bool:
         return False
     data = node.operands[2:3] if node.op == "TRANSPOSE_CONV" else node.operands[:1]
     return any(one and one.quantization for one in node.operands) and all(one and not one.quantization for one in data)
+
+
+def has_narrow_state(node: Operator) -> bool:
+    """True for an SVDF with a state of bytes. The interpreter takes that for int16, and writes beyond its end."""
+    return node.op == "SVDF" and any(one and one.dtype == "int8" for one in node.operands[4:])
 
 
 @dataclass
@@ -78,16 +99,6 @@ class LiteFile(NamedTuple):
     subgraphs: list[Subgraph]
     signatures: dict[str, EntryPoint]
 
-    def bodies_of(self, nodes: Iterable[SourceNode]) -> list[Subgraph]:
-        """Returns the subgraphs that these operators run, at any depth. Raises ValueError if one runs itself."""
-        found: set[int] = set()
-        for _ in range(MAX_NESTING // 4):
-            if not (called := {index for node in nodes for index in called_subgraphs(node)}):
-                return [self.subgraphs[index] for index in sorted(found)]
-            found |= called
-            nodes = [node for index in called for node in _at(self.subgraphs, index, "subgraph").operators]
-        raise ValueError("its subgraphs call each other without end")
-
     def entry_point(self, signature: str) -> EntryPoint:
         """Returns the signature of that key. A file that lacks the default one starts at its first subgraph."""
         if signature in self.signatures:
@@ -114,9 +125,8 @@ def parse(path: Path) -> LiteFile:
             operators = [_operator(one, at, op_types, tensors, subgraphs) for at, one in enumerate(fields.tables(3))]
             subgraphs.append(Subgraph(index, {one.name: one for one in tensors}, inputs, outputs, operators))
         _at(subgraphs, 0, "subgraph")
-        parsed = LiteFile(subgraphs, {fields.text(2): _signature(fields, subgraphs) for fields in model.tables(7)})
-        parsed.bodies_of([node for graph in subgraphs for node in graph.operators])
-        return parsed
+        bodies_of(node for graph in subgraphs for node in graph.operators)
+        return LiteFile(subgraphs, {fields.text(2): _signature(fields, subgraphs) for fields in model.tables(7)})
 
 
 def _at(items: Sequence[Item], index: int, what: str) -> Item:
@@ -197,6 +207,8 @@ def _option(fields: Table, at: int, kind: str, default: int) -> Any:
             return fields.numbers(at, kind[0])
         case "bool":
             return bool(fields.scalar(at, "b", default))
+        case "text":
+            return fields.text(at)
         case "type":
             return numpy_type(fields.scalar(at, "b", default))
     return enum_value(kind, fields.scalar(at, "b", default))

@@ -12,7 +12,8 @@ from ...weights import Weights
 from ...weights.uses import Use
 from .ops.registry import operand_quantization
 from .reader import choose_signature
-from .schema import Operator, parse
+from .schema import KEEP_WEIGHTS, Operator, bodies_of
+from .state import load
 
 _DEPTHWISE = "1HW(CM)"
 _USES = {
@@ -40,18 +41,16 @@ def _use(node: SourceNode, index: int, rank: int) -> Use | None:
     return use
 
 
-_RULES = WeightRules(
-    "tensorflow", _use, lambda node, rank: None, {"DENSIFY", "DEQUANTIZE"}, {"RESHAPE"}, (), {"ADD"}, ()
-)
+_RULES = WeightRules("tensorflow", _use, lambda node, rank: None, KEEP_WEIGHTS, {"RESHAPE"}, (), {"ADD"}, ())
 
 
 def read_weights(path: Path, options: ReadOptions) -> Weights:
     """Returns the weights in their stored layouts. Quantized ones become the floats that they stand for."""
-    file = parse(path)
-    entry = file.entry_point(options.signature)
+    program = load(path, options)
+    entry = program.entry
     nodes: Sequence[SourceNode] = nodes_within(entry.graph.operators, choose_signature(entry, options))
-    nodes = [*nodes, *(inner for graph in file.bodies_of(nodes) for inner in graph.operators)]
-    stored = {name for graph in file.subgraphs for name in graph.constants()}
+    nodes = [*nodes, *(inner for graph in bodies_of(nodes) for inner in graph.operators)]
+    stored = {name for graph in program.graphs for name in graph.constants()}
     constants, has_quantized = {}, False
     for node in nodes:
         assert isinstance(node, Operator)

@@ -14,16 +14,29 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
-from .execution.editing import cut_out, dequantize_weights, indices, unpack
+from .execution.editing import (
+    add_result,
+    called_by,
+    cut_out,
+    dequantize_weights,
+    drop_other_subgraphs,
+    indices,
+    read_from,
+    unpack,
+)
 from .execution.mediapipe import KERNELS
 
 _LACKS_KERNEL = ("unresolved custom op", "Select TensorFlow op", "Didn't find op", "not supported", "Unsupported")
+_MOST_PACKED_BYTES = 256 << 20  # were each part as large as the file. Packing one takes longer than running it
+_MOST_INTERPRETERS = 8  # enough for the parts of a loop's body
 
 
 class Worker:
     """Runs one subgraph. Raises ValueError for inputs that it does not take, and NotImplementedError if it cannot run.
 
-    `dynamic_range` lists, for each subgraph, the layers that are to run on float weights.
+    `dynamic_range` has the subgraph and the place of each layer that is to run on float weights. `reads` says the same
+    of each READ_VARIABLE, and then of the tensor that it gives. `states` has a layer and a variable tensor of it, for
+    each further result that is to hold such a tensor's new value.
     """
 
     def __init__(
@@ -32,6 +45,8 @@ class Worker:
         path: str,
         subgraph: int,
         dynamic_range: Sequence[Sequence[int]],
+        reads: Sequence[Sequence[int]],
+        states: Sequence[Sequence[int]],
         has_flex: bool,
         rules: Mapping[str, Sequence[str]],
     ) -> None:
@@ -43,75 +58,112 @@ class Worker:
             self.description = f"TensorFlow Lite {import_module('tensorflow').__version__}"
             self._lite = import_module("tensorflow.lite.python.interpreter")
             self._schema = import_module("tensorflow.lite.python.schema_py_generated")
-        self._model = unpack(self._schema, Path(path).read_bytes())
+        content = Path(path).read_bytes()
+        self._model = model = unpack(self._schema, content)
+        self._graph = model.subgraphs[subgraph]
+        drop_other_subgraphs(model, self._graph)
         if has_flex:
             self._flex = import_module(".execution.flex", __package__)
             try:
-                self._flex.refuse_unsafe_nodes(self._model, rules)
+                self._flex.refuse_unsafe_nodes(model, rules)
             except self._flex.CannotRun as error:
                 raise NotImplementedError(str(error)) from error
-        if any(dynamic_range):
+        if dynamic_range:
             self.description += ", with dynamic-range layers in float32"
-        codes = self._model.operatorCodes or ()
-        if any((code.customCode, code.version) in KERNELS for code in codes):
+        if any((code.customCode, code.version) in KERNELS for code in model.operatorCodes or ()):
             self.description += ", with MediaPipe's operators in NumPy"
-        for graph, layers in zip(self._model.subgraphs, dynamic_range):
-            on_floats = partial(dequantize_weights, self._schema, self._model, graph)
+        self._updated = {}
+        for operator, state in states:
+            self._updated[add_result(self._graph, self._graph.operators[operator], state)] = state
+        replaced = {(graph, at): read_from(model, graph, at, *source) for graph, at, *source in reads}
+        for graph, at in dynamic_range:
+            replaced[graph, at] = dequantize_weights(self._schema, model, model.subgraphs[graph], at)
+        for index, graph in enumerate(model.subgraphs):
             graph.operators = [
-                one
-                for index, operator in enumerate(graph.operators or ())
-                for one in (on_floats(operator) if index in layers else [operator])
+                new for at, old in enumerate(graph.operators) for new in replaced.get((index, at), [old])
             ]
-        self._graph = self._model.subgraphs[subgraph]
-        self._interpreter = lru_cache(maxsize=4)(self._new_interpreter)
+        self._kernel = lru_cache(maxsize=None)(self._find_kernel)
+        self._part = lru_cache(maxsize=_MOST_PACKED_BYTES // len(content))(self._pack)
+        self._interpreter = lru_cache(maxsize=_MOST_INTERPRETERS)(self._new_interpreter)
 
     def run(self, feeds: Mapping[str, Any], fetch: Sequence[str]) -> dict[str, Any]:
         values = {int(index): value for index, value in feeds.items()}
-        wanted, needed = set(map(int, fetch)) - set(values), []
-        for operator in reversed(self._graph.operators):
+        return dict(zip(fetch, self._compute(self._graph, values, list(map(int, fetch)))))
+
+    def _compute(self, graph: Any, values: Mapping[int, Any], fetch: Sequence[int]) -> list[Any]:
+        """Runs the operators that are needed: in the interpreter, as many at a time as it can take."""
+        wanted, needed = set(fetch) - set(values), []
+        for operator in reversed(graph.operators):
             if not wanted.isdisjoint(indices(operator.outputs)):
                 needed.append(operator)
-                wanted |= set(indices(operator.inputs)) - set(values)
-        groups = [list(group) for _, group in groupby(reversed(needed), lambda one: self._kernel(one) and id(one))]
+                wanted.update(index for index in indices(operator.inputs) if index not in values)
+        groups = [
+            list(group) for _, group in groupby(reversed(needed), lambda one: self._kernel(graph, one) and id(one))
+        ]
         for position, operators in enumerate(groups):
-            if self._kernel(operators[0]):
-                results = self._run_custom(operators[0], values)
+            kernel = self._kernel(graph, operators[0])
+            if kernel:
+                inputs = self._look_up(graph, values, indices(operators[0].inputs))
+                results = dict(zip(indices(operators[0].outputs), kernel(*inputs)))
             else:
                 later = {index for group in groups[position + 1 :] for one in group for index in indices(one.inputs)}
                 made = {index for one in operators for index in indices(one.outputs)}
-                results = self._invoke(operators, values, sorted(made & {*later, *map(int, fetch)}))
+                results = self._invoke(graph, operators, values, sorted(made & {*later, *fetch}))
             values = {**results, **values}
-        values.update(self._invoke([], {}, [index for index in map(int, fetch) if index not in values]))
-        return {index: values[int(index)] for index in fetch}
+        return self._look_up(graph, values, fetch)
 
-    def _kernel(self, operator: Any) -> Any:
+    def _look_up(self, graph: Any, values: Mapping[int, Any], tensors: Sequence[int]) -> list[Any]:
+        """Returns the values of tensors that are computed already, or constant."""
+        constants = self._invoke(graph, [], {}, [index for index in tensors if index not in values])
+        return [values[index] if index in values else constants[index] for index in tensors]
+
+    def _find_kernel(self, graph: Any, operator: Any) -> Any:
         """Returns the function that runs an operator by itself, if the interpreter alone will not do."""
-        code = self._model.operatorCodes[operator.opcodeIndex]
+        code, builtin = self._model.operatorCodes[operator.opcodeIndex], self._schema.BuiltinOperator
+        options = b"" if operator.customOptions is None else bytes(operator.customOptions)
+        types = {graph.tensors[index].type for index in indices(operator.inputs) if index >= 0}
+        if self._schema.TensorType.RESOURCE in types:
+            return None
         if code.customCode == b"TFLite_Detection_PostProcess":
-            return partial(self._detect, operator)
-        if not (code.customCode or b"").startswith(b"Flex"):
-            return KERNELS.get((code.customCode, code.version))
-        types = self._schema.TensorType
-        used = {self._graph.tensors[index].type for index in indices(operator.inputs) + indices(operator.outputs)}
-        return None if used & {types.RESOURCE, types.VARIANT} else self._flex.run_node
+            return partial(self._detect, graph, operator, options)
+        if (code.customCode or b"").startswith(b"Flex"):
+            return self._flex.kernel(options)
+        if (code.customCode, code.version) in KERNELS:
+            return partial(KERNELS[code.customCode, code.version], options)
+        number = max(code.builtinCode, code.deprecatedBuiltinCode)
+        if number == builtin.READ_VARIABLE:
+            return lambda value: [value]
+        bodies = called_by(self._model, operator)
+        has_kernels = any(self._kernel(body, inner) for body in bodies for inner in body.operators)
+        if has_kernels or (bodies and self._schema.TensorType.VARIANT in types):
+            drivers: dict[int, Any] = {builtin.WHILE: self._loop, builtin.IF: self._branch}
+            return partial(drivers.get(number, self._call), *bodies)
+        return None
 
-    def _detect(self, operator: Any, options: bytes, *inputs: Any) -> list[Any]:
+    def _call(self, graph: Any, *inputs: Any) -> list[Any]:
+        return self._compute(graph, dict(zip(indices(graph.inputs), inputs)), indices(graph.outputs))
+
+    def _branch(self, if_true: Any, if_false: Any, condition: Any, *inputs: Any) -> list[Any]:
+        return self._call(if_true if condition else if_false, *inputs)
+
+    def _loop(self, condition: Any, body: Any, *states: Any) -> Sequence[Any]:
+        while self._call(condition, *states)[0]:
+            states = tuple(self._call(body, *states))
+        return states
+
+    def _detect(self, graph: Any, operator: Any, options: bytes, *inputs: Any) -> list[Any]:
         """The kernel may leave the rows beyond its count as it found them in memory. Here they are zero."""
         values = dict(zip(indices(operator.inputs), inputs))
-        *rows, count = self._invoke([operator], values, indices(operator.outputs)).values()
+        *rows, count = self._invoke(graph, [operator], values, indices(operator.outputs)).values()
         settings = flexbuffers.Loads(options)
         rows_per_box = 1 if settings.get("use_regular_nms") else settings["max_classes_per_detection"]
         for result in rows:
             result[:, int(count[0]) * rows_per_box :] = 0
         return [*rows, count]
 
-    def _run_custom(self, operator: Any, values: Mapping[int, Any]) -> dict[int, Any]:
-        inputs = indices(operator.inputs)
-        known = {**self._invoke([], {}, [index for index in inputs if index not in values]), **values}
-        options = b"" if operator.customOptions is None else bytes(operator.customOptions)
-        return dict(zip(indices(operator.outputs), self._kernel(operator)(options, *(known[at] for at in inputs))))
-
-    def _invoke(self, operators: Sequence[Any], values: Mapping[int, Any], outputs: Sequence[int]) -> dict[int, Any]:
+    def _invoke(
+        self, graph: Any, operators: Sequence[Any], values: Mapping[int, Any], outputs: Sequence[int]
+    ) -> dict[int, Any]:
         if not outputs:
             return {}
         made = {index for operator in operators for index in indices(operator.outputs)}
@@ -119,7 +171,7 @@ class Worker:
         # A result that is also fed, as one of several may be, is written by its operator all the same.
         inputs = sorted(read.intersection(values) - made)
         try:
-            interpreter = self._interpreter(tuple(operators), tuple(inputs), tuple(outputs))
+            interpreter = self._interpreter(graph, tuple(operators), tuple(inputs), tuple(outputs))
             slots = interpreter.get_input_details()
             for slot, index in zip(slots, inputs):
                 interpreter.resize_tensor_input(slot["index"], np.shape(values[index]))
@@ -135,10 +187,14 @@ class Worker:
             raise (NotImplementedError if any(map(cause.__contains__, _LACKS_KERNEL)) else ValueError)(cause) from error
         return dict(zip(outputs, results))
 
-    def _new_interpreter(self, operators: Sequence[Any], inputs: Sequence[int], outputs: Sequence[int]) -> Any:
+    def _pack(self, graph: Any, operators: Sequence[Any], inputs: Sequence[int], outputs: Sequence[int]) -> bytes:
+        updated = self._updated if graph is self._graph else {}
+        return cut_out(self._schema, self._model, graph, operators, inputs, outputs, updated)
+
+    def _new_interpreter(self, *part: Any) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that TensorFlow's interpreter is moving to another package
             return self._lite.Interpreter(
-                model_content=cut_out(self._schema, self._model, self._graph, operators, inputs, outputs),
+                model_content=self._part(*part),
                 experimental_op_resolver_type=self._lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
             )

@@ -28,12 +28,11 @@ def open_source(source: Source, signature: Signature, options: Options) -> Model
 
 def target_runner(files: Source, options: Options, source: Source | None = None) -> Runner:
     """Opens the target without the options that are for `source`. It must run without plugins, for one."""
-    python, target, reading = options.parity.reference_python, format_of(files), options.reading
+    python, target = options.parity.reference_python, format_of(files)
     is_for_source = source is not None and format_of(source).takes_reference_python
     if python and is_for_source and not (isinstance(target, GraphTarget) and target.is_installed_in(python)):
         python = None
-    shared = ReadOptions(assume=reading.assume, signature=reading.signature, trust_source=reading.trust_source)
-    return open_runner(files, shared, python)
+    return open_runner(files, options.reading.for_both_models(), python)
 
 
 def open_written(

@@ -108,3 +108,31 @@ def test_a_flex_operator_is_lowered_as_tensorflow_s(tmp_path):
     assert b"FlexErf" in path.read_bytes()
     assert modelport.convert(path, tmp_path / "model.onnx", engine="native").parity
     assert_close(*run_onnx(tmp_path / "model.onnx", {"x": noise(2, 3)}).values(), function(noise(2, 3)))
+
+
+def test_a_loop_over_lists_of_tensors_is_read_and_checked(tmp_path):
+    """Keras's recurrent layers are stored so, if their batch is open."""
+    tf = pytest.importorskip("tensorflow")
+
+    @tf.function(input_signature=[tf.TensorSpec((None, 3), name="x")], autograph=False)
+    def function(x):
+        return tf.scan(lambda total, row: tf.tanh(total + row), x, tf.zeros(3))
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function()], tf.Module())
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    converter._experimental_lower_tensor_list_ops = False
+    (path := tmp_path / "model.tflite").write_bytes(converter.convert())
+    assert b"FlexTensorListSetItem" in path.read_bytes()
+    assert modelport.convert(path, tmp_path / "model.onnx", engine="native").parity
+    assert modelport.verify(tmp_path / "model.onnx", against=path)
+    assert_close(*run_onnx(tmp_path / "model.onnx", {"x": noise(5, 3)}).values(), function(noise(5, 3)))
+
+
+@pytest.mark.parametrize("is_squared", [False, True])
+def test_the_features_of_a_keyword_spotter_are_litert_s(is_squared, check):
+    graph, window = Graph(), {"window_size": 120, "stride": 50, "magnitude_squared": is_squared}
+    spectrum = graph.apply("AudioSpectrogram", graph.input(noise(400, 2)), custom=flexbuffers.Dumps(window))
+    bank = {"lower_frequency_limit": 60.7, "upper_frequency_limit": 3800.0, "filterbank_channel_count": 10}
+    graph.apply("Mfcc", spectrum, [8000], custom=flexbuffers.Dumps(bank | {"dct_coefficient_count": 7}))
+    graph.stored.outputs = [spectrum, *graph.stored.outputs]
+    check(graph, tolerance=1e-4)

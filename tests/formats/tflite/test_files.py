@@ -141,14 +141,6 @@ def test_a_depthwise_kernel_is_exported_for_another_framework(tmp_path):
     assert_close(exported, kernel.transpose(3, 0, 1, 2))
 
 
-def test_state_between_runs_is_refused(tmp_path):
-    graph = Graph()
-    state = graph.apply("READ_VARIABLE", graph.apply("VAR_HANDLE", to=["resource"], options="VarHandle"))
-    graph.apply("ADD", graph.input(noise(3)), state)
-    with pytest.raises(modelport.UnsupportedError, match="keeps state"):
-        modelport.load(graph.save(tmp_path / "model.tflite"))
-
-
 def test_an_unknown_operator_or_option_is_named(tmp_path):
     graph = Graph()
     x = graph.apply("edgetpu-custom-op", graph.input(noise(2, 3)), custom=b"")

@@ -147,3 +147,35 @@ def test_an_integer_lstm_saturates_its_gates_as_the_kernel_does(check):
     graph.apply("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, to=[y], **options)
     graph.stored.operators[0].intermediates = [graph.tensor("int8", (0,), **hidden) for _ in range(5)]
     check(graph, steps=1)
+
+
+def centred(zero):
+    """Pixels less 127.5, so that every result lies halfway between two steps."""
+    graph = Graph()
+    x = graph.input(integers("int8", 1, 32, 32, 3), scale=2 / 255, zero=-128)
+    one, y = graph.constant(np.int8(127), scale=1 / 255, zero=-128), graph.tensor("int8", scale=2 / 255, zero=zero)
+    graph.apply("SUB", x, one, to=[y], options="Sub")
+    return graph
+
+
+def test_parity_lets_ties_fall_either_way_but_sees_a_wrong_zero_point(tmp_path):
+    assert modelport.convert(centred(-1).save(tmp_path / "model.tflite"), tmp_path / "model.onnx").parity
+    for zero in (-2, 0):
+        assert not modelport.verify(centred(zero).save(tmp_path / "other.tflite"), against=tmp_path / "model.onnx")
+
+
+def test_the_mean_of_a_whole_image_does_not_drift(check):
+    graph, ramp = Graph(), np.linspace(100, -120, 256 * 256 * 32).round().astype(np.int8)
+    x, y = graph.input(ramp.reshape(1, 256, 256, 32), scale=0.024, zero=-10), graph.tensor("int8", scale=2e-5)
+    graph.apply("MEAN", x, [1, 2, 3], to=[y], options="Reducer")
+    check(graph, steps=1)
+
+
+def test_parity_tries_bytes_that_do_not_saturate_a_layer(tmp_path):
+    graph = Graph()
+    x, weights = graph.input(integers("int8", 1, 500), scale=0.1, zero=-128), np.ones((1, 500), np.int8)
+    y, bias = graph.tensor("int8", scale=0.4), graph.constant(np.int32([-4000]), scale=0.01)
+    graph.apply("FULLY_CONNECTED", x, graph.constant(weights, scale=0.1), bias, to=[y], options="FullyConnected")
+    graph.stored.tensors[y].quantization.zeroPoint = [20]
+    graph.apply("RELU", y, to=[graph.tensor("int8", scale=0.05, zero=-128)])
+    assert modelport.convert(graph.save(tmp_path / "model.tflite"), tmp_path / "model.onnx").parity

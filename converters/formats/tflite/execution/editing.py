@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -21,18 +21,72 @@ def unpack(schema: Any, content: bytes) -> Any:
     for buffer in model.buffers or ():
         if getattr(buffer, "offset", 0) > 1:
             buffer.data, buffer.offset, buffer.size = np.frombuffer(content, np.uint8, buffer.size, buffer.offset), 0, 0
-    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors or ()):
-        if tensor.quantization is not None and len(indices(tensor.shape)) == 1:
-            tensor.quantization.quantizedDimension = (
-                0  # early converters gave a bias its kernel's, which is now refused
-            )
+    for graph in model.subgraphs:
+        graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
+        for tensor in graph.tensors:
+            tensor.name, steps = None, tensor.quantization  # what is dropped here need not be packed for each part
+            if steps is not None and steps.scale is None and steps.details is None:
+                tensor.quantization = None
+            elif steps is not None and len(indices(tensor.shape)) == 1:
+                steps.quantizedDimension = 0  # early converters gave a bias its kernel's, which is now refused
     return model
 
 
+def called_by(model: Any, operator: Any) -> list[Any]:
+    """Returns the subgraphs that an operator runs, in the order of its options."""
+    tables = filter(None, (operator.builtinOptions, getattr(operator, "builtinOptions2", None)))
+    return [model.subgraphs[at] for one in tables for name, at in vars(one).items() if name.endswith("SubgraphIndex")]
+
+
+def _reached(model: Any, operators: Sequence[Any]) -> set[Any]:
+    """Returns the subgraphs that these operators run, at any depth."""
+    found: set[Any] = set()
+    pending = list(operators)
+    while pending:
+        for graph in set(called_by(model, pending.pop())) - found:
+            found.add(graph)
+            pending += graph.operators
+    return found
+
+
+def drop_other_subgraphs(model: Any, kept: Any) -> None:
+    """Removes the operators that a subgraph never runs, such as those of a signature that saves a checkpoint."""
+    for graph in set(model.subgraphs) - {kept, *_reached(model, kept.operators)}:
+        graph.operators = []
+
+
+def add_result(graph: Any, operator: Any, like: int) -> int:
+    """Gives an operator one more result, and returns its index."""
+    operator.outputs = [*indices(operator.outputs), len(graph.tensors)]
+    graph.tensors.append(graph.tensors[like])
+    return len(graph.tensors) - 1
+
+
+def read_from(model: Any, subgraph: int, position: int, source_graph: int, source: int) -> list[Any]:
+    """Returns what replaces a READ_VARIABLE: one that takes the value itself, or nothing if that is a constant."""
+    graph = model.subgraphs[subgraph]
+    operator = graph.operators[position]
+    if source_graph == subgraph:
+        operator.inputs = [source]
+        return [operator]
+    result, stored = graph.tensors[operator.outputs[0]], model.subgraphs[source_graph].tensors[source]
+    result.buffer, result.shape, result.shapeSignature = stored.buffer, stored.shape, None
+    return []
+
+
 def cut_out(
-    schema: Any, model: Any, graph: Any, operators: Sequence[Any], inputs: Sequence[int], outputs: Sequence[int]
+    schema: Any,
+    model: Any,
+    graph: Any,
+    operators: Sequence[Any],
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    updated: Mapping[int, int],
 ) -> bytes:
-    """Returns a file that runs only these operators of a subgraph. It holds only the weights that they need."""
+    """Returns a file that runs only these operators of a subgraph. It holds only the weights that they need.
+
+    `updated` maps each result that `add_result` made to the variable tensor that holds it.
+    """
     part, main = schema.ModelT(), schema.SubGraphT()
     part.version, part.buffers = model.version, [schema.BufferT()]
     tensors = {-1: -1}  # the new place of each
@@ -41,7 +95,7 @@ def cut_out(
     def kept_tensor(tensor: Any, is_fed: bool = False) -> Any:
         tensor = copy(tensor)
         if is_fed:
-            tensor.buffer, tensor.isVariable = 0, False
+            tensor.buffer = 0
         elif tensor.buffer:
             part.buffers.append(model.buffers[tensor.buffer])
             tensor.buffer = len(part.buffers) - 1
@@ -53,17 +107,19 @@ def cut_out(
         return operator
 
     def renumbered(vector: Any) -> list[int]:
-        return [tensors.setdefault(index, len(tensors) - 1) for index in indices(vector)]
+        return [tensors.setdefault(updated.get(index, index), len(tensors) - 1) for index in indices(vector)]
 
     main.inputs, main.outputs, main.operators = renumbered(inputs), renumbered(outputs), []
     for operator in map(kept_operator, operators):
-        operator.inputs, operator.outputs = renumbered(operator.inputs), renumbered(operator.outputs)
+        operator.inputs = renumbered(operator.inputs)
+        operator.outputs = renumbered(index for index in operator.outputs if index not in updated)
         operator.intermediates = renumbered(getattr(operator, "intermediates", None)) or None
         main.operators.append(operator)
     main.tensors = [kept_tensor(graph.tensors[index], index in inputs) for index in tensors if index >= 0]
     part.subgraphs = [main]
-    if any(map(_calls_subgraphs, operators)):  # they keep their places, and the first is never called
-        for body in map(copy, model.subgraphs[1:]):
+    called = _reached(model, operators)
+    if called:  # they keep their places, and the first is never called
+        for body in (copy(one) if one in called else schema.SubGraphT() for one in model.subgraphs[1:]):
             body.tensors = [kept_tensor(tensor) for tensor in body.tensors or ()]
             body.operators = [kept_operator(operator) for operator in body.operators or ()]
             part.subgraphs.append(body)
@@ -73,14 +129,9 @@ def cut_out(
     return bytes(builder.Output())
 
 
-def _calls_subgraphs(operator: Any) -> bool:
-    options = (operator.builtinOptions, getattr(operator, "builtinOptions2", None))
-    return any("SubgraphInd" in field for one in options if one is not None for field in vars(one))
-
-
-def dequantize_weights(schema: Any, model: Any, graph: Any, operator: Any) -> list[Any]:
+def dequantize_weights(schema: Any, model: Any, graph: Any, at: int) -> list[Any]:
     """Gives a dynamic-range layer float weights. Returns the builtin operators that make them, and then the layer."""
-    made, operator, types = [], copy(operator), schema.TensorType
+    made, operator, types = [], copy(graph.operators[at]), schema.TensorType
 
     def applied(code: int, index: int, result: Any) -> int:
         operator_code, step = schema.OperatorCodeT(), schema.OperatorT()

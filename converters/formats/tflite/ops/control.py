@@ -42,13 +42,13 @@ def _flag(op: Builder, x: Value) -> Value:
     return scalar(op, x)
 
 
-@lowers("STABLEHLO_COMPOSITE")
+@lowers("STABLEHLO_COMPOSITE", structured=True)
 def composite(op: Builder, *inputs: Value, body: int, node: Operator) -> list[Value]:
     """A named operator that brings its own definition."""
     return _call(node, body, op, inputs)
 
 
-@lowers("IF")
+@lowers("IF", structured=True)
 def if_(
     op: Builder, condition: Value, *inputs: Value, then_branch: int, else_branch: int, node: Operator
 ) -> list[Value]:
@@ -58,7 +58,7 @@ def if_(
     return branch(op, _flag(op, condition), *branches)
 
 
-@lowers("WHILE")
+@lowers("WHILE", structured=True)
 def while_(op: Builder, *initial: Value, condition: int, body: int, node: Operator) -> list[Value]:
     _check_results(node, condition, 1)
     _check_results(node, body, len(initial))

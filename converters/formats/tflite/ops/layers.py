@@ -7,14 +7,17 @@ from functools import partial
 import numpy as np
 
 from ....core.errors import InputError, UnsupportedError
-from ....graph import Builder, Value, Window, dims, dtype, is_constant, rank, static_dim, static_shape
+from ....graph import Builder, Value, Window, dims, dtype, ints, is_constant, rank, static_dim, static_shape
 from ....graph.composites import gelu
 from ...tensorflow.ops import convolution as tensorflow
+from ...tensorflow.ops import reductions
 from ...tensorflow.ops.pooling import average_pool, max_pool
 from ...tensorflow.ops.windows import same_padding, tf_window
 from ..schema import Operator
 from .quantization import as_constant
 from .registry import lowers, result_type
+
+_LONGEST_SUM = 1 << 16
 
 
 def _convolution(
@@ -140,6 +143,17 @@ def _l2_pool(op: Builder, x: Value, **window: object) -> Value:
 
 for _name, _layer in {"MAX_POOL_2D": max_pool, "AVERAGE_POOL_2D": average_pool, "L2_POOL_2D": _l2_pool}.items():
     lowers(_name)(partial(pool, _layer))
+
+
+@lowers("MEAN")
+def mean(op: Builder, x: Value, axes: Value, *, keep_dims: bool, node: Operator) -> Value:
+    """An integer kernel's sum is exact, where a long one of floats drifts. So that is taken one axis at a time."""
+    if node.results[0].quantization and is_constant(axes) and all(-rank(x) <= axis < rank(x) for axis in ints(axes)):
+        sizes = {axis % rank(x): dims(x)[axis] for axis in ints(axes)}
+        if math.prod(size for size in sizes.values() if isinstance(size, int)) > _LONGEST_SUM:
+            for axis in sorted(sizes)[1:]:
+                x = op.ReduceMean(x, [axis])
+    return reductions.mean(op, x, axes, keep_dims=keep_dims)
 
 
 @lowers("SOFTMAX")

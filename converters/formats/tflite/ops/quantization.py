@@ -24,9 +24,14 @@ def quantize(op: Builder, x: Value, steps: Quantization) -> Value:
     if steps.zero_point.itemsize == 1:
         return op.QuantizeLinear(x, steps.scale, steps.zero_point, axis=steps.axis if steps.scale.ndim else None)
     limits = np.iinfo(steps.zero_point.dtype)
-    rounded = op.Add(op.Round(op.Div(x, _per_tensor(steps).scale)), float(steps.zero_point))
+    nearest = op.Add(op.Round(op.Div(x, _per_tensor(steps).scale)), float(steps.zero_point))
     highest = np.nextafter(np.float32(limits.max + 1), 0)  # a cast cuts off the fraction
-    return op.cast(op.Clip(rounded, limits.min, highest), limits.dtype)
+    return op.cast(op.Clip(nearest, limits.min, highest), limits.dtype)
+
+
+def rounded(op: Builder, x: Value, steps: Quantization | None) -> Value:
+    """Returns the nearest real numbers that a quantized tensor can hold."""
+    return dequantize(op, quantize(op, x, steps), steps) if steps else x
 
 
 def _per_tensor(steps: Quantization) -> Quantization:

@@ -1,9 +1,9 @@
-"""Fused recurrent layers, and the state that a streaming model keeps between runs."""
+"""Fused recurrent layers. After its own results, each gives its last states, for `--explicit-state`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ....core.errors import InputError, ProblemKind, UnsupportedError
+from ....core.errors import InputError, UnsupportedError
 from ....graph import Builder, Value, constant, dims, dtype, is_constant, rank, static_dim
 from ....graph.composites import standardize
 from ....graph.control_flow import while_loop
@@ -12,20 +12,11 @@ from ....graph.tensor_lists import TensorList
 from ...tensorflow.ops.operands import joined, reversed_along, scalar, size_of
 from ..schema import Operator
 from ..tensors import Quantization
-from .quantization import as_constant, dequantize, quantize
+from .quantization import as_constant, rounded
 from .registry import lowers
 
 _ACTIVATIONS = {"TANH": "Tanh", "RELU": "Relu"}
 _INTEGER_GATE_LIMIT = 8  # an integer kernel adds up a gate in 16 bits, 12 of them after the point
-
-
-@lowers("VAR_HANDLE", "READ_VARIABLE", "LSTM", "RNN", "SVDF", ignores={"activation"})
-def keeps_state(op: Builder, *inputs: Value | None) -> Value:
-    raise UnsupportedError(
-        "it keeps state from one run to the next, which an ONNX file cannot. "
-        "Export the model with its state as inputs and outputs",
-        kind=ProblemKind.INEXACT,
-    )
 
 
 def _required(op: Builder, weights: Sequence[Value | None]) -> list[Value]:
@@ -42,8 +33,8 @@ def _run(
     states: Sequence[Value | None],
     time_major: bool,
     **settings: Any,
-) -> Value:
-    """Runs one direction. Zero states are left out, so that the batch may change."""
+) -> list[Any]:
+    """Runs one direction. Zero states are left out, so that the batch may change. The last states are then None."""
     if rank(x) != 3 or rank(weights.recurrent_matrix) != 2:
         raise InputError("its input must be a sequence, and its weights matrices")
     units = static_dim(weights.recurrent_matrix, 1)
@@ -52,8 +43,13 @@ def _run(
     initial = [None if _is_zero(state) else op.Reshape(state, [1, -1, units]) for state in _required(op, states)]
     order = [0, 1, 2] if time_major else [1, 0, 2]
     packed = pack_weights(op, cell, [weights])
-    y = op.apply(cell.upper(), op.Transpose(x, perm=order), *packed, None, *initial, hidden_size=units, **settings)
-    return op.Transpose(op.Squeeze(y, [1]), perm=order)
+    inputs, count = [op.Transpose(x, perm=order), *packed, None, *initial], 1 + len(states) * any(initial)
+    y, *last = op.several(cell.upper(), count, *inputs, hidden_size=units, **settings)
+    return [op.Transpose(op.Squeeze(y, [1]), perm=order), *(_shaped_as(op, last, states) or initial)]
+
+
+def _shaped_as(op: Builder, last: Sequence[Value], states: Sequence[Value | None]) -> list[Value]:
+    return [op.Reshape(new, op.Shape(old)) for new, old in zip(last, states, strict=False)]
 
 
 def _activation(name: str) -> str:
@@ -82,7 +78,7 @@ class _Lstm(NamedTuple):
     """The quantization of the states, which an integer kernel rounds in every step."""
 
 
-def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str = "forward") -> Value:
+def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str = "forward") -> list[Any]:
     packed = []
     for first, *rest in (layer.parameters[0:4], layer.parameters[4:8], layer.parameters[11:15]):
         forget, *others = _required(op, rest)
@@ -102,11 +98,11 @@ def _lstm(op: Builder, x: Value, layer: _Lstm, time_major: bool, direction: str 
         activations = None if name == "Tanh" else ["Sigmoid", name, name]
         return _run(op, "lstm", x, weights, layer.states, time_major, activations=activations, direction=direction)
     order, backwards = [0, 1, 2] if time_major else [1, 0, 2], [0] * (direction == "reverse")
-    y = _step_by_step(op, reversed_along(op, op.Transpose(x, perm=order), backwards), layer, weights)
-    return op.Transpose(reversed_along(op, y, backwards), perm=order)
+    y, *last = _step_by_step(op, reversed_along(op, op.Transpose(x, perm=order), backwards), layer, weights)
+    return [op.Transpose(reversed_along(op, y, backwards), perm=order), *last]
 
 
-def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> Value:
+def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> list[Value]:
     """Runs what ONNX's LSTM cannot as a loop. Its sequences are [steps, batch, width]."""
     parameters, norms = ([one and as_constant(op, one) for one in group] for group in (layer.parameters, layer.norms))
     peepholes, biases, (projection, offset) = (
@@ -135,12 +131,12 @@ def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> 
         forget = gate(1, cell)
         admitted = op.Mul(gate(0, cell) if parameters[0] else op.Sub(1, forget), gate(2, cell, activation))
         cell = _clipped(op, op.Add(op.Mul(forget, cell), admitted), layer.cell_clip)
-        cell = _rounded(op, cell, layer.steps[1])
+        cell = rounded(op, cell, layer.steps[1])
         hidden = op.Mul(gate(3, cell), op.apply(activation, cell))
         if projection:
             hidden = op.MatMul(hidden, projection)
             hidden = _clipped(op, op.Add(hidden, offset) if offset else hidden, layer.proj_clip)
-        hidden = _rounded(op, hidden, layer.steps[0])
+        hidden = rounded(op, hidden, layer.steps[0])
         return [op.Add(time, 1), hidden, cell, outputs.written(op, time, hidden)]
 
     widths = static_dim(recurrent, 0), static_dim(recurrent, 1) // 4
@@ -151,12 +147,9 @@ def _step_by_step(op: Builder, x: Value, layer: _Lstm, weights: CellWeights) -> 
         for one, width in zip(_required(op, layer.states), widths, strict=True)
     ]
     initial = [op.constant(0), *starts, TensorList(dtype(x), count)]
-    outputs: TensorList = while_loop(op, lambda op, states: op.Less(states[0], count), step, initial)[3]
-    return outputs.stack(op)
-
-
-def _rounded(op: Builder, x: Value, steps: Quantization | None) -> Value:
-    return dequantize(op, quantize(op, x, steps), steps) if steps else x
+    _, *last, outputs = while_loop(op, lambda op, states: op.Less(states[0], count), step, initial)
+    is_fresh = all(map(_is_zero, _required(op, layer.states)))
+    return [outputs.stack(op), *(last if is_fresh else _shaped_as(op, last, layer.states))]
 
 
 def _clipped(op: Builder, x: Value, limit: float) -> Value:
@@ -174,7 +167,7 @@ def lstm(
     time_major: bool,
     is_diagonal: bool,
     node: Operator,
-) -> Value:
+) -> list[Any]:
     if is_diagonal:
         raise UnsupportedError("it has diagonal recurrent weights")
     if len(inputs) not in (19, 23):
@@ -202,12 +195,17 @@ def bidirectional_lstm(
     settings = (), activation, cell_clip, proj_clip
     forward = _lstm(op, x, _Lstm(inputs[:17], inputs[34:36], *settings), time_major)
     backward = _lstm(op, inputs[38] or x, _Lstm(inputs[17:34], inputs[36:38], *settings), time_major, "reverse")
-    return [op.Concat(forward, backward, axis=2)] if merge_outputs else [forward, backward]
+    return _both_ways(op, forward, backward, merge_outputs)
+
+
+def _both_ways(op: Builder, forward: Sequence[Any], backward: Sequence[Any], merge_outputs: bool) -> list[Any]:
+    results = [forward[0], backward[0]]
+    return [*([op.Concat(*results, axis=2)] if merge_outputs else results), *forward[1:], *backward[1:]]
 
 
 def _rnn(
     op: Builder, x: Value, inputs: Sequence[Value | None], activation: str, time_major: bool, direction: str = "forward"
-) -> Value:
+) -> list[Any]:
     if len(inputs) != 4:
         raise InputError("it needs two matrices, a bias and a state for each direction")
     matrix, recurrent, bias = _required(op, inputs[:3])
@@ -216,7 +214,7 @@ def _rnn(
 
 
 @lowers("UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(op: Builder, x: Value, *inputs: Value | None, activation: str, time_major: bool) -> Value:
+def rnn(op: Builder, x: Value, *inputs: Value | None, activation: str, time_major: bool) -> list[Any]:
     return _rnn(op, x, inputs, activation, time_major)
 
 
@@ -228,4 +226,4 @@ def bidirectional_rnn(
         raise UnsupportedError("it has a second input")
     forward = _rnn(op, x, inputs[:4], activation, time_major)
     backward = _rnn(op, x, inputs[4:8], activation, time_major, "reverse")
-    return [op.Concat(forward, backward, axis=2)] if merge_outputs else [forward, backward]
+    return _both_ways(op, forward, backward, merge_outputs)

@@ -22,6 +22,7 @@ _BIASED = {
     "CONV_2D": (0, 1, 2),
     "DEPTHWISE_CONV_2D": (0, 1, 2),
     "FULLY_CONNECTED": (0, 1, 2),
+    "SVDF": (4, 2, 3),
     "TRANSPOSE_CONV": (2, 1, 3),
 }
 """Which inputs are the data, the weights and the bias."""
@@ -108,7 +109,7 @@ def result_type(node: Operator) -> np.dtype[Any]:
 
 class _Operators(Registry):
     def add(self, entry: Lowering, *op_types: str) -> None:
-        super().add(_OnRealNumbers(entry.function, entry.ignores), *op_types)
+        super().add(_OnRealNumbers(entry.function, entry.ignores, structured=entry.structured), *op_types)
 
     def find(self, node: SourceNode) -> Lowering | None:
         return tensorflow.lowers.get(node.op.removeprefix(FLEX)) if node.op.startswith(FLEX) else self.get(node.op)

@@ -1,4 +1,4 @@
-"""RFFT2D, and the operators that read its result.
+"""Spectrograms, RFFT2D, and the operators that read its result.
 
 ONNX Runtime has no complex numbers, so each complex tensor is split into a real and an imaginary one.
 """
@@ -8,13 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....core.errors import InputError
+from ....core.errors import InputError, UnsupportedError
 from ....core.limits import MAX_IMPLIED_BYTES, check_tensor
-from ....graph import Builder, Value, ints, rank, static_dim
+from ....graph import Builder, Value, ints, is_constant, rank, static_dim
+from ...tensorflow.ops import signal
 from ...tensorflow.ops.operands import FLOAT32, Cut, sliced
-from ...tensorflow.ops.signal import transform
 from ..schema import Operator
 from ..tensors import Tensor
+from .custom_options import named_options
 from .registry import lowers
 
 _MOVES = frozenset(
@@ -69,7 +70,7 @@ def rfft2d(op: Builder, x: Value, lengths: Value) -> Sequence[Value]:
         raise InputError("it needs two axes, and a length for each")
     height, width = ints(lengths)
     x = sliced(op, x, [Cut(rank(x) - 2, 0, height)])
-    rows = transform(op, x, op.constant(width))
+    rows = signal.transform(op, x, op.constant(width))
     real, imaginary = rows.real, rows.imaginary
     if height == 1:
         return [real, imaginary]
@@ -80,6 +81,24 @@ def rfft2d(op: Builder, x: Value, lengths: Value) -> Sequence[Value]:
         op.Sub(op.MatMul(cos, real), op.MatMul(sin, imaginary)),
         op.Add(op.MatMul(sin, real), op.MatMul(cos, imaginary)),
     ]
+
+
+@lowers("AudioSpectrogram")
+def spectrogram(op: Builder, x: Value, *, node: Operator) -> Value:
+    options = named_options(node, window_size=int, stride=int, magnitude_squared=False)
+    if options["window_size"] < 2 or options["stride"] < 1 or rank(x) != 2:
+        raise InputError("it needs samples by channels, a window and a stride")
+    return signal.spectrogram(op, x, **options)
+
+
+@lowers("Mfcc")
+def mfcc(op: Builder, power: Value, sample_rate: Value, *, node: Operator) -> Value:
+    """The kernel reads the limits as whole numbers."""
+    if not is_constant(sample_rate):
+        raise UnsupportedError(f"its sample rate must be constant. Give it, as in --set {node.inputs[1]}=16000")
+    sizes = named_options(node, filterbank_channel_count=int, dct_coefficient_count=int)
+    limits = named_options(node, lower_frequency_limit=int, upper_frequency_limit=int)
+    return signal.mfcc(op, power, sample_rate, **sizes, **limits)
 
 
 @lowers("REAL", "IMAG")
