@@ -25,6 +25,7 @@ from .trace import Trace, compute_until_failure
 
 _HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}  # some ten units in the last place
 _ONE_STEP = 1.05
+_INT16_STEPS = 16  # such kernels interpolate in tables: LiteRT's tanh is up to 12 steps off
 _TIE_WIDTH = 1e-6  # of the largest value: some units in the last place
 _RUN_TIME_STEPS = 4  # where a layer quantizes inside, the rounding of many inputs adds up
 
@@ -36,6 +37,7 @@ class LowPrecision:
         self._is_quantized = any(map(_quantizes, source.graph.steps))
         self._half = _half_tensors(source, inputs)
         self._tipped: dict[str, Tipped] = defaultdict(Tipped)
+        self._grid = "a step of its quantization"
 
     def __bool__(self) -> bool:
         return self._is_quantized or bool(self._half)
@@ -57,7 +59,7 @@ class LowPrecision:
                 actual = None if actual is None else comparable(tensor_id, actual, expected)
                 if actual is None or not self._is_rounding(trace, tensor_id, actual):
                     return self._describe(trace, Suspect(tensor_id, actual, expected, error, trace.case.inputs))
-        precision = "a step of its quantization" if self._is_quantized else "what half precision can hold"
+        precision = self._grid if self._is_quantized else "what half precision can hold"
         return Finding(
             errors=dict.fromkeys(failing, left),
             reason=f"on the source's own inputs to it, each layer agrees to within {precision}",
@@ -84,6 +86,9 @@ class LowPrecision:
             is_slight = steps_apart(actual, expected, eight_bit_step(expected)).max() <= _RUN_TIME_STEPS
             return bool(is_slight) and (is_degenerate or not is_systematic(actual, expected))
         apart = steps_apart(actual, expected, step)
+        if expected.dtype == np.int16:
+            self._grid = f"a step of its quantization, or {_INT16_STEPS} steps in 16 bits"
+            return bool(apart.max() <= _INT16_STEPS)
         if not is_degenerate:
             self._tipped[tensor_id].add(apart, lambda: _count_ties(trace, tensor_id))
         return bool(apart.max() <= _ONE_STEP) and not self._tipped[tensor_id].is_too_many

@@ -143,7 +143,7 @@ def _role(spec: TensorSpec, is_alone: bool, models: Sequence[ModelUnderTest], us
     if not is_alone and dims[-1:] in ((2,), (3,)) and len(dims) <= 2 and any(map(_is_clipping, uses)):
         return Role.IMAGE_SIZE
     if kind in "iu":
-        if np.dtype(spec.dtype).itemsize == 1 or len(dims) == 4:
+        if spec.dtype in (np.int8, np.uint8, np.int16) or len(dims) == 4:
             return Role.SIGNAL
         if not is_alone and len(dims) <= 2 and any(_is_counting_steps(use, models) for use in uses):
             return Role.LENGTH

@@ -128,9 +128,14 @@ def with_landmarks(values: Array, landmarks: Sequence[float], beside: bool, rand
 
 
 def _pixels(values: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Returns the values stretched over the range of a byte, or over its lowest steps if they are faint."""
+    """Returns the values stretched over the range of a byte, or over its lowest steps if they are faint.
+
+    int16 is sound, or an activation of 16 bits. It swings around zero.
+    """
     low, spread = values.min(), np.ptp(values)
     steps = 15 if spread < 0.125 else 255
+    if dtype == np.int16 and spread:
+        return np.round(((values - low) / spread - 0.5) * steps * 256)
     stretched: Array = (values - low) * steps / spread - (128 if dtype == np.int8 else 0) if spread else values
     return stretched.round()
 

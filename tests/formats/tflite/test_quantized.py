@@ -179,3 +179,15 @@ def test_parity_tries_bytes_that_do_not_saturate_a_layer(tmp_path):
     graph.stored.tensors[y].quantization.zeroPoint = [20]
     graph.apply("RELU", y, to=[graph.tensor("int8", scale=0.05, zero=-128)])
     assert modelport.convert(graph.save(tmp_path / "model.tflite"), tmp_path / "model.onnx").parity
+
+
+def test_parity_tries_the_whole_range_of_16_bits(tmp_path):
+    def saved(op, name):
+        graph = Graph()
+        x = graph.input(integers("int16", 4, 64), scale=2**-12)
+        graph.apply(op, x, to=[graph.tensor("int16", scale=2**-15)])
+        return graph.save(tmp_path / name)
+
+    assert modelport.convert(saved("TANH", "tanh.tflite"), tmp_path / "model.onnx").parity
+    # Near zero, these agree.
+    assert not modelport.verify(saved("QUANTIZE", "clip.tflite"), against=tmp_path / "model.onnx")
