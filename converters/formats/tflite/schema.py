@@ -15,7 +15,7 @@ from ...core.limits import MAX_NESTING
 from ...core.tables import table
 from ...graph.source import SourceNode
 from .flatbuffer import Table
-from .tensors import Tensor, enum_value, numpy_type, read_tensor
+from .tensors import Tensor, enum_value, numpy_type, read_tensor, with_block_scales
 
 FLEX = "Flex"
 """Starts the name of an operator that holds a node of TensorFlow's."""
@@ -159,7 +159,7 @@ def _tensors(graph: Table, file: MappedFile, buffers: Sequence[tuple[int, int]],
         names.add(name)
         buffer = _at(buffers, number, "buffer") if (number := tables[index].scalar(2, "I")) else (0, 0)
         tensors[index] = read_tensor(tables[index], name, index, file, buffer)
-    return [tensors[index] for index in range(len(tables))]
+    return [with_block_scales(fields, tensors[index], tensors) for index, fields in enumerate(tables)]
 
 
 def _operator(

@@ -1,7 +1,7 @@
 """A TensorFlow Lite tensor: its type, its quantization and its stored numbers, which may be packed or sparse."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from .flatbuffer import Table
 _NARROW = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2)}
 """For a type of which a byte holds several: the type that it is read as, and its bits."""
 _NO_NUMBERS = ("string", "resource", "variant", "bfloat16", "unknown")
+_BY_BLOCKS = 2  # in the union of a quantization's details
 _INDEX_CODES = {1: "i", 2: "H", 3: "B"}
 
 
@@ -26,9 +27,13 @@ class Quantization(NamedTuple):
     scale: Array
     zero_point: Array
     axis: int = 0
+    block: int = 0
+    """If not 0, each scale is for so many neighbours in a row of a matrix."""
 
     def real(self, stored: LazyArray) -> LazyArray:
         """Returns the numbers that a constant stands for."""
+        if self.block:
+            return self._replace(block=0).real(stored.reshape([self.scale.size, self.block])).reshape(stored.shape)
         shape = (-1,) + (1,) * (len(stored.shape) - 1 - self.axis) if self.scale.ndim else ()
         scale, zero_point = self.scale.reshape(shape), self.zero_point.reshape(shape)
         return derive(lambda array: (array.astype(np.float32) - zero_point) * scale, stored, dtype=np.float32)
@@ -92,8 +97,8 @@ def read_tensor(fields: Table, name: str, index: int, file: MappedFile, buffer: 
 
 
 def _quantization(fields: Table, tensor: Tensor) -> Quantization | None:
-    if fields.scalar(4, "B"):
-        raise UnsupportedError(f"{tensor.name!r} is quantized by blocks or in a custom way, which is not supported.")
+    if fields.scalar(4, "B") not in (0, _BY_BLOCKS):
+        raise UnsupportedError(f"{tensor.name!r} is quantized in a custom way, which is not supported.")
     scale, zero_point = np.array(fields.numbers(2, "f"), np.float32), np.array(fields.numbers(3, "q") or [0])
     if not scale.size or (scale.size == 1 and not scale[0]):
         return None
@@ -107,6 +112,27 @@ def _quantization(fields: Table, tensor: Tensor) -> Quantization | None:
     if scale.size == 1:
         return Quantization(scale.reshape(()), narrowed.reshape(()))
     return Quantization(scale, np.broadcast_to(narrowed, scale.shape), axis)
+
+
+def with_block_scales(fields: Table, tensor: Tensor, tensors: Mapping[int, Tensor]) -> Tensor:
+    """Returns a tensor with its quantization, if that is by blocks. Its scales are then another of the `tensors`."""
+    parameters = fields.table(4)
+    details = parameters.table(5) if parameters and parameters.scalar(4, "B") == _BY_BLOCKS else None
+    if details is None:
+        return tensor
+    scales, block = tensors.get(details.scalar(0, "i")), details.scalar(2, "i")
+    is_plain = details.scalar(1, "i") <= 0 and max(details.fields(), default=0) <= 2
+    if not is_plain or tensor.data is None or len(tensor.shape) != 2 or tensor.dtype != np.int8:
+        raise UnsupportedError(f"{tensor.name!r} is quantized by blocks, but not as signed rows without zero points.")
+    if (
+        not (scales and scales.data)
+        or block < 1
+        or tensor.shape[1] % block
+        or scales.data.size * block != tensor.data.size
+    ):
+        raise ValueError(f"the scales of {tensor.name!r} do not fit it")
+    scale = scales.data.numpy().astype(np.float32).ravel()
+    return replace(tensor, quantization=Quantization(scale, np.zeros(scale.shape, np.int8), 0, block))
 
 
 def _unpacked(stored: LazyArray, bits: int, count: int) -> LazyArray:

@@ -135,7 +135,7 @@ def _pixels(values: Array, dtype: np.dtype[np.generic]) -> Array:
     low, spread = values.min(), np.ptp(values)
     steps = 15 if spread < 0.125 else 255
     if dtype == np.int16 and spread:
-        return np.round(((values - low) / spread - 0.5) * steps * 256)
+        return np.asarray(np.round(((values - low) / spread - 0.5) * steps * 256))
     stretched: Array = (values - low) * steps / spread - (128 if dtype == np.int8 else 0) if spread else values
     return stretched.round()
 

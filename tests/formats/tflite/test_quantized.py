@@ -191,3 +191,22 @@ def test_parity_tries_the_whole_range_of_16_bits(tmp_path):
     assert modelport.convert(saved("TANH", "tanh.tflite"), tmp_path / "model.onnx").parity
     # Near zero, these agree.
     assert not modelport.verify(saved("QUANTIZE", "clip.tflite"), against=tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("op", ["FULLY_CONNECTED", "EMBEDDING_LOOKUP"])
+def test_weights_may_have_a_scale_for_each_block(op, tmp_path):
+    graph, weights, scales = Graph(), integers("int8", 8, 96) >> 4, (abs(noise(8, 3)) + 0.5).astype(np.float16)
+    x = graph.input(noise(2, 96) if op == "FULLY_CONNECTED" else np.int32([5, 0]))
+    stored = graph.constant(weights.ravel()[::2] & 15 | weights.ravel()[1::2] << 4, "int4", (8, 96))
+    details = made(schema.BlockwiseQuantizationT, scales=graph.constant(scales), zeroPoints=-1, blockSize=32)
+    graph.stored.tensors[stored].quantization = made(schema.QuantizationParametersT, detailsType=2, details=details)
+    graph.apply(
+        op, x, stored, *[None] * (op == "FULLY_CONNECTED"), options=op == "FULLY_CONNECTED" and "FullyConnected"
+    )
+    path, target = graph.save(tmp_path / "model.tflite"), tmp_path / "model.onnx"
+    assert modelport.convert(path, target).parity
+    assert_close(run_onnx(target, graph.feeds), interpret(path, graph.feeds), 0.02)  # the kernel rounds its input
+    sizes = {np.prod(tensor.dims): tensor.data_type for tensor in onnx.load(target).graph.initializer}
+    assert sizes[weights.size] == onnx.TensorProto.INT8
+    modelport.convert(path, tmp_path / "weights.npz")
+    assert_close(*np.load(tmp_path / "weights.npz").values(), weights * scales.astype(np.float32).repeat(32, 1))

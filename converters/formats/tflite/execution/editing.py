@@ -25,11 +25,26 @@ def unpack(schema: Any, content: bytes) -> Any:
         graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
         for tensor in graph.tensors:
             tensor.name, steps = None, tensor.quantization  # what is dropped here need not be packed for each part
-            if steps is not None and steps.scale is None and steps.details is None:
+            if hasattr(getattr(steps, "details", None), "blockSize"):
+                _dequantize_blocks(schema, model, graph, tensor)
+            elif steps is not None and steps.scale is None:
                 tensor.quantization = None
             elif steps is not None and len(indices(tensor.shape)) == 1:
                 steps.quantizedDimension = 0  # early converters gave a bias its kernel's, which is now refused
     return model
+
+
+def _dequantize_blocks(schema: Any, model: Any, graph: Any, tensor: Any) -> None:
+    """Makes floats of weights that are quantized by blocks, for which the interpreter has no operator."""
+    types, scales = schema.TensorType, graph.tensors[tensor.quantization.details.scales]
+    stored = model.buffers[tensor.buffer].data.view(np.int8)
+    bits = {types.INT8: 8, types.INT4: 4}.get(tensor.type, 2)
+    numbers = np.stack([stored << shift >> (8 - bits) for shift in range(8 - bits, -1, -bits)], axis=1)
+    scale = model.buffers[scales.buffer].data.view(np.float16 if scales.type == types.FLOAT16 else np.float32)
+    real = numbers.reshape(scale.size, -1) * scale.astype(np.float32)[:, None]
+    tensor.type, tensor.quantization, tensor.buffer = types.FLOAT32, None, len(model.buffers)
+    model.buffers.append(schema.BufferT())
+    model.buffers[-1].data = real.ravel().view(np.uint8)
 
 
 def called_by(model: Any, operator: Any) -> list[Any]:

@@ -119,6 +119,10 @@ def embedding_lookup(op: Builder, ids: Value, rows: Value, *, node: Operator) ->
     signed = op.cast(picked, np.int8)  # the kernel reads uint8 as int8, and has no zero point
     if steps.axis:
         raise UnsupportedError("its table has a scale for each column")
+    if steps.block:
+        scales = op.Gather(steps.scale.reshape(static_dim(rows, 0), -1, 1), ids)
+        blocks = op.Reshape(op.cast(signed, np.float32), [0, -1, steps.block])
+        return op.Reshape(op.Mul(blocks, scales), [0, -1])
     scale = op.Unsqueeze(op.Gather(steps.scale, ids), range(1, rank(rows))) if steps.scale.ndim else steps.scale
     return op.Mul(op.cast(signed, np.float32), scale)
 

@@ -11,6 +11,9 @@ def dequantize(op: Builder, x: Value, steps: Quantization) -> Value:
     """Returns the real numbers. The neutral opset's DequantizeLinear takes neither 16 nor 64 bits."""
     if dtype(x) != steps.zero_point.dtype:
         raise InputError(f"it reads {dtype(x)}, where the file declares {steps.zero_point.dtype}")
+    if steps.block:
+        blocks = op.Reshape(x, [steps.scale.size, steps.block])
+        return op.Reshape(dequantize(op, blocks, steps._replace(block=0)), op.Shape(x))
     axis = steps.axis if steps.scale.ndim else None
     if dtype(x).itemsize == 1 or (dtype(x) == np.int32 and not steps.zero_point.any()):
         return op.DequantizeLinear(x, steps.scale, steps.zero_point, axis=axis)
