@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ..core.signature import Dims
 from .builder import Builder
 from .model import nested_nodes, subgraphs
+from .neutral_operands import unchanged_operand
 from .tensor_lists import same_number
 from .values import (
     Node,
@@ -93,6 +94,16 @@ class LoopBody:
         graphs = {self.op.model.graph, *(node.graph for node in nodes)}
         read = [value for node in nodes for value in node.inputs if value is not None and value.graph not in graphs]
         return [*self.initial.values(), *read]
+
+    def skip_neutral_nodes(self) -> dict[Value, Value]:
+        """Has the body read past the nodes that change nothing. Returns what stands for each of their results."""
+        skipped: dict[Value, Value] = {}
+        for node in self.op.model.graph:
+            if (operand := unchanged_operand(node)) is not None:
+                skipped[node.outputs[0]] = operand
+                node.outputs[0].replace_all_uses_with(operand)
+        self.next = {state: skipped.get(value, value) for state, value in self.next.items()}
+        return skipped
 
     def is_invariant(self, value: Value) -> bool:
         """True if `value` is the same in every round."""

@@ -18,13 +18,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-from ..core.errors import UnsupportedError
+from ..core.errors import InputError, UnsupportedError
 from ..core.signature import Dim, Dims
 from .bodies import LoopBody, common_dims, discard, finished, is_as_open, value_like
 from .builder import Builder
 from .recurrent_loops import as_recurrent_layers
 from .tensor_lists import TensorList, padded_rows, row_count
-from .values import Value, constant, dims, dtype, is_constant, known_dims
+from .values import Value, constant, dims, dtype, is_constant, is_static, known_dims
 
 State: TypeAlias = Any
 """A value or a TensorList."""
@@ -40,16 +40,25 @@ def branch(op: Builder, condition: Value, if_true: Branch, if_false: Branch) -> 
     """Adds an If. With a constant condition, only the branch that is taken is built."""
     if is_constant(condition):
         return list((if_true if constant(condition) else if_false)(op))
+    sides = [(inner := _nested(op), build(inner)) for build in (if_true, if_false)]
     graphs = []
-    for build in (if_true, if_false):
-        states = build(inner := _nested(op))
-        graphs.append(finished(inner, [_as_tensor(inner, state) for state in states]))
-    yes, no = graphs
+    for (inner, states), (beside, others) in zip(sides, sides[::-1], strict=True):
+        shaped = [_shaped_like(op, state, other, beside) for state, other in zip(states, others, strict=True)]
+        graphs.append((inner, [_computed_if_empty(inner, _as_tensor(inner, state)) for state in shaped]))
+    yes, no = (finished(inner, tensors) for inner, tensors in graphs)
     pairs = zip(yes.outputs, no.outputs, strict=True)
     results = [value_like(a, common_dims(op, known_dims(a), known_dims(b))) for a, b in pairs]
     settings = [ir.AttrGraph("then_branch", yes), ir.AttrGraph("else_branch", no)]
     op.add(ir.Node("", "If", [condition], settings, outputs=results))
     return [_like_state(op, result, state) for result, state in zip(results, states, strict=True)]
+
+
+def _shaped_like(op: Builder, state: State, other: State, beside: Builder) -> State:
+    """A list that one branch leaves blank takes the shape of its elements from the `other` one, built `beside` it."""
+    if not (isinstance(state, TensorList) and state.is_blank and state.element_shape is None):
+        return state
+    sizes = dims(_as_tensor(beside, other))[1:]
+    return replace(state, element_shape=_shape_before(op, sizes, LoopBody(beside, {}, {})))
 
 
 def while_loop(op: Builder, condition: Condition, step: Step, initial: Sequence[State]) -> list[State]:
@@ -126,26 +135,51 @@ class _Loop:
             self._assume_changing(index)
 
     def trace(self) -> None:
+        try:
+            self._settle()
+        except InputError as error:  # a branch may be meant for the later rounds, in which a state has grown
+            discard(self.body.op)
+            try:
+                self._open_changing_sizes()
+                self._settle()
+            except (InputError, UnsupportedError):
+                raise error from None
+
+    def _open_changing_sizes(self) -> None:
+        """Builds the body with all sizes open, and closes again those that it leaves as they are."""
+        op = self.op
+        self.shapes = {i: tuple(op.model.new_dim() for _ in dims(start)) for i, start in self.starts.items()}
+        self._build()
+        for index, value in self.inputs.items():
+            sizes = zip(dims(self.starts[index]), dims(value), dims(self.body.next[value]), strict=False)
+            self.shapes[index] = tuple(first if after in (first, before) else before for first, before, after in sizes)
+        discard(self.body.op)
+
+    def _settle(self) -> None:
         while True:
-            inner = _nested(self.op)
-            self.body = LoopBody(inner, {}, {})
-            inner.input("round", np.int64, ())
-            self.running = inner.input("running", bool, ())
-            self.inputs = {i: inner.input(str(i), dtype(start), self.shapes[i]) for i, start in self.starts.items()}
-            states = [self._entering(index) for index in range(len(self.initial))]
-            self.test = _truth(inner, self.condition(inner, states))
-            self.results = self.step(inner, states)
-            for index, value in self.inputs.items():
-                result = self.results[index]
-                self.body.initial[value] = self.starts[index]
-                self.body.next[value] = (
-                    result.writes[-1][1] if self.roles[index] is _Role.LAST else _as_tensor(inner, result)
-                )
-            changed = [index for index, state in enumerate(states) if not self._holds(index, state)]
+            changed = [index for index, state in enumerate(self._build()) if not self._holds(index, state)]
             if not changed:
                 self.outer_sizes = {size for value in self.body.outer_values for size in known_dims(value) or ()}
                 return
-            discard(inner)
+            discard(self.body.op)
+
+    def _build(self) -> list[State]:
+        """Builds the body once. Returns the states as it reads them."""
+        inner = _nested(self.op)
+        self.body = LoopBody(inner, {}, {})
+        inner.input("round", np.int64, ())
+        self.running = inner.input("running", bool, ())
+        self.inputs = {i: inner.input(str(i), dtype(start), self.shapes[i]) for i, start in self.starts.items()}
+        states = [self._entering(index) for index in range(len(self.initial))]
+        self.test = _truth(inner, self.condition(inner, states))
+        self.results = self.step(inner, states)
+        for index, value in self.inputs.items():
+            result = self.results[index]
+            self.body.initial[value] = self.starts[index]
+            self.body.next[value] = (
+                result.writes[-1][1] if self.roles[index] is _Role.LAST else _as_tensor(inner, result)
+            )
+        return states
 
     @property
     def collected(self) -> list[Value]:
@@ -169,7 +203,7 @@ class _Loop:
         ]
         results += [value_like(element, (rounds, *dims(element))) for element in self.collected]
         graph = finished(inner, [again, *self.body.next.values(), *self.collected])
-        inputs = [count, first, *self.body.initial.values()]
+        inputs = [count, first, *(_computed_if_empty(op, start) for start in self.body.initial.values())]
         op.add(ir.Node("", "Loop", inputs, [ir.AttrGraph("body", graph)], outputs=results))
         return results
 
@@ -184,6 +218,8 @@ class _Loop:
         for index, element, rows in zip(lists, self.collected, results[len(last) :], strict=True):
             blank = states[index]
             size, count = blank.size, row_count(op, rows)
+            if blank.element_shape is not None and not is_static(dims(element)):  # no round may have shown the sizes
+                rows = op.Reshape(rows, op.Concat(op.Shape(rows, end=1), blank.element_shape, axis=0), allowzero=1)
             if self.results[index].grows:
                 size = count if op.contents(size) == [0] else op.Max(size, count)
             ragged = any(map(self._varies, dims(rows)[1:]))
@@ -201,7 +237,7 @@ class _Loop:
         self.joins[element] = state = inner.input("joined", dtype(element), (op.model.new_dim(), *row))
         self.body.next[state] = inner.Concat(state, element, axis=0)
         self.body.initial[state] = op.Expand(
-            op.constant(0, dtype(element)), op.Concat([0], *map(self._measured, row), axis=0)
+            op.constant(0, dtype(element)), op.Concat([0], _shape_before(op, row, self.body), axis=0)
         )
 
     def _assume_changing(self, index: int) -> None:
@@ -249,19 +285,35 @@ class _Loop:
         sizes = dims(result.writes[0][1]) if result.writes else dims(result.stack(self.body.op))[1:]
         if only_writes and not result.grows and op.contents(state.size) == [1]:
             start = op.constant(np.zeros([size if isinstance(size, int) else 0 for size in sizes], state.dtype))
+            start = start if state.element_shape is None else op.Squeeze(state.stack(op), [0])
             self._carry(index, _Role.LAST, start)
         else:
-            shape = op.Concat(np.zeros(0, np.int64), *map(self._measured, sizes), axis=0)
+            shape = _shape_before(op, sizes, self.body)
             self._carry(index, _Role.CARRIED, replace(state, element_shape=shape).stack(op))
         return False
 
-    def _measured(self, size: Dim) -> Value:
+
+def _shape_before(op: Builder, sizes: Dims, body: LoopBody) -> Value:
+    """Returns a shape that occurs in `body`, as measured on what the body reads from around it."""
+
+    def measured(size: Dim) -> Value:
         if isinstance(size, int):
-            return self.op.constant([size])
-        holder = next((value for value in self.body.outer_values if size in (known_dims(value) or ())), None)
+            return op.constant([size])
+        holder = next((value for value in body.outer_values if size in (known_dims(value) or ())), None)
         if holder is None:
             raise UnsupportedError("it keeps a list of tensors whose shapes are not known before the loop")
-        return self.op.Gather(self.op.Shape(holder), [dims(holder).index(size)])
+        return op.Gather(op.Shape(holder), [dims(holder).index(size)])
+
+    return op.Concat(np.zeros(0, np.int64), *map(measured, sizes), axis=0)
+
+
+def _computed_if_empty(op: Builder, value: Value) -> Value:
+    """OpenVINO takes a stored tensor of no elements for a scalar, so a node has to make it."""
+    if not is_constant(value) or 0 not in dims(value):
+        return value
+    result, zero = value_like(value, dims(value)), ir.AttrTensor("value", ir.tensor(np.zeros(1, dtype(value))))
+    op.add(ir.Node("", "ConstantOfShape", [op.constant(dims(value), np.int64)], [zero], outputs=[result]))
+    return result
 
 
 def _nested(op: Builder) -> Builder:

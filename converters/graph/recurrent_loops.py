@@ -31,9 +31,10 @@ class _Masked(NamedTuple):
 
 def as_recurrent_layers(op: Builder, body: LoopBody, count: Value, collected: Sequence[Value]) -> list[Value] | None:
     """Returns the last states, then the stacked values of `collected`. Returns None for any other kind of loop."""
+    skipped = body.skip_neutral_nodes()
     try:
         layers = _Layers(op, body, count)
-        return [*map(layers.last, body.initial), *map(layers.sequence, collected)]
+        return [*map(layers.last, body.initial), *(layers.sequence(skipped.get(each, each)) for each in collected)]
     except _NoMatch:
         return None
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +12,16 @@ from ..graph import (
     Node,
     Value,
     attributes,
-    constant,
     dims,
     dtype,
     ints,
     is_constant,
-    lazy,
     operands,
     producer,
     rank,
     sole_producer,
 )
-from ..graph.folding import RESHAPES
+from ..graph.neutral_operands import broadcasts_to, unchanged_operand
 from ..graph.rewriting import Rule, Rules, rewrite
 from ..graph.sizes import ratio
 from ..graph.values import is_static, known_dims
@@ -35,7 +32,6 @@ Fusion = Callable[..., Value | None]
 
 rewrites = Rules()
 _FUSIONS: list[tuple[Pattern, Fusion]] = []
-_MOST_INSPECTED = 1 << 16
 
 
 def fuse(model: Model) -> None:
@@ -71,19 +67,7 @@ def _rule(pattern: Pattern, fusion: Fusion) -> Rule:
 @rewrites("Mul", "Div", "Add", "Sub", whole_node=True)
 def drop_neutral_operand(op: Builder, node: Node) -> Value | None:
     """x * 1, x / 1, x + 0, x - 0  ->  x"""
-    neutral = int(node.op_type in ("Mul", "Div"))
-    a, b = operands(node)
-    for x, other in [(a, b), (b, a)] if node.op_type in ("Mul", "Add") else [(a, b)]:
-        sizes = known_dims(x) if _is_all(other, neutral) else None
-        if sizes is not None and (_fits(other, sizes) or sizes == known_dims(node.outputs[0])):
-            return x
-    return None
-
-
-def _is_all(value: Value, number: int) -> bool:
-    while not is_constant(value) and (node := producer(value, "Expand", *RESHAPES)):
-        value = operands(node)[0]
-    return is_constant(value) and lazy(value).size <= _MOST_INSPECTED and bool((constant(value) == number).all())
+    return unchanged_operand(node)
 
 
 @rewrites("Reshape", whole_node=True)
@@ -146,20 +130,13 @@ _RELU, _NEGATIVE_PART = ("Relu", "x"), ("Relu", ("Neg", "x"))
 )
 def fuse_prelu(op: Builder, x: Value, slope: Value) -> Value | None:
     """Relu(x) - slope * Relu(-x)  ->  PRelu(x, slope)"""
-    return op.PRelu(x, slope) if _fits(slope, dims(x)) else None
+    return op.PRelu(x, slope) if broadcasts_to(slope, dims(x)) else None
 
 
 @fuses(("Add", _RELU, ("Mul", "slope", _NEGATIVE_PART)))
 def fuse_negated_prelu(op: Builder, x: Value, slope: Value) -> Value | None:
     """Relu(x) + slope * Relu(-x)  ->  PRelu(x, -slope)"""
-    return op.PRelu(x, op.Neg(slope)) if _fits(slope, dims(x)) else None
-
-
-def _fits(value: Value, shape: tuple[Any, ...]) -> bool:
-    """Whether `value` is a constant that broadcasts to `shape`."""
-    if not is_constant(value) or rank(value) > len(shape):
-        return False
-    return all(own in (1, other) for own, other in zip(dims(value)[::-1], shape[::-1], strict=False))
+    return op.PRelu(x, op.Neg(slope)) if broadcasts_to(slope, dims(x)) else None
 
 
 _RAMP = ("Clip", ("Add", "x", "#shift"), 0, "#top")
@@ -272,7 +249,7 @@ def _open_layer_norm(y: Value, operand: Value) -> Node | None:
     norm = sole_producer(y, "LayerNormalization")
     if norm is None or len(norm.inputs) != 2 or len(norm.outputs) != 1 or not is_constant(scale := operands(norm)[1]):
         return None
-    return norm if known_dims(y) and _fits(operand, (1,) * (rank(y) - rank(scale)) + dims(scale)) else None
+    return norm if known_dims(y) and broadcasts_to(operand, (1,) * (rank(y) - rank(scale)) + dims(scale)) else None
 
 
 def _trimmed(op: Builder, operand: Value, norm: Node) -> Value:

@@ -66,6 +66,7 @@ def dropout_of(graph: Graph, node: SourceNode) -> Dropout | None:
 
 def _unit_uniform(graph: Graph, tensor: str) -> str | None:
     """The shape of `tensor`, if it is uniform on [0, 1). TensorFlow may spell out `* (1 - 0) + 0`."""
+    tensor = graph.origin(tensor, ("Enter",))  # variational dropout draws its noise before the loop
     for ops, neutral in ((_ADDS, 0), (("Mul",), 1)):
         if (node := graph.writer(tensor, *ops)) and _number(graph, node.inputs[1]) == neutral:
             tensor = node.inputs[0]

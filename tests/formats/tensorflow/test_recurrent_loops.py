@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from tf_keras.src.layers.rnn import legacy_cells as cells
+from tf_keras.src.layers.rnn.legacy_cell_wrappers import DropoutWrapper
 
 from modelport.core.errors import UnsupportedError
 from tests.support.graphs import noise, run_onnx
@@ -35,6 +36,7 @@ CELLS = {
     "gru": (lambda: cells.GRUCell(3), {"GRU": 1}),
     "rnn": (lambda: cells.BasicRNNCell(4), {"RNN": 1}),
     "stacked": (lambda: cells.MultiRNNCell([cells.GRUCell(3), cells.LSTMCell(3)]), {"GRU": 1, "LSTM": 1}),
+    "dropout": (lambda: DropoutWrapper(cells.LSTMCell(4), *[tf.constant(1.0)] * 3), {"LSTM": 1}),
     "peepholes": (lambda: cells.LSTMCell(4, use_peepholes=True), {"Loop": 1}),
     "clipped": (lambda: cells.LSTMCell(4, cell_clip=0.3), {"Loop": 1}),
     "projected": (lambda: cells.LSTMCell(4, num_proj=4), {"Loop": 1}),
