@@ -40,9 +40,9 @@ class Inliner:
 
     def flat_nodes(self, roots: Collection[str] | None = None) -> list[SourceNode]:
         """With `roots`, only the top-level nodes that those tensors need. A root may lie inside a call."""
-        nodes = self._top_level.nodes
+        nodes = self.top_level.nodes
         if roots is not None:
-            nodes = self._top_level.before(self._outermost(root) for root in roots)
+            nodes = self.top_level.before(self._outermost(root) for root in roots)
         if sum(self._size(node.op, node.attributes, 0) for node in nodes) > MAX_NODES:
             raise InputError(f"its function calls expand to more than {MAX_NODES:,} nodes")
         flat: list[SourceNode] = []
@@ -52,10 +52,11 @@ class Inliner:
 
     def readers(self, tensors: Iterable[str]) -> list[str]:
         """Returns the top-level nodes that read these tensors."""
-        return [node.name for tensor in tensors for node in self._top_level.readers.get(tensor, ())]
+        return [node.name for tensor in tensors for node in self.top_level.readers.get(tensor, ())]
 
     @cached_property
-    def _top_level(self) -> Graph:
+    def top_level(self) -> Graph:
+        """The nodes outside all functions, with their calls not yet inlined."""
         nodes = self._nodes(self._graph_def.node, "", lambda name: name.removesuffix(":0"), self._named)
         if self._graph_def.versions.producer <= _LAST_WITH_EMPTY_FOR_UNKNOWN:
             _reopen_empty_shapes([node for node in nodes if node.op == "Placeholder"])
@@ -63,7 +64,7 @@ class Inliner:
 
     def _outermost(self, tensor: str) -> str:
         name = split_name(tensor)[0]
-        while name and name not in self._top_level.writers:
+        while name and name not in self.top_level.writers:
             name = name.rpartition("/")[0]
         return name
 

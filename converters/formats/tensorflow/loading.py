@@ -16,7 +16,7 @@ from .detection import form_of, is_text
 from .graph import Graph, SignatureDef
 from .inlining import Inliner
 from .schema import MESSAGES, PAYLOADS, element_type, shape_of
-from .variables import bind_tables, bind_variables, restored_entries
+from .variables import bind_tables, bind_variables, entries_of_originals, restored_entries
 
 _DEFAULT_SIGNATURE = ReadOptions().signature
 _CHECKPOINT_ENDINGS = ("", ".index", ".meta", ".data-?????-of-?????", "-?????-of-?????")
@@ -100,6 +100,8 @@ def load(source: Source, options: ReadOptions) -> Graph:
         nodes = bind_tables(inliner.flat_nodes([*named, *inliner.readers(tables)]) if signature_def.outputs else nodes)
     restore = meta.saver_def.restore_op_name
     entries = restored_entries(Graph(inliner.flat_nodes([restore]))) if restore else None
+    if entries and form_of(source) == "saved_model":
+        entries |= entries_of_originals(inliner.top_level, entries)
     return Graph(
         bind_variables(nodes, entries, read_checkpoint(checkpoint).tensors if checkpoint else {}), signature_def
     )

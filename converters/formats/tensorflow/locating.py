@@ -18,4 +18,5 @@ def loader_of(source: Source) -> Loader:
         "text": path.suffix == ".pbtxt" if form_of(source) == "saved_model" else is_text(path),
         "checkpoint": checkpoint and str(checkpoint.absolute()),
     }
-    return Loader("tensorflow.execution.stored.load", arguments)
+    function = "restoring.load_saved_model" if form_of(source) == "saved_model" else "stored.load"
+    return Loader(f"tensorflow.execution.{function}", arguments)

@@ -15,6 +15,8 @@ from ...graph.source import SourceNode
 from .graph import Graph
 from .schema import KINDS, Attributes
 
+_OBJECT_KEY = "/.ATTRIBUTES/VARIABLE_VALUE"
+
 
 class Entry(NamedTuple):
     """Where a checkpoint stores a variable."""
@@ -32,6 +34,16 @@ def restored_entries(restore: Graph) -> dict[str, Entry]:
         for node in restore.nodes
         if node.op in ("Assign", "AssignVariableOp")
         and (value := restore.origin(node.inputs[1], KINDS["identities"] | {"Reshape"})) in values
+    }
+
+
+def entries_of_originals(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Returns the entry of each variable that is restored only as a copy, as those of Keras 3 are in a SavedModel."""
+    return {
+        read.inputs[0]: entry
+        for node in graph.nodes
+        if node.op == "AssignVariableOp" and (entry := entries.get(node.inputs[0])) and entry.key.endswith(_OBJECT_KEY)
+        if (read := graph.writer(node.inputs[1], "ReadVariableOp")) and read.inputs[0] not in entries
     }
 
 

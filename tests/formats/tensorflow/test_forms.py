@@ -269,3 +269,15 @@ def test_a_file_that_is_cut_off_is_not_handed_to_the_fallback(tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(InputError, match=r"graph\.pb: not a readable TensorFlow graph"):
         modelport.load(path)
+
+
+def test_a_keras_3_model_that_tensorflow_saved(tmp_path):
+    """Its restore op fills copies of the variables."""
+    import keras
+
+    x = noise(2, 3)
+    model = keras.Sequential([keras.Input([3]), keras.layers.Dense(3), keras.layers.Dense(3)])
+    serve = tf.function(lambda x: {"y": model(x)}, input_signature=[tf.TensorSpec([None, 3], name="x")])
+    tf.saved_model.save(model, str(tmp_path / "model"), serve)
+    assert_same(run_onnx(modelport.load(tmp_path / "model"), {"x": x}), {"y": model(x).numpy()})
+    assert modelport.convert(tmp_path / "model", tmp_path / "out.onnx").parity.passed
