@@ -8,6 +8,7 @@ import numpy as np
 from ...core.limits import MAX_RANK
 from ...core.tables import table
 from ...graph.source import SourceNode
+from .decoders import decoded_shape
 from .graph import Graph, split_name
 from .schema import KINDS
 
@@ -39,7 +40,7 @@ def declared_type(graph: Graph, tensor: str) -> np.dtype[Any] | None:
 def _stated_types(node: SourceNode) -> list[np.dtype[Any] | None]:
     """Those of its results, the last one repeating."""
     fixed = _FACTS["result_types"].get(node.op)
-    for name in _STATE_RESULT_TYPES if fixed else (*_STATE_RESULT_TYPES, "dtype", "Tparams", "T"):
+    for name in _STATE_RESULT_TYPES if fixed else (*_STATE_RESULT_TYPES, "dtype", "element_dtype", "Tparams", "T"):
         if name in node.attributes:
             types = stated if isinstance(stated := node.attributes[name], tuple) else [stated]
             return [dtype if isinstance(dtype, np.dtype) else None for dtype in types]
@@ -52,7 +53,8 @@ def declared_shape(graph: Graph, tensor: str) -> Shape:
         node, index = graph.writers[copy], split_name(copy)[1]
         listed = node.attributes.get("_output_shapes") or node.attributes.get("output_shapes") or ()
         listed = listed if isinstance(listed, tuple) else ()
-        for shape in (node.attributes.get("shape"), *listed[index : index + 1], _queued_shape(graph, node, index)):
+        implied = (_queued_shape(graph, node, index), decoded_shape(node, index))
+        for shape in (node.attributes.get("shape"), *listed[index : index + 1], *implied):
             if isinstance(shape, tuple) and all(isinstance(size, int) for size in shape):
                 return shape
     return None

@@ -1,11 +1,15 @@
 """Finds the placeholders that choose between training and inference."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.signature import Signature
+from ...graph.selection import fixed_input
+from .declared import declared_shape, declared_type
 from .graph import Graph
-from .patterns import dropout_of
+from .patterns import Dropout, dropout_of
 from .schema import KINDS
 
 _FED = KINDS["placeholders"] | {"PlaceholderWithDefault"}
@@ -21,6 +25,10 @@ class Flag(NamedTuple):
     """The value for inference: certain for a rate of dropout, and going by its name for a switch."""
     has_default: bool
 
+    @property
+    def is_switch(self) -> bool:
+        return isinstance(self.inference, bool)
+
 
 def open_flags(graph: Graph, signature: Signature) -> list[Flag]:
     """Returns the switches and rates of dropout that the outputs depend on, and that are not fixed."""
@@ -34,12 +42,56 @@ def open_flags(graph: Graph, signature: Signature) -> list[Flag]:
         if node.op in _FED and is_switch(graph, node.name)
     }
     for dropout in filter(None, (dropout_of(graph, node) for node in nodes)):
-        values |= _no_dropout(graph, dropout.rate, int(dropout.keeps))
+        values |= rate_source(graph, dropout, _FED)
     return [
         Flag(tensor, value, tensor not in inputs)
         for tensor, value in values.items()
         if tensor not in signature.fixed_inputs
     ]
+
+
+def without_dropout(graph: Graph, signature: Signature, named: Collection[str]) -> tuple[Signature, list[str]]:
+    """Returns the signature with dropout turned off by each placeholder that does nothing else, and a note.
+
+    No other value of such a placeholder could be converted. One that the user `named` as an input is left alone.
+    """
+    if not any(node.op in KINDS["random"] for node in graph.nodes):
+        return signature, []
+    others = Graph([node for node in graph.nodes if dropout_of(graph, node) is None])
+    rates = {
+        flag.tensor: flag.inference
+        for flag in open_flags(graph, signature)
+        if not (flag.is_switch or flag.tensor in named or defaults_to_inference(graph, flag))
+        and others.after([flag.tensor]).isdisjoint(spec.tensor for spec in signature.outputs)
+    }
+    fixed_inputs = signature.fixed_inputs | {
+        tensor: fixed_input(tensor, value, declared_type(graph, tensor), declared_shape(graph, tensor))
+        for tensor, value in rates.items()
+    }
+    inputs = [spec for spec in signature.inputs if spec.tensor not in rates]
+    notes = [f"{tensor!r} is fixed to {value}, which turns dropout off." for tensor, value in rates.items()]
+    return replace(signature, inputs=inputs, fixed_inputs=fixed_inputs), notes
+
+
+def defaults_to_inference(graph: Graph, flag: Flag) -> bool:
+    """True if a flag has a default, which is its value for inference."""
+    default = graph.stored(flag.tensor)
+    return default is not None and bool((default.numpy() == flag.inference).all())
+
+
+def constant_rates(graph: Graph, dropouts: Collection[str]) -> dict[str, int]:
+    """Returns the constants to fix, and their values, to turn these dropouts off. Returns none unless all can be."""
+    rates: dict[str, int] = {}
+    for name in dropouts:
+        if (dropout := dropout_of(graph, graph.writers[name])) is None:
+            return {}
+        found = rate_source(graph, dropout, ("Const",))
+        # TensorFlow 2 stores the factor for what is kept as a constant of its own, which would go on scaling.
+        scaling = graph.writer(dropout.x, "Mul", "Div", "RealDiv")
+        if scaling is None or found.keys().isdisjoint(node.name for node in graph.before(scaling.inputs[1:])):
+            return {}
+        rates |= found
+    return rates
 
 
 def is_switch(graph: Graph, tensor: str) -> bool:
@@ -48,11 +100,15 @@ def is_switch(graph: Graph, tensor: str) -> bool:
     return declared.get("shape") in (None, (), (1,)) and (declared.get("dtype") == "bool" or "learning_phase" in tensor)
 
 
-def _no_dropout(graph: Graph, rate: str, value: int) -> dict[str, int]:
-    """`rate` must be `value`. It may be one minus a placeholder, or one minus that."""
+def rate_source(graph: Graph, dropout: Dropout, sources: Collection[str]) -> dict[str, int]:
+    """Returns the node, of an op in `sources`, that sets a dropout's rate, with the value that turns it off.
+
+    The rate may be one minus that node, or one minus that.
+    """
+    rate, value = dropout.rate, int(dropout.keeps)
     for _ in range(3):
         rate = graph.origin(rate, _CARRY_RATES)
-        if graph.writer(rate, *_FED):
+        if graph.writer(rate, *sources):
             return {rate: value}
         if (difference := graph.writer(rate, "Sub")) is None:
             break

@@ -107,3 +107,8 @@ class Graph:
                     found.update(node.outputs)
                     pending += node.outputs
         return found
+
+    def inside_branches(self) -> set[str]:
+        """Returns the tensors that follow from a Switch, up to the next Merge or Exit."""
+        switched = [tensor for node in self.nodes if node.op in KINDS["switches"] for tensor in node.outputs]
+        return self.after(switched, ("Merge", "RefMerge", "Exit", "RefExit"))

@@ -1,6 +1,6 @@
 """Lowers a graph, and refuses one that still trains: with a default that selects batch statistics, or state to keep."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from ...graph import Builder, Model, Value, ints, is_constant, operands
 from ...graph.lowering import lower
 from ...graph.registry import Registry
 from ...graph.selection import fixed_input
+from ...graph.source import SourceNode
 from .advice import NeedsChoice
 from .flags import open_flags
 from .frames import nested
@@ -19,6 +20,7 @@ from .ops.control import conditional, loop
 from .patterns import simplified
 from .precision import narrow_doubles
 from .refusals import explained
+from .schema import KINDS
 
 
 def lower_for_inference(graph: Graph, signature: Signature, lowerings: Registry) -> Model:
@@ -81,10 +83,35 @@ def _state_that_is_read(graph: Graph, signature: Signature, lowerings: Registry,
     return [spec.tensor for spec in specs]
 
 
-def _stateful(graph: Graph, variables: Iterable[str], signature: Signature | None) -> NeedsChoice:
+def _stateful(graph: Graph, variables: Sequence[str], signature: Signature | None) -> NeedsChoice:
     reason = "it changes with every run, and a converted model keeps no state. Export the state as an input"
     problems = [Problem(graph.writers[tensor].name, "Variable", reason) for tensor in dict.fromkeys(variables)]
-    return NeedsChoice(f"cannot be converted:\n{describe_problems(problems)}", {}, problems, signature)
+    message = f"cannot be converted:\n{describe_problems(problems)}"
+    if signature is None or not (steps := _state_steps(graph, variables, signature)):
+        return NeedsChoice(message, {}, problems, signature)
+    outputs = [*(spec.name for spec in signature.outputs), *steps.values()]
+    message += ".\nOr pass it yourself. Each added output is the next value of an added input, in the same order"
+    return NeedsChoice(message, {"inputs": dict.fromkeys(steps), "outputs": outputs}, problems, signature)
+
+
+def _state_steps(graph: Graph, variables: Sequence[str], signature: Signature) -> dict[str, str]:
+    """Returns the next value of each variable by its reader, if each is read once and then assigned once."""
+    results = [spec.tensor for spec in signature.outputs]
+    needed = graph.before(results, {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)})
+    updates = [node for node in needed if node.op in KINDS["updates"]]
+    # Control edges also keep reads whose values nothing uses.
+    data = Graph([SourceNode(node.name, node.op, node.inputs, node.outputs) for node in needed])
+    used = Graph(data.before([*results, *(tensor for node in updates for tensor in node.inputs[1:])]))
+    steps, inner = {}, graph.inside_branches()
+    for variable in dict.fromkeys(variables):
+        writes = [node for node in updates if node.inputs[0] == variable]
+        reads = used.readers.get(variable, [])
+        if [node.op for node in (*reads, *writes)] != ["ReadVariableOp", "AssignVariableOp"]:
+            return {}
+        if (value := writes[0].inputs[1]) in inner or reads[0] not in used.before([value]):
+            return {}
+        steps[reads[0].name] = value
+    return steps
 
 
 def _refuse_training_defaults(graph: Graph, signature: Signature, lowerings: Registry, model: Model) -> None:

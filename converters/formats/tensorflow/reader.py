@@ -13,10 +13,13 @@ from ...graph.inference import schema
 from ...graph.registry import Registry
 from ...graph.source import SourceNode
 from .advice import NeedsChoice, advising
+from .decoders import decoding_notes
 from .detection import form_of
 from .fallback import convert_graph
+from .flags import without_dropout
 from .flushed_ranges import without_flushed_ranges
 from .graph import Graph, SignatureDef
+from .implied_sizes import with_implied_sizes
 from .inference_mode import lower_for_inference
 from .inlining import Inliner
 from .loading import load
@@ -24,7 +27,7 @@ from .locating import loader_of
 from .ops import lowers
 from .refusals import missing_choices, needed_part
 from .schema import MESSAGES
-from .signature import choose_signature
+from .signature import choose_signature, select_in
 from .variables import bind_tables
 
 
@@ -34,23 +37,34 @@ def read(source: Source, options: ReadOptions) -> Model:
         graph = load(source, options)
         _check_inputs(graph)
         signature = choose_signature(graph, options, partial(_measure, graph, lowers))
-        if options.engine == "tf2onnx":
-            if choice := missing_choices(graph, needed := needed_part(graph, signature)):
-                raise choice
-            return convert_graph(loader_of(source), needed)
-        try:
-            repaired, notes = without_flushed_ranges(graph, signature)
-            model = lower_for_inference(graph, repaired, lowers)
-            model.notes += notes
-        except UnsupportedError as error:
-            if options.engine == "native" or isinstance(error, NeedsChoice) or error.signature is None:
-                raise
-            return convert_graph(loader_of(source), error.signature, error.problems)
+        named = select_in(graph, options).cuts
+        signature, notes = without_dropout(graph, signature, named)
+        model = _converted(source, graph, signature, options)
+        model.notes += [*notes, *decoding_notes(graph, signature, named)]
     if model.missing_weights and form_of(source) == "graphdef":
         raise InputError(
             f"this graph is not frozen: it holds no value for {listed(model.missing_weights, 4)}. "
             "Name its checkpoint's .meta file, or its SavedModel, instead."
         )
+    return model
+
+
+def _converted(source: Source, graph: Graph, signature: Signature, options: ReadOptions) -> Model:
+    if options.engine == "tf2onnx":
+        if choice := missing_choices(graph, needed := needed_part(graph, signature)):
+            raise choice
+        return convert_graph(loader_of(source), needed)
+    try:
+        repaired, notes = without_flushed_ranges(graph, signature)
+        model = lower_for_inference(graph, repaired, lowers)
+        narrowed = with_implied_sizes(repaired, model, select_in(graph, options).shapes)
+        if narrowed.inputs != repaired.inputs:
+            model = lower_for_inference(graph, narrowed, lowers)
+    except UnsupportedError as error:
+        if options.engine == "native" or isinstance(error, NeedsChoice) or error.signature is None:
+            raise
+        return convert_graph(loader_of(source), error.signature, error.problems)
+    model.notes += notes
     return model
 
 

@@ -1,22 +1,20 @@
 """Tells a refusal that the user can lift, or nobody can, from one that another engine might."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from ...core.errors import Problem, ProblemKind, UnsupportedError, describe_problems, listed
 from ...core.signature import Signature
 from .advice import NeedsChoice
-from .flags import Flag, open_flags
+from .decoders import DECODERS, behind_decoders, sample_rates
+from .flags import Flag, constant_rates, defaults_to_inference, open_flags
 from .graph import Graph
 from .schema import KINDS
 
-_DECODERS = re.compile(r"Decode[A-Z]\w*|Parse\w*Example\w*")
 _MISLEADS_TF2ONNX = frozenset({ProblemKind.INEXACT, ProblemKind.UNKNOWN_ATTRIBUTE})
 _MERGES = frozenset({"Merge", "RefMerge"})
 _NO_ONNX_FORM = frozenset({"CTCBeamSearchDecoder", "CTCLoss", "CTCLossV2"})
 _SIZES_TO_FILL_IN = ("SIZES",)
-_USUAL_SAMPLE_RATE = 16000
 
 
 def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> UnsupportedError:
@@ -29,13 +27,18 @@ def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> Un
     flags = [
         flag
         for flag in open_flags(graph, signature)
-        if flag.tensor in inputs or (is_random and flag.has_default and not _defaults_to_inference(graph, flag))
+        if flag.tensor in inputs or (is_random and flag.has_default and not defaults_to_inference(graph, flag))
     ]
     if choice := missing_choices(graph, needed, problems, flags):
         return choice
-    if decoders := [problem.node for problem in problems if _DECODERS.fullmatch(problem.op)]:
+    if decoders := [problem.node for problem in problems if DECODERS.fullmatch(problem.op)]:
         message = f"{error}\nStart from the decoded numbers instead"
-        return NeedsChoice(message, _behind_decoders(graph, decoders), problems, needed)
+        return NeedsChoice(message, _fed_instead(graph, behind_decoders(graph, decoders, needed)), problems, needed)
+    if "Mfcc" in ops and (rates := sample_rates(graph, inputs)):
+        message = "its features depend on the sample rate, which only the WAV files hold. State the rate of yours"
+        return NeedsChoice(message, {"set": rates}, problems, needed)
+    if rates := constant_rates(graph, [problem.node for problem in problems if problem.op == "dropout"]):
+        return NeedsChoice(f"{error}, or turn it off", {"set": rates}, problems, needed)
     if searches := [problem.node for problem in problems if problem.op in _NO_ONNX_FORM]:
         message = f"{error}\nONNX has no form for this. End the model at its input, and do that step in your own code"
         return NeedsChoice(message, {"outputs": _before_searches(graph, needed, searches)}, problems, needed)
@@ -79,11 +82,6 @@ def missing_choices(
     return NeedsChoice(f"{', and '.join(causes)}. {rest}Run", settings, problems, signature)
 
 
-def _defaults_to_inference(graph: Graph, flag: Flag) -> bool:
-    default = graph.stored(flag.tensor)
-    return default is not None and bool((default.numpy() == flag.inference).all())
-
-
 def _before_searches(graph: Graph, signature: Signature, searches: list[str]) -> list[str]:
     """Returns the outputs that do not depend on these nodes, and the logits that they read."""
     nodes = [graph.writers[name] for name in searches]
@@ -92,11 +90,7 @@ def _before_searches(graph: Graph, signature: Signature, searches: list[str]) ->
     return list(dict.fromkeys([*kept, *(tensor for node in nodes for tensor in node.inputs[:1])]))
 
 
-def _behind_decoders(graph: Graph, decoders: list[str]) -> dict[str, object]:
-    """ONNX decodes no files and no records, so the model has to start at what comes out of them."""
-    tensors = [tensor for name in decoders for tensor in graph.writers[name].outputs if tensor in graph.readers]
-    rates = [tensor for tensor in tensors if graph.writer(tensor, "DecodeWav") and tensor not in decoders]
-    return {
-        "inputs": {tensor: _SIZES_TO_FILL_IN for tensor in tensors if tensor not in rates},
-        "set": dict.fromkeys(rates, _USUAL_SAMPLE_RATE),
-    }
+def _fed_instead(graph: Graph, tensors: list[str]) -> dict[str, object]:
+    """Returns the options that start the model at these tensors."""
+    rates = sample_rates(graph, tensors)
+    return {"inputs": {tensor: _SIZES_TO_FILL_IN for tensor in tensors if tensor not in rates}, "set": rates}

@@ -12,6 +12,7 @@ from ...graph.naming import Names
 from ...graph.selection import Selection, TensorType, select
 from .advice import NeedsChoice
 from .declared import Shape, declared_shape, declared_type, shape_from_readers
+from .decoders import decoded_tensors
 from .flags import open_flags
 from .graph import Graph, split_name
 from .outputs import find_outputs
@@ -29,7 +30,12 @@ def choose_signature(graph: Graph, options: ReadOptions, measure: Measure) -> Si
         raise InputError(f"{both[0]!r} is named in both --inputs and --set. Leave one out.")
     if outputs := selection.outputs or [TensorSpec(*item) for item in graph.signature_def.outputs.items()]:
         return _signature(graph, selection, outputs, measure)
-    found = find_outputs(graph, {spec.tensor for spec in selection.inputs})
+
+    def has_rank(tensor: str) -> bool:
+        measured = measure(_signature(graph, selection, [TensorSpec(tensor, tensor)], measure))
+        return measured is None or measured.dims is not None
+
+    found = find_outputs(graph, {spec.tensor for spec in selection.inputs}, has_rank)
     if not found.tensors:
         raise InputError("no tensor looks like a result. Name one with --outputs.")
     signature = _signature(graph, selection, [TensorSpec(tensor, tensor) for tensor in found.tensors], measure)
@@ -111,11 +117,14 @@ def _inputs(graph: Graph, selection: Selection, outputs: list[TensorSpec]) -> li
         inputs.append(TensorSpec(spec.name, spec.tensor))
     results, cuts = [spec.tensor for spec in outputs], selection.cuts.union(spec.tensor for spec in inputs)
     queued = [tensor for node in graph.nodes if node.op in KINDS["feeders"] for tensor in node.outputs]
+    decoded = [tensor for tensor in decoded_tensors(graph) if tensor not in cuts]
+    cuts = cuts.union(decoded)
     needed = graph.before(results, cuts.union(queued))
     used = Graph(needed)
     fed = [_last_copy(used, tensor, results) for tensor in queued if tensor not in cuts and tensor in used.readers]
     if queued:
         needed = graph.before(results, cuts.union(fed))
+    fed += [tensor for tensor in decoded if tensor in used.readers]
     fed += [node.name for node in needed if node.op in KINDS["placeholders"]]
     return inputs + [TensorSpec(tensor, tensor) for tensor in fed]
 
@@ -138,7 +147,10 @@ def _ambiguous(graph: Graph, signature: Signature) -> NeedsChoice:
     flags = open_flags(graph, replace(signature, outputs=[TensorSpec(likely, likely)]))
     return NeedsChoice(
         f"this is a training graph, whose result may be {listed(names, 12)}. Name it",
-        {"outputs": [likely], "set": {flag.tensor: flag.inference for flag in flags if not flag.has_default}},
+        {
+            "outputs": [likely],
+            "set": {flag.tensor: flag.inference for flag in flags if flag.is_switch and not flag.has_default},
+        },
         [Problem(name, graph.writers[name].op, "it may be the result: choose with --outputs") for name in names],
         signature,
     )

@@ -589,6 +589,27 @@ def complex_arithmetic(x, y):
 
 
 case("complex", complex_arithmetic, X, X[::-1])
+case(
+    "FFT",
+    lambda x: [
+        part(transform(tf.complex(x, x[::-1])))
+        for transform in (tf.signal.fft, tf.signal.ifft)
+        for part in (tf.math.real, tf.math.imag)
+    ],
+    X,
+    open_axes=[0],
+)
+case(
+    "DenseToDenseSetOperation",
+    lambda a, b: [
+        tf.sparse.to_dense(tf.SparseTensor(*raw.DenseToDenseSetOperation(set1=a, set2=other, set_operation=name)))
+        for name in ("intersection", "union", "a-b", "b-a")
+        for other in (b, b + 100, b[:, :0])
+    ],
+    np.array([[7, 2, 2, -1, 5]], np.int32),
+    np.array([[5, 9, 2, 9]], np.int32),
+    open_axes=[1],
+)
 case("IRFFT", lambda x: [tf.signal.irfft(tf.complex(x, x[::-1]), [n]) for n in (4, 5, 6, 7)], X, open_axes=[0])
 case("inverse_stft", lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 32, 8), 32, 8), noise(2, 100), open_axes=[0, 1])
 for merges, blank in [(False, None), (True, None), (True, 0)]:

@@ -79,6 +79,34 @@ def writing_in_a_branch(x):
     return tf.while_loop(lambda i, _: i < tf.shape(x)[0], step, (0, tf.TensorArray(x.dtype, tf.shape(x)[0])))[1].stack()
 
 
+def keeping_some(x):
+    def step(i, array):
+        def inner():
+            return tf.cond(x[i, 1] > -9, lambda: array.write(array.size(), x * x[i]), lambda: array)
+
+        return i + 1, tf.cond(x[i, 0] > x[0, 0], lambda: array, inner)
+
+    array = tf.TensorArray(x.dtype, 0, dynamic_size=True)
+    return tf.while_loop(lambda i, _: i < tf.shape(x)[0], step, (0, array))[1].stack()
+
+
+def reading_the_last_row(x):
+    def step(i, rows):
+        return i + 1, tf.concat([rows, [x[i] * tf.cond(i > 0, lambda: rows[-1], lambda: x[0])]], 0)
+
+    shapes = (tf.TensorShape([]), tf.TensorShape([None, 4]))
+    return tf.while_loop(lambda i, _: i < tf.shape(x)[0], step, (0, tf.zeros([0, 4])), shapes)[1]
+
+
+def pushing(x):
+    def step(i, items):
+        return i + 1, tf.raw_ops.TensorListPushBack(input_handle=items, tensor=x[i] * 2)
+
+    items = tf.raw_ops.EmptyTensorList(element_shape=[-1], max_num_elements=-1, element_dtype=x.dtype)
+    items = tf.while_loop(lambda i, _: i < tf.shape(x)[0], step, (0, items))[1]
+    return tf.raw_ops.TensorListStack(input_handle=items, element_shape=[-1], element_dtype=x.dtype)
+
+
 def growing(x):
     step = lambda i, y: (i + 1, tf.concat([y, x[:i]], 0))  # noqa: E731
     return tf.while_loop(
@@ -103,6 +131,16 @@ PROGRAMS = {
     "scattered": lambda x: tf.TensorArray(x.dtype, 3).scatter([2, 0, 1], x).stack(),
     "reading_back": reading_back,
     "writing_in_a_branch": writing_in_a_branch,
+    "keeping_some": keeping_some,
+    "pushing": pushing,
+    "reading_the_last_row": reading_the_last_row,
+    "no_rounds": lambda x: [
+        filled(x, index, tf.shape(x)[0] - 3, size=size, element_shape=[4]).stack()
+        for index, size in ((lambda i: i, 2), (lambda i: 0, 1))
+    ],
+    "past_what_was_filled": lambda x: (
+        tf.TensorArray(x.dtype, 5, element_shape=[4]).scatter([0, 1, 2], x[:3] + X).read(4)
+    ),
     "growing": growing,
     "ragged": ragged,
     "fold": lambda x: [tf.foldl(tf.subtract, x), tf.foldr(tf.subtract, x)],
@@ -248,3 +286,29 @@ def test_a_table_of_integers():
     with v1.Session(graph=graph) as session:
         session.run(initializer)
         assert_same(run_onnx(load(graph), {"x": x}), {"y": session.run("y:0", {"x:0": x})})
+
+
+@pytest.mark.parametrize("name", ["several_results", "backwards", "fold"])
+def test_what_a_loop_leaves_unread_is_no_output(name):
+    graph, outputs = trace(PROGRAMS[name], [X], open_axes=[0])
+    assert list(load(graph).outputs) == outputs
+
+
+def test_a_loop_that_decodes_is_refused_with_the_cut_behind_it():
+    with tf.Graph().as_default() as graph:
+        files = v1.placeholder(tf.string, [None])
+        images = tf.map_fn(lambda file: tf.io.decode_png(file, 3), files, fn_output_signature=tf.uint8)
+        tf.negative(tf.cast(images, tf.float32), "y")
+    with pytest.raises(UnsupportedError, match=rf"--inputs '{images.op.name}\[SIZES\]'$"):
+        load(graph)
+    pixels = np.arange(24, dtype=np.uint8).reshape(2, 2, 2, 3)
+    model = load(graph, inputs=f"{images.op.name}[-1,2,2,3]")
+    assert_same(run_onnx(model, {images.op.name: pixels}), {"y": -pixels.astype(np.float32)})
+
+
+def test_no_loop_starts_from_a_stored_empty_tensor():
+    """OpenVINO would take it for a scalar."""
+    model = check(ragged, X, open_axes=[0])
+    (loop,) = (node for node in model.graph if node.op_type == "Loop")
+    empty = [start for start in loop.inputs[2:] if 0 in tuple(start.shape)]
+    assert [start.producer().op_type for start in empty] == ["ConstantOfShape"]

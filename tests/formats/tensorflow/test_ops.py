@@ -57,7 +57,8 @@ def test_every_lowering_has_a_case():
     stateful = {"Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "RefIdentity"}
     branching = {"Switch", "RefSwitch", "Merge", "RefMerge", "PlaceholderWithDefault"}
     # Those of lists, tables and cuDNN are run by test_control_flow.py and test_recurrent_loops.py.
-    traced |= {op for op in lowers if op.startswith(("TensorArray", "TensorList", "LookupTable", "table", "Cudnn"))}
+    traced |= {op for op in lowers if op.startswith(("TensorArray", "LookupTable", "table", "Cudnn"))}
+    traced |= {op for op in lowers if "TensorList" in op}
     traced |= {f"complex {op}" for op in traced}
     assert lowers.keys() - traced - KINDS["random"] == elsewhere | stateful | branching
 

@@ -133,6 +133,39 @@ def test_a_model_starts_behind_its_decoder():
         sound = tf.audio.decode_wav(v1.placeholder(tf.string, []), name="wav")
         power = tf.raw_ops.AudioSpectrogram(input=sound.audio, window_size=480, stride=160)
         tf.raw_ops.Mfcc(spectrogram=power, sample_rate=sound.sample_rate)
-    with pytest.raises(UnsupportedError, match=r"--inputs 'wav\[SIZES\]' --set wav:1=16000$"):
+    with pytest.raises(UnsupportedError, match=r"only the WAV files hold.*\n.* model.onnx --set wav:1=16000$"):
         load(graph)
+    assert sizes(load(graph, set="wav:1=16000")) == {"wav": [-1, -1]}
     assert load(graph, inputs="wav[1600,1]", set="wav:1=16000").signature.outputs[0].dims == (1, 8, 13)
+
+
+@pytest.mark.parametrize(
+    ("decode", "decoded"),
+    [
+        (lambda file: tf.audio.decode_wav(file, 1, 24, name="decoded").audio, X.reshape(-1, 1)[:24]),
+        (lambda file: tf.io.decode_jpeg(file, 3, name="decoded"), np.arange(72, dtype=np.uint8).reshape(6, 4, 3)),
+    ],
+)
+def test_a_decoder_with_one_result_needs_no_option(decode, decoded):
+    with tf.Graph().as_default() as graph:
+        tf.negative(tf.cast(decode(v1.placeholder(tf.string, [])), tf.float32), "y")
+    model = load(graph)
+    assert sizes(model) == {"decoded": [24, 1] if decoded.ndim == 2 else [-1, -1, 3]}
+    assert "takes the decoded 'decoded'" in model.notes[0]
+    assert_same(run_onnx(model, {"decoded": decoded}), {"y": -decoded.astype(np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: tf.concat([x, tf.zeros([4, 2])], 1) @ noise(5, 2), [4, 3]),
+        (lambda x: x @ noise(5, 2), [-1, 5]),
+        (lambda x: tf.concat([x, tf.zeros([4, 2])], 0), [-1, 2]),
+        (lambda x: x + tf.zeros([4, 2]), [-1, -1]),
+        (lambda x: tf.cond(x[0, 0] > 0, lambda: tf.concat([x, tf.zeros([4, 2])], 1), lambda: x), [-1, -1]),
+    ],
+)
+def test_a_size_is_fixed_if_the_graph_runs_with_no_other(function, shape):
+    graph, _ = trace(function, [X[0, 0]], open_axes=[0, 1])
+    assert sizes(load(graph)) == {"x0": shape}
+    assert sizes(load(graph, inputs="x0[-1,-1]")) == {"x0": [-1, -1]}

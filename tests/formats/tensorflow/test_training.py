@@ -1,7 +1,7 @@
 """What training leaves in a graph: flags, dropout, queues, assertions and updates."""
 
 import shlex
-from typing import NamedTuple
+from dataclasses import dataclass, field
 from unittest.mock import patch
 
 import numpy as np
@@ -96,20 +96,36 @@ DROPOUTS = {
 
 
 @pytest.mark.parametrize("spelling", DROPOUTS)
-def test_dropout_goes_once_nothing_is_dropped(cli, tmp_path, spelling):
+def test_dropout_goes_once_nothing_is_dropped(spelling):
     dropout, value = DROPOUTS[spelling]
     graph, _ = trace(lambda x: -dropout(x, v1.placeholder(tf.float32, name="p")), [X], open_axes=[0])
-    assert suggested(cli, graph, tmp_path) == f"--set p={value}"
-    model = load(graph, set={"p": value})
+    assert not load(graph, set={"p": value}).notes
+    model = load(graph)
+    assert model.notes == [f"'p' is fixed to {value}, which turns dropout off."]
     assert model.op_counts() == {"Neg": 1}
     assert_same(run_onnx(model, {"x0": X}), run_tensorflow(graph, {"x0": X, "p": value}, ["y0"]))
     with pytest.raises(NeedsChoice, match="dropout is on"):
         load(graph, set={"p": 0.5})
 
 
-def test_a_default_that_drops_must_be_overridden(cli, tmp_path):
+def test_a_default_that_drops_is_overridden():
     graph, _ = trace(lambda x: floor_dropout(x, v1.placeholder_with_default(0.5, [], "keep")), [X])
+    assert_same(run_onnx(load(graph), {"x0": X}), {"y0": X})
+
+
+def test_a_rate_that_inference_also_reads_stays_an_input(cond):
+    def network(x):
+        keep = v1.placeholder(tf.float32, [], "keep")
+        return cond(flag(False), lambda: floor_dropout(x, keep), lambda: x * keep)
+
+    assert list(load(trace(network, [X])[0]).inputs) == ["x0", "keep"]
+
+
+def test_a_constant_rate_is_offered_only_if_it_also_sets_the_scale(cli, tmp_path):
+    graph, _ = trace(lambda x: floor_dropout(x, tf.constant(0.5, name="keep")), [X])
     assert suggested(cli, graph, tmp_path) == "--set keep=1"
+    with pytest.raises(NeedsChoice, match=r"Export the model for inference$"):
+        load(trace(lambda x: tf.nn.dropout(x, 0.5), [X])[0])
 
 
 def test_a_mask_of_another_range_is_no_dropout():
@@ -147,21 +163,6 @@ def test_an_iterator_is_an_input():
     assert_same(run_onnx(load(graph), feeds), {"y": X[[2, 2]]})
 
 
-def test_ambiguous_outputs_are_listed(cli, tmp_path):
-    with tf.Graph().as_default() as graph, session(graph) as running:
-        x, labels = v1.placeholder(tf.float32, [None, 5], "x"), v1.placeholder(tf.int64, [None], "labels")
-        logits = x @ v1.Variable(noise(5, 3))
-        tf.reduce_mean(tf.cast(tf.equal(tf.argmax(logits, 1, name="class"), labels), tf.float32), name="accuracy")
-        tf.nn.softmax(logits, name="prob")
-        v1.train.GradientDescentOptimizer(1).minimize(v1.losses.sparse_softmax_cross_entropy(labels, logits))
-        running.run(v1.global_variables_initializer())
-        prefix = v1.train.Saver().save(running, str(tmp_path / "model"))
-    refused = cli("convert", prefix, "-o", tmp_path / "out.onnx")
-    assert "whose result may be 'class', 'prob'. Name it:" in refused.err
-    assert refused.err.endswith("--outputs prob\n")
-    assert [tensor.name for tensor in modelport.inspect(f"{prefix}.meta").outputs] == ["class", "prob"]
-
-
 class Counter(tf.Module):
     def __init__(self):
         self.total = tf.Variable(1.0)
@@ -186,6 +187,25 @@ def test_an_update_is_refused_only_if_a_result_depends_on_it(tmp_path):
         modelport.load(tmp_path, signature="state")
 
 
+def test_state_can_be_passed_by_the_caller(cli, tmp_path):
+    total = tf.Variable(X)
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape, name="x")])
+    def serve(x):
+        new = total * 2 + x
+        total.assign(new)
+        return -new
+
+    module = tf.Module()
+    module.total = total
+    tf.saved_model.save(module, str(tmp_path / "model"), serve)
+    refused = cli("convert", tmp_path / "model", "-o", tmp_path / "out.onnx")
+    *_, state, _, outputs = shlex.split(refused.err.splitlines()[-1])
+    model = modelport.load(tmp_path / "model", inputs=state, outputs=outputs)
+    result, following = outputs.split(",")
+    assert_same(run_onnx(model, {"x": X, state: X[::-1]}), {result: -(X[::-1] * 2 + X), following: X[::-1] * 2 + X})
+
+
 def test_reference_variables_pass_through_branches(tmp_path):
     with tf.Graph().as_default() as graph, session(graph) as running:
         weight = v1.Variable(noise(2), use_resource=False)
@@ -200,10 +220,13 @@ def loop(x, steps):
     return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * steps), (0, x))[1]
 
 
-class Fallback(NamedTuple):
+@dataclass
+class Fallback:
     loader: object
     signature: object
     problems: object = ()
+    notes: list = field(default_factory=list)
+    missing_weights: tuple = ()
 
 
 def read(graph, folder, **options):
@@ -237,8 +260,8 @@ def test_dropout_is_not_left_to_the_fallback(cond, place, tmp_path):
     with pytest.raises(NeedsChoice, match="dropout is on"):
         read(graph, tmp_path, set="rate=0.5", outputs="y0")
     with pytest.raises(NeedsChoice, match="'rate' must be pinned"):
-        read(graph, tmp_path, outputs="y0")
-    assert_same(run_onnx(read(graph, tmp_path, set="rate=0", outputs="y0"), {"x0": X}), {"y0": X})
+        read(graph, tmp_path, inputs="rate", outputs="y0")
+    assert_same(run_onnx(read(graph, tmp_path, outputs="y0"), {"x0": X}), {"y0": X})
 
 
 def test_what_cannot_be_exact_is_not_left_to_the_fallback(tmp_path):
@@ -292,7 +315,7 @@ def test_state_is_not_left_to_the_fallback(tmp_path):
 def test_a_default_that_means_inference_is_not_questioned(cli, tmp_path, cond):
     def network(x):
         x = cond(flag(False), lambda: batch_statistics(x), lambda: -x)
-        return floor_dropout(x, v1.placeholder(tf.float32, name="keep"))
+        return floor_dropout(x, keep := v1.placeholder(tf.float32, name="keep")) + keep
 
     assert suggested(cli, trace(network, [X])[0], tmp_path) == "--set keep=1"
 

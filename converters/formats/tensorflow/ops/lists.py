@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ....core.errors import UnsupportedError
 from ....graph import Builder, Ints, Value, dims, ints, is_constant, operands, producer, rank
-from ....graph.tensor_lists import TensorList, row_count, same_number
+from ....graph.tensor_lists import TensorList, padded_rows, row_count, same_number
 from .operands import INT32, INT64, Type, joined, scalar, size_of, vector
 from .registry import lowers
 
@@ -45,6 +45,16 @@ def array(
 @lowers("TensorListReserve", ignores={"shape_type"})
 def reserve(op: Builder, element_shape: Value, size: Value, *, element_dtype: Type | None) -> TensorList:
     return _blank(op, size, element_dtype, element_shape)
+
+
+@lowers("EmptyTensorList", ignores={"shape_type"})
+def empty(op: Builder, element_shape: Value, most: Value, *, element_dtype: Type | None) -> TensorList:
+    return _blank(op, op.constant(0), element_dtype, element_shape, grows=True)
+
+
+@lowers("TensorListPushBack", ignores=_TYPES, structured=True)
+def push_back(op: Builder, items: TensorList, x: Value) -> TensorList:
+    return set_item(op, items, length(op, items), x, resize_if_index_out_of_bounds=True)
 
 
 @lowers("TensorListFromTensor", ignores=_TYPES)
@@ -85,6 +95,7 @@ def array_scatter(op: Builder, handle: TensorList, indices: Value, x: Value, flo
 def scatter_into(op: Builder, items: TensorList, x: Value, indices: Value) -> TensorList:
     count = row_count(op, x)
     if items.is_blank and _is_range(op, indices, count):
+        x = padded_rows(op, x, items.size) if is_constant(items.size) and not items.grows else x
         return replace(items, stacked=x, size=op.Max(items.size, count) if items.grows else items.size, reads=[])
     indices = op.cast(indices, INT64)
     size = op.Max(items.size, op.Add(op.ReduceMax(indices, keepdims=0), 1)) if items.grows else items.size

@@ -1,4 +1,4 @@
-"""Greedy CTC decoding, the sparse tensors that it gives, and lookup tables of integers."""
+"""Greedy CTC decoding, operations on sets, the sparse tensors that they give, and lookup tables of integers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +41,24 @@ def sparse_to_dense(op: Builder, indices: Value, shape: Value, values: Value, de
     indices = op.cast(indices if rank(indices) == 2 else op.Reshape(indices, [-1, 1]), INT64)
     values = values if rank(values) else op.Expand(values, op.Shape(indices, end=1))
     return op.ScatterND(op.Expand(default, vector(op, shape)), indices, values)
+
+
+@lowers("DenseToDenseSetOperation", ignores={"validate_indices"})
+def set_operation(op: Builder, a: Value, b: Value, *, set_operation: str) -> Sequence[Value]:
+    """Returns a sparse tensor's indices, values and shape. Mask R-CNN intersects lists of boxes so."""
+    if not (rank(a) == rank(b) == 2 and dims(a)[0] == dims(b)[0] == 1):
+        raise UnsupportedError("only one pair of sets is supported")
+    first, second = (op.cast(op.Squeeze(x, [0]), INT64) for x in ((b, a) if set_operation == "b-a" else (a, b)))
+    if set_operation == "union":
+        members = op.Concat(first, second, axis=0)
+    else:
+        # Counting works where `second` is empty.
+        matches = op.ReduceSum(op.cast(op.Equal(op.Unsqueeze(first, [1]), second), INT64), [1], keepdims=0)
+        shared = op.Greater(matches, 0)
+        members = op.Compress(first, shared if set_operation == "intersection" else op.Not(shared), axis=0)
+    values = op.Unique(members)
+    columns = op.Unsqueeze(op.Range(0, op.Gather(op.Shape(values), 0), 1), [1])
+    return [op.Mul(columns, [0, 1]), op.cast(values, dtype(a)), op.Concat([1], op.Shape(values), axis=0)]
 
 
 @dataclass(frozen=True, eq=False)

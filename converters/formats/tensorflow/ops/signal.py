@@ -1,5 +1,7 @@
 """The front ends of speech models: spectra and cepstra, as products with fixed matrices."""
 
+from functools import partial
+
 import numpy as np
 
 from ....core.arrays import Array
@@ -11,10 +13,14 @@ from .registry import lowers
 _LONGEST_TRANSFORM = 4096
 
 
-def _fourier_bases(samples: int, length: int) -> tuple[Array, Array]:
-    """The real and the imaginary part of each frequency up to the middle, by sample."""
+def _check_length(length: int) -> None:
     if not 0 < length <= _LONGEST_TRANSFORM:
         raise UnsupportedError(f"its transform has {length} points; the limit is {_LONGEST_TRANSFORM}")
+
+
+def _fourier_bases(samples: int, length: int) -> tuple[Array, Array]:
+    """The real and the imaginary part of each frequency up to the middle, by sample."""
+    _check_length(length)
     angles = np.outer(np.arange(samples), np.arange(length // 2 + 1)) * (-2 * np.pi / length)
     # At the lowest and the highest frequency the imaginary part is zero, and a rounding error would flip the phase.
     return np.cos(angles), np.where(2 * np.arange(length // 2 + 1) % length, np.sin(angles), 0)
@@ -38,6 +44,23 @@ def inverse_transform(op: Builder, z: Complex, length: Value) -> Value:
         x = sliced(op, part, [Cut(rank(part) - 1, 0, len(frequencies))])
         products.append(op.MatMul(x, (basis * shares).T[: static_dim(x, -1)].astype(dtype(x))))
     return op.Add(*products)
+
+
+def _complex_transform(sign: int, op: Builder, z: Complex) -> Complex:
+    """`sign` is that of the exponent, and positive for the inverse."""
+    points = static_dim(z.real, -1)
+    _check_length(points)
+    basis = np.exp(np.outer(np.arange(points), np.arange(points)) * (sign * 2j * np.pi / points))
+    basis /= points if sign > 0 else 1
+    cosines, sines = (op.constant(part, dtype(z.real)) for part in (basis.real, basis.imag))
+    return Complex(
+        op.Sub(op.MatMul(z.real, cosines), op.MatMul(z.imaginary, sines)),
+        op.Add(op.MatMul(z.real, sines), op.MatMul(z.imaginary, cosines)),
+    )
+
+
+lowers("complex FFT", ignores={"Tcomplex"})(partial(_complex_transform, -1))
+lowers("complex IFFT", ignores={"Tcomplex"})(partial(_complex_transform, 1))
 
 
 @lowers("AudioSpectrogram")
