@@ -26,6 +26,7 @@ _KEEP_SHAPE = (
 _KEEP_CHANNELS = {"AvgPool", "MaxPool", "FusedBatchNorm", "FusedBatchNormV2", "LRN", "ResizeBilinear"}
 _STATE_RESULT_TYPES = ("output_types", "component_types", "Tout", "Tdense", "DstT", "out_type", "output_type")
 _MOST_ADDED_AXES = 2
+_TAKE_LENGTHS = KINDS["ctc_decoders"] | {"ReverseSequence"}
 _ONE_ENTRY_AN_AXIS = {"Transpose", "Pad", "PadV2", "MirrorPad", "Slice", "Tile"}
 
 
@@ -73,6 +74,8 @@ def shape_from_readers(graph: Graph, tensor: str, depth: int = 0) -> Shape:
     while pending:
         for node in graph.readers.get(current := pending.popleft(), ()):
             shape = _needed_shape(graph, node, depth) if node.inputs[0] == current else None
+            if node.op in _TAKE_LENGTHS and current in node.inputs[1:2]:
+                shape = (-1,)
             if shape is not None:
                 if max(shape, default=0) >= 0:
                     return shape
@@ -92,6 +95,8 @@ def _needed_shape(graph: Graph, node: SourceNode, depth: int) -> Shape:
         return tuple(np.delete(wider, axis).tolist()) if axis in range(-len(wider), len(wider)) else None
     if node.op in _ONE_ENTRY_AN_AXIS and stored is not None and stored.shape:
         return (-1,) * min(stored.shape[0], MAX_RANK)
+    if node.op == "Shape":
+        return _asserted_shape(graph, node.name)
     if node.op not in _FACTS["input_ranks"]:
         return None
     shape = [-1] * _FACTS["input_ranks"][node.op]
@@ -102,3 +107,14 @@ def _needed_shape(graph: Graph, node: SourceNode, depth: int) -> Shape:
         elif "Conv" in node.op:
             shape[1 if str(node.attributes.get("data_format")).startswith("NC") else -1] = stored.shape[-2]
     return tuple(shape)
+
+
+def _asserted_shape(graph: Graph, measured: str) -> Shape:
+    """`dynamic_rnn` asserts that the shape of its lengths is [batch], in just these nodes."""
+    chain = [measured]
+    for op in ("Equal", "All", "Assert"):
+        chain += [node.name for node in graph.readers.get(chain[-1], ()) if node.op == op][:1]
+    if [graph.writers[name].op for name in chain[1:]] != ["Equal", "All", "Assert"]:
+        return None
+    sizes = graph.writer(graph.writers[chain[1]].inputs[1], "Pack")
+    return None if sizes is None else (-1,) * len(sizes.inputs)

@@ -127,6 +127,8 @@ def _predictions(graph: Graph, ends: list[str], read: Collection[str], has_rank:
     """
 
     def prediction(tensor: str) -> str:
+        if decoder := graph.writer(graph.origin(tensor, ("Cast",)), *KINDS["ctc_decoders"]):
+            return next(iter(decoder.inputs), tensor)
         squeeze = graph.writer(tensor, "Squeeze")
         if squeeze and not squeeze.attributes.get("squeeze_dims") and not has_rank(tensor):
             return squeeze.inputs[0]
@@ -136,7 +138,8 @@ def _predictions(graph: Graph, ends: list[str], read: Collection[str], has_rank:
                     return start
         return tensor
 
-    return list(dict.fromkeys(prediction(tensor) if tensor in read else tensor for tensor in ends))
+    read = {split_name(tensor)[0] for tensor in read}
+    return list(dict.fromkeys(prediction(end) if split_name(end)[0] in read else end for end in ends))
 
 
 def _without(graph: Graph, nodes: list[SourceNode]) -> Graph:

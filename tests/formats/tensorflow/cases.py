@@ -610,6 +610,7 @@ case(
     np.array([[5, 9, 2, 9]], np.int32),
     open_axes=[1],
 )
+case("ListDiff", lambda x: [tf.gather(x, part % 2) for part in raw.ListDiff(x=[3, 0, 1, 0, 4], y=[1, 7])], X)
 case("IRFFT", lambda x: [tf.signal.irfft(tf.complex(x, x[::-1]), [n]) for n in (4, 5, 6, 7)], X, open_axes=[0])
 case("inverse_stft", lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 32, 8), 32, 8), noise(2, 100), open_axes=[0, 1])
 for merges, blank in [(False, None), (True, None), (True, 0)]:

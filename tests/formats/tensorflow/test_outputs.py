@@ -47,6 +47,13 @@ def with_a_copy_for_testing(x, labels):
     return tf.reduce_sum(tf.square(tf.nn.dropout(trunk, 0.5) @ kernel - labels))
 
 
+def with_edit_distance(x, labels):
+    logits, truth = tf.expand_dims(dense(x), 1, "logits"), tf.sparse.from_dense(tf.cast(labels, tf.int32))
+    (decoded,), _ = tf.nn.ctc_beam_search_decoder(logits, [2])
+    tf.edit_distance(tf.cast(decoded, tf.int32), truth)
+    return v1.nn.ctc_loss(truth, logits, [2])
+
+
 def squeezed(x, labels):
     return tf.reduce_sum(tf.squeeze(dense(x, 1, "value")) * labels[:, 0])
 
@@ -58,6 +65,7 @@ def squeezed(x, labels):
         (with_accuracy_and_averages, ["prob"]),
         (two_heads, ["box", "points"]),
         (with_a_copy_for_testing, ["test"]),
+        (with_edit_distance, ["logits"]),
         (squeezed, ["value"]),
     ],
 )

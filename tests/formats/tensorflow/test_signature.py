@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_keras.src.layers.rnn.legacy_cells import GRUCell
 
 from modelport.core.errors import InputError, UnsupportedError
+from modelport.formats.tensorflow.declared import shape_from_readers
 from modelport.formats.tensorflow.graph import Graph
 from modelport.formats.tensorflow.inlining import Inliner
 from modelport.formats.tensorflow.outputs import find_outputs
@@ -20,6 +22,11 @@ def shapeless(function, **options):
     with tf.Graph().as_default() as graph:
         function(v1.placeholder(tf.float32, name="x"))
     return load(graph, **options)
+
+
+def flat(graph):
+    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph.as_graph_def().SerializeToString()), None, ()).flat_nodes()
+    return Graph(bind_variables(nodes, None, {}))
 
 
 def sizes(model):
@@ -39,6 +46,22 @@ def sizes(model):
 )
 def test_a_missing_rank_follows_from_the_readers(function, shape):
     assert sizes(shapeless(function)) == {"x": shape}
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda lengths: tf.reverse_sequence(X, lengths, 1, 0),
+        lambda lengths: tf.nn.ctc_greedy_decoder(X[0], lengths)[1],
+        lambda lengths: v1.nn.dynamic_rnn(
+            GRUCell(2), v1.placeholder(tf.float32, [None, 2, 3]), lengths, dtype=tf.float32
+        )[0],
+    ],
+)
+def test_the_lengths_of_sequences_are_a_vector(use):
+    with tf.Graph().as_default() as graph:
+        use(v1.placeholder(tf.int32, name="lengths"))
+    assert shape_from_readers(flat(graph), "lengths") == (-1,)
 
 
 def test_what_may_be_broadcast_is_not_guessed():
@@ -93,8 +116,7 @@ def test_a_loss_written_by_hand_leaves_the_prediction():
         x, labels = (v1.placeholder(tf.float32, [None, 3]) for _ in range(2))
         prediction = tf.nn.softmax(x @ v1.Variable(noise(3, 3)), name="prediction")
         v1.train.GradientDescentOptimizer(0.1).minimize(-tf.reduce_sum(labels * tf.math.log(prediction + 1e-9)))
-    nodes = Inliner(MESSAGES["GraphDef"].FromString(graph.as_graph_def().SerializeToString()), None, ()).flat_nodes()
-    assert find_outputs(Graph(bind_variables(nodes, None, {})), set()) == (["prediction"], True)
+    assert find_outputs(flat(graph), set()) == (["prediction"], True)
 
 
 def test_a_cut_takes_its_shape_and_type_from_the_graph():

@@ -82,6 +82,13 @@ def invert_permutation(op: Builder, perm: Value) -> Value:
     return op.constant(np.argsort(constant(perm)), dtype(perm))
 
 
+@lowers("ListDiff")
+def list_difference(op: Builder, x: Value, y: Value, *, out_idx: Type = INT32) -> list[Value]:
+    """TensorFlow 1's tensordot finds its free axes so."""
+    (places,) = np.nonzero(np.isin(constant(x), constant(y), invert=True))
+    return [op.Gather(x, op.constant(places, np.int64)), op.constant(places, out_idx)]
+
+
 @lowers("ConcatV2")
 def concat(op: Builder, *inputs: Value) -> Value:
     *parts, axis = inputs
