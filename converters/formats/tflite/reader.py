@@ -1,12 +1,13 @@
 """Reads a TensorFlow Lite file without TensorFlow, and hands to tf2onnx what cannot be read so."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ...core.errors import InputError, ProblemKind, UnsupportedError, suggestion
+from ...core.errors import InputError, ProblemKind, UnsupportedError, listed, suggestion
 from ...core.options import ReadOptions
 from ...core.signature import Signature, TensorSpec, open_dims
 from ...graph import Model
@@ -75,27 +76,36 @@ def _lowered(program: Program, signature: Signature) -> Model:
         tensor = graph.tensors[spec.tensor]
         if tensor.signature[:1] == (-1,):
             model.declared_sizes[str(open_dims(spec.name, tensor.signature)[0])] = tensor.shape[0]
-    nodes = [node for node in nodes_within(graph.operators, signature) if isinstance(node, Operator)]
+    model.notes += _notes(program, model, constants)
+    return model
+
+
+def _notes(program: Program, model: Model, constants: Collection[str]) -> Iterator[str]:
+    """Yields where the model differs from the file, and how to use its state."""
+    nodes = [
+        node for node in nodes_within(program.entry.graph.operators, model.signature) if isinstance(node, Operator)
+    ]
+    if program.other_signatures:
+        yield f"The file has more signatures, which --signature takes: {listed(program.other_signatures)}."
     if any(map(has_dynamic_range, nodes)):
-        model.notes.append(
+        yield (
             "TensorFlow Lite rounds the inputs of this model's int8 layers as it runs. The written model does not, "
             "so it is nearer to the float model, and parity runs the same weights without that rounding."
         )
     if any(one and one.is_variable and one.name in constants for node in nodes for one in node.operands):
-        model.notes.append(
+        yield (
             "TensorFlow Lite carries a recurrent layer's state over to the next run, unless it is reset. "
             "The written model starts every run from zero. To carry the state over yourself, pass --explicit-state."
         )
     if any(node.op == "READ_VARIABLE" and node.inputs[0] in constants for node in nodes):
-        model.notes.append("The variables have the values that the file starts with, before any other signature runs.")
+        yield "The variables have the values that the file starts with, before any other signature runs."
     if states := [state for state in program.states if state.name in model.inputs]:
         firsts = {state.name: _first_value(state) for state in states}
         usual = Counter(firsts.values()).most_common(1)[0][0]
         others = "".join(f", but {name!r} with {value}" for name, value in firsts.items() if value != usual)
-        model.notes.append(
+        yield (
             f"Feed each output NAME_next to the next run as NAME. For the first, fill each state with {usual}{others}."
         )
-    return model
 
 
 def _first_value(state: State) -> str:

@@ -48,16 +48,19 @@ class Program(NamedTuple):
     reads: list[Read]
     states: list[State]
     """Those that are inputs and outputs of `entry`."""
+    other_signatures: list[str]
 
 
 def load(path: Path, options: ReadOptions) -> Program:
     """Returns the signature that the options choose."""
-    entry = parse(path).entry_point(options.signature)
+    file = parse(path)
+    entry = file.entry_point(options.signature)
+    others = [key for key, other in file.signatures.items() if other is not entry]
     main = entry.graph
     graphs = [main, *bodies_of(node for node in main.operators if node.op != "CALL_ONCE")]
     reads, states = _trace_variables(graphs)
     if not options.explicit_state:
-        return Program(entry, graphs, reads, [])
+        return Program(entry, graphs, reads, [], others)
     states += _layer_states(main)
     inputs, outputs = dict(entry.inputs), dict(entry.outputs)
     for index, state in enumerate(states):
@@ -65,7 +68,7 @@ def load(path: Path, options: ReadOptions) -> Program:
         while not {*inputs, *outputs}.isdisjoint({name, f"{name}_next"}):
             name += "_"
         inputs[name], outputs[f"{name}_next"], states[index] = state.before, state.after, state._replace(name=name)
-    return Program(EntryPoint(main, inputs, outputs), graphs, reads, states)
+    return Program(EntryPoint(main, inputs, outputs), graphs, reads, states, others)
 
 
 def _accesses(graph: Subgraph) -> Iterator[tuple[Variable, Operator, Operator]]:

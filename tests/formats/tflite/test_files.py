@@ -82,8 +82,9 @@ def test_each_signature_has_its_own_graph_and_names(tmp_path):
         )
     path, target = first.save(tmp_path / "model.tflite"), tmp_path / "model.onnx"
     for options, function in (({}, np.sin), ({"signature": "COS"}, np.cos)):
-        modelport.convert(path, target, **options)
+        assert "more signatures" in " ".join(modelport.convert(path, target, **options).notes)
         assert_close(run_onnx(target, {"x": noise(3)}), {"y": function(noise(3))})
+        assert modelport.verify(target, against=path, **options)
     with pytest.raises(modelport.UnsupportedError, match="It has 'SIN', 'COS'"):
         modelport.load(path, signature="other")
 

@@ -189,3 +189,14 @@ def test_an_svdf_that_would_crash_the_interpreter_is_refused(tmp_path):
         modelport.load(path, explicit_state=True)
     with pytest.raises(modelport.UnverifiedError, match="8 bits"):
         modelport.verify(path, against=path)
+
+
+def test_a_recurrent_layer_in_a_subgraph_is_refused(tmp_path):
+    graph = Graph()
+    body = Graph(graph)
+    inputs = body.input(noise(2, 5, 3)), noise(4, 3), noise(4, 4), noise(4), state(body, 2, 4)
+    body.apply("UNIDIRECTIONAL_SEQUENCE_RNN", *inputs, options="SequenceRNN", **TANH)
+    x = graph.input(noise(2, 5, 3))
+    graph.apply("IF", np.array(True), x, options="If", thenSubgraphIndex=body.index, elseSubgraphIndex=body.index)
+    with pytest.raises(modelport.UnsupportedError, match="from one call to the next"):
+        modelport.load(graph.save(tmp_path / "model.tflite"), explicit_state=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ....core.errors import InputError
+from ....core.errors import InputError, ProblemKind, UnsupportedError
 from ....graph import Builder, Value, dtype
 from ....graph.control_flow import branch, while_loop
 from ....graph.lowering import lower_inside
@@ -23,6 +23,8 @@ def _call(node: Operator, index: int, op: Builder, inputs: Sequence[Value]) -> l
     graph = node.subgraphs[index]
     if len(inputs) != len(graph.inputs) or not all(inputs):
         raise InputError(f"its subgraph {index} takes {len(graph.inputs)} inputs")
+    if any(tensor.is_variable for tensor in graph.tensors.values()):
+        raise UnsupportedError("a layer inside it keeps state from one call to the next", kind=ProblemKind.INEXACT)
     named = {tensor.name: value for tensor, value in zip(graph.inputs, inputs, strict=True)}
     origins, op.model.origins = op.model.origins, {}  # the interpreter does not show a subgraph's tensors
     try:
@@ -37,8 +39,8 @@ def _check_results(node: Operator, index: int, count: int) -> None:
 
 
 def _flag(op: Builder, x: Value) -> Value:
-    if dtype(x) != "bool":
-        raise InputError(f"its condition is {dtype(x)}")
+    if not isinstance(x, Value) or dtype(x) != "bool":
+        raise InputError("its condition is no bool")
     return scalar(op, x)
 
 
@@ -66,4 +68,10 @@ def while_(op: Builder, *initial: Value, condition: int, body: int, node: Operat
     def goes_on(inner: Builder, states: Sequence[Value]) -> Value:
         return _flag(inner, _call(node, condition, inner, states)[0])
 
-    return while_loop(op, goes_on, partial(_call, node, body), initial)
+    def step(inner: Builder, states: Sequence[Value]) -> list[Value]:
+        results = _call(node, body, inner, states)
+        if any(isinstance(old, Value) != isinstance(new, Value) for old, new in zip(states, results, strict=True)):
+            raise InputError("its body mixes up tensors and lists of them")
+        return results
+
+    return while_loop(op, goes_on, step, initial)

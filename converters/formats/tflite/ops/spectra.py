@@ -98,6 +98,9 @@ def mfcc(op: Builder, power: Value, sample_rate: Value, *, node: Operator) -> Va
         raise UnsupportedError(f"its sample rate must be constant. Give it, as in --set {node.inputs[1]}=16000")
     sizes = named_options(node, filterbank_channel_count=int, dct_coefficient_count=int)
     limits = named_options(node, lower_frequency_limit=int, upper_frequency_limit=int)
+    low, high = limits.values()
+    if min(*sizes.values(), *ints(sample_rate), static_dim(power, -1) - 1, low + 1, high - low) < 1:
+        raise InputError("it needs frequencies, filters, coefficients and a sample rate")
     return signal.mfcc(op, power, sample_rate, **sizes, **limits)
 
 
