@@ -111,7 +111,10 @@ def _in_background(load: Callable[[], object]) -> Iterator[None]:
 
 
 def _import() -> Any:
-    tensorflow = import_module("tensorflow")
+    try:
+        tensorflow = import_module("tensorflow")
+    except AttributeError as error:  # as beside a NumPy or a protobuf that is too new for it
+        raise ImportError(f"TensorFlow does not work with the packages beside it: {error}") from error
     if owns_process():
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
     return tensorflow

@@ -167,3 +167,9 @@ def test_without_tensorflow_the_message_says_what_to_install(tf, frozen, tmp_pat
     done = convert_in_a_new_process(frozen(tf.tanh), tmp_path / "model.onnx", "sys.modules['tensorflow'] = None")
     assert done.returncode == 3 and "modelport[tensorflow]" in done.stderr and "--no-verify" in done.stderr
     assert not (tmp_path / "model.onnx").exists()
+
+
+def test_a_tensorflow_that_fails_to_import_is_no_fault_of_ours(tf, frozen, tmp_path):
+    (tmp_path / "tensorflow.py").write_text("raise AttributeError('NumPy is too new')")
+    done = convert_in_a_new_process(frozen(tf.tanh), tmp_path / "model.onnx", f"sys.path.insert(0, {str(tmp_path)!r})")
+    assert done.returncode == 3 and "NumPy is too new" in done.stderr and "modelport[tensorflow]" in done.stderr
