@@ -4,4 +4,4 @@
 set -euo pipefail
 . "$(dirname "$0")/venv.sh"
 use_venv tensorflow,tflite,pytorch,dask,test
-exec pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+run_tests "$@"
