@@ -21,6 +21,7 @@ FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "tf2onnx")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail where a test would be skipped, as CI does")
+    parser.addoption("--without", metavar="MODULE", help="with --no-skips, still skip what needs this module")
 
 
 def _missing_frameworks():
@@ -41,7 +42,9 @@ def pytest_terminal_summary(terminalreporter):
 
 def _failing_if_skipped(report, config):
     if report.skipped and config.getoption("no_skips") and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", f"{report.longrepr[-1]}, which --no-skips forbids"
+        reason = report.longrepr[-1]
+        if f"could not import {config.getoption('without')!r}" not in reason:
+            report.outcome, report.longrepr = "failed", f"{reason}, which --no-skips forbids"
     return report
 
 

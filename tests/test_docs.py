@@ -21,7 +21,12 @@ PAGES = ["README.md", *sorted(path.name for path in (ROOT / "docs").glob("*.md")
 def test_every_example_runs(name, cli, request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "models"))
     monkeypatch.syspath_prepend(".")
-    Reader(cli, request).follow(name)
+    try:
+        Reader(cli, request).follow(name)
+    except Exception as error:
+        if "No module named 'torch'" in str(error) or "modelport[pytorch]" in str(error):
+            pytest.importorskip("torch")
+        raise
     sys.modules.pop("shapes", None)  # which a page writes, and imports
     originals = [path for path in EXAMPLES.rglob("*") if path.is_file()]
     assert [path.name for path in originals if path.read_bytes() != path.relative_to(EXAMPLES).read_bytes()] == []

@@ -111,6 +111,8 @@ def test_an_architecture_has_a_slot_for_each_weight(known, source):
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, *map(str.upper, SUFFIXES)])
 def test_what_is_written_reads_back(suffix, tmp_path):
+    if suffix.lower() == ".py":
+        pytest.importorskip("torch")
     original, output = save_convnet(tmp_path / "original.onnx"), tmp_path / f"written{suffix}"
     target, written = target_of(output), modelport.convert(original, output).written
     assert output in map(Path, written) and set(map(Path, written)) <= set(target.files_written(output))
