@@ -20,3 +20,8 @@ def test_an_instance_norm_over_a_large_constant_image_is_no_alarm(model, tmp_pat
     body = "c = Conv(x, w, b) y = InstanceNormalization(c, gamma, beta)"
     source = model("(float[1,1,260,260] x) => (float[1,4,260,260] y)", body, **weights)
     assert convert(source, tmp_path / "net.caffemodel").parity.passed
+
+
+def test_an_output_whose_first_row_is_padding_is_not_constant(model):
+    path = model("(float[2,3] x) => (float[3,3] y)", "y = Pad(x, pads)", pads=[1, 0, 0, 0])
+    assert verify(path, path).ok

@@ -93,6 +93,8 @@ class ErrorStats:
         is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.inputs.values())
         if case.is_real and is_batch and _variation(tensor, np.broadcast_to(sample, tensor.shape)) > least:
             self._varied.add(tensor_id)
+        elif tensor.ndim > 1 and not is_batch and self._moves_as_a_whole(tensor_id, tensor, least):
+            self._varied.add(tensor_id)
         elif (earlier := self._samples.get((tensor_id, sample.shape))) is None:
             self._samples[tensor_id, sample.shape] = sample.copy()
             if (case.is_real or are_detections) and _is_informative(tensor):
@@ -101,6 +103,11 @@ class ErrorStats:
             self._varied.add(tensor_id)
         else:
             self._seen_once.discard(tensor_id)
+
+    def _moves_as_a_whole(self, tensor_id: str, tensor: Array, least: float) -> bool:
+        """True if it differs from an earlier result of its shape. Its first row alone may be padding."""
+        earlier = self._samples.setdefault((tensor_id, tensor.shape), tensor)
+        return earlier is not tensor and _variation(tensor, earlier) > least
 
 
 def _variation(tensor: Array, other: Array) -> float:
