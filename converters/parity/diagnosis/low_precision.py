@@ -25,7 +25,7 @@ from .trace import Trace, compute_until_failure
 
 _HALF_TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}  # some ten units in the last place
 _ONE_STEP = 1.05
-_INT16_STEPS = 16  # such kernels interpolate in tables: LiteRT's tanh is up to 12 steps off
+_INT16_STEPS = 16  # a tanh or the like is then interpolated in a table: LiteRT's is up to 12 steps off
 _TIE_WIDTH = 1e-6  # of the largest value: some units in the last place
 _RUN_TIME_STEPS = 4  # where a layer quantizes inside, the rounding of many inputs adds up
 
@@ -86,8 +86,8 @@ class LowPrecision:
             is_slight = steps_apart(actual, expected, eight_bit_step(expected)).max() <= _RUN_TIME_STEPS
             return bool(is_slight) and (is_degenerate or not is_systematic(actual, expected))
         apart = steps_apart(actual, expected, step)
-        if expected.dtype == np.int16:
-            self._grid = f"a step of its quantization, or {_INT16_STEPS} steps in 16 bits"
+        if expected.dtype == np.int16 and any(step.has(Trait.APPROXIMATED | Trait.SATURATES) for step in both):
+            self._grid = f"a step of its quantization, or {_INT16_STEPS} steps for a tanh or the like in 16 bits"
             return bool(apart.max() <= _INT16_STEPS)
         if not is_degenerate:
             self._tipped[tensor_id].add(apart, lambda: _count_ties(trace, tensor_id))

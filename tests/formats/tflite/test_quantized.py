@@ -182,15 +182,19 @@ def test_parity_tries_bytes_that_do_not_saturate_a_layer(tmp_path):
 
 
 def test_parity_tries_the_whole_range_of_16_bits(tmp_path):
-    def saved(op, name):
+    def saved(op, name, scale=2**-15):
         graph = Graph()
         x = graph.input(integers("int16", 4, 64), scale=2**-12)
-        graph.apply(op, x, to=[graph.tensor("int16", scale=2**-15)])
+        graph.apply(op, x, to=[graph.tensor("int16", scale=scale)])
         return graph.save(tmp_path / name)
 
     assert modelport.convert(saved("TANH", "tanh.tflite"), tmp_path / "model.onnx").parity
     # Near zero, these agree.
     assert not modelport.verify(saved("QUANTIZE", "clip.tflite"), against=tmp_path / "model.onnx")
+
+    # Only a function that is interpolated in a table may be several steps off.
+    assert modelport.convert(saved("QUANTIZE", "right.tflite", 2**-12 * 1.1), tmp_path / "right.onnx").parity
+    assert not modelport.verify(saved("QUANTIZE", "wrong.tflite", 2**-12 * 1.1003), against=tmp_path / "right.onnx")
 
 
 @pytest.mark.parametrize("op", ["FULLY_CONNECTED", "EMBEDDING_LOOKUP"])
