@@ -90,10 +90,7 @@ class ErrorStats:
         if not detected_rows(tensor).size if are_detections else _is_blank(tensor):
             return
         sample = tensor[0] if tensor.ndim > 1 else tensor  # one example, so that batches of any size compare
-        is_batch = tensor.ndim > 1 and all(value.shape[:1] == tensor.shape[:1] for value in case.inputs.values())
-        if case.is_real and is_batch and _variation(tensor, np.broadcast_to(sample, tensor.shape)) > least:
-            self._varied.add(tensor_id)
-        elif tensor.ndim > 1 and not is_batch and self._moves_as_a_whole(tensor_id, tensor, least):
+        if tensor.ndim > 1 and self._varies_beyond_first_row(tensor_id, case, least):
             self._varied.add(tensor_id)
         elif (earlier := self._samples.get((tensor_id, sample.shape))) is None:
             self._samples[tensor_id, sample.shape] = sample.copy()
@@ -104,8 +101,11 @@ class ErrorStats:
         else:
             self._seen_once.discard(tensor_id)
 
-    def _moves_as_a_whole(self, tensor_id: str, tensor: Array, least: float) -> bool:
-        """True if it differs from an earlier result of its shape. Its first row alone may be padding."""
+    def _varies_beyond_first_row(self, tensor_id: str, case: Case, least: float) -> bool:
+        """True if real examples of a batch differ, or if what is no batch does as a whole: a row may be padding."""
+        tensor = case.expected[tensor_id]
+        if all(value.shape[:1] == tensor.shape[:1] for value in case.inputs.values()):
+            return case.is_real and _variation(tensor, np.broadcast_to(tensor[0], tensor.shape)) > least
         earlier = self._samples.setdefault((tensor_id, tensor.shape), tensor)
         return earlier is not tensor and _variation(tensor, earlier) > least
 
