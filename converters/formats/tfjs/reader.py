@@ -24,8 +24,8 @@ from ..tensorflow.reader import lower_graph
 from ..tensorflow.schema import MESSAGES
 from .execution import shards
 from .execution.graph import fill
+from .layers import PORTED_FROM, as_keras
 
-_PORTED_FROM = "2.2.4"  # the Keras whose layers those of TensorFlow.js follow
 _MOST_REPEATED_BYTES = 64 << 20  # a cache of links keeps equal shards as one file
 
 
@@ -87,9 +87,12 @@ class ModelJson:
     def _contents(self) -> Contents:
         self._arrays()  # so that a damaged shard is named before Keras loads
         version = str(self._topology.get("keras_version", LAST_KERAS2))
-        version = _PORTED_FROM if version.startswith("tfjs") else version
         weights = Loader("tfjs.execution.shards.read_weights", {"path": str(self.path.absolute())})
         config = self._topology.get("model_config", self._topology)
+        if version.startswith("tfjs"):
+            version = PORTED_FROM
+            with self._parsing():
+                as_keras(config)
         return Contents(config, version, "tensorflow", self.path, ".h5", is_whole=False, named_weights=weights)
 
     def _signature(self, placeholders: set[str]) -> tuple[dict[str, str], dict[str, str]]:

@@ -35,6 +35,29 @@ def test_nested_models_take_their_weights_by_name(tmp_path):
     assert_close(run_onnx(target, {report.inputs[0].name: noise(2, 4, 3)})["head"], model(noise(2, 4, 3)).numpy())
 
 
+def built_in_javascript(folder, shape, layers, weights):
+    layers = [{"class_name": name, "config": {"name": name.lower(), **settings}} for name, settings in layers.items()]
+    layers[0]["config"]["batch_input_shape"] = [None, *shape]
+    return save(folder, {"class_name": "Sequential", "config": layers, "keras_version": "tfjs-layers 4.22.0"}, weights)[
+        0
+    ]
+
+
+def test_javascript_applies_no_depthwise_dilation_and_saves_an_open_size_as_null(tmp_path):
+    depthwise = {"kernel_size": [2, 2], "dilation_rate": [2, 2], "use_bias": False}
+    layers, kernel = {"DepthwiseConv2D": depthwise, "Reshape": {"target_shape": [None]}}, noise(2, 2, 1, 1)
+    path = built_in_javascript(tmp_path, (3, 3, 1), layers, {"depthwiseconv2d/depthwise_kernel": kernel})
+    report = modelport.convert(path, target := tmp_path / "model.onnx")
+    windows = np.lib.stride_tricks.sliding_window_view(x := noise(2, 3, 3, 1), (2, 2), (1, 2))
+    assert_close(run_onnx(target, {report.inputs[0].name: x})["reshape"], windows.reshape(2, 4, 4) @ kernel.ravel())
+
+
+def test_a_mask_that_javascript_treats_otherwise_is_refused(tmp_path):
+    layers = {"Embedding": {"input_dim": 3, "output_dim": 2, "mask_zero": True}, "GlobalAveragePooling1D": {}}
+    with pytest.raises(modelport.UnsupportedError, match="a mask and a GlobalAveragePooling1D"):
+        modelport.load(built_in_javascript(tmp_path, (4,), layers, {"embedding/embeddings": noise(3, 2)}))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [('"a.bin"', '"../a.bin"', "outside"), ('"a.bin"', '"c.bin"', "c.bin"), ('"b", "shape"', '"c", "shape"', "'b'")],
