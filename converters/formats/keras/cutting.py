@@ -19,6 +19,7 @@ class _Use(NamedTuple):
     result: int = 0
     shape: list[int | None] | None = None
     dtype: str | None = None
+    call: int = 0
 
 
 def skip_beyond_cuts(model: dict[str, Any], options: ReadOptions) -> list[str]:
@@ -48,28 +49,26 @@ def skip_beyond_cuts(model: dict[str, Any], options: ReadOptions) -> list[str]:
 
 
 def check_connected(config: dict[str, Any]) -> None:
-    """Raises ValueError if a layer reads one that is never called. Keras 2 would wait for that call forever."""
+    """Raises ValueError if a layer reads a call that never happens. Keras 2 would wait for it forever."""
     for model in layers_in(config):
         layers = {_name(layer): layer for layer in members(model) if "inbound_nodes" in layer}
-        calls = {
-            name: [{use.layer for use in _uses(node)} & layers.keys() for node in layer["inbound_nodes"]]
-            for name, layer in layers.items()
-        }
-        called = {name for name, layer in layers.items() if layer["class_name"] == "InputLayer"}
-        called |= (
-            {use.layer for use in _uses(model["config"].get("input_layers"))}
-            if layers and "layers" in model["config"]
-            else set()
-        )
-        missing = {name for reads in calls.values() for read in reads for name in read} - called
-        while missing:
-            before = len(missing)
-            for name, reads in calls.items():
-                if name in missing and any(read <= called for read in reads):
-                    called.add(name)
-                    missing.remove(name)
-            if len(missing) == before:
-                raise ValueError(f"{min(missing)!r} is read, but no input leads to it")
+        if not layers:
+            continue
+        # How many calls of each layer can be read. A nested model may count the one that defines it.
+        made = {name: int(one["class_name"] == "InputLayer" or bool(members(one))) for name, one in layers.items()}
+        made |= {use.layer: use.call + 1 for use in _uses(model["config"].get("input_layers"))}
+        pending = [(name, list(_uses(node))) for name, one in layers.items() for node in one["inbound_nodes"]]
+        while pending:
+            waiting = []
+            for name, reads in pending:
+                if all(use.layer not in layers or 0 <= use.call < made[use.layer] for use in reads):
+                    made[name] += 1
+                else:
+                    waiting.append((name, reads))
+            if len(waiting) == len(pending):
+                missing = next(use for use in waiting[0][1] if not 0 <= use.call < made.get(use.layer, use.call + 1))
+                raise ValueError(f"{missing.layer!r} is read, but no input leads to it")
+            pending = waiting
 
 
 def _name(layer: dict[str, Any]) -> str:
@@ -90,10 +89,11 @@ def _graph(model: dict[str, Any], layers: dict[str, Any]) -> tuple[dict[str, lis
 def _uses(item: Any) -> Iterator[_Use]:
     """Yields each `[layer, call, result]` in nested arguments."""
     if isinstance(item, dict) and "keras_history" in item:
-        yield _Use(item["keras_history"][0], item["keras_history"][2], item.get("shape"), item.get("dtype"))
+        layer, call, result = item["keras_history"]
+        yield _Use(layer, result, item.get("shape"), item.get("dtype"), call)
     elif isinstance(item, dict | list):
-        if isinstance(item, list) and [type(part) for part in item[:3]] == [str, int, int]:
-            yield _Use(item[0], item[2])
+        if isinstance(item, list) and len(item) > 2 and all(map(isinstance, item, (str, object, int))):
+            yield _Use(item[0], item[2], call=item[1])
         for part in item.values() if isinstance(item, dict) else item:
             yield from _uses(part)
 

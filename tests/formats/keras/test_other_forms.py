@@ -111,10 +111,11 @@ def test_weights_of_theano_in_an_architecture_of_keras2_need_an_assumption(keras
         assert_close(actual.ravel(), x.reshape(1, 9) @ applied)
 
 
-def test_a_layer_that_is_read_but_never_called_is_refused(keras2, save):
+@pytest.mark.parametrize(("index", "nodes"), [(1, []), (2, [[["first", 1, 0, {}]]])])
+def test_a_call_that_is_read_but_never_made_is_refused(keras2, save, index, nodes):
     x = keras2.Input((3,))
     path = save(keras2.Model(x, keras2.layers.Dense(2)(keras2.layers.Dense(2, name="first")(x))))
-    backdate(path, "2.15.0", lambda config: config["config"]["layers"][1].update(inbound_nodes=[]))
+    backdate(path, "2.15.0", lambda config: config["config"]["layers"][index].update(inbound_nodes=nodes))
     with pytest.raises(modelport.InputError, match="'first' is read"):
         modelport.load(path)
 
