@@ -45,8 +45,8 @@ def drop_training_objects(config: Any) -> None:
 
 
 def _is_stock(found: dict[str, Any]) -> bool:
-    """The usual ones stay, so that most files are loaded as they are, and need not be copied."""
-    return found.get("class_name") in table("keras")["usual_for_training"]
+    """The usual ones stay, so that most files need no copy. Keras 3.0.0 named modules that Keras now refuses."""
+    return found.get("class_name") in table("keras")["usual_for_training"] and ".src." not in str(found.get("module"))
 
 
 def use_supplied(config: Any, names: Mapping[str, bool]) -> set[int]:

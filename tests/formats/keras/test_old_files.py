@@ -52,6 +52,18 @@ def test_weights_saved_on_windows_or_by_tensorflow_2_13(keras2, save, tmp_path, 
     assert_close(run_onnx(target, {report.inputs[0].name: x})[report.outputs[0].name], model(x))
 
 
+def test_keras_3_0_0_named_the_inner_modules_of_initializers(keras3, save):
+    path = save(model := keras3.Sequential([keras3.Input((3,)), keras3.layers.Dense(2)]))
+    with ZipFile(path) as new, ZipFile(path := path.with_name("old.keras"), "w") as old:
+        for member in new.namelist():
+            inner = b'"keras.src.initializers.random_initializers", "class_name": "GlorotUniform"'
+            old.writestr(
+                member, new.read(member).replace(b'"keras.initializers", "class_name": "GlorotUniform"', inner)
+            )
+        assert inner in old.read("config.json")
+    assert_close(converted(path, noise(2, 3)), model(noise(2, 3)))
+
+
 def test_a_sequential_names_its_input_after_its_first_layer(keras2, save):
     path = save(keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,), name="first")]))
     model = modelport.load(backdate(path, "2.1.5", as_a_list_of_layers))

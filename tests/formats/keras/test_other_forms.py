@@ -29,6 +29,18 @@ def halve(x):
     return x / 2
 """
 
+SUBCLASSED = """
+import keras
+
+class Residual(keras.Model):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.body = keras.Sequential([keras.layers.Dense(3, "relu"), keras.layers.Dropout(0.5)])
+
+    def call(self, x):
+        return x + self.body(x)
+"""
+
 
 def converted(source, folder, x, **options):
     report = modelport.convert(source, target := folder / "model.onnx", engine="native", **options)
@@ -73,6 +85,16 @@ def test_what_a_plugin_merely_imports_replaces_nothing(keras, save, tmp_path):
     imports = "import keras\nfrom tensorflow import negative, exp as softmax\n"
     (plugin := tmp_path / "plugin.py").write_text(imports + "relu = keras.layers.ReLU(0.01)")
     assert_close(converted(path, tmp_path, x, plugin=plugin, trust_source=True), model(x).numpy())
+
+
+def test_a_plugin_supplies_a_subclassed_model(keras, save, tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text(SUBCLASSED)
+    exec(SUBCLASSED.partition("import keras")[2], scope := {"keras": keras, "__name__": "theirs"})
+    (model := scope["Residual"]())(noise(5, 3))
+    path, x = save(model, "model.keras"), noise(2, 3)
+    report = modelport.convert(path, target := tmp_path / "model.onnx", plugin=plugin)
+    assert report.inputs[0].name == "input"
+    assert_close(run_onnx(target, {"input": x}), {"output": model(x).numpy()})
 
 
 def test_a_trusted_lambda_may_call_tensorflow(keras, check):

@@ -51,6 +51,8 @@ def _parsed(text: str | bytes, version: Version, assumed: Mapping[str, str]) -> 
         for layer in layers_in(config):
             if layer["class_name"] == "Lambda" and "module" in layer:  # only then does Keras look for our own class
                 layer.update(module=None, registered_name="Lambda")
+            elif str(layer.get("module")).startswith("keras.src.layers.preprocessing."):  # of 3.0.0; some have moved
+                layer.update(module="keras.layers", registered_name=None)
     return config
 
 

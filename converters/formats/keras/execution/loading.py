@@ -94,7 +94,8 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
     config = (mended if file.suffix == ".h5" else mended_archive)(text, version, file.assumed) or file.config
     if file.is_whole and version.number >= (2,):
         settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
-        return keras.models.load_model(loadable(file, config, copy), classes, compile=False, **settings)
+        model = keras.models.load_model(loadable(file, config, copy), classes, compile=False, **settings)
+        return model if getattr(model, "inputs", None) else _on_an_input(keras, model, json.loads(text))
     model = _build(keras, config or text, classes, file.trusted)
     if named is not None:
         assign_by_name(model, named, file.skipped)
@@ -104,6 +105,16 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
     else:
         model.load_weights(loadable(file, None, copy))
     return model
+
+
+def _on_an_input(keras: Any, model: Any, config: dict[str, Any]) -> Any:
+    """Returns a subclassed model inside a functional one, if it was built for one tensor. Its batch size is let go."""
+    shape = (config.get("build_config") or {}).get("input_shape")
+    if not (isinstance(shape, list) and all(size is None or isinstance(size, int) for size in shape)):
+        return model
+    setattr(model, "name" if is_keras3(keras) else "_name", "output")  # or Keras makes up another in every load
+    x = keras.Input(shape[1:], name="input")
+    return keras.Model(x, model(x))
 
 
 def _build(keras: Any, text: Any, classes: dict[str, Any], trusted: bool) -> Any:
