@@ -14,7 +14,7 @@ from ...weights.hdf5 import open_hdf5
 from ..checkpoints.archive import Archive
 from ..probe import Probe
 from ..tensorflow.execution.loader import Loader
-from .execution.copies import WEIGHTS
+from .execution.file import WEIGHTS
 from .execution.weights import stored_groups
 
 LAST_KERAS2 = "2.15.0"

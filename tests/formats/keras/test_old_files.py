@@ -64,6 +64,17 @@ def test_keras_3_0_0_named_the_inner_modules_of_initializers(keras3, save):
     assert_close(converted(path, noise(2, 3)), model(noise(2, 3)))
 
 
+def test_a_nested_model_whose_frozen_layers_the_architecture_does_not_show(keras2, save):
+    """Standalone Keras did not save that a model was frozen, but stored its weights last."""
+
+    def edit(config):
+        config["config"]["layers"][1]["config"]["layers"][1]["config"]["trainable"] = True
+
+    inner = keras2.Sequential([keras2.layers.Dense(3, input_shape=(3,), trainable=False), keras2.layers.Dense(3)])
+    model, x = keras2.Sequential([keras2.Input((3,)), inner]), noise(2, 3)
+    assert_close(converted(backdate(save(model), "2.2.4", edit), x), model(x))
+
+
 def test_a_sequential_names_its_input_after_its_first_layer(keras2, save):
     path = save(keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,), name="first")]))
     model = modelport.load(backdate(path, "2.1.5", as_a_list_of_layers))

@@ -68,6 +68,18 @@ def test_an_architecture_with_its_weights(keras, tmp_path):
     assert_close(converted([weights, architecture], tmp_path, noise(2, 3)), model(noise(2, 3)).numpy())
 
 
+@pytest.mark.parametrize("is_sequential", [True, False])
+def test_a_lambda_in_an_architecture_is_trusted_or_supplied(keras, tmp_path, is_sequential):
+    x, dense, halve = keras.Input((3,)), keras.layers.Dense(2), keras.layers.Lambda(lambda x: x / 2, name="halve")
+    model = keras.Sequential([x, dense, halve]) if is_sequential else keras.Model(x, halve(dense(x)))
+    (architecture := tmp_path / "model.json").write_text(model.to_json())
+    model.save_weights(weights := tmp_path / ("m.weights.h5" if hasattr(keras, "ops") else "m.h5"))
+    expected = model(x := noise(2, 3)).numpy()
+    assert_close(converted([weights, architecture], tmp_path, x, trust_source=True), expected)
+    objects = {"halve": lambda x: x / 4}
+    assert_close(converted([weights, architecture], tmp_path, x, custom_objects=objects), expected / 2)
+
+
 @pytest.mark.parametrize("name", ["model.h5", "model.keras"])
 def test_a_plugin_supplies_a_class_and_a_lambda(keras, save, tmp_path, name):
     halve, shift = keras.layers.Lambda(lambda x: x / 2, name="halve"), shift_class(keras)

@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import h5py
+import tensorflow as tf
 
-from .file import KerasFile
-from .weights import leave_out
+from .file import WEIGHTS, KerasFile
+from .versions import Version
+from .weights import relist
 
-WEIGHTS = "model.weights.h5"
-"""The member of a .keras file that holds them."""
 _OLD_LAYERS = "_layer_checkpoint_dependencies"  # the attribute for a model's layers, up to TensorFlow 2.14
 
 
-def loadable(file: KerasFile, config: str | None, copy: Path) -> str:
-    """Returns the file, or a copy if it needs changing or lacks the suffix that Keras goes by."""
+def loadable(file: KerasFile, config: str | None, copy: Path, orders: Mapping[str, list[str]] | None = None) -> str:
+    """Returns the file, or a copy if it needs changing or lacks the suffix that Keras goes by.
+
+    `orders` has the layers of an .h5 file whose weights are to be listed in another order.
+    """
     weights = copy.with_name(WEIGHTS)
     is_moved = file.suffix != ".h5" and _move_weights(file, weights)
     if is_moved and file.suffix != ".keras":
         return str(weights)
     is_misnamed = not file.path.endswith(file.suffix) or (file.suffix == ".h5" and file.path.endswith(".weights.h5"))
-    if config is None and not (is_misnamed or is_moved or file.skipped):
+    if config is None and not (is_misnamed or is_moved or file.skipped or orders):
         return file.path
     shutil.copyfile(file.path, copy)
     if file.suffix == ".h5":
         with h5py.File(copy, "r+") as hdf5:
-            leave_out(hdf5, file.skipped)
+            relist(hdf5, {**{layer: [] for layer in file.skipped}, **(orders or {})})
             if config is not None:
                 hdf5.attrs["model_config"] = config.encode()
     elif file.suffix == ".keras":
@@ -44,6 +48,8 @@ def loadable(file: KerasFile, config: str | None, copy: Path) -> str:
 
 def _move_weights(file: KerasFile, target: Path) -> bool:
     """Writes the weights under the paths where today's Keras looks. Returns False instead if they lie there."""
+    if os.name == "nt" or Version(tf.__version__).number < (2, 15):  # this Keras looks under the old paths itself
+        return False
     if file.suffix != ".keras":
         return _copy_renamed(file.path, target)
     with ZipFile(file.path) as archive:

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from ...tensorflow.execution.loader import Loader
 
+WEIGHTS = "model.weights.h5"
+"""The member of a .keras file that holds them."""
+
 
 class KerasFile(NamedTuple):
     """A file that may be loaded, and how."""

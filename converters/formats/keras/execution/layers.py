@@ -34,3 +34,8 @@ def unpack_recurrent(*inputs: Any, sequences: Any = None, initial_state: Any = N
 def is_keras3(keras: Any) -> bool:
     """True for the module of Keras 3, false for that of Keras 2."""
     return hasattr(keras, "ops")
+
+
+def title(keras: Any) -> str:
+    """Returns the name and version of this Keras. That of TensorFlow 2.13 states none."""
+    return f"Keras {getattr(keras, '__version__', tf.__version__)}"

@@ -23,9 +23,10 @@ from .configs import mended, mended_archive
 from .copies import loadable
 from .custom import custom_objects, own_classes
 from .file import KerasFile
-from .layers import all_layers, is_keras3
+from .layers import all_layers, is_keras3, title
 from .versions import Undecided, Version, classes_for_loading
-from .weights import assign_by_name, assign_keras1, restore_deviations
+from .walking import members
+from .weights import assign_by_name, assign_keras1, nested_orders, restore_deviations
 
 _SPARE_ELEMENTS = 1 << 26
 _MOST_ELEMENTS_A_BYTE = 16  # pruned weights compress well
@@ -37,11 +38,11 @@ def import_keras(version: str) -> Any:
     """Returns the Keras for a file of this version. Keras 3 rejects or misreads some files of Keras 2."""
     if version.startswith(("1.", "2.")):
         keras = import_module("tf_keras") if find_spec("tf_keras") else tf.keras
-        if not keras.__version__.startswith("2."):
+        if is_keras3(keras):
             raise CannotRun("a file of Keras 2 needs the package tf_keras: pip install 'modelport[tensorflow]'")
         return keras
     keras = import_module("keras")
-    if keras.__version__.startswith("2."):
+    if not is_keras3(keras):
         raise CannotRun("a file of Keras 3 needs TensorFlow 2.16 or later")
     if keras.backend.backend() != "tensorflow":
         raise CannotRun(f"Keras is set to use {keras.backend.backend()}: set KERAS_BACKEND=tensorflow")
@@ -82,7 +83,7 @@ def load_model(keras: Any, file: KerasFile) -> Any:
         except Undecided:
             raise
         except Exception as error:  # Keras raises whatever its layers do
-            raise CannotRun(f"Keras {keras.__version__} cannot load it: {complaint(error)}") from error
+            raise CannotRun(f"{title(keras)} cannot load it: {complaint(error)}") from error
     if not getattr(model, "inputs", None):
         raise CannotRun("the model does not state its inputs. Build it on a keras.Input, or export a SavedModel")
     return model
@@ -92,9 +93,11 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
     version = Version(file.version)
     text = file.config or _stored_config(file)
     config = (mended if file.suffix == ".h5" else mended_archive)(text, version, file.assumed) or file.config
-    if file.is_whole and version.number >= (2,):
-        settings = {"safe_mode": not file.trusted} if file.suffix == ".keras" or is_keras3(keras) else {}
-        model = keras.models.load_model(loadable(file, config, copy), classes, compile=False, **settings)
+    is_by_order = file.suffix == ".h5" and not is_keras3(keras)
+    if file.is_whole and not is_by_order:
+        model = keras.models.load_model(
+            loadable(file, config, copy), classes, compile=False, safe_mode=not file.trusted
+        )
         return model if getattr(model, "inputs", None) else _on_an_input(keras, model, json.loads(text))
     model = _build(keras, config or text, classes, file.trusted)
     if named is not None:
@@ -103,7 +106,8 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
         assign_keras1(model, json.loads(config or text), file.path, file.skipped)
         restore_deviations(all_layers(model), version.number, file.backend)
     else:
-        model.load_weights(loadable(file, None, copy))
+        orders = nested_orders(model, file.path, file.skipped) if is_by_order else {}
+        model.load_weights(loadable(file, None, copy, orders))
     return model
 
 
@@ -120,7 +124,7 @@ def _on_an_input(keras: Any, model: Any, config: dict[str, Any]) -> Any:
 def _build(keras: Any, text: Any, classes: dict[str, Any], trusted: bool) -> Any:
     """Returns the model of an architecture, without its weights."""
     if not is_keras3(keras):
-        return keras.models.model_from_json(text, classes)
+        return _build_in_keras2(keras, text, classes, trusted)
     config = json.loads(text)
     if "module" in config:
         return keras.saving.deserialize_keras_object(config, classes, safe_mode=not trusted)
@@ -129,10 +133,24 @@ def _build(keras: Any, text: Any, classes: dict[str, Any], trusted: bool) -> Any
         return legacy.saving_utils.model_from_config(legacy.json_utils.decode(text), classes)
 
 
+def _build_in_keras2(keras: Any, text: str, classes: dict[str, Any], trusted: bool) -> Any:
+    """Since TensorFlow 2.13, `model_from_json` loads no Lambda. This builds as `load_model` does for an .h5 file."""
+    saving = keras.models.model_from_json.__module__.partition(".legacy.")[0]
+    if not saving.endswith(".src.saving"):
+        return keras.models.model_from_json(text, classes)
+    legacy = import_module(f"{saving}.legacy.save")
+    config = import_module(f"{saving}.legacy.saved_model.json_utils").decode(text)
+    is_legacy = not any("module" in layer for layer in members(config))
+    safety = import_module(f"{saving}.serialization_lib").SafeModeScope(not trusted)
+    with legacy.keras_option_scope(False, is_legacy), legacy.serialization.SharedObjectLoadingScope(), safety:
+        return keras.models.model_from_config(config, classes)
+
+
 def _stored_config(file: KerasFile) -> Any:
     if file.suffix == ".h5":
         with h5py.File(file.path, "r") as hdf5:
-            return hdf5.attrs["model_config"]
+            text = hdf5.attrs["model_config"]
+        return text.decode() if isinstance(text, bytes) else text
     with ZipFile(file.path) as archive:
         return archive.read("config.json")
 

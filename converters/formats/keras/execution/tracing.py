@@ -12,7 +12,7 @@ import tensorflow as tf
 from ...tensorflow.execution.nodes import CannotRun
 from ...tensorflow.execution.stored import Stored
 from ...tensorflow.execution.tables import embed_table
-from .layers import all_layers, is_keras3, replace_call
+from .layers import all_layers, is_keras3, replace_call, title
 from .loading import complaint
 
 
@@ -63,7 +63,7 @@ def trace(keras: Any, model: Any, shapes: Mapping[str, Sequence[int] | None]) ->
         try:
             function = tf.function(forward, autograph=False).get_concrete_function(*specs)
         except Exception as error:
-            raise CannotRun(f"Keras {keras.__version__} cannot run it on these shapes: {complaint(error)}") from error
+            raise CannotRun(f"{title(keras)} cannot run it on these shapes: {complaint(error)}") from error
     graph_def = function.graph.as_graph_def()
     return Trace(graph_def, inputs, outputs, layers, _captured(function.graph, graph_def))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count, takewhile
 from typing import Any
@@ -33,12 +34,40 @@ def _listed(group: Any, attribute: str) -> list[str]:
     return [name.decode() if isinstance(name, bytes) else str(name) for name in names]
 
 
-def leave_out(file: Any, layers: Collection[str]) -> None:
-    """Makes an HDF5 file list no weights for these layers."""
+def relist(file: Any, weights: Mapping[str, list[str]]) -> None:
+    """Makes an HDF5 file list these weights for each of these layers."""
     root = file.get("model_weights", file)
-    for name in layers:
-        if name in root:
-            root[name].attrs["weight_names"] = []
+    for layer, names in weights.items():
+        if layer in root:
+            root[layer].attrs["weight_names"] = names
+
+
+def nested_orders(model: Any, path: str, skipped: Collection[str]) -> dict[str, list[str]]:
+    """Returns the stored names in the order in which Keras 2 assigns them, for each nested model that lists another.
+
+    Frozen weights are stored last, but a file need not show what was frozen when they were saved. Their names do tell.
+    """
+    nested = [layer for layer in model.layers if hasattr(layer, "layers") and layer.weights]
+    if not nested:
+        return {}
+    with h5py.File(path, "r") as file:
+        groups = [(name, list(group)) for name, group in stored_groups(file) if group and name not in skipped]
+    orders = {}
+    for layer, (group, names) in zip([layer for layer in model.layers if layer.weights], groups):
+        if layer not in nested:
+            continue
+        owners = {id(variable): leaf.name for leaf in _leaves(layer) for variable in leaf.weights}
+        queues = {leaf: [name for name in names if f"/{leaf}/" in f"/{name}"] for leaf in set(owners.values())}
+        wanted = [owners.get(id(variable)) for variable in layer.trainable_weights + layer.non_trainable_weights]
+        if Counter(wanted) == {leaf: len(queue) for leaf, queue in queues.items()}:
+            order = [queues[leaf].pop(0) for leaf in wanted]
+            if order != names and sorted(order) == sorted(names):
+                orders[group] = order
+    return orders
+
+
+def _leaves(layer: Any) -> list[Any]:
+    return [leaf for inner in layer.layers for leaf in _leaves(inner)] if hasattr(layer, "layers") else [layer]
 
 
 def assign_keras1(model: Any, config: Any, path: str, skipped: Collection[str]) -> None:
