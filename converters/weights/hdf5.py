@@ -33,6 +33,10 @@ def open_hdf5(path: Path, content: Any = None) -> Any:
                 f"{path}: the data of {listed(outside, 4)} lies in another file, which modelport does not follow. "
                 "Save the weights as one self-contained file."
             )
+        for item in [file, *(file[name] for name, link in links.items() if isinstance(link, h5py.HardLink))]:
+            # h5py crashes on a text attribute whose type is damaged, which then looks like a sequence of bytes.
+            if any(h5py.check_vlen_dtype(item.attrs.get_id(key).dtype) == np.uint8 for key in item.attrs):
+                raise ValueError(f"an attribute of {item.name!r} has a damaged type")
         for name, dataset in datasets.items():
             check_tensor(f"{path}: {name!r}", dataset.shape or (), dataset.dtype.itemsize)
         check_expansion(path, sum(dataset.nbytes for dataset in datasets.values() if dataset.shape))

@@ -137,3 +137,13 @@ def test_keras_bfloat16(tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, use_bias=False, dtype="bfloat16")])
     model.save_weights(tmp_path / "model.weights.h5")
     assert_same(load_weights(tmp_path / "model.weights.h5"), {"layers/dense/vars/0": model.get_weights()[0]})
+
+
+def test_a_text_attribute_with_a_damaged_type_is_refused(tmp_path):
+    with h5py.File(path := tmp_path / "weights.h5", "w") as file:
+        file["w"], file.attrs["backend"] = np.ones(3, np.float32), "tensorflow"
+    content = path.read_bytes()
+    kind = content.index(b"backend\0") + 9  # it says whether the sequence is text
+    path.write_bytes(content[:kind] + b"\x07" + content[kind + 1 :])
+    with pytest.raises(InputError, match="damaged type"):
+        load_weights(path)

@@ -60,7 +60,7 @@ def test_a_sequential_is_believed_only_if_it_shows_the_default(keras3, check_old
     )
 
 
-@pytest.mark.parametrize(("size", "assume"), [(11, "default"), (12, None), (13, "default"), (32, "default")])
+@pytest.mark.parametrize(("size", "assume"), [(11, "default"), (13, None), (32, None)])
 def test_a_reused_layer_has_a_stale_shape(keras3, check_old, size, assume):
     head = keras3.layers.Conv2D(2, 3)
     keras3.Sequential([keras3.Input((size, size, 3)), head])
@@ -71,17 +71,15 @@ def test_a_reused_layer_has_a_stale_shape(keras3, check_old, size, assume):
 @pytest.mark.parametrize(
     ("settings", "assume"),
     [
-        ({"kernel_size": 3, "strides": 2, "padding": "same"}, "default"),
-        ({"kernel_size": 3, "strides": 2, "padding": "same", "output_padding": 0}, "0"),
-        ({"kernel_size": 4, "strides": 2, "padding": "same", "output_padding": 1}, "1"),
-        ({"kernel_size": 2, "strides": 2, "output_padding": 1}, "1"),
-        ({"kernel_size": 4, "padding": "same"}, None),
+        ({"kernel_size": 3, "strides": 2, "padding": "same"}, None),
+        ({"kernel_size": 4, "strides": 2, "padding": "same"}, None),
+        ({"kernel_size": 2, "strides": 2}, None),
         ({"kernel_size": 3}, None),
         ({"kernel_size": 3, "strides": 2}, "default"),
         ({"kernel_size": 3, "strides": 2, "output_padding": 1}, "1"),
     ],
 )
-def test_a_last_layer_needs_the_option_if_it_has_a_stride(keras3, check_old, settings, assume):
+def test_a_last_layer_needs_the_option_only_if_unpadded_windows_overlap(keras3, check_old, settings, assume):
     image = keras3.Input(X.shape[1:])
     check_old(keras3.Model(image, keras3.layers.Conv2DTranspose(2, **settings)(image)), assume)
 
