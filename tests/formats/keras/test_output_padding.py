@@ -22,7 +22,7 @@ def without_padding(text):
 def check_old(save):
     """Holds the conversion of an old file to the model. It must be refused without `assume`, if that is given."""
 
-    def checked(model, assume=None, name="model.keras", x=X):
+    def checked(model, assume=None, name="model.keras", x=X, is_asked=True):
         path = save(model, name)
         if path.suffix == ".h5":
             with h5py.File(path, "r+") as file:
@@ -32,7 +32,7 @@ def check_old(save):
                 for member in new.namelist():
                     content = new.read(member)
                     old.writestr(member, without_padding(content) if member == "config.json" else content)
-        if assume:
+        if assume and is_asked:
             with pytest.raises(modelport.UnsupportedError, match=f"--assume output-padding={assume}"):
                 modelport.load(path)
         options = {"assume": {"output-padding": assume}} if assume else {}
@@ -75,6 +75,7 @@ def test_a_reused_layer_has_a_stale_shape(keras3, check_old, size, assume):
         ({"kernel_size": 4, "strides": 2, "padding": "same"}, None),
         ({"kernel_size": 2, "strides": 2}, None),
         ({"kernel_size": 3}, None),
+        ({"kernel_size": 4, "padding": "same"}, None),
         ({"kernel_size": 3, "strides": 2}, "default"),
         ({"kernel_size": 3, "strides": 2, "output_padding": 1}, "1"),
     ],
@@ -87,3 +88,9 @@ def test_a_last_layer_needs_the_option_only_if_unpadded_windows_overlap(keras3, 
 def test_a_wrapped_layer(keras3, check_old):
     layer = keras3.layers.TimeDistributed(keras3.layers.Conv1DTranspose(2, 3, 2, output_padding=1))
     check_old(keras3.Sequential([keras3.Input(X.shape[1:]), layer]), "1")
+
+
+def test_the_option_also_reaches_a_layer_that_is_not_asked_about(keras3, check_old):
+    image = keras3.Input(X.shape[1:])
+    model = keras3.Model(image, keras3.layers.Conv2DTranspose(2, 3, 2, "same", output_padding=0)(image))
+    check_old(model, "0", is_asked=False)

@@ -37,7 +37,10 @@ def _choose(layer: dict[str, Any], derived: list[int] | None, assumed: str | Non
     settings, default = layer["config"], _default(layer["config"])
     if derived is not None and (derived == default or "inbound_nodes" in layer):
         return derived
-    if assumed == "default" or max(settings["strides"]) == 1:  # the padding has to be less than the stride
+    # The default multiplies the size by the stride, which is what upsampling is for, unless unpadded windows overlap.
+    overlaps = any(reach > stride > 1 for reach, stride in _axes(settings))
+    is_in_doubt = derived is not None or (settings["padding"] == "valid" and overlaps)
+    if assumed == "default" or max(settings["strides"]) == 1 or (assumed not in ("0", "1") and not is_in_doubt):
         return default
     if assumed in ("0", "1"):
         return [min(int(assumed), stride - 1) for stride in settings["strides"]]
