@@ -1,11 +1,11 @@
 """Refuses an option that would have no effect on a command's source and target, before any work is done."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..core.assumptions import Ambiguity
 from ..core.errors import InputError, UnverifiedError, listed, suggestion
-from ..core.options import Options, flag, names_in
+from ..core.options import Options, ReadOptions, flag, names_in
 from ..core.signature import Source
 from ..formats.access import has_graph, source_context
 from ..formats.base import CUTS, DefinitionTarget, Format, GraphTarget, Target
@@ -70,7 +70,7 @@ def check_options(options: Options, task: Task) -> None:
     for name, reason in _ignored(set(changed), options, task):
         if name in changed and not any((name, changed[name]) == pair for pair in _ALWAYS_HONOURED):
             raise IgnoredOption(f"{flag(name)} {reason}. Leave it out.", name)
-    _check_assumptions(options.reading.assume, task)
+    _check_assumptions(options.reading, task)
     python, target = options.parity.reference_python, task.target
     if (
         python
@@ -85,10 +85,11 @@ def check_options(options: Options, task: Task) -> None:
         )
 
 
-def _check_assumptions(assumed: Mapping[str, str], task: Task) -> None:
+def _check_assumptions(options: ReadOptions, task: Task) -> None:
     """Refuses a key or a value of `--assume` that these formats do not have, or that is about no layer of theirs."""
     ambiguities = {ambiguity.key: ambiguity for known in task.formats for ambiguity in known.ambiguities}
-    for key, value in assumed.items():
+    has_code = options.plugin or options.custom_objects or options.trust_source  # which may make any layer
+    for key, value in options.assume.items():
         if key not in ambiguities:
             titles = " or ".join(known.title for known in task.formats)
             message = f"--assume {key} does not apply to a {titles} source.{suggestion(key, ambiguities)}"
@@ -97,7 +98,7 @@ def _check_assumptions(assumed: Mapping[str, str], task: Task) -> None:
         ambiguity = ambiguities[key]
         if value not in ambiguity.readings:
             raise InputError(f"Bad value for --assume {key}: choose one of {listed(ambiguity.readings)}.")
-        if ambiguity.layers and not any(_may_have(model, ambiguity) for model in task.models):
+        if ambiguity.layers and not has_code and not any(_may_have(model, ambiguity) for model in task.models):
             message = f"--assume {key} does not apply: the model has no {' or '.join(ambiguity.layers)}. Leave it out."
             raise IgnoredOption(message, "assume", key)
 

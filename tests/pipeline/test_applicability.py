@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import modelport
-from tests.support.models import CAFFE, FROZEN, save_convnet
+from tests.support.models import CAFFE, EXAMPLES, FROZEN, save_convnet
 
 SOURCES = {"CAFFE": CAFFE, "FROZEN": [FROZEN], "PROTOTXT": CAFFE[:1], "CAFFEMODEL": CAFFE[1:]}
 
@@ -136,3 +136,12 @@ def test_an_assumption_reaches_the_architecture_of_a_transplant():
     )
     x = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
     np.testing.assert_array_equal(modelport.Predictor("o.onnx").predict(x), 2 * x)
+
+
+@pytest.mark.parametrize(
+    ("files", "choice"),
+    [(["shapes.cfg", "shapes.weights"], "classes=linear"), (["shapes.keras"], "upsampling=nearest")],
+)
+def test_an_assumption_about_a_layer_that_the_model_lacks_is_refused(files, choice):
+    with pytest.raises(modelport.InputError, match="does not apply: the model has no"):
+        modelport.load([EXAMPLES / file for file in files], assume=choice)

@@ -8,6 +8,7 @@ CLASSES = Ambiguity(
         "logistic": "each class's score goes through a sigmoid, as in pjreddie's Darknet",
         "linear": "the scores stay as they are, as in AlexeyAB's",
     },
+    layers=("region",),
 )
 
 AMBIGUITIES = (CLASSES,)

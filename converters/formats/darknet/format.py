@@ -42,6 +42,11 @@ class Darknet(Format):
     def graph_options(self, source: Source) -> frozenset[str]:
         return CUTS | {"assume"}
 
+    def layer_types(self, source: Source) -> set[str] | None:
+        from .schema import load_net
+
+        return {layer.type for layer in load_net(source).layers}
+
     def read(self, source: Source, options: ReadOptions) -> "Model":
         from .reader import read
 

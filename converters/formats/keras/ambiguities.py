@@ -35,6 +35,7 @@ AMBIGUITIES = (
             "nearest": "it was built with the default interpolation. TensorFlow 1.13 and 1.14 did not save the choice",
             "bilinear": 'it was built with interpolation="bilinear"',
         },
+        layers=("UpSampling2D",),
     ),
     Ambiguity(
         "output-padding",
@@ -44,6 +45,7 @@ AMBIGUITIES = (
             "1": "it was built with output_padding=1",
             "derived": "the next layer's saved shape shows it, as it does unless a layer was reused from another model",
         },
+        layers=("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose"),
     ),
     Ambiguity(
         "time-distributed-mask",
@@ -51,6 +53,7 @@ AMBIGUITIES = (
             "used": "masks reach the wrapped layer, as since TensorFlow 1.10, or with a fixed batch size since 1.14",
             "ignored": "they do not, as in the releases before those",
         },
+        layers=("TimeDistributed",),
     ),
     Ambiguity(
         "softmax-mask",
@@ -58,5 +61,6 @@ AMBIGUITIES = (
             "used": "masked steps get no weight, as in TensorFlow 2.4",
             "ignored": "they count like the others, as in TensorFlow 2.3",
         },
+        layers=("Softmax",),
     ),
 )

@@ -55,6 +55,12 @@ class Keras(Format):
     def graph_options(self, source: Source) -> frozenset[str]:
         return OPTIONS
 
+    def layer_types(self, source: Source) -> set[str] | None:
+        from .contents import read_contents
+        from .execution.walking import objects_in
+
+        return {str(one.get("class_name")) for one in objects_in(read_contents(source, trusted=False).config)}
+
     def read(self, source: Source, options: ReadOptions) -> "Model":
         from .contents import read_contents
         from .preparing import prepare
