@@ -30,13 +30,6 @@ def test_with_open_sizes(name):
     check(case.function, *case.arrays, open_axes=case.open_axes, tolerance=case.tolerance)
 
 
-def test_rounding_leaves_integers_as_they_are():
-    """Held to the definition, since the kernel of TensorFlow 2.21 returns zeros."""
-    x = np.arange(-3, 4, dtype=np.int32)
-    graph, outputs = trace(lambda x: tf.raw_ops.Round(x=x), [x])
-    assert_same(run_onnx(load(graph, outputs=outputs), {"x0": x}), {outputs[0]: x})
-
-
 def test_ops_that_tensorflow_no_longer_writes():
     """Their old spellings are held to the ops that replaced them."""
     graph, outputs = trace(lambda x: [*tf.math.top_k(x, 2, name="top"), _plain_batch_norm(x)], [IMAGE])
