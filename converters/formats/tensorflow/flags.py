@@ -12,6 +12,7 @@ from .graph import Graph
 from .patterns import Dropout, dropout_of
 from .schema import KINDS
 
+STORED = ("Const", "Variable")
 _FED = KINDS["placeholders"] | {"PlaceholderWithDefault"}
 _CARRY_RATES = KINDS["switches"] | {"Identity", "Cast", "Squeeze", "Enter"}
 _MEANS_INFERENCE = re.compile("test|infer|eval|predict|determin", re.IGNORECASE)
@@ -85,7 +86,7 @@ def constant_rates(graph: Graph, dropouts: Collection[str]) -> dict[str, int]:
     for name in dropouts:
         if (dropout := dropout_of(graph, graph.writers[name])) is None:
             return {}
-        found = rate_source(graph, dropout, ("Const",))
+        found = rate_source(graph, dropout, STORED)
         # TensorFlow 2 stores the factor for what is kept as a constant of its own, which would go on scaling.
         scaling = graph.writer(dropout.x, "Mul", "Div", "RealDiv")
         if scaling is None or found.keys().isdisjoint(node.name for node in graph.before(scaling.inputs[1:])):

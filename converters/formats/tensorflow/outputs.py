@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from ...graph.source import SourceNode
-from .flags import is_switch, rate_source
+from .flags import STORED, is_switch, rate_source
 from .graph import FunctionNode, Graph, split_name
 from .patterns import dropout_of
 from .schema import KINDS
@@ -87,7 +87,7 @@ def _fixed_dropouts(graph: Graph) -> Iterator[str]:
     for node in graph.nodes:
         if (dropout := dropout_of(graph, node)) is None:
             continue
-        for rate, off in rate_source(graph, dropout, ("Const",)).items():
+        for rate, off in rate_source(graph, dropout, STORED).items():
             if (value := graph.stored(rate)) and (value.numpy() != off).any():
                 yield node.name
 

@@ -91,3 +91,13 @@ def test_the_results_of_several_networks_are_listed(cli, tmp_path):
     assert "whose result may be 'old', 'new'. Name it:" in refused.err
     assert refused.err.endswith("--outputs new\n")
     assert [tensor.name for tensor in modelport.inspect(f"{prefix}.meta").outputs] == ["old", "new"]
+
+
+def test_a_rate_of_dropout_in_a_variable_can_be_fixed(cli, tmp_path):
+    def with_stored_rate(x, labels):
+        keep = v1.Variable(0.5, trainable=False, use_resource=False, name="keep")
+        return tf.reduce_sum(dense(x / keep * tf.floor(keep + tf.random.uniform([1, 5]))) * labels)
+
+    prefix = save_trained(tmp_path, with_stored_rate)
+    assert cli("convert", prefix, "-o", tmp_path / "out.onnx").err.endswith("--set keep=1\n")
+    assert cli("convert", prefix, "-o", tmp_path / "out.onnx", "--set", "keep=1").code == 0
