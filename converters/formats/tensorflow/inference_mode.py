@@ -98,7 +98,7 @@ def _state_steps(graph: Graph, variables: Sequence[str], signature: Signature) -
     """Returns the next value of each variable by its reader, if each is read once and then assigned once."""
     results = [spec.tensor for spec in signature.outputs]
     needed = graph.before(results, {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)})
-    updates = [node for node in needed if node.op in KINDS["updates"]]
+    updates = [node for node in needed if node.op in KINDS["updates"] and len(node.inputs) > 1]
     # Control edges also keep reads whose values nothing uses.
     data = Graph([SourceNode(node.name, node.op, node.inputs, node.outputs) for node in needed])
     used = Graph(data.before([*results, *(tensor for node in updates for tensor in node.inputs[1:])]))

@@ -19,6 +19,7 @@ _CHORES = re.compile("|".join([_OPTIMIZERS.pattern, _BOOKKEEPING.pattern, *sorte
 _OBSERVERS = re.compile(r"\w*Summary\w*|PrintV2")
 _TRAINING_SCOPES = re.compile(r"(^|/)(gradients(_\d+)?|\w*(cross_entropy|CrossEntropy|logistic_loss)\w*)/")
 _GRADIENTS = re.compile(r"(^|/)gradients(_\d+)?/")
+_MOST_HEADS = 16
 _MERGES = ("Merge", "RefMerge")
 _LOOP_REMAINS = re.compile(r"Exit|TensorArraySizeV\d|TensorListReserve")
 _MEASURES = ("Shape", "ShapeN", "Size", "Rank")
@@ -68,9 +69,11 @@ def find_outputs(graph: Graph, cuts: set[str], has_rank: Callable[[str], bool] =
     if not weights:
         return Candidates(ends, True)
     ends = _predictions(model, ends, whole.readers, has_rank)
-    # Without labels, nothing tells the loss from the prediction. Results that share no weight are of several networks.
+    if not labels or len(ends) > _MOST_HEADS:  # without labels, nothing tells the loss from the prediction
+        return Candidates(ends, False)
+    # Results that share no weight are of several networks.
     shared = weights.intersection(*({node.name for node in model.before([tensor])} for tensor in ends))
-    return Candidates(ends, bool(labels and (shared or len(ends) == 1)))
+    return Candidates(ends, bool(shared) or len(ends) == 1)
 
 
 def _trained_weights(graph: Graph) -> set[str]:
@@ -94,12 +97,8 @@ def _fixed_dropouts(graph: Graph) -> Iterator[str]:
 
 def _is_spare_result(graph: Graph, tensor: str) -> bool:
     """TensorFlow 2 copies every result of a While, its counter and what it captures too, inside the loop's scope."""
-    copy = graph.writer(tensor, "Identity")
-    return (
-        copy is not None
-        and f"{split_name(copy.inputs[0])[0]}/#test" in graph.writers
-        and (tensor.startswith(f"{split_name(copy.inputs[0])[0]}/"))
-    )
+    scope = split_name(copy.inputs[0])[0] + "/" if (copy := graph.writer(tensor, "Identity")) else None
+    return scope is not None and f"{scope}#test" in graph.writers and tensor.startswith(scope)
 
 
 def _matching(graph: Graph, pattern: re.Pattern[str]) -> list[SourceNode]:

@@ -42,8 +42,9 @@ def entries_of_originals(graph: Graph, entries: Mapping[str, Entry]) -> dict[str
     return {
         read.inputs[0]: entry
         for node in graph.nodes
-        if node.op == "AssignVariableOp" and (entry := entries.get(node.inputs[0])) and entry.key.endswith(_OBJECT_KEY)
-        if (read := graph.writer(node.inputs[1], "ReadVariableOp")) and read.inputs[0] not in entries
+        if node.op == "AssignVariableOp" and len(node.inputs) == 2
+        if (entry := entries.get(node.inputs[0])) and entry.key.endswith(_OBJECT_KEY)
+        if (read := graph.writer(node.inputs[1], "ReadVariableOp")) and read.inputs and read.inputs[0] not in entries
     }
 
 
