@@ -324,3 +324,15 @@ def test_randomness_is_not_left_to_the_fallback(tmp_path):
     graph, _ = trace(lambda x: x + tf.random.stateless_normal(X.shape, tf.bitcast(x[0, 0, 0], tf.int32)), [X])
     with pytest.raises(NeedsChoice, match="its result is random"):
         read(graph, tmp_path)
+
+
+def test_a_constant_inside_a_loop_can_be_fixed(cli, tmp_path):
+    def step(i, y):
+        return i + 1, floor_dropout(y * 2, tf.constant(0.5, name="keep"))
+
+    v1.disable_control_flow_v2()
+    try:
+        graph, _ = trace(lambda x: tf.while_loop(lambda i, _: i < 3, step, (0, loop(x, 2.0)), name="rounds")[1], [X])
+    finally:
+        v1.enable_control_flow_v2()
+    assert cli("convert", save(graph, tmp_path), "-o", tmp_path / "out.onnx", "--set", "rounds/keep=1").code == 0

@@ -117,10 +117,33 @@ class Program:
             for name in used
             if name in cuts
         }
+        sources, enters = {name: entry.name for name, entry in entries.items()}, []
+        for name in entries:
+            for enter in self._enters_before(node_name(name)):
+                own = new_node(f"{sources[name]}/enter", "Enter", [sources[name]], T=self.type_of(name))
+                own.attr["frame_name"].s, own.attr["is_constant"].b = enter.attr["frame_name"].s, True
+                own.attr["parallel_iterations"].i = enter.attr["parallel_iterations"].i or 10
+                sources[name] = own.name
+                enters.append(own)
         for node in graph.node:
-            node.input[:] = [entries[one].name if one in entries else one for one in node.input if one not in waits]
-        graph.node.extend(entries.values())
+            node.input[:] = [sources.get(one, one) for one in node.input if one not in waits]
+        graph.node.extend([*entries.values(), *enters])
         return entries
+
+    def _enters_before(self, name: str) -> list[Any]:
+        """Returns an Enter of each loop that a constant lies in, the outermost first."""
+        node, left = self.nodes[name], 0
+        enters: list[Any] = []
+        for _ in range(len(self.nodes) if node.op == "Const" else 0):
+            before = [self.nodes.get(node_name(one)) for one in node.input]
+            node = next((one for one in before if one is not None and one.op != "NextIteration"), None)
+            if node is None:
+                break
+            if node.op == "Enter" and not left:
+                enters.insert(0, node)
+            else:
+                left += (node.op == "Exit") - (node.op == "Enter")
+        return enters
 
 
 def _is_state(node: Any) -> bool:
