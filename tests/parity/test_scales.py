@@ -111,3 +111,18 @@ def test_one_value_counts_in_a_large_tensor_of_any_layout(place):
     assert error_of(actual, expected) == pytest.approx(0.5 / 1e9)
     assert error_below_gaps(actual, expected) == 0.5 / 2
     assert not is_uniform(expected)
+
+
+def test_the_shut_units_of_an_lstm_are_not_judged_on_their_own_scale(model):
+    """A runtime's sigmoid gives 0 where the exact one gives 1e-9."""
+    signature, weights = "(float[1,1,4] x) => (float[1,1,8] y)", noise(1, 32, 4) / 500
+    bias = np.zeros((1, 64))
+    bias[0, 8:10] = -21  # the output gate of two units
+    fused = model(signature, "all, y = LSTM<hidden_size=8>(x, w, r, b)", w=weights, r=np.zeros((1, 32, 8)), b=bias)
+    gates = " ".join(
+        f"{g}0 = MatMul(x, {g}w) {g}1 = Sub({g}b, {g}0) {g}2 = Exp({g}1) {g}3 = Add({g}2, one)" for g in "io"
+    )
+    body = f"{gates} c0 = MatMul(x, cw) c1 = Tanh(c0) c = Div(c1, i3) t = Tanh(c) y = Div(t, o3)"
+    parts = dict(zip(["iw", "ow", "_", "cw"], np.split(weights[0].T, 4, 1), strict=True))
+    exact = model(signature, body, **parts, ib=0.0, ob=-bias[0, 8:16], one=1.0)
+    assert verify(exact, fused).ok

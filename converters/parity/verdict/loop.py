@@ -125,7 +125,7 @@ class VerdictLoop:
         if tensor_id not in self._parts:
             graph = self.target.graph
             tail = graph.upstream([binding.tensor], lambda name: not _is_weighted(self.target, name))
-            is_approximated = any(step.has(Trait.APPROXIMATED | Trait.SATURATES) for step in tail)
+            is_approximated = any(step.has(Trait.APPROXIMATED | Trait.SATURATES | Trait.GATED) for step in tail)
             self._parts[tensor_id] = PartScales(has_floor=is_approximated or not self._can_measure_noise(case))
         if not case.is_degenerate:
             self._parts[tensor_id].observe(case.expected[tensor_id])
