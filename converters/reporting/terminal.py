@@ -104,6 +104,8 @@ def shown(value: Any) -> str:
     """Formats a fact or a table's cell."""
     if isinstance(value, dict):
         return ", ".join(f"{name} {shown(item)}" for name, item in value.items())
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
     if isinstance(value, float):
         return f"{value:.4g}"
     return "" if value is None else f"{value:,}" if type(value) is int else str(value)

@@ -79,9 +79,16 @@ def sample_of(tensor: Array) -> Array:
 def _error(actual: Array, expected: Array, slack: float, least_scale: float) -> float:
     if actual.shape != expected.shape:
         return math.inf
-    if expected.dtype.kind in "biuOSU" or actual.dtype.kind in "OSU":
+    if expected.dtype.kind in "OSU" or actual.dtype.kind in "OSU":
+        return 0.0 if _encoded(actual) == _encoded(expected) else math.inf
+    if expected.dtype.kind in "biu":
         return 0.0 if np.array_equal(actual, expected) else math.inf
     return _share(largest_difference(actual, expected) - slack, max(largest(expected), least_scale))
+
+
+def _encoded(texts: Array) -> list[object]:
+    """TensorFlow gives text as bytes, and ONNX Runtime as str."""
+    return [text.encode() if isinstance(text, str) else text for text in texts.ravel().tolist()]
 
 
 def _share(difference: float, scale: float) -> float:

@@ -184,3 +184,11 @@ def test_tflite_may_not_hide_a_side_effect_in_a_tensorflow_op(tf, tmp_path, quic
     with pytest.raises(modelport.UnverifiedError, match="since WriteFile "):
         modelport.convert(path, tmp_path / "model.onnx")
     assert not (tmp_path / "touched").exists()
+
+
+def test_a_class_name_as_an_output_is_checked(tf, frozen, quick_worker, tmp_path):
+    def named(*classes):
+        return frozen(lambda x: tf.gather(classes, tf.argmax(x, 1)))
+
+    assert "Forced by  Const" in str(modelport.convert(named("cat", "dög", "eel"), tmp_path / "model.onnx"))
+    assert not modelport.verify(named("cat", "dog", "eel"), against=tmp_path / "model.onnx").ok
