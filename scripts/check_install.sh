@@ -33,7 +33,7 @@ check_core() {
   needs tflite 3 convert lite.tflite -o out/refused.onnx
   needs pytorch 2 convert exported.pt2 -o out/refused.onnx --trust-source
   needs pytorch 3 convert out/caffe.onnx -o out/refused.py
-  needs dask 2 check --scheduler 127.0.0.1:8786
+  needs dask 2 check --scheduler inproc://none
   [ -z "$(find out -name 'refused.*')" ]
 }
 
@@ -85,6 +85,7 @@ for name; do
   uv pip install --quiet --python venv "$package @ $(echo dist/*.whl)"
   check "$name" "the wheel"
   uv pip uninstall --quiet --python venv modelport
+  # An older pip takes a file URL without a host for a path.
   pip --python venv install --quiet "$package @ git+file://localhost$checkout"
   check "$name" "the git URL"
 done
