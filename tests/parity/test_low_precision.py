@@ -52,3 +52,21 @@ def test_a_mixed_precision_source_is_held_to_half_precision(model):
 
 def test_a_float32_source_does_not_excuse_a_half_precision_target(model):
     assert not verify(mixed(model, is_half=False), mixed(model, is_half=True)).ok
+
+
+def halves(model, nudge=0.0, zero_point=0):
+    """Every value lies halfway between two steps."""
+    body = "f = Cast<to=1>(x) h = Add(f, offset) y = QuantizeLinear(h, one, zero)"
+    return model("(uint8[4,512] x) => (int8[4,512] y)", body, offset=nudge - 127.5, one=1.0, zero=np.int8(zero_point))
+
+
+def test_a_tie_may_fall_either_way_but_no_further(model):
+    assert verify(halves(model, nudge=3e-5), halves(model)).ok
+    assert not any(verify(halves(model), halves(model, zero_point=wrong)).ok for wrong in (-1, 1))
+
+
+def test_only_the_source_can_earn_the_margin_of_a_16_bit_tanh(model):
+    signature, numbers = "(float[4,64] x) => (int16[4,64] y)", {"scale": 0.1, "zero": np.int16(0)}
+    right = model(signature, "y = QuantizeLinear(x, scale, zero)", opset=21, **numbers)
+    wrong = model(signature, "t = Tanh(x) s = Add(x, t) y = QuantizeLinear(s, scale, zero)", opset=21, **numbers)
+    assert not verify(right, wrong).ok

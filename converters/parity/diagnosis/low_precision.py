@@ -86,11 +86,11 @@ class LowPrecision:
             is_slight = steps_apart(actual, expected, eight_bit_step(expected)).max() <= _RUN_TIME_STEPS
             return bool(is_slight) and (is_degenerate or not is_systematic(actual, expected))
         apart = steps_apart(actual, expected, step)
-        if expected.dtype == np.int16 and any(step.has(Trait.APPROXIMATED | Trait.SATURATES) for step in both):
+        if expected.dtype == np.int16 and any(step.has(Trait.APPROXIMATED | Trait.SATURATES) for step in steps):
             self._grid = f"a step of its quantization, or {_INT16_STEPS} steps for a tanh or the like in 16 bits"
             return bool(apart.max() <= _INT16_STEPS)
         if not is_degenerate:
-            self._tipped[tensor_id].add(apart, lambda: _count_ties(trace, tensor_id))
+            self._tipped[tensor_id].add(apart, lambda: _is_tie(trace, tensor_id))
         return bool(apart.max() <= _ONE_STEP) and not self._tipped[tensor_id].is_too_many
 
     def _describe(self, trace: Trace, suspect: Suspect) -> Finding:
@@ -108,21 +108,23 @@ def _quantizes(step: Step) -> bool:
     return step.has(Trait.QUANTIZES) and not step.has(Trait.POOLS_REGIONS)
 
 
-def _count_ties(trace: Trace, tensor_id: str) -> int:
-    """Counts the values that the target rounds from halfway between two steps, as x - 127.5 has all of them."""
+def _is_tie(trace: Trace, tensor_id: str) -> Array | bool:
+    """Tells which of the source's values the target would give, had a tie fallen the other way, as in x - 127.5."""
     target, rounding = trace.target, list(filter(_quantizes, trace.target_subgraph(tensor_id)))
     if not rounding or not rounding[-1].inputs:
-        return 0
-    before, after = rounding[-1].inputs[0], rounding[-1].outputs[0]
+        return False
+    before, binding, expected = rounding[-1].inputs[0], target.bindings[tensor_id], trace.expected[tensor_id]
     feeds = target.feeds(trace.case.inputs | _sources_inputs(trace, [tensor_id]))
     real = target.fetch(feeds, [before])[before]
     if real.dtype.kind != "f":
-        return 0
-    nudge = _TIE_WIDTH * largest(real)
-    low, high = (
-        target.fetch(feeds | {before: (real + by).astype(real.dtype)}, [after])[after] for by in (-nudge, nudge)
-    )
-    return int(np.count_nonzero(low != high))
+        return False
+
+    def agrees(nudge: float) -> Array:
+        nudged = target.fetch(feeds | {before: (real + nudge).astype(real.dtype)}, [binding.tensor])[binding.tensor]
+        return np.asarray(shaped_like(binding.to_source(nudged), expected) == expected)
+
+    width = _TIE_WIDTH * largest(real)
+    return agrees(-width) | agrees(width)
 
 
 def _only_dequantizes(trace: Trace, tensor_id: str) -> bool:

@@ -26,12 +26,13 @@ class Tipped:
     off: int = 0
     total: int = 0
 
-    def add(self, steps: Array, count_ties: Callable[[], int] = lambda: 0) -> None:
-        """Takes in one case's differences, in steps. Where many are off, the values that lie on a tie do not count."""
-        off = int(np.count_nonzero(steps > 0.5))
-        ties = count_ties() if off > _MOST_TIPPED * steps.size else 0
-        self.off += max(off - ties, 0)
-        self.total += steps.size - ties
+    def add(self, steps: Array, is_tie: Callable[[], Array | bool]) -> None:
+        """Takes in one case's differences, in steps. Where many are off, those that a tie explains do not count."""
+        is_off = steps > 0.5
+        if np.count_nonzero(is_off) > _MOST_TIPPED * steps.size:
+            is_off &= np.logical_not(is_tie())
+        self.off += int(np.count_nonzero(is_off))
+        self.total += steps.size
 
     @property
     def is_too_many(self) -> bool:
