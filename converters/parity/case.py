@@ -13,15 +13,12 @@ class Case(NamedTuple):
     expected: dict[str, Array]
     is_real: bool = False
     """False if the inputs were made up."""
-    example_labels: tuple[str, ...] = ()
-    """One for each example of a batch whose examples the source keeps apart. Each is then judged on its own scale."""
+    example_labels: tuple[tuple[int, str], ...] = ()
+    """The index and the label of each example that is judged on its own scale, if both models keep them apart."""
 
-    def examples(self) -> list["Case"]:
-        """Returns a case for each of the `example_labels`."""
-        return [
-            Case(label, example_of(self.inputs, index), example_of(self.expected, index), self.is_real)
-            for index, label in enumerate(self.example_labels)
-        ]
+    def example(self, index: int, label: str) -> "Case":
+        """Returns one example of the batch as a case of its own."""
+        return Case(label, example_of(self.inputs, index), example_of(self.expected, index), self.is_real)
 
     @property
     def is_degenerate(self) -> bool:

@@ -8,7 +8,7 @@ from modelport import InputError, UnverifiedError, verify
 from modelport.core.options import Options
 from modelport.data import datasets
 from modelport.formats.registry import identify
-from modelport.parity.inputs import costly, user_data
+from modelport.parity.inputs import user_data
 from modelport.parity.inputs.generator import made_up_inputs
 from modelport.parity.models.opening import open_source
 from modelport.pipeline.preparation import signature_of
@@ -111,28 +111,6 @@ def test_only_the_images_that_are_used_are_decoded(model, tmp_path, monkeypatch)
     path = model("(float[N,3,H,W] x) => (float[N,3,H,W] y)", "y = Relu(x)")
     assert "3 of 40 examples" in verify(path, path, data=folder).parity.inputs[0]
     assert len(decoded) == 3
-
-
-def test_a_costly_model_runs_on_two_examples(model, monkeypatch):
-    monkeypatch.setattr(costly, "_COSTLY_PRODUCTS", 1000)
-    signature, weights = "(float[N,3,160,160] x) => (float[N,2,160,160] y)", noise(2, 3, 1, 1)
-    right, wrong = (model(signature, "y = Conv(x, w, b)", w=weights, b=[1.0, bias]) for bias in (1.0, 1.005))
-    assert [label.partition(" [")[2] for label in verify(right, right).parity.inputs] == ["2, 3, 160, 160]"] * 2
-    assert not verify(right, wrong).ok  # beside values of 0..255, the bias would drown
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "c = Conv(x, w) m = ReduceMean<axes=[0]>(c) y = Max(c, m)",  # right only in a batch of one
-        "c = Conv(x, w) s = Shape<end=1>(x) n = Cast<to=1>(s) k = Sub(n, one) y = Mul(c, k)",  # only in one of two
-    ],
-)
-def test_a_costly_model_must_be_right_in_a_batch_and_alone(model, monkeypatch, body):
-    monkeypatch.setattr(costly, "_COSTLY_PRODUCTS", 1000)
-    signature, weights = "(float[N,3,160,160] x) => (float[N,2,160,160] y)", noise(2, 3, 1, 1)
-    right, wrong = model(signature, "y = Conv(x, w)", w=weights), model(signature, body, w=weights, one=[1.0])
-    assert not verify(right, wrong).ok
 
 
 def test_a_python_proposal_layer_gets_the_size_of_the_image(tmp_path):

@@ -17,6 +17,7 @@ from .values import NOISE, USUAL_DISTRIBUTIONS, Distribution
 _COSTLY_PRODUCTS = 3.4e10  # for each example: twice those of VGG-16
 _PRODUCTS_PER_VALUE = 64  # what it costs to write a value to memory, and to read it again
 _KEEP_EXAMPLES_APART = AXES_IN_PLACE | {"Concat", "Flatten", "Gemm", "Identity", "Reshape", "Slice", "Softmax", "Split"}
+_TAKE_SIZES = {"Reshape", "Resize", "Slice"}  # any other op would compute with the size of the batch
 
 
 def _bands(random: np.random.Generator, shape: Shape) -> Array:
@@ -52,23 +53,26 @@ def _fixed_size(tensor: Operand | None, first_axis: int) -> int:
 
 
 def packed_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
-    """Yields a batch of the small values and the large ones, if each example's results can be judged alone.
+    """Yields the small values alone, so that the large ones do not drown them, and then a batch of both.
 
-    Otherwise the small values come alone first, so that the large ones do not drown them. The large ones come alone too
-    if the batch is fixed, or if the source takes no more than one.
+    If both models keep the examples apart, the batch is enough. If the source takes no batch, each comes alone.
     """
-    single = resized(sampler.specs, shapes, batch=1)
+    single, pair = (resized(sampler.specs, shapes, batch=batch) for batch in (1, 2))
     small, large = sampler.draw(_SMALL, single), sampler.draw(_LARGE, single)
-    pair = resized(sampler.specs, shapes, batch=2)
     both = None
     if all(pair[name][0] == 2 * single[name][0] for name in pair):
-        inputs = {tensor_id: np.concatenate([small[tensor_id], large[tensor_id]]) for tensor_id in small}
-        both = sampler.case(f"{_SMALL.label} beside {_LARGE.label}", inputs)
-    if both and has_results(both) and _keeps_examples_apart(sampler.source.outline) and _has_two_examples(both):
+        # The large values lead: it is by the first example of each case that an output is seen to vary.
+        inputs = {tensor_id: np.concatenate([large[tensor_id], small[tensor_id]]) for tensor_id in small}
+        both = sampler.case(f"{_LARGE.label} beside {_SMALL.label}", inputs)
+    if not (both and has_results(both) and _keeps_examples_apart(sampler.source.outline) and _has_two_examples(both)):
+        if (first := sampler.case(_SMALL.label, small)) and has_results(first):
+            yield from filter(None, [first, both or sampler.case(_LARGE.label, large)])
+    elif sampler.target and _keeps_examples_apart(sampler.target.outline):
         shape = list(largest_shape(pair))
-        yield both._replace(example_labels=(f"{_SMALL.label} {shape}", f"{_LARGE.label} {shape}"))
-    elif (first := sampler.case(_SMALL.label, small)) and has_results(first):
-        yield from filter(None, [first, both or sampler.case(_LARGE.label, large)])
+        yield both._replace(example_labels=((1, f"{_SMALL.label} {shape}"), (0, f"{_LARGE.label} {shape}")))
+    else:
+        yield both.example(1, f"{_SMALL.label} {list(largest_shape(single))}")
+        yield both
 
 
 def _has_two_examples(case: Case) -> bool:
@@ -80,12 +84,14 @@ def _keeps_examples_apart(outline: Outline | None) -> bool:
     if outline is None:
         return False
     batches = {x.dims[0] for x in outline.inputs.values() if x.dims}
+    sizes = {y for y in outline.from_shapes if not y.is_constant}
     return all(
         each.op in _KEEP_EXAMPLES_APART
         and each.op != "CumSum"
-        and each.attributes.get("axis") != 0
         and not each.attributes.get("training_mode")
         and all(y.dims and y.dims[0] in batches for y in each.outputs)
+        and each.attributes.get("axis") not in (0, -len(each.outputs[0].dims or ()))
+        and (each.op in _TAKE_SIZES or sizes.isdisjoint(each.inputs))
         for each in outline.operations
         if each.outputs[0] not in outline.from_shapes
     )

@@ -104,6 +104,4 @@ def _examples(case: Case) -> Iterator[Case]:
     if len(first_axes) > 1 or () in first_axes:
         return
     for row in range(first_axes.pop()[0]):
-        inputs = {tensor_id: value[row : row + 1] for tensor_id, value in case.inputs.items()}
-        expected = {tensor_id: value[row : row + 1] for tensor_id, value in case.expected.items()}
-        yield case._replace(inputs=inputs, expected=expected)
+        yield case.example(row, case.label)

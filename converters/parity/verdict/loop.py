@@ -80,27 +80,28 @@ class VerdictLoop:
             return
         self._check_types(case, actual)
         actual = {key: comparable(key, value, case.expected[key]) for key, value in actual.items()}
-        for example, results in self._by_example(case, actual):
-            self._judge(example, results)
+        examples = [case.example(index, label) for index, label in case.example_labels]
+        if examples and all(actual[key].shape == case.expected[key].shape for key in actual):
+            results = [example_of(actual, index) for index, _ in case.example_labels]
+            if all(map(self._is_as_if_alone, examples, results)):
+                for example, result in zip(examples, results, strict=True):
+                    self._judge(example, result)
+                return
+        for example in examples:
+            self._try(example)
+        self._judge(case, actual)
 
-    def _by_example(self, case: Case, actual: Tensors) -> list[tuple[Case, Tensors]]:
-        """Returns the examples of a batch with the target's results on each, or else the case as it is.
+    def _is_as_if_alone(self, example: Case, results: Tensors) -> bool:
+        """True if the target's results on one example of a batch are right, or else the same as on it alone.
 
-        A difference is traced on its example alone. So the batch is split only if the target, wherever it differs,
-        gives the same results on that example alone.
+        A difference is traced on its example alone, so it must show there too.
         """
-        if not case.example_labels or any(actual[key].shape != case.expected[key].shape for key in actual):
-            return [(case, actual)]
-        examples = [(example, example_of(actual, index)) for index, example in enumerate(case.examples())]
-        for example, results in examples:
-            if not self._agree(results, example.expected, self._tolerance):
-                try:
-                    alone = self.target.compute(example.inputs, results)
-                except RejectedInputs:
-                    return [(case, actual)]
-                if not self._agree(alone, results, ROUNDING * self._tolerance):
-                    return [(case, actual), (example, alone)]
-        return list(examples)
+        if self._agree(results, example.expected, self._tolerance):
+            return True
+        try:
+            return self._agree(self.target.compute(example.inputs, results), results, ROUNDING * self._tolerance)
+        except RejectedInputs:
+            return False
 
     def _agree(self, actual: Tensors, expected: Tensors, tolerance: float) -> bool:
         return all(error_at(self.target, key, actual[key], expected[key]) <= tolerance for key in actual)
