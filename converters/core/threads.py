@@ -29,10 +29,14 @@ def in_parallel(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> Non
 
     BLAS's own leave the copying around a product to one core, and spin while they wait on a busy machine.
     """
-    if len(pieces) < 2:
+    # One caller at a time sets BLAS's limit. Another does not wait: after a fork, it would do so for ever.
+    if len(pieces) < 2 or not _limiting.acquire(blocking=False):
         for piece in pieces:
             work(piece)
         return
-    with _limiting, ThreadPoolExecutor(thread_count()) as pool, _blas().limit(limits=1):
-        for future in [pool.submit(copy_context().run, work, piece) for piece in pieces]:  # np.errstate is in there
-            future.result()
+    try:
+        context, threads = copy_context(), thread_count()  # np.errstate is in the context
+        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda piece: context.copy().run(work, piece), pieces))
+    finally:
+        _limiting.release()

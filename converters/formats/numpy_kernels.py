@@ -100,7 +100,7 @@ def convolve(
         np.matmul(_aligned(matrices[:, channels]), columns, out=result[:, :, channels])
 
     # The larger operand is cut up. Few columns stay in the cache, but a large weight should not be read many times.
-    if weight.nbytes > max(len(x) * column_bytes, _COLUMN_BYTES):
+    if len(x) and weight.nbytes > max(len(x) * column_bytes, _COLUMN_BYTES):
         columns = np.stack([columns_of(item, slice(None)) for item in range(len(x))])
         in_parallel(by_channels, _pieces(matrices.shape[1], weight.nbytes, _COLUMN_BYTES))
     else:

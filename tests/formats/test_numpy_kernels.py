@@ -33,3 +33,14 @@ def test_threads_keep_the_callers_handling_of_overflow():
     x = np.full((1, 1, 40, 40), 1e30, np.float32)
     with np.errstate(over="raise"), pytest.raises(FloatingPointError):
         numpy_kernels.convolve(x, x[:, :, :1, :1], None, (1, 1), [(0, 0)] * 2, (1, 1))
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize("batch", [0, 3])
+@pytest.mark.parametrize(("size", "outputs"), [(9, 2), (2, 200)], ids=["large image", "large kernel"])
+def test_any_batch_and_number_of_axes(size, outputs, batch, axes):
+    torch = pytest.importorskip("torch")
+    x, weight = noise(batch, 4, *[size] * axes), noise(outputs, 2, *[2] * axes)
+    expected = getattr(torch, f"conv{axes}d")(torch.from_numpy(x), torch.from_numpy(weight), groups=2)
+    actual = numpy_kernels.convolve(x, weight, None, [1] * axes, [(0, 0)] * axes, [1] * axes, 2)
+    np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
