@@ -19,6 +19,7 @@ Pads: TypeAlias = Sequence[tuple[int, int]]
 
 _COLUMN_BYTES = 16 << 20
 _CACHED_BYTES = 4 << 20
+_THREADED_BYTES = 256 << 10  # fewer columns take less time than handing them to a thread
 
 
 def at(x: Array, *indices: int | slice) -> Array:
@@ -103,6 +104,10 @@ def convolve(
     if len(x) and weight.nbytes > max(len(x) * column_bytes, _COLUMN_BYTES):
         columns = np.stack([columns_of(item, slice(None)) for item in range(len(x))])
         in_parallel(by_channels, _pieces(matrices.shape[1], weight.nbytes, _COLUMN_BYTES))
+    elif column_bytes < _THREADED_BYTES:
+        matrices = _aligned(matrices)
+        for item in range(len(x)):
+            by_rows((item, slice(0, positions[0])))
     else:
         matrices = _aligned(matrices)
         budget = min(max(weight.nbytes, _CACHED_BYTES), 2 * _COLUMN_BYTES)

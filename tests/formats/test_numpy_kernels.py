@@ -11,6 +11,7 @@ from tests.support.graphs import noise
 def small_pieces(monkeypatch):
     monkeypatch.setattr(numpy_kernels, "_COLUMN_BYTES", 2000)
     monkeypatch.setattr(numpy_kernels, "_CACHED_BYTES", 500)
+    monkeypatch.setattr(numpy_kernels, "_THREADED_BYTES", 100)
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -44,3 +45,9 @@ def test_any_batch_and_number_of_axes(size, outputs, batch, axes):
     expected = getattr(torch, f"conv{axes}d")(torch.from_numpy(x), torch.from_numpy(weight), groups=2)
     actual = numpy_kernels.convolve(x, weight, None, [1] * axes, [(0, 0)] * axes, [1] * axes, 2)
     np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
+
+
+def test_a_small_layer_starts_no_threads(monkeypatch):
+    monkeypatch.delattr(numpy_kernels, "in_parallel")
+    x, weight = noise(5, 1, 3, 3), np.full((1, 1, 1, 1), 2, np.float32)
+    np.testing.assert_array_equal(numpy_kernels.convolve(x, weight, None, (1, 1), [(0, 0)] * 2, (1, 1)), 2 * x)
