@@ -75,6 +75,14 @@ def test_a_nested_model_whose_frozen_layers_the_architecture_does_not_show(keras
     assert_close(converted(backdate(save(model), "2.2.4", edit), x), model(x))
 
 
+def test_renamed_layers_of_a_nested_model_keep_their_weights(keras2, save):
+    first, second = keras2.layers.Dense(3, input_shape=(3,), name="a"), keras2.layers.Dense(3, name="b")
+    inner = keras2.Sequential([first, second])
+    first._name, second._name = "b", "a"
+    model, x = keras2.Sequential([keras2.Input((3,)), inner]), noise(2, 3)
+    assert_close(converted(save(model), x), model(x))
+
+
 def test_a_sequential_names_its_input_after_its_first_layer(keras2, save):
     path = save(keras2.Sequential([keras2.layers.Dense(2, input_shape=(3,), name="first")]))
     model = modelport.load(backdate(path, "2.1.5", as_a_list_of_layers))

@@ -106,7 +106,8 @@ def _load(keras: Any, file: KerasFile, classes: dict[str, Any], named: dict[str,
         assign_keras1(model, json.loads(config or text), file.path, file.skipped)
         restore_deviations(all_layers(model), version.number, file.backend)
     else:
-        orders = nested_orders(model, file.path, file.skipped) if is_by_order else {}
+        shows_frozen = file.is_whole and version.number >= (2, 4)
+        orders = nested_orders(model, file.path, file.skipped, shows_frozen) if is_by_order else {}
         model.load_weights(loadable(file, None, copy, orders))
     return model
 

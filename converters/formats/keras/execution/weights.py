@@ -42,12 +42,14 @@ def relist(file: Any, weights: Mapping[str, list[str]]) -> None:
             root[layer].attrs["weight_names"] = names
 
 
-def nested_orders(model: Any, path: str, skipped: Collection[str]) -> dict[str, list[str]]:
+def nested_orders(model: Any, path: str, skipped: Collection[str], shows_frozen: bool) -> dict[str, list[str]]:
     """Returns the stored names in the order in which Keras 2 assigns them, for each nested model that lists another.
 
-    Frozen weights are stored last, but a file need not show what was frozen when they were saved. Their names do tell.
+    Frozen weights are stored last, but a file need not show what was frozen when they were saved. Their names do tell,
+    unless layers were renamed. So if it `shows_frozen` layers, names count only where whole inner models may be frozen.
     """
     nested = [layer for layer in model.layers if hasattr(layer, "layers") and layer.weights]
+    nested = [layer for layer in nested if not shows_frozen or _leaves(layer) != layer.layers]
     if not nested:
         return {}
     with h5py.File(path, "r") as file:
