@@ -67,8 +67,11 @@ def convert_with(translator: str, *arguments: Any) -> Model:
         try:  # tf2onnx leaves an op that it does not know in the file as it is; the reader refuses that
             with mapping_copies():
                 model = read_onnx(Source("onnx", (File(path, "onnx"),)), ReadOptions())
-        except (InputError, UnsupportedError) as error:
-            raise _failure(f"in its result, {str(error).removeprefix(f'{path}: ')}") from error
+        except InputError as error:  # its words are about a file that the user never sees
+            raise _failure(GAVE_UP) from error
+        except UnsupportedError as error:
+            lacking = sorted({problem.op for problem in error.problems})
+            raise _failure(f"it cannot convert {listed(lacking)}" if lacking else GAVE_UP) from error
     _adopt(model, result)
     return model
 

@@ -99,6 +99,14 @@ def test_an_error_of_its_own_is_not_shown(tf, frozen, quick_worker, monkeypatch)
         modelport.load(frozen(lambda x: tf.linalg.inv(x @ tf.transpose(x))))
 
 
+def test_the_faults_of_its_result_are_not_shown(tf, frozen, quick_worker):
+    def hashed(x):
+        return x + tf.cast(tf.strings.to_hash_bucket_fast(tf.compat.v1.placeholder(tf.string, [3]), 5), tf.float32)
+
+    with pytest.raises(modelport.UnsupportedError, match=r"tf2onnx, failed: it cannot convert this graph\. [^:]*$"):
+        modelport.load(frozen(hashed))
+
+
 def test_without_tf2onnx_the_message_says_what_to_install(tf, frozen, monkeypatch):
     monkeypatch.setattr(fallback, "is_installed", lambda package: package != "tf2onnx")
     with pytest.raises(modelport.UnsupportedError, match=r"(?s)MatrixDeterminant.*needs 'tf2onnx'.*pip install"):
