@@ -8,8 +8,12 @@ from tests.support.graphs import noise
 from tests.support.tensorflow import session, v1
 
 
-def dense(x, width=3, name=None):
-    return tf.matmul(x, v1.Variable(noise(x.shape[1], width)), name=name)
+def dense(x, width=3, name=None, trainable=True):
+    return tf.matmul(x, v1.Variable(noise(x.shape[1], width), trainable), name=name)
+
+
+def error(prediction, labels):
+    return tf.reduce_mean(tf.square(prediction - labels))
 
 
 def save_trained(folder, loss_of, minimize=None):
@@ -58,6 +62,43 @@ def squeezed(x, labels):
     return tf.reduce_sum(tf.squeeze(dense(x, 1, "value")) * labels[:, 0])
 
 
+def with_an_offset(x, labels):
+    trunk = dense(x)
+    return error(tf.add(tf.sigmoid(dense(trunk)), noise(3), "centre"), labels) + error(dense(trunk, 3, "size"), labels)
+
+
+def with_a_penalty_and_a_statistic(x, labels):
+    value = dense(hidden := tf.nn.relu(dense(x)), name="value")
+    v1.summary.scalar("activity", tf.reduce_mean(hidden))
+    return error(value, labels) + 0.1 * tf.reduce_sum(tf.abs(value[1:] - value[:-1]))
+
+
+def a_total_itself(x, labels):
+    return error(tf.reduce_sum(dense(x), name="total"), labels)
+
+
+def with_a_layer_in_the_scope_of_the_loss(x, labels):
+    hidden = dense(x)
+    with tf.name_scope("cross_entropy"):
+        return v1.losses.softmax_cross_entropy(labels, dense(hidden, name="logits"))
+
+
+def with_a_loss_of_another_name(x, labels):
+    return tf.nn.sigmoid_cross_entropy_with_logits(labels, dense(x, name="logits"), "cost")
+
+
+def with_a_binary_loss_by_hand(x, labels):
+    clipped = tf.clip_by_value(tf.sigmoid(dense(x), "prob"), 1e-7, 1 - 1e-7)
+    return labels * tf.math.log(clipped) + (1 - labels) * tf.math.log(1 - clipped)
+
+
+def with_an_accuracy_for_each_epoch(x, labels):
+    logits = dense(x, name="logits")
+    for _ in range(20):
+        tf.equal(tf.argmax(logits, 1), tf.argmax(labels, 1))
+    return v1.losses.softmax_cross_entropy(labels, logits)
+
+
 @pytest.mark.parametrize(
     ("loss_of", "outputs"),
     [
@@ -67,11 +108,47 @@ def squeezed(x, labels):
         (with_a_copy_for_testing, ["test"]),
         (with_edit_distance, ["logits"]),
         (squeezed, ["value"]),
+        (with_an_offset, ["centre", "size"]),
+        (with_a_penalty_and_a_statistic, ["value"]),
+        (a_total_itself, ["total"]),
+        (with_a_layer_in_the_scope_of_the_loss, ["cross_entropy/logits"]),
+        (with_a_loss_of_another_name, ["logits"]),
+        (with_a_binary_loss_by_hand, ["prob"]),
+        (with_an_accuracy_for_each_epoch, ["logits"]),
     ],
 )
 def test_the_results_of_one_network_are_found(tmp_path, loss_of, outputs):
     model = modelport.load(save_trained(tmp_path, loss_of))
     assert (list(model.inputs), list(model.outputs)) == (["x"], outputs)
+
+
+def test_an_input_of_a_frozen_layer_is_no_label(tmp_path):
+    def loss_of(x, labels):
+        side = dense(v1.placeholder(tf.float32, [None, 4], "side"), trainable=False)
+        return error(tf.add(dense(x), side, "sum"), labels)
+
+    model = modelport.load(save_trained(tmp_path, loss_of))
+    assert (list(model.inputs), list(model.outputs)) == (["x", "side"], ["sum"])
+
+
+def test_a_prediction_behind_dropout_is_not_left_out(tmp_path):
+    def loss_of(x, labels):
+        tf.nn.l2_normalize(trunk := dense(x), 1, name="embedding")
+        return error(dense(tf.nn.dropout(trunk, 0.5)), labels)
+
+    with pytest.raises(modelport.UnsupportedError, match="dropout is on"):
+        modelport.load(save_trained(tmp_path, loss_of))
+
+
+@pytest.mark.parametrize("has_factor", [False, True])
+def test_without_labels_the_last_layer_is_proposed(cli, tmp_path, has_factor):
+    def loss_of(x, _):
+        decoded = tf.sigmoid(dense(dense(x), 5), "decoded")
+        loss = error(decoded, x)
+        return loss + v1.placeholder(tf.float32) * tf.reduce_sum(decoded) if has_factor else loss
+
+    prefix = save_trained(tmp_path, loss_of)
+    assert cli("convert", prefix, "-o", tmp_path / "out.onnx").err.endswith("--outputs decoded\n")
 
 
 def test_an_optimizer_of_plain_assignments(tmp_path):
