@@ -76,6 +76,8 @@ def shape_from_readers(graph: Graph, tensor: str, depth: int = 0) -> Shape:
             shape = _needed_shape(graph, node, depth) if node.inputs[0] == current else None
             if node.op in _TAKE_LENGTHS and current in node.inputs[1:2]:
                 shape = (-1,)
+            if node.op == "Pack" and any((other := graph.stored(one)) and not other.shape for one in node.inputs):
+                shape = ()
             if shape is not None:
                 if max(shape, default=0) >= 0:
                     return shape

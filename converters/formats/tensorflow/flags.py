@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 from ...core.signature import Signature
@@ -14,7 +15,8 @@ from .schema import KINDS
 
 STORED = ("Const", "Variable")
 _FED = KINDS["placeholders"] | {"PlaceholderWithDefault"}
-_CARRY_RATES = KINDS["switches"] | {"Identity", "Cast", "Squeeze", "Enter"}
+_CARRY_FLAGS = ("Identity", "Squeeze")
+_CARRY_RATES = KINDS["switches"] | {*_CARRY_FLAGS, "Cast", "Enter"}
 _MEANS_INFERENCE = re.compile("test|infer|eval|predict|determin", re.IGNORECASE)
 
 
@@ -54,24 +56,50 @@ def open_flags(graph: Graph, signature: Signature) -> list[Flag]:
 def without_dropout(graph: Graph, signature: Signature, named: Collection[str]) -> tuple[Signature, list[str]]:
     """Returns the signature with dropout turned off by each placeholder that does nothing else, and a note.
 
-    No other value of such a placeholder could be converted. One that the user `named` as an input is left alone.
+    No other value of such a placeholder could be converted. One that the user `named` as an input is left alone, and
+    so is a dropout whose noise is fed.
     """
     if not any(node.op in KINDS["random"] for node in graph.nodes):
         return signature, []
-    others = Graph([node for node in graph.nodes if dropout_of(graph, node) is None])
-    rates = {
-        flag.tensor: flag.inference
-        for flag in open_flags(graph, signature)
-        if not (flag.is_switch or flag.tensor in named or defaults_to_inference(graph, flag))
-        and others.after([flag.tensor]).isdisjoint(spec.tensor for spec in signature.outputs)
-    }
+    results = [spec.tensor for spec in signature.outputs]
+    graph = Graph([node for node in graph.nodes if node.outputs[0] not in named])
+    needed = Graph(graph.before(results))
+    values: dict[str, bool | int] = {}
+    value: bool | int | None
+    for flag in open_flags(graph, signature):
+        if flag.tensor in named or declared_shape(graph, flag.tensor) not in (None, (), (1,)):
+            continue
+        if flag.is_switch:
+            value = None if flag.has_default else _value_that_skips_dropout(needed, flag.tensor, results)
+        else:
+            others = Graph([node for node in needed.nodes if dropout_of(graph, node) is None])
+            is_free = others.after([flag.tensor]).isdisjoint(results) and not defaults_to_inference(graph, flag)
+            value = flag.inference if is_free else None
+        if value is not None:
+            values[flag.tensor] = value
     fixed_inputs = signature.fixed_inputs | {
         tensor: fixed_input(tensor, value, declared_type(graph, tensor), declared_shape(graph, tensor))
-        for tensor, value in rates.items()
+        for tensor, value in values.items()
     }
-    inputs = [spec for spec in signature.inputs if spec.tensor not in rates]
-    notes = [f"{tensor!r} is fixed to {value}, which turns dropout off." for tensor, value in rates.items()]
+    inputs = [spec for spec in signature.inputs if spec.tensor not in values]
+    notes = [f"{name!r} is fixed to {str(value).lower()}, which turns dropout off." for name, value in values.items()]
     return replace(signature, inputs=inputs, fixed_inputs=fixed_inputs), notes
+
+
+def _value_that_skips_dropout(graph: Graph, flag: str, results: list[str]) -> bool | None:
+    """Returns None unless all that `flag` does is to choose between tensors and their dropouts."""
+    choices = {}
+    for merge in (node for node in graph.nodes if node.op == "Merge" and len(node.inputs) == 2):
+        for noisy, plain in permutations(map(graph.origin, merge.inputs)):
+            switch = graph.writer(plain, "Switch")
+            dropout = dropout_of(graph, graph.writers[noisy]) if noisy in graph.writers else None
+            if switch and dropout and graph.origin(switch.inputs[1], _CARRY_FLAGS) == flag:
+                scaled = graph.origin(dropout.x, ("Mul", "Div", "RealDiv"))
+                if (other := graph.writer(scaled, "Switch")) and other.inputs == switch.inputs:
+                    choices[merge] = bool(switch.outputs.index(plain))
+    others = Graph([node for node in graph.nodes if node not in choices])
+    values = set(choices.values())
+    return values.pop() if len(values) == 1 and others.after([flag]).isdisjoint(results) else None
 
 
 def defaults_to_inference(graph: Graph, flag: Flag) -> bool:

@@ -108,6 +108,10 @@ class Graph:
                     pending += node.outputs
         return found
 
+    def without_guards(self) -> "Graph":
+        """Returns the graph with its data edges alone."""
+        return Graph([SourceNode(node.name, node.op, node.inputs, node.outputs) for node in self.nodes])
+
     def inside_branches(self) -> set[str]:
         """Returns the tensors that follow from a Switch, up to the next Merge or Exit."""
         switched = [tensor for node in self.nodes if node.op in KINDS["switches"] for tensor in node.outputs]

@@ -11,7 +11,6 @@ from ...graph import Builder, Model, Value, ints, is_constant, operands
 from ...graph.lowering import lower
 from ...graph.registry import Registry
 from ...graph.selection import fixed_input
-from ...graph.source import SourceNode
 from .advice import NeedsChoice
 from .flags import open_flags
 from .frames import nested
@@ -100,7 +99,7 @@ def _state_steps(graph: Graph, variables: Sequence[str], signature: Signature) -
     needed = graph.before(results, {*signature.fixed_inputs, *(spec.tensor for spec in signature.inputs)})
     updates = [node for node in needed if node.op in KINDS["updates"] and len(node.inputs) > 1]
     # Control edges also keep reads whose values nothing uses.
-    data = Graph([SourceNode(node.name, node.op, node.inputs, node.outputs) for node in needed])
+    data = Graph(needed).without_guards()
     used = Graph(data.before([*results, *(tensor for node in updates for tensor in node.inputs[1:])]))
     steps, inner = {}, graph.inside_branches()
     for variable in dict.fromkeys(variables):

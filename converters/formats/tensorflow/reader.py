@@ -112,6 +112,7 @@ def _fewest_inputs(op_type: str) -> int:
 
 def _measure(graph: Graph, lowerings: Registry, signature: Signature) -> TensorSpec | None:
     try:
+        signature, _ = without_dropout(graph, signature, ())
         return lower_for_inference(graph, signature, lowerings).signature.outputs[0]
     except (InputError, UnsupportedError):  # what lies before a cut need not convert
         return None

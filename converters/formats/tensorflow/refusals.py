@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ...core.errors import Problem, ProblemKind, UnsupportedError, describe_problems, listed
 from ...core.signature import Signature
 from .advice import NeedsChoice
+from .declared import declared_type
 from .decoders import DECODERS, behind_decoders, sample_rates
 from .flags import Flag, constant_rates, defaults_to_inference, open_flags
 from .graph import Graph
@@ -34,6 +35,9 @@ def explained(graph: Graph, signature: Signature, error: UnsupportedError) -> Un
     if decoders := [problem.node for problem in problems if DECODERS.fullmatch(problem.op)]:
         message = f"{error}\nStart from the decoded numbers instead"
         return NeedsChoice(message, _fed_instead(graph, behind_decoders(graph, decoders, needed)), problems, needed)
+    if "Input" in ops and (lookups := _text_lookups(graph, needed)):
+        message = "it takes text, and a converted model only numbers. Look the words up yourself, and feed the results"
+        return NeedsChoice(message, {"inputs": dict.fromkeys(lookups)}, problems, needed)
     if "Mfcc" in ops and (rates := sample_rates(graph, inputs)):
         message = "its features depend on the sample rate, which only the WAV files hold. State the rate of yours"
         return NeedsChoice(message, {"set": rates}, problems, needed)
@@ -88,6 +92,21 @@ def _before_searches(graph: Graph, signature: Signature, searches: list[str]) ->
     lost = graph.after(tensor for node in nodes for tensor in node.outputs)
     kept = [spec.name for spec in signature.outputs if spec.tensor not in lost]
     return list(dict.fromkeys([*kept, *(tensor for node in nodes for tensor in node.inputs[:1])]))
+
+
+def _text_lookups(graph: Graph, signature: Signature) -> list[str]:
+    """Returns the lookups that turn the inputs of text into numbers, if the outputs need no text behind them."""
+    texts = {spec.tensor for spec in signature.inputs if spec.dtype is None}
+    results, cuts = [spec.tensor for spec in signature.outputs], {spec.tensor for spec in signature.inputs}
+    words = graph.after(texts, ["LookupTableFindV2"]) - graph.inside_branches()
+    lookups = [
+        # A feature column looks up only the words that are not empty, and then puts them back in their places.
+        next((one.name for one in graph.readers.get(node.name, ()) if one.op == "SparseToDense"), node.name)
+        for node in graph.before(results, cuts)
+        if node.op == "LookupTableFindV2" and words.intersection(node.inputs) and declared_type(graph, node.name)
+    ]
+    behind = graph.without_guards().before(results, cuts.union(lookups))
+    return lookups if texts.isdisjoint(tensor for node in behind for tensor in node.inputs) else []
 
 
 def _fed_instead(graph: Graph, tensors: list[str]) -> dict[str, object]:

@@ -124,7 +124,7 @@ def _inputs(graph: Graph, selection: Selection, outputs: list[TensorSpec]) -> li
     fed = [_last_copy(used, tensor, results) for tensor in queued if tensor not in cuts and tensor in used.readers]
     if queued:
         needed = graph.before(results, cuts.union(fed))
-    fed += [tensor for tensor in decoded if tensor in used.readers]
+    fed += [tensor for tensor in decoded if tensor in used.readers or tensor in results]
     fed += [node.name for node in needed if node.op in KINDS["placeholders"]]
     return inputs + [TensorSpec(tensor, tensor) for tensor in fed]
 

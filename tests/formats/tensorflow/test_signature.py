@@ -64,6 +64,12 @@ def test_the_lengths_of_sequences_are_a_vector(use):
     assert shape_from_readers(flat(graph), "lengths") == (-1,)
 
 
+def test_an_index_is_a_scalar():
+    with tf.Graph().as_default() as graph:
+        tf.constant(X)[:, 2 * (v1.placeholder(tf.int32, name="start") + 1) :]
+    assert shape_from_readers(flat(graph), "start") == ()
+
+
 def test_what_may_be_broadcast_is_not_guessed():
     with pytest.raises(UnsupportedError, match="the shape of 'x' is unknown"):
         shapeless(lambda x: tf.nn.conv2d(x * v1.placeholder(tf.float32, X.shape), noise(1, 1, 3, 5), 1, "SAME"))

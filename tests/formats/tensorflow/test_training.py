@@ -108,6 +108,70 @@ def test_dropout_goes_once_nothing_is_dropped(spelling):
         load(graph, set={"p": 0.5})
 
 
+def test_the_rate_stays_an_input_if_the_noise_is_fed():
+    def network(x):
+        keep = v1.placeholder(tf.float32, [], "keep")
+        return x / keep * tf.floor(keep + tf.raw_ops.RandomUniform(shape=X.shape, dtype=tf.float32, name="noise"))
+
+    graph, _ = trace(network, [X])
+    feeds = {"x0": X, "noise": np.abs(X) % 1, "keep": np.array(0.5, np.float32)}
+    assert_same(run_onnx(load(graph, inputs="noise[3,4,5,2]"), feeds), run_tensorflow(graph, feeds, ["y0"]))
+
+
+def test_an_input_that_is_sampled_from_is_no_rate():
+    graph, _ = trace(lambda x, chance: x * tf.floor(chance + tf.random.uniform(X.shape)), [X, X])
+    with pytest.raises(NeedsChoice):
+        load(graph)
+
+
+@pytest.mark.parametrize("control_flow_version", [1], indirect=True)
+@pytest.mark.parametrize("dropout", [floor_dropout, tf.nn.dropout])
+@pytest.mark.parametrize("off", [False, True])
+def test_a_flag_that_only_switches_dropout_is_fixed(cond, dropout, off):
+    def network(x):
+        branches = [lambda: dropout(x, 0.5), lambda: tf.identity(x)]
+        return -cond(flag(name="mode"), *branches[:: -1 if off else 1])
+
+    graph, _ = trace(network, [X])
+    model = load(graph)
+    assert model.notes == [f"'mode' is fixed to {str(off).lower()}, which turns dropout off."]
+    assert_same(run_onnx(model, {"x0": X}), run_tensorflow(graph, {"x0": X, "mode": off}, ["y0"]))
+
+
+@pytest.mark.parametrize("control_flow_version", [1], indirect=True)
+def test_a_flag_that_switches_more_than_dropout_is_not(cli, tmp_path, cond):
+    def network(x):
+        dropped = cond(training := flag(), lambda: floor_dropout(x, 0.5), lambda: x)
+        return cond(training, lambda: moments(dropped), lambda: dropped)
+
+    assert suggested(cli, trace(network, [X])[0], tmp_path) == "--set training=false"
+
+
+def test_a_lookup_before_a_cut_is_not_waited_for(tmp_path):
+    def network(x):
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
+        found = table.lookup(v1.placeholder(tf.string, [2]))
+        with tf.control_dependencies([found]):
+            return x * tf.negative(found, "cut")
+
+    source = save(trace(network, [X])[0], tmp_path)
+    assert modelport.convert(source, tmp_path / "out.onnx", inputs="cut[2]").parity.passed
+
+
+@pytest.mark.parametrize("cut", ["word/LookupTableFindV2", "dense"])
+def test_a_model_of_text_starts_behind_its_lookups(cli, tmp_path, cut):
+    def network(x):
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1.0, 2.0]), 0.0)
+        words = v1.placeholder(tf.string, [2])
+        if cut != "dense":
+            return x * table.lookup(words, "word")
+        places = tf.where(tf.not_equal(words, ""))
+        return x * v1.sparse_to_dense(places, [2], table.lookup(tf.gather_nd(words, places)), name=cut)
+
+    graph, _ = trace(network, [X])
+    assert suggested(cli, graph.as_graph_def(add_shapes=True), tmp_path) == f"--inputs {cut}"
+
+
 def test_a_default_that_drops_is_overridden():
     graph, _ = trace(lambda x: floor_dropout(x, v1.placeholder_with_default(0.5, [], "keep")), [X])
     assert_same(run_onnx(load(graph), {"x0": X}), {"y0": X})

@@ -36,7 +36,11 @@ class Program:
         for node in stored.graph.node:
             node.input[:] = [full_name(name) for name in node.input]
         self.aliases = inline_calls(self.nodes, self.functions)
+        # A function waits for its lookups, which change nothing, and whose keys may lie before a cut.
+        lookups = {f"^{name}" for name, node in self.nodes.items() if node.op == "LookupTableFindV2"}
         for node in self.nodes.values():
+            if lookups:
+                node.input[:] = [name for name in node.input if name not in lookups]
             silence(node)
             # Devices, colocations and cached shapes describe the machine and the inputs that the graph was built for.
             node.device = ""
