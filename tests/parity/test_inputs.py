@@ -89,6 +89,16 @@ def test_a_setting_beside_the_real_input_stays_sane(model):
     assert all(0 < case["factor"] < 1 for case in inputs_for(path))
 
 
+@pytest.mark.parametrize(
+    ("ending", "is_setting"),
+    [("n = Cast<to=7>(a) r = Range(zero, n, one) y = Gather(x, r)", True), ("y = Mul(x, a)", False)],
+)
+def test_a_list_of_factors_stays_sane_if_a_size_follows_from_it(model, ending, is_setting):
+    body = f"pace = Gather(scales, one) a = Exp(pace) {ending}"
+    path = model("(float[8] x, float[3] scales) => (float[N] y)", body, zero=np.int64(0), one=np.int64(1))
+    assert all(0.5 <= case["scales"][1] <= 0.8 for case in inputs_for(path)) == is_setting
+
+
 def test_inputs_too_large_to_make_up_are_refused(model):
     path = model("(float[1000,1000,1000] x) => (float[1000,1000,1000] y)", "y = Relu(x)")
     with pytest.raises(UnverifiedError, match="too large"):

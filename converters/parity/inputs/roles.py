@@ -152,7 +152,8 @@ def _role(spec: TensorSpec, is_alone: bool, models: Sequence[ModelUnderTest], us
         is_calculated = steps and all(step.has(Trait.ARITHMETIC) for step, _, _ in steps)
         return Role.INTEGER if is_calculated and not operands & _SIZE_OPERANDS else Role.COUNT
     is_threshold = bool(uses) and all(use.operation.op in COMPARISONS for use in uses)
-    if is_alone or not (dims in ((), (1,)) or operands & _SETTING_OPERANDS or (len(dims) == 1 and is_threshold)):
+    is_list = len(dims) == 1 and (is_threshold or _are_factors_of_a_size(uses, models))
+    if is_alone or not (dims in ((), (1,)) or operands & _SETTING_OPERANDS or is_list):
         return Role.SIGNAL
     return Role.DIVISOR if any(_divides_a_size(use, models) for use in uses) else Role.SETTING
 
@@ -193,6 +194,20 @@ def _reaches_lookup(use: Use, models: Sequence[ModelUnderTest]) -> bool:
     result = use.operation.outputs[0]
     outlines = (model.outline for model in models if model.outline and use.operation.op == "Add")
     return any(table_length(later) for outline in outlines for later in uses_of(outline, result))
+
+
+def _are_factors_of_a_size(uses: Sequence[Use], models: Sequence[ModelUnderTest]) -> bool:
+    """True if each number of the input is used alone, and a size follows from one, as from the pace of a voice."""
+    if not all(len(use.path.columns or ()) == 1 for use in uses):
+        return False
+    reached = {y for use in uses for y in use.operation.outputs}
+    for operation in (each for model in models if model.outline for each in model.outline.operations):
+        positions = [position for position, x in enumerate(operation.inputs) if x in reached]
+        if any((operation.op, position) in _SIZE_OPERANDS for position in positions):
+            return True
+        if positions and operation.op not in ("Shape", "Size"):
+            reached.update(operation.outputs)
+    return False
 
 
 def _divides_a_size(use: Use, models: Sequence[ModelUnderTest]) -> bool:
