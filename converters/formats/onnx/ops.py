@@ -203,6 +203,12 @@ def dft(op: Builder, x: Value, length: Value | None = None, axis: Value | None =
     return unchanged("DFT", op, x, length, axis=(int(constant(axis)) if axis else -2) % rank(x), **attributes)
 
 
+@lowers("STFT")
+def stft(op: Builder, x: Value, *operands: Value | None, **attributes: Any) -> Any:
+    """PyTorch's exporter leaves out the last axis of a real signal, and ONNX Runtime accepts that."""
+    return unchanged("STFT", op, op.Unsqueeze(x, [2]) if rank(x) == 2 else x, *operands, **attributes)
+
+
 @lowers("GroupNormalization", since=21)
 def group_norm(op: Builder, x: Value, gamma: Value, beta: Value, *, num_groups: int, epsilon: float = 1e-5) -> Value:
     return composites.group_norm(op, x, num_groups, gamma, beta, epsilon)

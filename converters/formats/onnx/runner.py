@@ -92,7 +92,7 @@ class OnnxRunner:
         return dict(zip(fetch, session.run(list(fetch), inputs, self._running), strict=True))
 
     def _session_for(self, feeds: Tensors, fetch: list[str]) -> onnxruntime.InferenceSession:
-        request = ({name: value.dtype for name, value in feeds.items()}, fetch)
+        request = ({name: (value.dtype, value.ndim) for name, value in feeds.items()}, fetch)
         if self._last is None or self._last[0] != request:
             self._last = None  # so that two sessions are never in memory at once
             try:
@@ -129,7 +129,8 @@ class OnnxRunner:
         for name, value in feeds.items():
             if name in read:
                 element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-                graph.input.append(onnx.helper.make_tensor_value_info(name, element_type, None))
+                shape = [None] * value.ndim  # without a rank, shape inference rejects some valid Resize nodes
+                graph.input.append(onnx.helper.make_tensor_value_info(name, element_type, shape))
         kept = read - feeds.keys()
         graph.initializer.extend(tensor for tensor in whole.graph.initializer if tensor.name in kept)
         graph.sparse_initializer.extend(item for item in whole.graph.sparse_initializer if item.values.name in kept)

@@ -83,6 +83,21 @@ def test_pooling_that_rounds_up(tmp_path, data, pool):
     assert modelport.inspect(source).outputs[0].shape[1:] == list(wanted["y"].shape[1:])
 
 
+def test_a_real_signal_without_its_last_axis(tmp_path):
+    x, window = noise(2, 40), np.hanning(8).astype(np.float32)
+    source = save(tmp_path, 17, "y = STFT(x, step, window)", "float[N,T] x", step=np.int64(4), window=window)
+    spectrum = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4] * window)
+    assert_close(run_onnx(converted(source), {"x": x})["y"], np.stack([spectrum.real, spectrum.imag], -1))
+
+
+def test_parity_runs_a_resize_to_computed_sizes(tmp_path):
+    body = """s = Shape<start=2, end=3>(x) h = Squeeze(s) half = Div(h, two) side = Reshape(half, flat)
+        sides = Concat<axis=0>(side, side) sizes = Concat<axis=0>(first, sides) y = Resize(table, , , sizes)"""
+    weights = {"two": np.int64(2), "flat": [-1], "first": [1, 2], "table": noise(1, 2, 3, 3)}
+    source = save(tmp_path, 18, f"{body} m = ReduceMean(x) z = Add(y, m)", "float[N,3,H,W] x", "float[] z", **weights)
+    assert modelport.convert(source, tmp_path / "out.onnx").parity.passed
+
+
 def test_padding_that_no_window_reaches_is_dropped(tmp_path):
     pool = "y = AveragePool<kernel_shape=[2,2], strides=[3,3], pads=[0,1,2,2]>(x)"
     padded = np.pad(X, [(0, 0), (0, 0), (0, 2), (1, 2)], constant_values=np.nan)
