@@ -21,4 +21,4 @@ Path("lite.tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model("saved_
 torch.manual_seed(0)
 module, example = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.ReLU()), torch.rand(1, 3, 8, 8)
 torch.export.save(torch.export.export(module, (example,)), "exported.pt2")
-torch.jit.trace(module, example).save("traced.pt")
+torch.jit._trace.trace(module, example).save("traced.pt")  # PyTorch 2.16 has no `torch.jit.trace`

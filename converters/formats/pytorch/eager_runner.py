@@ -11,7 +11,7 @@ from ...graph.source import SourceNode, upstream
 from ..runner import Step
 from .arguments import to_array, to_tensor
 from .program import Program, summary
-from .recording import Recorder
+from .recording import Finished, Recorder
 
 
 class EagerRunner:
@@ -36,8 +36,10 @@ class EagerRunner:
         recorder = None if is_whole else Recorder(tensors, fetch)
         try:
             results = program.run(examples | tensors, recorder)  # an input that nothing reads is not fed
-        except Exception as error:
-            raise RejectedInputs(summary(error)) from error
+        except (Exception, Finished) as error:  # TorchScript turns the latter into a RuntimeError
+            if not (recorder and recorder.has_fetched_all):
+                raise RejectedInputs(summary(error)) from error
+            results = {}
         results = (recorder.fetched if recorder else {}) | results | tensors
         return {name: to_array(results[name] if name in results else self._not_computed(name)) for name in fetch}
 

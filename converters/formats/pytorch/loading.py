@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.jit._serialization import load as load_script  # PyTorch 2.16 has no `torch.jit.load`
 from torch.utils import _pytree as pytree
 
 from ...core.errors import InputError, UnsupportedError, listed, suggestion
@@ -54,7 +55,7 @@ def load(source: Source) -> Any:
         try:
             with quietly(), file.path.open("rb") as stream:  # by name, only the suffix .pt2 would do
                 is_exported = file.type == "pt2"
-                source.cache[load] = torch.export.load(stream) if is_exported else torch.jit.load(stream, "cpu")
+                source.cache[load] = torch.export.load(stream) if is_exported else load_script(stream, "cpu")
         except Exception as error:
             raise InputError(f"PyTorch {torch.__version__} cannot load it: {summary(error)}") from error
     return source.cache[load]

@@ -13,6 +13,10 @@ from ...graph.naming import Names
 from ..runner import Step
 
 
+class Finished(BaseException):
+    """Stops `forward` once the rest is not needed. It is no Exception, which the module might catch."""
+
+
 class Recorder:
     """One run. A step is named by the path of its module, and its result is `<path>/<op>`."""
 
@@ -25,6 +29,10 @@ class Recorder:
         """The paths of the modules that are running, outermost first."""
         self._feeds, self._fetch = feeds or {}, set(fetch)
         self._names, self._taken = WeakIdKeyDictionary(), Names()
+
+    @property
+    def has_fetched_all(self) -> bool:
+        return bool(self._fetch) and len(self.fetched) == len(self._fetch)
 
     def start(self, inputs: Mapping[str, Any]) -> None:
         for name, tensor in inputs.items():
@@ -69,6 +77,8 @@ class Recorder:
             leaves[at] = self._note(name, leaves[at], in_place=False)
         for tensor in changed:
             self._note(outputs[-1], tensor, in_place=True)
+        if self.has_fetched_all:
+            raise Finished
         return pytree.tree_unflatten(leaves, structure) if self._feeds.keys() & outputs else result
 
     def _note(self, name: str, tensor: Any, *, in_place: bool) -> Any:

@@ -6,6 +6,8 @@ from tests.support.graphs import assert_close, run_onnx
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+# PyTorch 2.16 no longer has these in `torch.jit` itself.
+trace, script, freeze = torch.jit._trace.trace, torch.jit._script.script, torch.jit._freeze.freeze
 
 
 class Block(nn.Module):

@@ -12,7 +12,7 @@ import modelport
 from modelport import InputError, UnsupportedError
 from modelport.testing import assert_parity
 from tests.formats.caffe.writer.nets import written_layers
-from tests.formats.pytorch.modules import Net, assert_computes, image, nn, seeded, torch
+from tests.formats.pytorch.modules import Net, assert_computes, freeze, image, nn, script, seeded, torch, trace
 from tests.support.graphs import assert_close, run_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -23,8 +23,8 @@ def files(tmp_path_factory):
     folder, net = tmp_path_factory.mktemp("pytorch"), seeded()
     shapes = {"image": {0: torch.export.Dim("batch")}}
     torch.export.save(torch.export.export(net, (image(2, 3, 8, 6),), dynamic_shapes=shapes), folder / "net.pt2")
-    torch.jit.trace(net, image()).save(folder / "traced.pt")
-    torch.jit.script(net).save(folder / "scripted.pt")
+    trace(net, image()).save(folder / "traced.pt")
+    script(net).save(folder / "scripted.pt")
     with torch.no_grad():
         net.layer2[1].conv1.weight[0] *= -1
     torch.onnx.export(net, (image(),), folder / "faulty.onnx", dynamo=False)
@@ -45,7 +45,7 @@ def test_a_module_in_training_is_converted_as_in_eval_and_left_as_it_was(tmp_pat
 
 @pytest.mark.parametrize("kind", ["observer", "traced in training"])
 def test_a_module_that_writes_to_its_buffers_is_refused_and_left_as_it_was(tmp_path, kind):
-    module = torch.ao.quantization.FakeQuantize() if kind == "observer" else torch.jit.trace(nn.BatchNorm2d(3), image())
+    module = torch.ao.quantization.FakeQuantize() if kind == "observer" else trace(nn.BatchNorm2d(3), image())
     before = copy.deepcopy(module.state_dict())
     with pytest.raises(UnsupportedError, match="writes to its buffers"):
         modelport.convert(module, tmp_path / "net.onnx", data=image(), verify=False)
@@ -148,9 +148,17 @@ def test_keywords_and_dicts_give_the_names(tmp_path):
     assert_close(actual, {"logits": logits.numpy(), "states": states[0].numpy(), "states_1": states[1].numpy()})
 
 
+def test_a_table_is_swept_without_running_the_whole_module_on_it(tmp_path):
+    module, batches = seeded(lambda: nn.Sequential(nn.Embedding(9000, 4), nn.Linear(4, 900), nn.Linear(900, 900))), []
+    module[2].register_forward_hook(lambda _, inputs, y: batches.append(0 if torch.compiler.is_exporting() else len(y)))
+    report = modelport.convert(module, tmp_path / "m.onnx", data=torch.tensor([[1, 2]]), inputs="input[-1,2]")
+    assert report.parity.coverage.covered == report.parity.coverage.weights
+    assert max(batches) < 4000
+
+
 def test_torchscript_with_indices_and_an_op_of_the_newer_exporter(tmp_path):
     module = seeded(lambda: nn.Sequential(nn.Embedding(9, 4), nn.ChannelShuffle(2)))
-    torch.jit.trace(module, ids := torch.tensor([[[1], [8], [0], [3]]])).save(tmp_path / "m.pt")
+    trace(module, ids := torch.tensor([[[1], [8], [0], [3]]])).save(tmp_path / "m.pt")
     modelport.convert(tmp_path / "m.pt", tmp_path / "m.onnx", trust_source=True, inputs="ids[1,4,1]")
     assert_computes(tmp_path / "m.onnx", module, ids=ids)
 
@@ -178,7 +186,7 @@ def test_the_weights_of_torchscript_are_read_without_torch(files, tmp_path):
 
 
 def test_recurrent_and_frozen_torchscript_keep_their_weights(tmp_path):
-    torch.jit.script(lstm := nn.LSTM(2, 3)).save(tmp_path / "lstm.pt")
+    script(lstm := nn.LSTM(2, 3)).save(tmp_path / "lstm.pt")
     assert set(modelport.load_weights(tmp_path / "lstm.pt")) == set(lstm.state_dict())
-    torch.jit.freeze(torch.jit.script(nn.Linear(2, 3).eval())).save(tmp_path / "frozen.pt")
+    freeze(script(nn.Linear(2, 3).eval())).save(tmp_path / "frozen.pt")
     assert sorted(weight.shape for weight in modelport.load_weights(tmp_path / "frozen.pt").values()) == [(3,), (3, 2)]
