@@ -55,6 +55,14 @@ class Operation:
     bodies: Mapping[str, Body]
 
 
+class Boundary(NamedTuple):
+    """Input shapes at which the source may take a branch that the graph lacks."""
+
+    shapes: Mapping[str, tuple[int, ...]]
+    is_mismatched: bool = False
+    """True if the graph needs sizes of several inputs to agree, as of tokens and their mask, and these do not."""
+
+
 @dataclass(eq=False)
 class Outline:
     """The graph as its reader left it. No later rewrite changes it, and it holds no file open."""
@@ -64,8 +72,7 @@ class Outline:
     outputs: Sequence[Operand]
     operations: Sequence[Operation]
     """In order. Those of a body come before the loop or the branch that holds them."""
-    boundary_shapes: Sequence[Mapping[str, tuple[int, ...]]] = ()
-    """Input shapes at which the source may take a branch that the graph lacks."""
+    boundaries: Sequence[Boundary] = ()
 
     @cached_property
     def readers(self) -> Mapping[Operand, Sequence[tuple[Operation, int]]]:

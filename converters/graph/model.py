@@ -10,6 +10,7 @@ from itertools import count
 import onnx_ir as ir
 
 from ..core.arrays import Array
+from ..core.outline import Boundary
 from ..core.signature import Origin, Signature
 from .inference import OPSET
 from .values import Node, Value
@@ -32,7 +33,7 @@ class Model:
     """What `graph.sizes` knows of the results of shape arithmetic."""
     declared_sizes: dict[str, int] = field(default_factory=dict)
     """What the source declares for a size that its reader opened, such as a batch. A fixed-shape target takes it."""
-    boundary_shapes: list[dict[str, tuple[int, ...]]] = field(default_factory=list)
+    boundaries: list[Boundary] = field(default_factory=list)
     """Input shapes at which the source may take a branch that the graph lacks. Parity tries them."""
     usual_layout: str | None = None
     """What a rank-4 input or output is unless the ops beside it say otherwise. None if the format has no NHWC."""

@@ -44,4 +44,4 @@ def outline_of(model: Model) -> Outline:
         if spec.name in inputs:
             inputs[spec.name].tensor = spec.tensor
             inputs.setdefault(spec.tensor, inputs[spec.name])
-    return Outline(inputs, outputs, operations, model.boundary_shapes)
+    return Outline(inputs, outputs, operations, model.boundaries)

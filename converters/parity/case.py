@@ -15,6 +15,8 @@ class Case(NamedTuple):
     """False if the inputs were made up."""
     example_labels: tuple[tuple[int, str], ...] = ()
     """The index and the label of each example that is judged on its own scale, if both models keep them apart."""
+    is_mismatched: bool = False
+    """True if sizes of the inputs disagree. The target may then reject them, but must not give other results."""
 
     def example(self, index: int, label: str) -> "Case":
         """Returns one example of the batch as a case of its own."""

@@ -73,7 +73,7 @@ def other_branches(program: Program, sizes: DynamicSizes, guards: Sequence[Any])
                 and all(sizes.holds(earlier, point) for earlier in conditions[:index])
             ]
             if points:
-                points = _likeliest_to_run(points, trace.guards, sizes)
+                points = _likeliest_to_run(points, [*trace.guards, *filter(sizes.ties_inputs, guards)], sizes)
                 pending.append(other := _trace(program, sizes, points[0]))
                 if not other.is_rejected:
                     yield Branch(sympy.Not(conditions[index]), _near_and_far(points, trace.point))

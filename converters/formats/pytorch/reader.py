@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...core.arrays import LazyArray
 from ...core.errors import InputError, UnsupportedError, listed, suggestion
 from ...core.options import ReadOptions
+from ...core.outline import Boundary
 from ...core.signature import Source
 from ...graph import Model
 from ...graph.outlining import outline_of
@@ -65,10 +66,11 @@ def _add_guards(model: Model, program: Program) -> None:
     guards = guards_of(program, sizes) if program.captured and sizes.axes else []
     if not (found := breaches(guards, sizes)):
         return
-    points = [breach.point for breach in found]
+    is_mismatched = {breach.point: all(map(sizes.ties_inputs, breach.guards)) for breach in found}
     is_exported = isinstance(program, ExportedProgram)  # which has one branch, and rejects those sizes itself
-    points += () if is_exported else _branch_points(model, other_branches(program, sizes, guards), sizes)
-    model.boundary_shapes = [sizes.shapes(point) for point in dict.fromkeys(points)]
+    if not is_exported:  # where the module has code of its own for such sizes, the target must take them
+        is_mismatched |= dict.fromkeys(_branch_points(model, other_branches(program, sizes, guards), sizes), False)
+    model.boundaries = [Boundary(sizes.shapes(point), flag) for point, flag in is_mismatched.items()]
     broken = dict.fromkeys(sizes.as_python(guard) for breach in found for guard in breach.guards)
     (model.notes if is_exported else model.unverified_notes).append(
         f"PyTorch vouches for the graph only under these conditions: {'; '.join(broken)}. "

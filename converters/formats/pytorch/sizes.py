@@ -53,6 +53,11 @@ class DynamicSizes:
         translated = (condition.xreplace(ours) for condition in conditions)
         return [each if each.free_symbols and each.free_symbols <= known else sympy.true for each in translated]
 
+    def ties_inputs(self, condition: Any) -> bool:
+        """True for an equation between sizes of different inputs."""
+        owners = {self.axes[self.symbols.index(symbol)][0] for symbol in condition.free_symbols}
+        return isinstance(condition, sympy.Eq) and len(owners) > 1
+
     def holds(self, condition: Any, point: Point) -> bool:
         if condition not in self._functions:  # SymPy itself is too slow for thousands of sizes
             self._functions[condition] = sympy.lambdify(

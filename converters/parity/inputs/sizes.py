@@ -60,14 +60,14 @@ def boundary_cases(sampler: Sampler) -> Iterator[Case]:
     """Yields a case for each shape at which the source may take a branch that its graph lacks, if it accepts that."""
     if (outline := sampler.source.outline) is None or not sampler.specs:
         return
-    for given in outline.boundary_shapes:
+    for given, is_mismatched in outline.boundaries:
         shapes = {spec.name: given[spec.name] for spec in sampler.specs}
         pairs = (pair for spec in sampler.specs for pair in zip(spec.dims or (), shapes[spec.name], strict=False))
         size = max((size for dim, size in pairs if isinstance(dim, str)), default=0)
         if outline.can_afford(shapes, size):
             case = sampler.case("a size that the export did not cover", sampler.draw(NOISE, shapes, is_full=True))
             if case and has_results(case):
-                yield case
+                yield case._replace(is_mismatched=is_mismatched)
 
 
 def _position_tables(outline: Outline, sampler: Sampler) -> Iterator[int]:

@@ -75,7 +75,10 @@ class VerdictLoop:
         try:
             self.target, actual = run_case(self.target, case, [key for key in self.compared if key in case.expected])
         except RejectedInputs as error:
-            if self._verdict.passed:
+            if case.is_mismatched:
+                shapes = ", ".join(f"{name_of(key)} {list(value.shape)}" for key, value in case.inputs.items())
+                self._note(f"The target rejects sizes that disagree, though the source takes them: {shapes}.")
+            elif self._verdict.passed:
                 self._fail_to_run(case, error)
             return
         self._check_types(case, actual)

@@ -4,7 +4,7 @@ import pytest
 
 import modelport
 from modelport import MismatchError, UnsupportedError
-from tests.formats.pytorch.modules import assert_computes, nn, torch
+from tests.formats.pytorch.modules import assert_computes, nn, torch, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -137,4 +137,53 @@ def test_a_limit_of_the_module_or_a_branch_that_changes_nothing_converts(tmp_pat
 
 def test_dropout_traced_in_training_mode_is_told_to_call_eval(tmp_path):
     with pytest.raises(UnsupportedError, match=r"eval\(\)"):
-        modelport.convert(torch.jit.trace(nn.Dropout(), x := torch.rand(2, 8)), tmp_path / "m.onnx", data=x)
+        modelport.convert(trace(nn.Dropout(), x := torch.rand(2, 8)), tmp_path / "m.onnx", data=x)
+
+
+class Masking(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, mask):
+        return self.function(x, mask)
+
+
+def convert_masking(function, folder):
+    data = torch.rand(2, 8), torch.rand(2, 8)
+    return modelport.convert(Masking(function), folder / "m.onnx", data=data, inputs="x[-1,-1],mask[-1,-1]")
+
+
+def lenient(x, mask):
+    """Like Transformers' models, it takes a mask of any length, but only when it is not being exported."""
+    if not torch.compiler.is_exporting():
+        mask = nn.functional.pad(mask, (0, x.shape[1] - mask.shape[1]))
+    return x * mask
+
+
+def test_the_target_may_reject_a_mask_of_another_length(tmp_path):
+    report = convert_masking(lenient, tmp_path)
+    assert report.parity.passed
+    assert any("rejects sizes that disagree" in note for note in report.parity.notes)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, mask: x * mask if x.shape[1] == mask.shape[1] else x,
+        lambda x, mask: lenient(x, mask) * (2 if x.shape[1] > 30 else 1),
+    ],
+)
+def test_a_branch_is_still_found_among_sizes_that_must_agree(tmp_path, function):
+    with pytest.raises(MismatchError):
+        convert_masking(function, tmp_path)
+
+
+def test_sizes_that_disagree_must_not_give_other_results(tmp_path):
+    def scaled(x, mask):
+        if torch.compiler.is_exporting():
+            torch._check(x.shape[1] == mask.shape[1])
+        return x * (x.shape[1] - mask.shape[1] + 1) + mask.sum()
+
+    with pytest.raises(MismatchError):
+        convert_masking(scaled, tmp_path)
