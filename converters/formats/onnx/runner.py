@@ -1,6 +1,7 @@
 """Runs an ONNX file in ONNX Runtime, node for node as it is written."""
 
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,6 +24,7 @@ from .upgrade import OLDEST_OPSET, upgrade
 
 _PROVIDERS = ["CPUExecutionProvider"]
 _CANNOT_RUN = ("is not a registered function/op", "No Op registered", "Unsupported model IR", "official support")
+_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 
 
 class OnnxRunner:
@@ -42,6 +44,8 @@ class OnnxRunner:
             upgrade(self._proto)
             self.description += f" (on the file upgraded from opset {opset} to {OLDEST_OPSET})"
         graph = self._proto.graph
+        self._is_random = _seed_random_nodes(graph)
+        self.description += " (with random numbers seeded)" if self._is_random else ""
         self._weights = {tensor.name for tensor in graph.initializer}
         self._weights |= {sparse.values.name for sparse in graph.sparse_initializer}
         self._nodes = [_source_node(node) for node in graph.node]
@@ -80,7 +84,10 @@ class OnnxRunner:
         self._last = None
         with self._translated_errors():
             session = onnxruntime.InferenceSession(EncodedPath(self.path), _quiet_settings(), _PROVIDERS)
-            return self._results(session, feeds, fetch) if fetch else {}
+            results = self._results(session, feeds, fetch) if fetch else {}
+            if results and self._is_random:  # it runs, but only a seeded run can be compared
+                results = self._results(self._new_session(feeds, fetch, is_optimized=True), feeds, fetch)
+        return results
 
     def cancel(self) -> None:
         """Stops the present run. It may be called from another thread."""
@@ -93,7 +100,7 @@ class OnnxRunner:
 
     def _session_for(self, feeds: Tensors, fetch: list[str]) -> onnxruntime.InferenceSession:
         request = ({name: (value.dtype, value.ndim) for name, value in feeds.items()}, fetch)
-        if self._last is None or self._last[0] != request:
+        if self._last is None or self._last[0] != request or self._is_random:  # a session keeps on drawing
             self._last = None  # so that two sessions are never in memory at once
             try:
                 with self._translated_errors():
@@ -104,9 +111,12 @@ class OnnxRunner:
             raise RejectedInputs(session)
         return session
 
-    def _new_session(self, feeds: Tensors, fetch: Sequence[str]) -> onnxruntime.InferenceSession:
+    def _new_session(
+        self, feeds: Tensors, fetch: Sequence[str], *, is_optimized: bool = False
+    ) -> onnxruntime.InferenceSession:
         settings = _quiet_settings()
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not is_optimized:
+            settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         settings.enable_cpu_mem_arena = False
         settings.add_session_config_entry("session.disable_prepacking", "1")
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other model needs the cores
@@ -152,6 +162,19 @@ def _quiet_settings() -> onnxruntime.SessionOptions:
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     return settings
+
+
+def _seed_random_nodes(graph: onnx.GraphProto) -> bool:
+    """Seeds each unseeded random node by its result's name, so that two files draw alike. True if there is one."""
+    found = False
+    for node in graph.node:
+        if node.op_type in _RANDOM and all(attribute.name != "seed" for attribute in node.attribute):
+            seed = zlib.crc32(str(node.output[:1]).encode()) >> 8  # float32 holds 24 bits
+            node.attribute.append(onnx.helper.make_attribute("seed", float(seed)))
+            found = True
+        for body in bodies(node):
+            found |= _seed_random_nodes(body)
+    return found
 
 
 def _source_node(node: onnx.NodeProto) -> SourceNode:

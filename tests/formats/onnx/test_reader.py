@@ -98,6 +98,17 @@ def test_parity_runs_a_resize_to_computed_sizes(tmp_path):
     assert modelport.convert(source, tmp_path / "out.onnx").parity.passed
 
 
+def test_a_model_that_draws_random_numbers_is_verified_and_stays_random(tmp_path):
+    body = (
+        "a = RandomNormalLike(x) b = RandomNormalLike(x) u = RandomUniform<shape=[6]>() d = Sub(a, b) y = Sum(x, d, u)"
+    )
+    source, target = save(tmp_path, 15, body), tmp_path / "out.onnx"
+    assert modelport.convert(source, target).parity.passed
+    assert [each for node in onnx.load(target).graph.node for each in node.attribute if each.name == "seed"] == []
+    save(tmp_path, 15, body.replace("Sub(a, b)", "Sub(a, a)"))
+    assert not modelport.verify(source, target).ok
+
+
 def test_padding_that_no_window_reaches_is_dropped(tmp_path):
     pool = "y = AveragePool<kernel_shape=[2,2], strides=[3,3], pads=[0,1,2,2]>(x)"
     padded = np.pad(X, [(0, 0), (0, 0), (0, 2), (1, 2)], constant_values=np.nan)
