@@ -73,13 +73,17 @@ def other_branches(program: Program, sizes: DynamicSizes, guards: Sequence[Any])
                 and all(sizes.holds(earlier, point) for earlier in conditions[:index])
             ]
             if points:
-                points = _likeliest_to_run(points, [*trace.guards, *filter(sizes.ties_inputs, guards)], sizes)
-                pending.append(other := _trace(program, sizes, points[0]))
+                likeliest = _likeliest_to_run(points, trace.guards, sizes)
+                pending.append(other := _trace(program, sizes, likeliest[0]))
                 if not other.is_rejected:
-                    yield Branch(sympy.Not(conditions[index]), _near_and_far(points, trace.point))
+                    tried = _near_and_far(likeliest, trace.point)
+                    if sizes.is_mismatched(tried[0]):  # the target may reject those, which shows nothing
+                        tried += [point for point in sizes.broadcasting(trace.point) if point in points]
+                    yield Branch(sympy.Not(conditions[index]), tried)
 
 
 def _likeliest_to_run(points: list[Point], guards: Sequence[Any], sizes: DynamicSizes) -> list[Point]:
+    points = [point for point in points if not sizes.is_mismatched(point)] or points
     broken = [sum(not sizes.holds(guard, point) for guard in guards) for point in points]
     fewest = min(broken)
     return [point for point, count in zip(points, broken, strict=True) if count == fewest]

@@ -22,7 +22,7 @@ def breaches(guards: list[Any], sizes: DynamicSizes) -> list[Breach]:
     points = sizes.candidates(sizes.example, guards) if guards else []
     trials = (Breach(point, [guard for guard in guards if not sizes.holds(guard, point)]) for point in points)
     found, covered = [], set[Any]()
-    for trial in sorted(trials, key=lambda trial: len(trial.guards)):
+    for trial in sorted(trials, key=lambda trial: (sizes.is_mismatched(trial.point), len(trial.guards))):
         if not covered.issuperset(trial.guards):
             covered.update(trial.guards)
             found.append(trial)

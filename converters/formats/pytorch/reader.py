@@ -64,13 +64,13 @@ def _add_guards(model: Model, program: Program) -> None:
     """Has parity try the sizes for which the export does not vouch, and refuses a branch that parity cannot reach."""
     sizes = DynamicSizes(program)
     guards = guards_of(program, sizes) if program.captured and sizes.axes else []
+    sizes.tie(guards)
     if not (found := breaches(guards, sizes)):
         return
-    is_mismatched = {breach.point: all(map(sizes.ties_inputs, breach.guards)) for breach in found}
+    points = [breach.point for breach in found]
     is_exported = isinstance(program, ExportedProgram)  # which has one branch, and rejects those sizes itself
-    if not is_exported:  # where the module has code of its own for such sizes, the target must take them
-        is_mismatched |= dict.fromkeys(_branch_points(model, other_branches(program, sizes, guards), sizes), False)
-    model.boundaries = [Boundary(sizes.shapes(point), flag) for point, flag in is_mismatched.items()]
+    points += () if is_exported else _branch_points(model, other_branches(program, sizes, guards), sizes)
+    model.boundaries = [Boundary(sizes.shapes(point), sizes.is_mismatched(point)) for point in dict.fromkeys(points)]
     broken = dict.fromkeys(sizes.as_python(guard) for breach in found for guard in breach.guards)
     (model.notes if is_exported else model.unverified_notes).append(
         f"PyTorch vouches for the graph only under these conditions: {'; '.join(broken)}. "

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, product
+from itertools import combinations, islice, product
 from typing import Any, TypeAlias
 
 import sympy
@@ -28,6 +28,7 @@ class DynamicSizes:
         ]
         self.symbols = [sympy.Symbol(f"size{index}", integer=True) for index in range(len(self.axes))]
         self.example: Point = tuple(self._shapes[name][axis] for name, axis in self.axes)
+        self._ties: set[tuple[int, int]] = set()
         self._functions: dict[Any, Callable[..., Any]] = {}
 
     def shapes(self, point: Point) -> dict[str, tuple[int, ...]]:
@@ -53,10 +54,23 @@ class DynamicSizes:
         translated = (condition.xreplace(ours) for condition in conditions)
         return [each if each.free_symbols and each.free_symbols <= known else sympy.true for each in translated]
 
-    def ties_inputs(self, condition: Any) -> bool:
-        """True for an equation between sizes of different inputs."""
-        owners = {self.axes[self.symbols.index(symbol)][0] for symbol in condition.free_symbols}
-        return isinstance(condition, sympy.Eq) and len(owners) > 1
+    def tie(self, guards: Iterable[Any]) -> None:
+        """Notes the sizes of different inputs that are equal in the example, and that one guard relates."""
+        for guard in guards:
+            places = sorted(map(self.symbols.index, guard.free_symbols))
+            for one, other in combinations(places, 2):
+                (name, axis), (other_name, other_axis) = self.axes[one], self.axes[other]
+                is_alike = axis == other_axis or len(places) == 2
+                if name != other_name and is_alike and self.example[one] == self.example[other]:
+                    self._ties.add((one, other))
+
+    def is_mismatched(self, point: Point) -> bool:
+        """True if tied sizes differ, such as the lengths of tokens and of their mask."""
+        return any(point[one] != point[other] for one, other in self._ties)
+
+    def broadcasting(self, start: Point) -> list[Point]:
+        """Returns the points at which one tied size is 1, where an op may broadcast instead of raising."""
+        return [_moved(start, [place], 1) for place in sorted({place for pair in self._ties for place in pair})]
 
     def holds(self, condition: Any, point: Point) -> bool:
         if condition not in self._functions:  # SymPy itself is too slow for thousands of sizes

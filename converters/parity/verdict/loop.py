@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...core.arrays import Array, Tensors
-from ...core.errors import RejectedInputs
+from ...core.errors import RejectedInputs, listed
 from ...formats.runner import Trait
 from ...reporting import Verdict
 from ..case import Case, example_of
@@ -76,8 +76,8 @@ class VerdictLoop:
             self.target, actual = run_case(self.target, case, [key for key in self.compared if key in case.expected])
         except RejectedInputs as error:
             if case.is_mismatched:
-                shapes = ", ".join(f"{name_of(key)} {list(value.shape)}" for key, value in case.inputs.items())
-                self._note(f"The target rejects sizes that disagree, though the source takes them: {shapes}.")
+                names = listed(map(name_of, case.inputs))
+                self._note(f"The target rejects sizes that disagree among {names}, though the source takes some.")
             elif self._verdict.passed:
                 self._fail_to_run(case, error)
             return

@@ -161,8 +161,15 @@ def lenient(x, mask):
     return x * mask
 
 
-def test_the_target_may_reject_a_mask_of_another_length(tmp_path):
-    report = convert_masking(lenient, tmp_path)
+def padding(x, mask):
+    if (missing := x.shape[1] - mask.shape[1]) > 0:
+        mask = nn.functional.pad(mask, (0, missing))
+    return x * mask.index_select(1, torch.arange(x.shape[1]))
+
+
+@pytest.mark.parametrize("function", [lenient, padding])
+def test_the_target_may_reject_a_mask_of_another_length(tmp_path, function):
+    report = convert_masking(function, tmp_path)
     assert report.parity.passed
     assert any("rejects sizes that disagree" in note for note in report.parity.notes)
 
