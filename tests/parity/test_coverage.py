@@ -121,6 +121,24 @@ def test_a_wrong_row_is_found_though_the_whole_model_can_run_on_few(model, monke
     assert "covering 100% of 80,016 weights" in str(verify(right, right))
 
 
+def test_a_table_that_two_inputs_share_may_be_wrong_for_one_of_them(model, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_PRODUCTS", 16 * 50)
+    signature, table = "(int64[N,5] x, int64[N,5] z) => (float[N,5,4] y)", noise(20000, 4)
+    body = "a = Gather(t, x) b = Gather({}, z) e = Add(a, b) y = MatMul(e, w)"
+    right = model(signature, body.format("t"), t=table, w=noise(4, 4))
+    assert "covering 100% of 80,016 weights" in str(verify(right, right))
+    assert not verify(right, model(signature, body.format("u"), t=table, u=spoiled(table, 12345), w=noise(4, 4))).ok
+
+
+def test_a_table_is_swept_in_a_target_whose_graph_cannot_be_read(model, monkeypatch, tmp_path):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(tables, "_MOST_PRODUCTS", 16 * 50)
+    body = "e = Gather(t, x) p = MatMul(e, w) s = Shape(z) y = Expand(p, s)"  # the trace must get past an Expand
+    source = model("(int64[N,T] x, float[M,K,4] z) => (float[?,?,4] y)", body, t=noise(20000, 4), w=noise(4, 4))
+    assert "covering 100% of 80,016 weights" in str(convert(source, tmp_path / "net.py"))
+    assert "broadcast_shapes" in (tmp_path / "net.py").read_text()
+
+
 def test_a_branch_that_no_input_takes_is_named(model):
     body = "t = Tanh(x) m = ReduceMax<keepdims=0>(t) c = Greater(m, k) " + BRANCH
     report = verify(path := model(ROWS, body, v=-W, w=W, k=2.0), path)

@@ -8,9 +8,10 @@ import builtins
 import dis
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from .written import Written
 
 _FACTORIES = ("arange", "full", "ones", "tensor", "zeros")
 _ON_SIZES = ("float", "int", "len", "max", "min")
+_GIVE_SIZES = (*_ON_SIZES, "broadcast_shapes", "finfo", "numel", "tolist")
 
 
 class WrittenRunner:
@@ -97,8 +99,11 @@ class WrittenRunner:
         tracer = torch.fx.Tracer(autowrap_modules=(math,), autowrap_functions=tuple(functions))
         tracer.proxy_buffer_attributes, is_builtin = True, tracer.is_leaf_module
         tracer.is_leaf_module = lambda module, path: is_builtin(module, path) or _has_control_flow(module)
+        record = partial(tracer.create_proxy, "call_function", torch.broadcast_shapes, kwargs={})  # it takes no proxy
         try:
-            return _Trace(self._model, tracer.trace(self._model), self._inputs, self._outputs)
+            with mock.patch.object(torch, "broadcast_shapes", lambda *shapes: record(shapes)):
+                graph = tracer.trace(self._model)
+            return _Trace(self._model, graph, self._inputs, self._outputs)
         except Exception:
             return None
         finally:
@@ -125,7 +130,7 @@ class _Trace:
             names[node] = name = f"%{node.name}" if name in taken else name
             taken.add(name)
             read = node.all_input_nodes
-            is_size = (op == "getattr" and node.args[1] != "T") or op in (*_ON_SIZES, "numel", "tolist", "finfo")
+            is_size = (op == "getattr" and node.args[1] != "T") or op in _GIVE_SIZES
             if is_size or (read and sizes.issuperset(read) and node.op == "call_function" and op not in _FACTORIES):
                 sizes.add(node)
             elif _gives_tuple(node, op):

@@ -15,7 +15,7 @@ from ...core.arrays import Array
 from ...core.errors import RejectedInputs
 from ...core.outline import Operation
 from ..case import Case
-from ..tensor_ids import IN
+from ..tensor_ids import IN, INNER
 from .roles import Lookup, Role
 from .sampler import Sampler
 from .shapes import Shapes, elements, resized
@@ -33,6 +33,7 @@ class TableSweep:
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
         self.reached: dict[Operation, set[int]] = {}
+        self._compared: dict[object, tuple[Array, Array]] = {}
 
     def cases(self, shapes: Shapes) -> Iterator[Case]:
         """Yields the cases. The source is known to accept `shapes`."""
@@ -56,9 +57,10 @@ class TableSweep:
         count = min(math.ceil(min(rows.size, affordable) / room), _MOST_CASES)
 
         differing = rows[:0]
-        for mine, theirs in zip(own, (each for each in alike if each not in own), strict=False):
+        in_target = [each for each in alike if each not in own]
+        for mine, theirs in zip(own, in_target or [None] * len(own), strict=False):
             with suppress(RejectedInputs):
-                same, others = self._compare_lookups(name, mine, theirs, shapes, rows)
+                same, others = self._compare_once(name, mine, theirs, shapes, rows)
                 self._note(mine, same)
                 differing = np.concatenate([differing, others])
         spread = rows[np.linspace(0, rows.size - 1, min(rows.size, count * room)).round().astype(int)]
@@ -91,16 +93,24 @@ class TableSweep:
                 return sampler.draw(NOISE, wide, is_full=True)
         return sampler.draw(NOISE, shapes, is_full=True)
 
+    def _compare_once(
+        self, name: str, mine: Lookup, theirs: Lookup | None, shapes: Shapes, rows: Array
+    ) -> tuple[Array, Array]:
+        """Compares two tables only once if several inputs index them directly, as an encoder's and a decoder's do."""
+        if theirs is None or not (_is_direct(mine) and _is_direct(theirs)):
+            return self._compare_lookups(name, mine, theirs, shapes, rows)
+        key = (mine.use.others[0], theirs.use.others[0], rows[0], rows.size)
+        if key not in self._compared or not self._compared[key][0].size:
+            self._compared[key] = self._compare_lookups(name, mine, theirs, shapes, rows)
+        return self._compared[key]
+
     def _compare_lookups(
-        self, name: str, mine: Lookup, theirs: Lookup, shapes: Shapes, rows: Array
+        self, name: str, mine: Lookup, theirs: Lookup | None, shapes: Shapes, rows: Array
     ) -> tuple[Array, Array]:
         """Returns the rows that both lookups give alike, and the others, of which the least alike come first."""
-        part, pair = columns_of(mine), (mine, theirs)
-        tensors = [each.use.operation.outputs[0].tensor for each in pair]
-        is_plain = all(
-            each.use.operation.op == "Gather" and not each.use.operation.attributes.get("axis") for each in pair
-        )
-        if not is_plain or not all(each.model.can_fetch(tensor) for each, tensor in zip(pair, tensors, strict=True)):
+        part, pair = columns_of(mine), (self._sampler.source, self._sampler.target)
+        tensors = [_result(mine), _result(theirs) if theirs else self._matched(_result(mine))]
+        if not all(model and model.can_fetch(tensor) for model, tensor in zip(pair, tensors, strict=True)):
             return rows[:0], rows[:0]
         base = self._base(name, part, shapes, min(rows.size, _ROWS_AT_ONCE), whole=False)
         room = base[IN + name][part].size
@@ -108,8 +118,8 @@ class TableSweep:
         for start in range(0, rows.size, room):
             inputs = _holding(base, name, part, rows[start : start + room])
             expected, actual = (
-                np.asarray(each.model.compute_watching(inputs, [], [str(tensor)])[1][str(tensor)], np.float32)
-                for each, tensor in zip(pair, tensors, strict=True)
+                np.asarray(model.compute_watching(inputs, [], [str(tensor)])[1][str(tensor)], np.float32)
+                for model, tensor in zip(self._sampler.models, tensors, strict=True)
             )
             if expected.size != actual.size or expected.size % room or not expected.size:
                 return rows[:0], rows[:0]
@@ -122,11 +132,30 @@ class TableSweep:
             order = np.argsort(-np.abs(error - np.median(error)), kind="stable")
         return rows[error <= _SAME_ROW], rows[order][error[order] > _SAME_ROW]
 
+    def _matched(self, tensor: str | None) -> str | None:
+        """Returns the target's name for a tensor of the source, if it has that in the same layout."""
+        target = self._sampler.target
+        binding = target.bindings.get(f"{INNER}{tensor}") if target else None
+        return binding.tensor if binding and not binding.perm else None
+
     def _dense_weights(self) -> int:
         """Returns the number of weights that each index is multiplied by, which is about what it costs."""
         outline = self._sampler.source.outline
         products = (each for each in (outline.operations if outline else ()) if each.op != "Gather")
         return sum(math.prod(x.shape) for each in products for x in each.inputs if x and x.is_constant)
+
+
+def _result(lookup: Lookup) -> str | None:
+    """Returns the name of a lookup's result, if that has one row of the table for each index."""
+    operation = lookup.use.operation
+    return operation.outputs[0].tensor if operation.op == "Gather" and not operation.attributes.get("axis") else None
+
+
+def _is_direct(lookup: Lookup) -> bool:
+    """True if the lookup picks from a constant, by an input as it is."""
+    table, indices = lookup.use.operation.inputs[:2]
+    outline = lookup.model.outline
+    return bool(table and table.is_constant and outline and _result(lookup) and indices in outline.inputs.values())
 
 
 def _holding(base: dict[str, Array], name: str, part: Any, rows: Array) -> dict[str, Array]:
