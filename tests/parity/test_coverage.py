@@ -154,6 +154,13 @@ def test_positions_beyond_a_fixed_length_are_named(model):
     assert 0 < coverage.covered <= 44 and "weights in the table of 'y'" in coverage.gaps[0]
 
 
+def test_a_model_that_stretches_its_input_gets_shorter_sequences(model):
+    body = "n = Shape<start=1>(x) p = Slice(t, zero, n, one) a = Add(x, p) y = Tile(a, repeats)"
+    path = model("(float[1,T] x) => (float[1,?] y)", body, t=noise(1, 512), zero=[0], one=[1], repeats=[1, 1 << 14])
+    parity = verify(path, path).parity
+    assert "long sequences [1, 64]" in parity.inputs and "448 of the 512 weights" in parity.coverage.gaps[0]
+
+
 def test_a_batch_that_only_runs_at_one_is_declared_as_one(model, tmp_path):
     path = model("(float[N,2,4] x) => (float[?,8] y)", "r = Reshape(x, s) y = MatMul(r, w)", s=[1, 8], w=W)
     report = convert(path, output := tmp_path / "out.onnx")

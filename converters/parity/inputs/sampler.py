@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, Tensors
 from ...core.errors import RejectedInputs
-from ...core.signature import TensorSpec
+from ...core.signature import Dims, TensorSpec
 from ..case import Case
 from ..models.model import ModelUnderTest
 from ..tensor_ids import IN, OUT
@@ -36,6 +36,8 @@ class Sampler:
         """For each input whose integers the graph does not bound, or not rightly: the bound that the source showed."""
         self.rejection: str | None = None
         """What the source said to the first inputs that it did not take."""
+        self.stretch = 1.0
+        """How many times as long as the inputs an output has been along an open axis, as a voice is beside its text."""
         in_target = {each.value for each in thresholds_in(target.outline)} if target and target.outline else None
         self.probes = Probes.of_source(source, in_target)
 
@@ -64,9 +66,24 @@ class Sampler:
             return None
         shape = largest_shape({name: value.shape for name, value in inputs.items()})
         case = Case(f"{label} {list(shape)}", inputs, expected)
+        self.stretch = max(self.stretch, self._longest_output(expected) / max([1, *self._open_sizes(inputs)]))
         if not is_trial:
             self.probes.take_in(watched)
         return case
+
+    def _open_sizes(self, inputs: Tensors) -> list[int]:
+        return [size for spec in self.specs for size in _open(spec.dims, inputs.get(IN + spec.name))]
+
+    def _longest_output(self, results: Tensors) -> int:
+        outputs = self.source.outline.outputs if self.source.outline else ()
+        pairs = zip(outputs, self.source.ids(OUT), strict=False)
+        return max([0, *(size for output, key in pairs for size in _open(output.dims, results.get(key)))])
+
+
+def _open(dims: Dims | None, value: Array | None) -> list[int]:
+    """Returns a tensor's sizes along the axes that `dims` leaves open."""
+    pairs = zip(dims or (), () if value is None else value.shape, strict=False)
+    return [size for dim, size in pairs if isinstance(dim, str)]
 
 
 def has_results(case: Case) -> bool:

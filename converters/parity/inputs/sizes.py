@@ -13,6 +13,7 @@ from .values import NOISE
 
 _LONG = 100  # for a model that sets no limit
 _LONGEST = 1 << 16
+_LONGEST_OUTPUT = 1 << 20  # along one axis: most of a minute of sound
 _MOST_SIZES, _LARGEST_COINCIDING = 4, 64
 
 
@@ -39,8 +40,9 @@ def size_cases(sampler: Sampler, shapes: Shapes) -> Iterator[Case]:
                 yield case("equal sizes", resized(specs, shapes, size=side))
             return
         most = LONGEST_ATTENDED if any(outline.attends for outline in outlines) else _LONGEST
+        most = min(most, max(int(_LONGEST_OUTPUT / sampler.stretch), 1))
         lengths = {min(length, most) for outline in outlines for length in _position_tables(outline, sampler)}
-        for length in sorted(lengths)[-_MOST_SIZES:] or [_LONG]:
+        for length in sorted(lengths)[-_MOST_SIZES:] or [min(_LONG, most)]:
             found = case("long sequences", resized(specs, shapes, size=length))
             if found is None and lengths and resized(specs, shapes, size=length + 1) != resized(specs, shapes, size=1):
                 length = largest_accepted(

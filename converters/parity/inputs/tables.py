@@ -7,6 +7,7 @@ and the whole models on the rows that differ there, and on as many others as the
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class TableSweep:
 
         differing = rows[:0]
         in_target = [each for each in alike if each not in own]
-        for mine, theirs in zip(own, in_target or [None] * len(own), strict=False):
+        for mine, theirs in zip(own, in_target or repeat(None), strict=False):
             with suppress(RejectedInputs):
                 same, others = self._compare_once(name, mine, theirs, shapes, rows)
                 self._note(mine, same)
