@@ -31,6 +31,11 @@ def test_one_batch_holds_both_examples(model, tmp_path):
     assert verify(right, biased(model, 1.005), report=tmp_path / "wrong.html").parity.fault.target.name == "y"
 
 
+def test_zeros_of_the_batchs_size_keep_the_examples_apart(model):
+    path = model(IMAGE, "c = Conv(x, w) s = Shape(c) z = Expand(zero, s) y = Max(c, z)", w=KERNEL, zero=0.0)
+    assert shapes_tried(verify(path, path))[:2] == ["2, 3, 160, 160]"] * 2
+
+
 @pytest.mark.parametrize(
     "body",
     [

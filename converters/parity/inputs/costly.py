@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.outline import Operand, Outline
+from ...core.outline import Operand, Operation, Outline
 from ...graph.axes.op_types import AXES_IN_PLACE
 from ..case import Case
 from .roles import Role
@@ -79,12 +79,19 @@ def _has_two_examples(case: Case) -> bool:
     return all(value.shape[:1] == (2,) for value in (case.inputs | case.expected).values())
 
 
+def _only_fills(operation: Operation) -> bool:
+    """True if its result has a size from the batch, but no value."""
+    first = operation.inputs[0] if operation.inputs else None
+    return operation.op == "ConstantOfShape" or (operation.op == "Expand" and bool(first and first.is_constant))
+
+
 def _keeps_examples_apart(outline: Outline | None) -> bool:
     """True if the graph shows that each example's results depend on that example alone."""
     if outline is None:
         return False
     batches = {x.dims[0] for x in outline.inputs.values() if x.dims}
-    sizes = {y for y in outline.from_shapes if not y.is_constant}
+    filled = {each.outputs[0] for each in outline.operations if _only_fills(each)}
+    sizes = {y for y in outline.from_shapes if not y.is_constant} - filled
     return all(
         each.op in _KEEP_EXAMPLES_APART
         and each.op != "CumSum"
