@@ -1,6 +1,5 @@
 """Dynamic int8: ONNX Runtime's quantizer rounds the dense layers' weights, and each run measures its own ranges."""
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +8,17 @@ from onnx.numpy_helper import to_array
 
 from ..core.arrays import Array
 from ..core.errors import UnsupportedError
-from ..graph import Builder, Model, attributes, is_constant, operands, static_shape
+from ..graph import Model
 from .embeddings import integer_tables
 from .layers import is_layer
 
 
 def prepare_dynamic(model: Model) -> None:
-    """Quantizes the embeddings, which the library would give only one scale each, and transposes Gemm's weights."""
+    """Quantizes the embeddings, which the library would give only one scale each."""
     if not any(is_layer(node) and node.op_type != "Conv" for node in model.graph):
         raise UnsupportedError("it has no float32 dense layer for int8-dynamic. Use --precision int8 for convolutions")
     for table in integer_tables(model).values():
         table.insert(model)
-    _drop_trans_b(model)
-
-
-def _drop_trans_b(model: Model) -> None:
-    """Gemm(x, w, transB=1)  ->  Gemm(x, w.T)
-
-    Older releases of the library transpose the stored weight, although another node may read it too.
-    """
-    op = Builder(model)
-    transposed = cache(lambda weight: op.derive(weight, np.transpose, static_shape(weight)[::-1]))
-    for node in model.graph.all_nodes():
-        if node.op_type == "Gemm" and attributes(node).get("transB") and is_constant(weight := operands(node)[1]):
-            node.replace_input_with(1, transposed(weight))
-            del node.attributes["transB"]
 
 
 def quantize_file(path: Path) -> int:
