@@ -41,13 +41,10 @@ class Lowering:
         return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
     @cached_property
-    def takes_any_attribute(self) -> bool:
-        return any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
-
-    @cached_property
     def known_attributes(self) -> frozenset[str] | None:
         """The attributes that a node may have, or None for any."""
-        further = self.accepts if self.takes_any_attribute else frozenset()
+        takes_more = any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
+        further = self.accepts if takes_more else frozenset()
         return None if further is None else self.ignores.union(self.keywords, further)
 
     @cached_property

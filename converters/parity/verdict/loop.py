@@ -83,16 +83,23 @@ class VerdictLoop:
             return
         self._check_types(case, actual)
         actual = {key: comparable(key, value, case.expected[key]) for key, value in actual.items()}
+        if case.example_labels:
+            self._judge_by_example(case, actual)
+        else:
+            self._judge(case, actual)
+
+    def _judge_by_example(self, case: Case, actual: Tensors) -> None:
+        """Judges each example's part of the results. If the batch affects those, tries each alone, and then all."""
         examples = [case.example(index, label) for index, label in case.example_labels]
-        if examples and all(actual[key].shape == case.expected[key].shape for key in actual):
-            results = [example_of(actual, index) for index, _ in case.example_labels]
-            if all(map(self._is_as_if_alone, examples, results)):
-                for example, result in zip(examples, results, strict=True):
-                    self._judge(example, result)
-                return
-        for example in examples:
-            self._try(example)
-        self._judge(case, actual)
+        fits = all(actual[key].shape == case.expected[key].shape for key in actual)
+        results = [example_of(actual, index) for index, _ in case.example_labels] if fits else []
+        if fits and all(map(self._is_as_if_alone, examples, results)):
+            for example, result in zip(examples, results, strict=True):
+                self._judge(example, result)
+        else:
+            for example in examples:
+                self._try(example)
+            self._judge(case, actual)
 
     def _is_as_if_alone(self, example: Case, results: Tensors) -> bool:
         """True if the target's results on one example of a batch are right, or else the same as on it alone.
