@@ -79,3 +79,8 @@ def check(function, *arrays, open_axes=(), tolerance=1e-5, **options):
             stated = zip(value.shape, actual[name].shape, strict=True)
             assert all(size == real for size, real in stated if isinstance(size, int)), name
     return model
+
+
+def loop(x, steps):
+    """Multiplies `x` by `steps` three times, in a while loop."""
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * steps), (0, x))[1]

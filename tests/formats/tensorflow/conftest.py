@@ -10,3 +10,8 @@ def control_flow_version(request):
         v1.disable_control_flow_v2()
     yield
     v1.enable_control_flow_v2()
+
+
+@pytest.fixture
+def cond(control_flow_version):
+    return pytest.importorskip("tensorflow").cond
